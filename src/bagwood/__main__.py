@@ -1,0 +1,3 @@
+from bagwood.cli.main import main
+
+main(prog_name="bagwood")

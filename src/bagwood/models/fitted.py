@@ -1,0 +1,164 @@
+"""All that a fit leaves behind, and its form in a model file."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.sampling import Bags, plan_bags
+from bagwood.tables.schema import Schema
+from bagwood.tables.stored import require, stored_array
+from bagwood.tables.training import MAX_ROWS
+from bagwood.trees.nodes import Trees
+from bagwood.trees.packing import pack_trees, unpack_trees
+
+State = tuple[dict[str, Any], dict[str, Array]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What regenerates the bags, and tells the training table from any other."""
+
+    seed: int
+    n_rows: int
+    share: float | None  # of the rows or groups that a bag draws; None: no drawing
+    weights: Array | None
+    groups: Array | None
+    fingerprint: str
+
+    def bags(self) -> Bags:
+        return plan_bags(self.seed, self.n_rows, self.share, self.weights, self.groups)
+
+    def to_state(self) -> State:
+        header = {
+            "seed": self.seed,
+            "n_rows": self.n_rows,
+            "share": self.share,
+            "fingerprint": self.fingerprint,
+        }
+        arrays = {"weights": self.weights, "groups": self.groups}
+        return header, {name: array for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Training":
+        seed, n_rows, share = header["seed"], header["n_rows"], header["share"]
+        require(
+            type(seed) is type(n_rows) is int and 0 <= seed < 2**64 and 0 < n_rows <= MAX_ROWS,
+            "its seed or number of rows is wrong",
+        )
+        require(share is None or 0 < share <= 100, "its bags' size is wrong")
+        weights = groups = None
+        if "weights" in arrays:
+            weights = stored_array(arrays, "weights", np.float64, (n_rows,), 0, np.finfo(np.float64).max)
+            require(weights.any(), "its weights are all zero")
+        if "groups" in arrays:
+            groups = stored_array(arrays, "groups", np.intp, (n_rows,), 0, n_rows - 1)
+        return cls(seed, n_rows, share, weights, groups, str(header["fingerprint"]))
+
+
+@dataclasses.dataclass(frozen=True)
+class OutOfBag:
+    """Each training row as the members that left it out see it. NaN where there are none."""
+
+    answers: Array  # class shares, or predictions
+    fit: Array  # the share of the row's own class, or its target less its prediction
+    spread: Array | None  # for numbers, the standard deviation of the members' answers
+    error: float
+    score: float
+
+    def to_state(self) -> State:
+        arrays = {
+            "oob_answers": self.answers,
+            "oob_fit": self.fit,
+            "oob_error_and_score": np.array([self.error, self.score]),
+        }
+        return {}, arrays | ({} if self.spread is None else {"oob_spread": self.spread})
+
+    @classmethod
+    def from_state(cls, arrays: Mapping[str, Array], n_rows: int, n_classes: int) -> "OutOfBag":
+        return cls(
+            stored_array(arrays, "oob_answers", np.float64, (n_rows, n_classes) if n_classes else (n_rows,)),
+            stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
+            None if n_classes else stored_array(arrays, "oob_spread", np.float64, (n_rows,)),
+            *stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist(),
+        )
+
+
+@dataclasses.dataclass
+class Fitted:
+    """An estimator takes this in one assignment, so a failed fit leaves it as it was."""
+
+    schema: Schema
+    classes: Array | None
+    trees: Trees
+    by_entropy: bool
+    hard_votes: bool = False
+    class_weights: Array | None = None  # multiply the averaged shares
+    training: Training | None = None
+    out_of_bag: OutOfBag | None = None
+    importances: Array | None = None  # worked out when first asked for
+
+    def to_state(self) -> State:
+        header = {
+            "schema": self.schema.to_json(),
+            "classes": classes_to_json(self.classes),
+            "by_entropy": self.by_entropy,
+            "hard_votes": self.hard_votes,
+        }
+        arrays = pack_trees(self.trees)
+        for name, array in ("class_weights", self.class_weights), ("importances", self.importances):
+            if array is not None:
+                arrays[name] = array
+        for name, part in ("training", self.training), ("out_of_bag", self.out_of_bag):
+            if part is not None:
+                header[name], its_arrays = part.to_state()
+                arrays |= its_arrays
+        return header, arrays
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Fitted":
+        schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
+        n_classes = 0 if classes is None else len(classes)
+        fitted = cls(
+            schema,
+            classes,
+            unpack_trees(arrays, schema.level_counts, n_classes),
+            bool(header["by_entropy"]),
+            bool(header["hard_votes"]),
+        )
+        fitted.importances = stored_array(arrays, "importances", np.float64, (len(schema.kinds),), 0, 1)
+        if "class_weights" in arrays:
+            fitted.class_weights = stored_array(arrays, "class_weights", np.float64, (n_classes,), 0, 1)
+        if "training" in header:
+            fitted.training = Training.from_state(header["training"], arrays)
+            if "out_of_bag" in header:
+                fitted.out_of_bag = OutOfBag.from_state(arrays, fitted.training.n_rows, n_classes)
+        return fitted
+
+
+def classes_to_json(classes: Array | None) -> dict[str, Any] | None:
+    if classes is None:
+        return None
+    labels = classes.astype(np.int64).tolist() if classes.dtype.kind in "Mm" else classes.tolist()
+    for label in labels:
+        if not isinstance(label, str | int | float):
+            raise ValueError(
+                f"A model file cannot hold the class {label!r}. Fit with text or numbers as classes, or use "
+                "pickle."
+            )
+    return {"dtype": "U" if classes.dtype.kind == "U" else classes.dtype.str, "labels": labels}
+
+
+def classes_from_json(stored: dict[str, Any] | None) -> Array | None:
+    if stored is None:
+        return None
+    dtype = np.dtype(stored["dtype"])
+    require(dtype.kind in "biufMmOU" and dtype.itemsize <= 16, "its classes have an unknown type")
+    classes = np.array(stored["labels"], dtype)
+    require(
+        classes.ndim == 1 and len(classes) == len(set(stored["labels"])) > 0,
+        "its classes are not a list of distinct labels",
+    )
+    return classes

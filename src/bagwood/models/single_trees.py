@@ -1,0 +1,101 @@
+"""One CART tree (Breiman, Friedman, Olshen and Stone 1984), searched at every cut."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from bagwood.models.arguments import NONE, check_argument, draw_seed, weigh_classes, whole_from
+from bagwood.models.base import TreeClassifier, TreeModel, TreeRegressor
+from bagwood.models.describing import describe_tree
+from bagwood.models.fitted import Fitted
+from bagwood.runtime.compiling import Array
+from bagwood.sampling import plan_bags
+from bagwood.tables.training import read_weights
+from bagwood.trees.structure import node_depths
+from bagwood.trees.votes import find_leaves
+from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR
+from bagwood.views.tree_text import tree_text
+
+
+class _SingleTree(TreeModel):
+    splitter: str
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree. A row of weight 2 counts as two rows, and one of weight 0 as none."""
+        table = self._read(X, y, sample_weight, None)
+        if table.classes is not None and self.class_weight is not None:
+            by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
+            weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
+            table = dataclasses.replace(table, weights=read_weights(weights, len(weights)))
+        rules = self._growth_rules(
+            table, RANDOM_CUT if self.splitter == "random" else EVERY_CUT, in_forest=False
+        )
+        every_row = plan_bags(draw_seed(self.random_state), len(table.values), None, table.weights, None)
+        self._fit_result = Fitted(
+            table.schema,
+            table.classes,
+            self._grow(table, every_row, rules, 1),
+            rules.criterion != SQUARED_ERROR,
+        )
+        return self
+
+    def apply(self, X: Any) -> Array:
+        """The number of the leaf that each row reaches."""
+        return find_leaves(self._fitted.trees, self._align(X), self.n_jobs)[:, 0]
+
+    def get_n_leaves(self) -> int:
+        return (len(self._fitted.trees.nodes) + 1) // 2
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        return int(np.max(node_depths(self._fitted.trees.nodes)))
+
+    def export_text(self, max_depth: int | None = None) -> str:
+        """The tree as indented rules, down to `max_depth` splits."""
+        check_argument("max_depth", max_depth, NONE | whole_from(1))
+        return tree_text(describe_tree(self._fitted, max_depth))
+
+
+class DecisionTreeClassifier(TreeClassifier, _SingleTree):
+    """A classification tree. Its arguments are those of `RandomForestClassifier`, and:
+
+    Args:
+        splitter: "best" searches every cut. "random" draws one for each feature.
+        class_weight: multiplies the weight of each class's rows.
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_features: Any = None,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        class_weight: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._take_arguments(locals())
+
+
+class DecisionTreeRegressor(TreeRegressor, _SingleTree):
+    """A regression tree. Its arguments are those of `DecisionTreeClassifier`."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_features: Any = None,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._take_arguments(locals())

@@ -1,0 +1,1 @@
+"""Threads, the compile decorators and their cache, vector lanes, and progress."""

@@ -1,0 +1,39 @@
+"""A small random generator for compiled code: SplitMix64, with its state in a one-item array.
+
+Stored models regenerate their bags from these numbers, so the sequence must never change.
+"""
+
+from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+
+INCREMENT = unsigned(0x9E3779B97F4A7C15)
+
+
+@inlined
+def scramble(bits: int) -> int:
+    """A one-to-one map of 64-bit numbers in which each input bit stirs every output bit."""
+    bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    return bits ^ (bits >> unsigned(31))
+
+
+@inlined
+def start_generator(generator: Array, seed: int, member: int) -> None:
+    """Give a member its own sequence, unrelated to those of neighbouring seeds and members."""
+    generator[0] = scramble(scramble(seed + INCREMENT) + unsigned(member))
+
+
+@inlined
+def draw_unit(generator: Array) -> float:
+    """A number in [0, 1)."""
+    generator[0] += INCREMENT
+    return signed(scramble(generator[0]) >> unsigned(11)) * 2.0**-53
+
+
+@inlined
+def draw_below(generator: Array, limit: int) -> int:
+    """A whole number in [0, limit), for a limit under 2**32."""
+    generator[0] += INCREMENT
+    bits, half = scramble(generator[0]), unsigned(32)
+    # The top 64 bits of bits * limit, from its two halves.
+    carry = (bits & unsigned(0xFFFFFFFF)) * unsigned(limit) >> half
+    return signed(((bits >> half) * unsigned(limit) + carry) >> half)

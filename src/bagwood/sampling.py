@@ -1,0 +1,133 @@
+"""The bag sampler: a seed and a member's number give the times that each row is drawn.
+
+Bags are regenerated and never stored, so what is drawn here is part of the model file's format.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
+from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
+from bagwood.runtime.threads import run_tasks, spans
+
+# No unit is drawn more than this many times as often as the average one. Each is then left
+# out of about exp(-3), or 5%, of the bags at least.
+_CAP_OVER_MEAN = 3
+
+
+class Bags(NamedTuple):
+    """All that decides the bags. A unit is what one draw takes: a group, or else a row."""
+
+    seed: int  # unsigned
+    n_rows: int
+    n_units: int
+    n_draws: int  # 0: no drawing, every member gets every row once
+    unit_of_row: Array  # empty: each row is a unit. Rows that take no part have unit `n_units`
+    acceptance: Array  # by unit, the chance that a draw of it stands; empty: always
+    weight_per_draw: Array  # by row; empty: 1
+
+
+def plan_bags(
+    seed: int, n_rows: int, share: float | None, weights: Array | None, groups: Array | None
+) -> Bags:
+    """Plan bags that each make `share` draws for every unit. With None, nothing is drawn."""
+    unit_of_row = np.empty(0, np.uint32) if groups is None else groups.astype(np.uint32)
+    n_units = n_rows if groups is None else int(groups.max()) + 1
+    acceptance = weight_per_draw = np.empty(0)
+    if weights is not None:
+        weight_per_draw = weights = weights / weights.max()
+        units = np.arange(n_rows) if groups is None else groups
+        members = np.bincount(units, weights > 0)
+        taking_part = members > 0
+        if not taking_part.all():
+            n_units = int(taking_part.sum())
+            unit_of_row = np.where(taking_part, taking_part.cumsum() - 1, n_units)[units].astype(np.uint32)
+        if share is not None:
+            mean_weights = np.bincount(units, weights) / np.maximum(members, 1)
+            capped = np.minimum(mean_weights, _weight_cap(mean_weights[taking_part]))
+            if capped[taking_part].min() < capped.max():
+                acceptance = capped[taking_part] / capped.max()
+            # What the cap takes from a row's chance comes back as its weight in the bag.
+            weight_per_draw = weights / np.where(taking_part, capped, 1)[units]
+    # The nudge keeps n * (k / n) from rounding down to k - 1.
+    n_draws = 0 if share is None else max(1, int(n_units * share * (1 + 2**-50)))
+    return Bags(unsigned(seed), n_rows, n_units, n_draws, unit_of_row, acceptance, weight_per_draw)
+
+
+def _weight_cap(weights: Array) -> float:
+    """Solve c = 3 * mean(min(weights, c)).
+
+    With the k largest weights capped, c = 3 * (sum of the others) / (n - 3k). The right k is
+    the first at which the largest of the others is no longer above c.
+    """
+    ascending = np.sort(weights)
+    n_capped = np.arange(-(-len(weights) // _CAP_OVER_MEAN))
+    caps = _CAP_OVER_MEAN * ascending.cumsum()[::-1][n_capped] / (len(weights) - _CAP_OVER_MEAN * n_capped)
+    return float(caps[np.argmax(ascending[::-1][n_capped] <= caps)])
+
+
+def new_counts(bags: Bags) -> Array:
+    """Room for `draw_bag`."""
+    return np.empty(bags.n_units + 1, np.uint32)
+
+
+@inlined
+def draw_bag(bags: Bags, member: int, generator: Array, counts: Array) -> None:
+    """Count each unit's draws. The member may go on to use `generator`, which is started here."""
+    start_generator(generator, bags.seed, member)
+    for unit in range(bags.n_units):
+        counts[unit] = bags.n_draws == 0
+    counts[bags.n_units] = 0
+    drawn = 0
+    while drawn < bags.n_draws:
+        unit = unsigned(draw_below(generator, bags.n_units))
+        # Rejection needs no table, and under the cap at least a third of the draws stand.
+        stands = len(bags.acceptance) == 0 or draw_unit(generator) < bags.acceptance[unit]
+        counts[unit] += stands
+        drawn += stands
+
+
+@inlined
+def times_drawn(bags: Bags, counts: Array, row: int) -> Any:
+    """How often the bag in `counts` holds a row, or the row's group."""
+    return counts[bags.unit_of_row[row]] if len(bags.unit_of_row) else counts[row]
+
+
+@kernel
+def _count_rows(bags: Bags, member: int, generator: Array, counts: Array, by_row: Array) -> None:
+    draw_bag(bags, member, generator, counts)
+    for row in range(bags.n_rows):
+        by_row[row] = times_drawn(bags, counts, row)
+
+
+def drawn_rows(bags: Bags, member: int) -> Array:
+    """The rows of one bag in ascending order, each as often as it was drawn."""
+    by_row = np.empty(bags.n_rows, np.intp)
+    _count_rows(bags, member, np.empty(1, np.uint64), new_counts(bags), by_row)
+    if len(bags.weight_per_draw):
+        by_row[bags.weight_per_draw == 0] = 0
+    return np.repeat(np.arange(bags.n_rows), by_row)
+
+
+@kernel
+def _mark_left_out(bags: Bags, first_member: int, generator: Array, counts: Array, marks: Array) -> None:
+    for i in range(len(marks)):
+        draw_bag(bags, first_member + i, generator, counts)
+        for word in range(marks.shape[1]):
+            bits = unsigned(0)
+            for bit in range(min(64, bags.n_rows - 64 * word)):
+                bits |= unsigned(times_drawn(bags, counts, 64 * word + bit) == 0) << unsigned(bit)
+            marks[i, word] = bits
+
+
+def mark_left_out(bags: Bags, n_members: int, n_jobs: int | None) -> Array:
+    """For each member a bit for each row, set if its bag left the row out. 64 rows to a word."""
+    marks = np.empty((n_members, -(-bags.n_rows // 64)), np.uint64)
+
+    def mark(span: tuple[int, int]) -> None:
+        _mark_left_out(bags, span[0], np.empty(1, np.uint64), new_counts(bags), marks[span[0] : span[1]])
+
+    work = 3 * (bags.n_rows + bags.n_draws)
+    run_tasks(mark, spans(n_members, 1_000_000 // work), n_jobs, work * n_members)
+    return marks

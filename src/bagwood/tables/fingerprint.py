@@ -1,0 +1,45 @@
+"""A number that tells the training table from any other, and holds none of its values.
+
+Stored models keep it, so its definition is part of the model file's format.
+"""
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, kernel, unsigned
+from bagwood.runtime.random_bits import INCREMENT, scramble
+from bagwood.runtime.threads import run_tasks, spans
+from bagwood.tables.matrix import as_matrix
+
+_CELLS_IN_A_TASK = 1 << 20
+
+
+@kernel
+def _hash_runs(
+    cells: Array, run_length: int, first_run: int, stop_run: int, run_step: int, cell_step: int
+) -> int:
+    hashed = unsigned(0)
+    for run in range(first_run, stop_run):
+        for i in range(run_length):
+            # Adding zero makes -0.0 into 0.0, and every NaN counts as the same gap.
+            value = np.float64(cells[unsigned(run * run_length + i)]) + 0.0
+            bits = unsigned(1) if np.isnan(value) else np.float64(value).view(np.uint64)
+            hashed += scramble(bits + unsigned(run * run_step + i * cell_step + 1) * INCREMENT)
+    return hashed
+
+
+def _hash_table(values: Array, n_jobs: int | None) -> int:
+    """The sum of a hash of each cell and its place, so the layout in memory does not matter."""
+    (n_rows, n_columns), matrix = values.shape, as_matrix(values)
+    if matrix.column_step == 1:
+        n_runs, length, steps = n_rows, n_columns, (n_columns, 1)
+    else:
+        n_runs, length, steps = n_columns, n_rows, (1, n_columns)
+    tasks = spans(n_runs, _CELLS_IN_A_TASK // length)
+    return sum(
+        run_tasks(lambda span: _hash_runs(matrix.cells, length, *span, *steps), tasks, n_jobs, values.size)
+    )
+
+
+def fingerprint(values: Array, target: Array, n_jobs: int | None) -> str:
+    hashes = _hash_table(values, n_jobs), _hash_table(target.astype(np.float64)[:, None], n_jobs)
+    return "".join(f"{hashed % 2**64:016x}" for hashed in hashes)

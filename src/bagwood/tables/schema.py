@@ -1,0 +1,300 @@
+"""The schema: each column's name, kind and levels at fit. It aligns every later table."""
+
+import dataclasses
+import difflib
+import functools
+import itertools
+import warnings
+from collections import Counter
+from typing import Any, get_args
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.sources import Distinct, Source, open_table
+from bagwood.tables.stored import require
+from bagwood.tables.values import Kind, Level, as_level, as_number, kind_of, seconds
+
+# A level's position in a tree's order takes 16 bits.
+MAX_LEVELS = 65_000
+_HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "durations"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """Names are None for an array. They are text even where a frame's labels are not."""
+
+    names: list[str] | None
+    names_are_text: bool
+    kinds: list[Kind]
+    # By categorical column. Those past MAX_LEVELS are its rarest, and share the last number.
+    levels: dict[int, list[Level]]
+
+    @functools.cached_property
+    def level_counts(self) -> Array:
+        """By column, how many level numbers it takes."""
+        counts = np.zeros(len(self.kinds), np.int64)
+        counts[list(self.levels)] = [min(len(levels), MAX_LEVELS) for levels in self.levels.values()]
+        return counts
+
+    @functools.cached_property
+    def level_numbers(self) -> dict[int, dict[Level, int]]:
+        """By categorical column, each level's number. They count from 1 through all the columns."""
+        firsts = (1 + self.level_counts.cumsum() - self.level_counts).tolist()
+        return {
+            column: {level: firsts[column] + min(i, MAX_LEVELS - 1) for i, level in enumerate(levels)}
+            for column, levels in self.levels.items()
+        }
+
+    @functools.cached_property
+    def is_numeric(self) -> bool:
+        return set(self.kinds) == {"number"}
+
+    @property
+    def display_names(self) -> list[str]:
+        return self.names or [f"x{column}" for column in range(len(self.kinds))]
+
+    def title(self, column: int) -> str:
+        """How a message names a column."""
+        return f"Column {self.names[column]!r}" if self.names else f"Column {column}"
+
+    def to_json(self) -> dict[str, Any]:
+        levels = [self.levels[column] for column in sorted(self.levels)]
+        return {
+            "names": self.names,
+            "names_are_text": self.names_are_text,
+            "kinds": self.kinds,
+            "levels": levels,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Schema":
+        names, kinds, levels = stored["names"], stored["kinds"], stored["levels"]
+        require(
+            isinstance(kinds, list) and kinds and set(kinds) <= set(get_args(Kind)),
+            "a column's kind is unknown",
+        )
+        names_fit = names is None or (
+            isinstance(names, list)
+            and len(set(names)) == len(kinds) == len(names)
+            and all(isinstance(name, str) for name in names)
+        )
+        require(names_fit, "the columns' names do not fit the columns")
+        require(
+            all(isinstance(level, Level) for level in itertools.chain(*levels)),
+            "a level is not a plain value",
+        )
+        categorical = (column for column, kind in enumerate(kinds) if kind == "category")
+        return cls(
+            names,
+            bool(stored["names_are_text"]),
+            kinds,
+            dict(zip(categorical, map(list, levels), strict=True)),
+        )
+
+
+def _open_features(table: Any) -> Source:
+    source = open_table(table)
+    if 0 in source.shape:
+        what = "feature" if source.shape[0] else "sample"
+        raise ValueError(
+            f"The table is empty: it has 0 {what}(s) (shape={source.shape}) while a minimum of 1 is required."
+        )
+    return source
+
+
+def _names_of(source: Source) -> tuple[list[str] | None, bool]:
+    if source.labels is None:
+        return None, False
+    return list(map(str, source.labels)), all(isinstance(label, str) for label in source.labels)
+
+
+def _refuse_repeats(names: list[str], needed: list[str]) -> None:
+    if len(set(names)) < len(names):
+        counts = Counter(names)
+        for name in needed:
+            if counts[name] > 1:
+                raise ValueError(
+                    f"The table has {counts[name]} columns named {name!r}. Give each its own name."
+                )
+
+
+def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
+    """The error for columns that a table lacks, with the names that may have been meant."""
+    more = f" and {len(wanted) - 5} more" if len(wanted) > 5 else ""
+    by_folded = {name.casefold(): name for name in found}
+    near = [by_folded[name] for name in difflib.get_close_matches(wanted[0].casefold(), by_folded)]
+    hint = (
+        f" Did you mean {' or '.join(map(repr, near))}?"
+        if near
+        else f" It has {', '.join(map(repr, found[:8]))}{' and more' * (len(found) > 8)}."
+    )
+    return ValueError(
+        f"The table has no column {', '.join(map(repr, wanted[:5]))}{more}.{hint if found else ''}"
+    )
+
+
+def find_columns(chosen: Any, names: list[str] | None, n_columns: int, argument: str) -> list[int]:
+    """The positions of columns that are given by names, by positions or by a mask."""
+    is_list = hasattr(chosen, "__iter__") and not isinstance(chosen, str)
+    items: list[Any] = list(chosen) if is_list else [None]
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(
+                f"{argument} is a mask of {len(items)} values, but the table has {n_columns} columns."
+            )
+        return np.flatnonzero(items).tolist()
+    if all(isinstance(item, int | np.integer) and -n_columns <= item < n_columns for item in items):
+        return [int(item) % n_columns for item in items]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError(
+            f"{argument} must list columns by name, by position from 0 to {n_columns - 1}, or as a mask, but "
+            f"is {chosen!r}."
+        )
+    if names is None:
+        raise ValueError(
+            f"{argument} gives names, but the table has none. Give positions, or pass a DataFrame."
+        )
+    position_of = {name: position for position, name in enumerate(names)}
+    if unknown := [item for item in items if item not in position_of]:
+        raise ValueError(f"{argument}: {missing_columns(unknown, names)}")
+    return [position_of[item] for item in items]
+
+
+def _kind_from_values(values: list[Any], title: str) -> Kind:
+    kinds = {kind_of(value): value for value in {type(value): value for value in values}.values()}
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        warnings.warn(
+            f"{title} mixes values such as {first!r} and {second!r}, so each value is taken as a category. "
+            "If it is "
+            "meant to hold numbers or dates, convert it. If not, name it in categorical_features.",
+            stacklevel=2,
+        )
+        return "category"
+    return next(iter(kinds), "number")
+
+
+def _sorted_levels(column: Distinct) -> list[Level]:
+    counts: Counter[Level] = Counter()
+    for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
+        counts[as_level(value)] += count
+    levels = sorted(counts, key=lambda level: (isinstance(level, str), level))
+    return levels if len(levels) <= MAX_LEVELS else sorted(levels, key=lambda level: -counts[level])
+
+
+def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Array]:
+    """The schema of a training table, and the table as numbers."""
+    source = _open_features(table)
+    names, names_are_text = _names_of(source)
+    _refuse_repeats(names or [], names or [])
+    found, distinct = source.kinds(), functools.cache(source.distinct)
+    schema = Schema(names, names_are_text, [kind or "number" for kind in found], {})
+    named = set()
+    if categorical_features is not None and not (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    ):
+        named = set(find_columns(categorical_features, names, len(found), "categorical_features"))
+    for column, kind in enumerate(found):
+        if column in named:
+            schema.kinds[column] = "category"
+        elif kind is None:
+            schema.kinds[column] = _kind_from_values(distinct(column).values, schema.title(column))
+        if schema.kinds[column] == "category":
+            schema.levels[column] = _sorted_levels(distinct(column))
+    return schema, _encode(schema, source, found, list(range(len(found))), distinct)
+
+
+def align(schema: Schema, table: Any, owner: str) -> Array:
+    """A later table as numbers, with the training table's columns and levels."""
+    n_columns = len(schema.kinds)
+    is_ready = (
+        type(table) is np.ndarray
+        and table.shape[1:] == (n_columns,)
+        and table.dtype in (np.float64, np.float32)
+    )
+    if is_ready and schema.is_numeric and len(table) and table.flags.aligned:
+        return table
+    source = _open_features(table)
+    return _encode(schema, source, source.kinds(), match_columns(schema, source, owner), source.distinct)
+
+
+def match_columns(schema: Schema, source: Source, owner: str) -> list[int]:
+    """Where in a table each of the schema's columns is."""
+    names, names_are_text = _names_of(source)
+    if (
+        schema.names is None
+        or names is None
+        or names_are_text != schema.names_are_text
+        or names == schema.names
+    ):
+        if source.shape[1] != len(schema.kinds):
+            raise ValueError(
+                f"X has {source.shape[1]} features, but {owner} is expecting {len(schema.kinds)} features as "
+                "input."
+            )
+        return list(range(len(schema.kinds)))
+    _refuse_repeats(names, schema.names)
+    position_of = {name: position for position, name in enumerate(names)}
+    if absent := [name for name in schema.names if name not in position_of]:
+        raise missing_columns(absent, sorted(set(names) - set(schema.names)))
+    return [position_of[name] for name in schema.names]
+
+
+def _encode(
+    schema: Schema, source: Source, found: list[Kind | None], positions: list[int], distinct: Any
+) -> Array:
+    numeric = [
+        column
+        for column, position in enumerate(positions)
+        if found[position] == "number" == schema.kinds[column]
+    ]
+    if len(numeric) == len(positions):
+        return source.numbers(positions)
+    values = np.empty((source.shape[0], len(positions)), order="F")
+    if numeric:
+        values[:, numeric] = source.numbers([positions[column] for column in numeric])
+    for column in sorted(set(range(len(positions))) - set(numeric)):
+        position, kind = positions[column], schema.kinds[column]
+        if kind == "category":
+            values[:, column] = _encode_levels(schema, column, distinct(position))
+        elif kind == found[position]:
+            values[:, column] = seconds(source.times(position))
+        else:
+            values[:, column] = numbers_from(
+                distinct(position), kind, f"{schema.title(column)} held {_HELD[kind]} in training"
+            )
+    return values
+
+
+def _misfit(column: Distinct, code: int, expectation: str) -> ValueError:
+    row = int(np.argmax(column.codes == code))
+    return ValueError(
+        f"{expectation}, but row {row} holds {column.values[code]!r}. Convert it, or make it missing."
+    )
+
+
+def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
+    """A column whose type does not say `kind`, value by value."""
+    for code, value in enumerate(column.values):
+        if kind_of(value) != kind:
+            raise _misfit(column, code, expectation)
+    return np.array([*map(as_number, column.values), np.nan])[column.codes]
+
+
+def _encode_levels(schema: Schema, column: int, found: Distinct) -> Array:
+    number_of = schema.level_numbers[column]
+    if not number_of:  # Only gaps in training. No split reads such a column.
+        return np.zeros(len(found.codes))
+    levels = list(map(as_level, found.values))
+    numbers = [number_of.get(level, 0) for level in levels]
+    if levels and not any(numbers):
+        # Codes read once as numbers and once as text would otherwise all pass as unseen levels.
+        are_text = {isinstance(level, str) for level in number_of}
+        if are_text.isdisjoint(isinstance(level, str) for level in levels):
+            raise _misfit(
+                found,
+                0,
+                f"{schema.title(column)} held categories such as {schema.levels[column][0]!r} in training",
+            )
+    return np.array([*numbers, 0], np.float64)[found.codes]

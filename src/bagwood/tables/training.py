@@ -1,0 +1,133 @@
+"""Read and check all that `fit` is given: features, target, weights and groups."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.schema import Schema, learn_schema, numbers_from
+from bagwood.tables.sources import Source, open_table
+from bagwood.tables.values import kind_of
+
+# The grower keeps four numbers for each row, and finds them by 32-bit offsets.
+MAX_ROWS = 500_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingTable:
+    schema: Schema
+    values: Array
+    target: Array  # numbers, or each row's position in `classes`
+    classes: Array | None
+    weights: Array | None
+    groups: Array | None  # numbered from 0
+
+
+def read_training_table(
+    X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool, categorical_features: Any
+) -> TrainingTable:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if getattr(X, "shape", None) and X.shape[0] > MAX_ROWS:
+        raise ValueError(f"The table has {X.shape[0]:,} rows. The limit is {MAX_ROWS:,}: fit on a sample.")
+    schema, values = learn_schema(X, categorical_features)
+    n_rows = len(values)
+    classes, target = read_classes(y, n_rows) if classify else (None, read_numbers(y, n_rows, "y"))
+    group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
+    return TrainingTable(schema, values, target, classes, read_weights(sample_weight, n_rows), group_codes)
+
+
+def _open_column(column: Any, n_rows: int, argument: str) -> Source:
+    shape = (
+        column.shape
+        if hasattr(column, "shape")
+        else (len(column),)
+        if hasattr(column, "null_count")
+        else np.asarray(column, object).shape
+    )
+    if len(shape) not in (1, 2) or shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{argument} must be one column, with a value for each row, but has the shape {shape}."
+        )
+    if shape[0] != n_rows:
+        raise ValueError(
+            f"X and {argument} have inconsistent numbers of samples: X has {n_rows} rows and {argument} has "
+            f"{shape[0]}."
+        )
+    if len(shape) == 2 and argument == "y":
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() to silence this."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+    return open_table(column, one_column=True)
+
+
+def _refuse_rows(faulty: Array, argument: str, fault: str, fix: str) -> None:
+    if faulty.any():
+        count = int(faulty.sum())
+        raise ValueError(
+            f"{argument} is {fault} in {count} row{'s' * (count > 1)}, first in row {faulty.argmax()}. {fix}"
+        )
+
+
+def read_numbers(column: Any, n_rows: int, argument: str) -> Array:
+    """A column of finite numbers."""
+    source = _open_column(column, n_rows, argument)
+    if source.kinds() == ["number"]:
+        numbers = source.numbers([0])[:, 0].astype(np.float64)
+    else:
+        numbers = numbers_from(source.distinct(0), "number", f"{argument} must hold numbers")
+    _refuse_rows(np.isnan(numbers), argument, "missing (NaN)", "Drop those rows or fill them in.")
+    _refuse_rows(np.isinf(numbers), argument, "infinite (inf)", "Drop those rows or give them finite values.")
+    return numbers
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = read_numbers(
+        np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight,
+        n_rows,
+        "sample_weight",
+    )
+    _refuse_rows(weights < 0, "sample_weight", "negative", "Weights must be zero or more.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one row must have a positive weight.")
+    return weights
+
+
+def read_labels(column: Any, n_rows: int, argument: str) -> tuple[Array, Array]:
+    """A column's sorted distinct values, and each row's position among them."""
+    codes, values = _open_column(column, n_rows, argument).distinct(0)
+    _refuse_rows(codes < 0, argument, "missing (NaN or None)", "Drop those rows or fill them in.")
+    try:
+        order = sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        first, second, *_ = [*{type(value): value for value in values}.values(), values[-1]]
+        raise ValueError(
+            f"{argument} mixes values such as {first!r} and {second!r}. Convert them to one type."
+        ) from None
+    labels = np.fromiter((values[i] for i in order), object, len(order))
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
+        labels = labels.astype(dtype)
+    elif all(kind_of(value) == "number" for value in values):
+        labels = np.array(labels.tolist())
+    return labels, np.argsort(order)[codes]
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    classes, codes = read_labels(y, n_rows, "y")
+    if classes.dtype.kind == "f":
+        _refuse_rows(np.isinf(classes)[codes], "y", "infinite (inf)", "Drop those rows or give them a class.")
+        if (fractions := classes[classes != np.floor(classes)]).size:
+            raise ValueError(
+                f"Unknown label type: continuous. y holds values such as {fractions[0]}, which are not "
+                "classes. "
+                "Use a regressor, or turn the labels into text."
+            )
+    if len(classes) > max(20, n_rows / 2):
+        message = f"y has {len(classes)} classes in {n_rows} rows. If it is a quantity, use a regressor."
+        warnings.warn(message, stacklevel=2)
+    return classes, codes

@@ -1,0 +1,87 @@
+"""The kinds of column, and what a single Python value counts as."""
+
+import datetime
+import decimal
+import math
+import numbers
+from typing import Any, Literal
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+
+Kind = Literal["number", "category", "date", "duration"]
+Level = str | int | float
+
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def is_missing(value: Any) -> bool:
+    # pandas is never imported here, and its NA refuses to be true or false.
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (value != value) is True
+        or (isinstance(value, np.generic) and bool(value != value))
+    )
+
+
+def kind_of(value: Any) -> Kind:
+    if isinstance(value, str):
+        return "category"
+    if isinstance(value, datetime.timedelta | datetime.time | np.timedelta64):
+        return "duration"
+    if isinstance(value, datetime.date | np.datetime64):
+        return "date"
+    return "number" if isinstance(value, numbers.Real | decimal.Decimal | np.bool_) else "category"
+
+
+def seconds(times: Array) -> Array:
+    """NumPy dates as seconds since 1970, or durations as seconds. Their unit does not matter."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    result = whole.view(np.int64).astype(np.float64)
+    if np.datetime_data(times.dtype)[0] in ("ms", "us", "ns"):
+        result += (times - whole) / np.timedelta64(1, "s")
+    result[np.isnat(times)] = np.nan
+    return result
+
+
+def as_number(value: Any) -> float:
+    """A number, date or duration as a float. A date with a time zone is taken in UTC."""
+    if hasattr(value, "to_numpy"):  # pandas' scalars, which can hold nanoseconds
+        value = value.to_numpy()
+    elif isinstance(value, datetime.datetime):
+        value = value.replace(tzinfo=None) - _EPOCH - (value.utcoffset() or datetime.timedelta())
+    elif isinstance(value, datetime.date):
+        value = value - _EPOCH.date()
+    elif isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
+    if isinstance(value, datetime.timedelta):
+        value = np.timedelta64(value)
+    return float(
+        seconds(np.array([value]))[0] if isinstance(value, np.datetime64 | np.timedelta64) else value
+    )
+
+
+def as_level(value: Any) -> Level:
+    """The plain value by which a level is matched and stored: 1, 1.0 and True are one level."""
+    if type(value) in (str, int, bool):
+        return value
+    kind = kind_of(value)
+    if kind == "category":
+        return str(value)
+    if kind != "number":
+        return describe(as_number(value), kind)
+    return int(value) if math.isfinite(value) and value == int(value) else float(value)
+
+
+def describe(number: float, kind: Kind) -> str:
+    """A column's value as a person would write it."""
+    if kind == "date" and abs(number) < 1e12:
+        return (
+            str(np.datetime64(round(number * 1e6), "us"))
+            .rstrip("0")
+            .removesuffix(".")
+            .removesuffix("T00:00:00")
+        )
+    return f"{number:.15g}" + (" s" if kind == "duration" else "")

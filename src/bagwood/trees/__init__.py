@@ -1,0 +1,1 @@
+"""Compiled kernels: ranking, split search, growing and walking. They see only arrays."""

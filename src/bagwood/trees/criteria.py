@@ -1,0 +1,124 @@
+"""Score tallied cuts, eight at a time. A gain is the fall in the node's weighted impurity."""
+
+import math
+
+import numpy as np
+
+from bagwood.runtime.compiling import inlined, unsigned
+from bagwood.runtime.lanes import LANES, Lanes, convert, load, reinterpret, repeat, store, where, whole_lanes
+from bagwood.trees.summary import Summary
+from bagwood.trees.workspace import SQUARED_ERROR, Rules, Workspace
+
+NO_GAIN = -1.0
+_EPSILON = 2.0**-52
+_TINY = float(np.finfo(np.float64).tiny)
+_BITS_OF_ONE = 0x3FF << 52
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
+
+
+@inlined
+def _x_log_x(x: Lanes) -> Lanes:
+    """x log x, as 0 where x is not positive. The C library's log would take one lane at a time."""
+    x = max(x, _TINY)
+    # Write x as 2**e * m with m near 1. Then log m = 2 (z + z**3 / 3 + ...), z = (m - 1) / (m + 1).
+    bits = reinterpret(x, np.uint64)
+    exponent = (bits + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)) >> 52
+    mantissa = reinterpret(bits - (exponent << 52) + _BITS_OF_ONE, np.float64)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    series = repeat(0.0)
+    for term in range(10):
+        series = series * (z * z) + 2.0 / (19 - 2 * term)
+    return x * ((convert(exponent, np.float64) - 1023.0) * math.log(2.0) + z * series)
+
+
+@inlined
+def impurity(work: Workspace, node: Summary, rules: Rules) -> float:
+    """The node's weighted impurity, which is the gain of a perfect split."""
+    if rules.criterion == SQUARED_ERROR:
+        return node.squared_error
+    entropy = 0.0
+    for number in range(node.n_scored):
+        entropy += work.channels[number].total * math.log(node.weight / work.channels[number].total)
+    return entropy
+
+
+@inlined
+def split_information(left_weight: float, weight: float) -> float:
+    """The entropy of the two sides' weights, by which gain ratio divides."""
+    share = min(max(left_weight / weight, _EPSILON), 1 - _EPSILON)
+    return -share * math.log(share) - (1 - share) * math.log(1 - share)
+
+
+@inlined
+def _left_sum(work: Workspace, number: int, cut: int, gaps_left: bool) -> Lanes:
+    sums = load(work.left, (number, cut))
+    return sums + work.channels[unsigned(number)].gaps if gaps_left else sums
+
+
+@inlined
+def _fall_in_squared_error(squared_excess: Lanes, left_weight: Lanes, weight: float) -> Lanes:
+    """If the left side sums to `excess` more than the node's mean would give it, the right sums
+    to as much less, and the error falls by excess**2 * (1 / left_weight + 1 / right_weight)."""
+    # A side too light to survive the subtraction must not be divided by.
+    return squared_excess * weight / max(left_weight * (weight - left_weight), weight * weight * _EPSILON)
+
+
+@inlined
+def _score_two_channels(work: Workspace, node: Summary, n_cuts: int, key_limit: int) -> Lanes:
+    """`score_cuts` for most nodes: numbers or two classes, with nothing to loop over or allow for."""
+    best, mean, both = repeat(NO_GAIN), work.channels[1].mean, np.float64(node.n_weighing - 1)
+    for i in range(whole_lanes(n_cuts)):
+        second = load(work.left, (1, i * LANES))
+        left_weight = load(work.left, (0, i * LANES)) + second * both
+        excess = second - left_weight * mean
+        gains = _fall_in_squared_error(excess * excess, left_weight, node.weight)
+        gains = where(load(work.keys, i * LANES) < key_limit, gains, NO_GAIN)
+        store(work.gains, i * LANES, gains)
+        best = max(gains, best)
+    return best
+
+
+@inlined
+def score_cuts(
+    work: Workspace,
+    node: Summary,
+    rules: Rules,
+    node_impurity: float,
+    n_cuts: int,
+    key_limit: int,
+    gaps_left: bool,
+) -> Lanes:
+    """Fill `work.gains`, and give the best in each lane. Only keys below `key_limit` are cuts."""
+    if (node.n_channels == 2) & (rules.criterion == SQUARED_ERROR) & (not gaps_left):
+        return _score_two_channels(work, node, n_cuts, key_limit)
+    best = repeat(NO_GAIN)
+    for i in range(whole_lanes(n_cuts)):
+        cut = i * LANES
+        left_weight = _left_sum(work, 0, cut, gaps_left)
+        for number in range(1, node.n_weighing):
+            left_weight += _left_sum(work, number, cut, gaps_left)
+        gains = repeat(0.0)
+        if rules.criterion == SQUARED_ERROR:
+            for number in range(node.first_scored, node.n_scored):
+                excess = (
+                    _left_sum(work, number, cut, gaps_left)
+                    - left_weight * work.channels[unsigned(number)].mean
+                )
+                gains += excess * excess
+            gains = _fall_in_squared_error(gains, left_weight, node.weight)
+        else:
+            # A side's weighted entropy is w log w, less the sum of c log c over its classes.
+            for number in range(node.n_scored):
+                left = _left_sum(work, number, cut, gaps_left)
+                gains += _x_log_x(left) + _x_log_x(work.channels[number].total - left)
+            gains = max(
+                gains + node_impurity - _x_log_x(left_weight) - _x_log_x(node.weight - left_weight), 0.0
+            )
+        is_cut = load(work.keys, cut) < key_limit
+        if rules.min_leaf > 1:
+            n_left = _left_sum(work, node.n_scored, cut, gaps_left)
+            is_cut &= min(n_left, node.n_rows - n_left) >= rules.min_leaf
+        gains = where(is_cut, gains, NO_GAIN)
+        store(work.gains, cut, gains)
+        best = max(gains, best)
+    return best

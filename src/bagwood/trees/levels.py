@@ -1,0 +1,90 @@
+"""Put each categorical column's levels in an order, so that it can be cut like a number.
+
+Each tree orders from its own bag. One order for the whole forest would leak the targets of
+out-of-bag rows into the trees that are meant not to have seen them.
+"""
+
+import numpy as np
+
+from bagwood.runtime.compiling import inlined, unsigned
+from bagwood.runtime.lanes import load_word
+from bagwood.runtime.random_bits import draw_below
+from bagwood.trees.ranking import Ranks, has_levels, locate_column
+from bagwood.trees.sorting import sort_by_bits
+from bagwood.trees.summary import Summary, amount_of_row
+from bagwood.trees.workspace import Rules, Workspace
+
+BY_TARGET, _BY_FREQUENCY, _AT_RANDOM = range(3)
+# Ordering thin levels by the target fits noise, and the more so the more levels there are. They
+# are thin if they have fewer in-bag rows each than their own number, held within these bounds.
+_ALWAYS_THIN, _NEVER_THIN = 10, 300
+_LEVEL_BITS = 16
+
+
+@inlined
+def _sum_by_level(work: Workspace, table: Ranks, root: Summary, feature: int, channel_number: int) -> None:
+    """Sum each level's weight, and its part of one channel."""
+    for level in range(table.level_starts[feature], table.level_starts[feature + 1]):
+        work.level_sums[level, 0] = work.level_sums[level, 1] = 0.0
+    start, stride, mask = locate_column(table, feature, root.n_rows)
+    for i in range(root.n_rows):
+        level = unsigned(load_word(table.packed, start + work.rows[i] * stride) & mask)
+        work.level_sums[level, 0] += work.amounts[i]
+        work.level_sums[level, 1] += amount_of_row(work, channel_number, i)
+
+
+@inlined
+def _sortable(number: float) -> int:
+    """The leading bits of a float, changed so that they order as the floats do."""
+    bits = np.float64(number).view(np.int64)
+    return unsigned(bits ^ (bits >> 63 | -(1 << 63))) >> unsigned(_LEVEL_BITS)
+
+
+@inlined
+def order_levels(
+    work: Workspace,
+    table: Ranks,
+    root: Summary,
+    feature: int,
+    channel_number: int,
+    shuffle: bool,
+    thin_order: int,
+) -> None:
+    """Set a column's `work.positions` by the mean of one channel, or by `thin_order` if it is thin."""
+    _sum_by_level(work, table, root, feature, channel_number)
+    first, levels, n_present = table.level_starts[feature], work.sorting[0], 0
+    for level in range(first, table.level_starts[feature + 1]):
+        work.positions[level] = 0
+        if work.level_sums[level, 0] > 0:
+            # Shuffle as we go, so that in a forest tied levels do not line up by name.
+            place = draw_below(work.generator, n_present + 1) if shuffle else n_present
+            levels[n_present] = levels[place]
+            levels[place] = level - first
+            n_present += 1
+    is_thin = root.n_rows < n_present * min(max(n_present, _ALWAYS_THIN), _NEVER_THIN)
+    order = thin_order if is_thin else BY_TARGET
+    if order != _AT_RANDOM:
+        for i in range(n_present):
+            sums = work.level_sums[first + np.int64(levels[i])]
+            levels[i] |= _sortable(sums[1] / sums[0] if order == BY_TARGET else sums[0]) << unsigned(
+                _LEVEL_BITS
+            )
+        sort_by_bits(work.sorting, work.digit_counts, n_present, _LEVEL_BITS, 64)
+    for i in range(n_present):
+        work.positions[first + np.uint16(levels[i])] = i + 1
+
+
+@inlined
+def order_all_levels(work: Workspace, table: Ranks, root: Summary, rules: Rules) -> None:
+    """Order every categorical column for a new tree. Levels outside its bag count as gaps."""
+    if table.level_starts[-1] == 1:
+        return
+    channel_number = root.n_scored - 1
+    thin_order = draw_below(work.generator, 3) if rules.mix_level_orders else BY_TARGET
+    if rules.mix_level_orders and root.n_scored > 2:
+        channel_number = draw_below(work.generator, root.n_scored)
+    for feature in range(len(work.features)):
+        if has_levels(table, feature):
+            if len(rules.ordering_channels):
+                channel_number = rules.ordering_channels[feature]
+            order_levels(work, table, root, feature, channel_number, rules.mix_level_orders, thin_order)

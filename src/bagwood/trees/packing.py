@@ -1,0 +1,112 @@
+"""Trees to and from the arrays of a model file.
+
+Splits and leaves are stored apart, each field in an array of its own, which compresses well.
+Whatever is unpacked is checked, since a kernel would follow a bad index out of its array.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel
+from bagwood.tables.stored import require, stored_array
+from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, starts_of
+
+
+def _narrowest(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
+
+
+def pack_trees(trees: Trees) -> dict[str, Array]:
+    value, step, test = (trees.nodes[field] for field in ("value", "step", "test"))
+    is_split = step > 0
+    is_leaf = ~is_split
+    return {
+        "node_counts": np.diff(trees.node_starts),
+        "is_split": np.packbits(is_split),
+        "steps": _narrowest(step[is_split]),
+        "tests": _narrowest(test[is_split]),
+        "thresholds": value[is_split],
+        "answers": value[is_leaf],
+        "leaf_weights": -step[is_leaf].view(np.float32),
+        "mixture_sizes": np.diff(trees.mixture_starts),
+        "mixtures": trees.mixtures,
+        "positions": trees.positions,
+        "unit": np.array([trees.unit]),
+    }
+
+
+def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: int) -> Trees:
+    node_counts = stored_array(arrays, "node_counts", np.int64, (None,), 1, 2**31)
+    n_trees, n_nodes, n_levels = len(node_counts), int(node_counts.sum()), int(level_counts.sum())
+    require(n_trees > 0, "it holds no tree")
+    is_split = np.unpackbits(
+        stored_array(arrays, "is_split", np.uint8, (-(-n_nodes // 8),)), count=n_nodes
+    ).view(bool)
+    is_leaf, n_splits = ~is_split, int(np.count_nonzero(is_split))
+    splits, leaves = (n_splits,), (n_nodes - n_splits,)
+    limits, largest = np.finfo(np.float32), np.finfo(np.float64).max
+    nodes = np.zeros(n_nodes, NODE)
+    nodes["step"][is_split] = stored_array(arrays, "steps", np.int32, splits, 1)
+    nodes["test"][is_split] = stored_array(
+        arrays, "tests", np.uint32, splits, 0, (len(level_counts) << FLAG_BITS) - 1
+    )
+    nodes["value"][is_split] = stored_array(arrays, "thresholds", np.float64, splits, -np.inf)
+    lowest, highest = (
+        (-largest, largest) if n_classes == 0 else (-(2.0**52) if n_classes > 2 else 0, n_classes - 1)
+    )
+    nodes["value"][is_leaf] = stored_array(arrays, "answers", np.float64, leaves, lowest, highest)
+    weights = stored_array(arrays, "leaf_weights", np.float32, leaves, limits.tiny, limits.max)
+    nodes["step"][is_leaf] = (-weights).view(np.int32)
+    mixture_starts = starts_of(stored_array(arrays, "mixture_sizes", np.int64, (n_trees,), 0, 2**34))
+    trees = Trees(
+        nodes,
+        starts_of(node_counts),
+        stored_array(arrays, "mixtures", np.float64, (int(mixture_starts[-1]),), 0, n_classes),
+        mixture_starts,
+        stored_array(arrays, "positions", np.uint16, (n_trees, n_levels + 1 if n_levels else 0)),
+        n_classes,
+        float(
+            stored_array(arrays, "unit", np.float64, (1,), *((1, 1) if n_classes else (2.0**-1022, largest)))[
+                0
+            ]
+        ),
+    )
+    require(_are_sound(trees, level_counts, np.zeros(n_nodes, np.bool_)), "its nodes do not form trees")
+    return trees
+
+
+@inlined
+def _is_mixture(mixtures: Array, first: int, n_classes: int) -> bool:
+    if first >= len(mixtures) or mixtures[first] < 1 or first + 2 * int(mixtures[first]) >= len(mixtures):
+        return False
+    for i in range(int(mixtures[first])):
+        if mixtures[first + 1 + 2 * i] >= n_classes or mixtures[first + 2 + 2 * i] > 1:
+            return False
+    return True
+
+
+@kernel
+def _are_sound(trees: Trees, level_counts: Array, has_parent: Array) -> bool:
+    """Every node but a root has one parent, which comes before it, so no walk can loop."""
+    for tree in range(len(trees.node_starts) - 1):
+        root, stop = trees.node_starts[tree], trees.node_starts[tree + 1]
+        mixtures = trees.mixtures[trees.mixture_starts[tree] : trees.mixture_starts[tree + 1]]
+        for index in range(root, stop):
+            node = trees.nodes[index]
+            if has_parent[index] == (index == root):
+                return False
+            if node.step > 0:
+                child = index + node.step
+                if child + 1 >= stop or has_parent[child] or has_parent[child + 1]:
+                    return False
+                if (node.test & CATEGORICAL != 0) != (level_counts[node.test >> FLAG_BITS] > 0):
+                    return False
+                has_parent[child] = has_parent[child + 1] = True
+            elif (
+                trees.n_classes > 2
+                and node.value < 0
+                and not (node.value <= -1 and _is_mixture(mixtures, int(-1 - node.value), trees.n_classes))
+            ):
+                return False
+    return True

@@ -1,0 +1,232 @@
+"""Find a node's split: the best cut of each drawn feature, then the best of those."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.lanes import (
+    LANES,
+    convert,
+    count,
+    counting_from,
+    largest,
+    load,
+    repeat,
+    smallest,
+    store,
+    where,
+    whole_lanes,
+)
+from bagwood.runtime.random_bits import draw_below, draw_unit
+from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
+from bagwood.trees.ranking import Ranks, has_levels
+from bagwood.trees.sorting import sort_by_bits
+from bagwood.trees.summary import Summary
+from bagwood.trees.tallies import (
+    SCALE_BITS,
+    Extent,
+    gather_ranks,
+    tally_by_comparing,
+    tally_by_histogram,
+    tally_gaps,
+    tally_in_order,
+)
+from bagwood.trees.workspace import BUCKETS, EVERY_CUT, GAIN_RATIO, GAP, RANDOM_CUT, Rules, Workspace
+
+# Up to this many rows, comparing each with each beats a histogram.
+_FEW_ROWS = 32
+# Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
+_TIE = 2.0**-40
+_LARGEST = float(np.finfo(np.float64).max)
+_COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
+
+
+class Split(NamedTuple):
+    feature: int  # -1: there is no split
+    gain: float
+    rank: int  # the highest that goes left
+    gaps_left: bool
+    left_weight: float
+    threshold: float  # of a random cut; any other cut lies midway between two of the node's values
+
+
+@inlined
+def _draw_cut(work: Workspace, table: Ranks, feature: int, extent: Extent, n_rows: int) -> tuple[int, float]:
+    """Draw a threshold between the node's extreme finite values, and find the last rank below it."""
+    low, high, share = extent.low, extent.high, draw_unit(work.generator)
+    if has_levels(table, feature):
+        rank = low + int(share * (high - low))
+        return rank, rank + 1.5
+    values = table.distinct[feature]
+    if values[low] == -np.inf or values[high] == np.inf:
+        low, high = extent.high, extent.low
+        for i in range(n_rows):
+            if work.ranks[i] != GAP and np.isfinite(values[work.ranks[i]]):
+                low, high = min(low, work.ranks[i]), max(high, work.ranks[i])
+    if low >= high:
+        return extent.low, _LARGEST if values[extent.low] > -np.inf else -np.inf
+    threshold = (1 - share) * values[low] + share * values[high]
+    if not values[low] <= threshold < values[high]:
+        threshold = values[low]
+    span = high - low
+    while span > 1:
+        half = span >> 1
+        low = where(values[unsigned(low + half)] <= threshold, low + half, low)
+        span -= half
+    return low, threshold
+
+
+@inlined
+def _order_rows(work: Workspace, extent: Extent, n_rows: int) -> int:
+    """Sort the rows that have a value, as (rank - low) << 32 | row, and end them with a gap."""
+    n_present, bits = 0, 32
+    for i in range(n_rows):
+        work.sorting[0, unsigned(n_present)] = unsigned(work.ranks[i] - extent.low) << unsigned(
+            32
+        ) | unsigned(i)
+        n_present += work.ranks[i] != GAP
+    while (extent.high - extent.low) >> (bits - 32):
+        bits += 8
+    sort_by_bits(work.sorting, work.digit_counts, n_present, 32, bits)
+    work.sorting[0, n_present] = unsigned(GAP) << unsigned(32)
+    return n_present
+
+
+@inlined
+def _first_best_cut(
+    work: Workspace, node: Summary, n_cuts: int, least_gain: float, gaps_left: bool
+) -> tuple[int, float]:
+    """The lowest key among the cuts that reach `least_gain`, and the weight on its left."""
+    first = repeat(unsigned(GAP) << unsigned(32))
+    for i in range(whole_lanes(n_cuts)):
+        labelled = convert(load(work.keys, i * LANES), np.uint64) << 32 | convert(
+            counting_from(i * LANES), np.uint64
+        )
+        first = where(load(work.gains, i * LANES) >= least_gain, min(first, labelled), first)
+    cut, left_weight = np.uint32(smallest(first)), 0.0
+    for number in range(node.n_weighing):
+        left_weight += work.left[number, cut] + (work.channels[number].gaps if gaps_left else 0.0)
+    return signed(work.keys[cut]), left_weight
+
+
+@inlined
+def _improve_split(
+    work: Workspace,
+    table: Ranks,
+    node: Summary,
+    rules: Rules,
+    node_impurity: float,
+    feature: int,
+    extent: Extent,
+    best: Split,
+) -> Split:
+    """The best cut of the feature in `work.ranks` if it beats `best`, and else `best`."""
+    span = extent.high - extent.low + 1
+    # A key stands for the ranks up to `key_base + key`, or with a histogram for a bucket of them.
+    way, key_base, scale, last_key, threshold = _COMPARING, 0, 1 << SCALE_BITS, extent.high, np.nan
+    if rules.cuts == RANDOM_CUT:
+        rank, threshold = _draw_cut(work, table, feature, extent, node.n_rows)
+        store(work.keys, 0, where(counting_from(0) == 0, np.uint32(rank), extent.high))
+        n_cuts = 2
+    elif node.n_rows <= _FEW_ROWS and (node.n_rows <= LANES or span > LANES):
+        n_cuts = node.n_rows
+        for i in range(whole_lanes(n_cuts)):
+            store(work.keys, i * LANES, load(work.ranks, i * LANES))
+    elif span <= LANES:
+        store(work.keys, 0, counting_from(extent.low))
+        n_cuts = span
+    elif span <= BUCKETS or rules.cuts != EVERY_CUT:
+        way, key_base, scale = (
+            _HISTOGRAM,
+            extent.low,
+            signed(unsigned(1 << 32) // unsigned(max(span, BUCKETS))),
+        )
+        last_key = (span - 1) * scale >> SCALE_BITS
+        n_cuts = last_key + 1
+    else:
+        way, key_base, last_key = _IN_ORDER, extent.low, span - 1
+        n_cuts = _order_rows(work, extent, node.n_rows)
+    if extent.has_gaps:
+        tally_gaps(work, node)
+    tie, start = node_impurity * _TIE, 0
+    while start < n_cuts:
+        n_now = min(n_cuts - start, BUCKETS)
+        if way == _COMPARING:
+            tally_by_comparing(work, node, n_now)
+        elif way == _HISTOGRAM:
+            tally_by_histogram(work, node, extent, scale, n_now)
+        else:
+            tally_in_order(work, node, start, n_now)
+        start += n_now
+        for side in range(1 + extent.has_gaps):
+            # With the gaps on the right, the last key is a cut too: values against gaps.
+            gaps_left = side == 1
+            gains = score_cuts(
+                work, node, rules, node_impurity, n_now, last_key + extent.has_gaps - side, gaps_left
+            )
+            if count((best.gain + tie < gains) & (gains >= 0.0)):
+                gain = largest(gains)
+                key, left_weight = _first_best_cut(work, node, n_now, max(gain - tie, 0.0), gaps_left)
+                rank = key_base + key
+                if scale != 1 << SCALE_BITS:
+                    rank = key_base + signed(unsigned(((key + 1) << SCALE_BITS) - 1) // unsigned(scale))
+                if not extent.has_gaps:
+                    # A gap that first turns up in prediction follows the heavier branch.
+                    gaps_left = 2 * left_weight > node.weight
+                best = Split(feature, gain, rank, gaps_left, left_weight, threshold)
+    return best
+
+
+@inlined
+def _best_by_ratio(candidates: Array, n_candidates: int, weight: float, best: Split) -> Split:
+    """The best gain ratio among the features with at least the average gain (Quinlan 1993)."""
+    average, best_ratio = 0.0, NO_GAIN
+    for i in range(n_candidates):
+        average += candidates[i].gain / n_candidates
+    for i in range(n_candidates):
+        found = candidates[i]
+        ratio = found.gain / split_information(found.left_weight, weight)
+        if found.gain >= average * (1 - _TIE) and ratio > best_ratio * (1 + _TIE):
+            best_ratio = ratio
+            best = Split(
+                found.feature, found.gain, found.rank, found.gaps_left, found.left_weight, found.threshold
+            )
+    return best
+
+
+@inlined
+def find_split(
+    work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int
+) -> tuple[Split, int]:
+    """Draw features until enough have been tried and one of them splits the node.
+
+    A constant feature does not count as tried. It joins the first `n_constant` of
+    `work.features`, which no node below this one draws. Their new number is returned too.
+    """
+    best = no_split = Split(-1, NO_GAIN, 0, False, 0.0, np.nan)
+    features, node_impurity = work.features, impurity(work, node, rules)
+    n_candidates, place = 0, n_constant
+    while place < rules.features_per_tree:
+        drawn = unsigned(place + draw_below(work.generator, rules.features_per_tree - place))
+        feature = signed(features[drawn])
+        features[drawn] = features[unsigned(place)]
+        features[unsigned(place)] = feature
+        place += 1
+        extent = gather_ranks(work, table, feature, node.n_rows)
+        if extent.low + (not extent.has_gaps) > extent.high:
+            features[unsigned(place - 1)] = features[unsigned(n_constant)]
+            features[unsigned(n_constant)] = feature
+            n_constant += 1
+            continue
+        best = _improve_split(work, table, node, rules, node_impurity, feature, extent, best)
+        if rules.criterion == GAIN_RATIO and best.feature >= 0:
+            kept = work.candidates[n_candidates]
+            kept.feature, kept.gain, kept.rank, kept.gaps_left, kept.left_weight, kept.threshold = best
+            best, n_candidates = no_split, n_candidates + 1
+        is_perfect = best.gain >= max(node_impurity * (1 - _TIE), 0.0)
+        if is_perfect or (
+            place - n_constant >= rules.features_per_node and (best.feature >= 0 or n_candidates > 0)
+        ):
+            break
+    return _best_by_ratio(work.candidates, n_candidates, node.weight, best), n_constant

@@ -1,0 +1,154 @@
+"""Read a node's rows once, and lay out what the search for its split will sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import inlined, unsigned
+from bagwood.runtime.lanes import (
+    LANES,
+    count,
+    counting_from,
+    largest,
+    load,
+    repeat,
+    smallest,
+    store,
+    total,
+    where,
+    whole_lanes,
+    with_lane,
+)
+from bagwood.trees.workspace import Workspace
+
+
+class Summary(NamedTuple):
+    """A node's rows in brief.
+
+    For classes, each class that is present has a channel, so 26 classes cost what 2 do deep in
+    a tree. For numbers, channel 0 is the weight and channel 1 the weighted deviation from the
+    mean. Where leaves have a least size, one more channel counts the rows.
+    """
+
+    n_rows: int
+    weight: float
+    mean: float  # of a numeric target
+    is_pure: bool
+    squared_error: float  # over the scored channels
+    n_weighing: int  # the channels before this one add up to the weight
+    first_scored: int  # squared error is scored from this channel up to `n_scored`
+    n_scored: int
+    n_channels: int
+
+
+@inlined
+def _set_channel(
+    work: Workspace, number: int, offset: int, start: int, stop: int, channel_total: float
+) -> None:
+    channel = work.channels[unsigned(number)]
+    channel.offset, channel.start, channel.stop, channel.total = offset, start, stop, channel_total
+
+
+@inlined
+def _gather_rows(work: Workspace, start: int, n_rows: int, n_sets: int) -> None:
+    """Fill `work.rows`, and `work.amounts` with the rows' weights and then their targets.
+
+    Spare lanes repeat the first row, with no weight. They change no extreme and offer no new cut.
+    """
+    first = work.bag_rows[unsigned(start)]
+    for i in range(n_sets):
+        is_row = counting_from(i * LANES) < n_rows
+        store(work.rows, i * LANES, where(is_row, load(work.bag_rows, start + i * LANES), first))
+        weights = targets = repeat(0.0)
+        for j in range(LANES):
+            row = work.rows[i * LANES + j]
+            weights = with_lane(weights, j, work.weight_and_target[2 * row])
+            targets = with_lane(targets, j, work.weight_and_target[2 * row + 1])
+        store(work.amounts, i * LANES, where(is_row, weights, 0.0))
+        store(work.amounts, (n_sets + i) * LANES, targets)
+
+
+@inlined
+def _summarise_numbers(work: Workspace, n_sets: int) -> tuple[float, float, bool, float]:
+    weight = moment = repeat(0.0)
+    low, high = repeat(np.inf), repeat(-np.inf)
+    for i in range(n_sets):
+        weights, values = load(work.amounts, i * LANES), load(work.amounts, (n_sets + i) * LANES)
+        weight, moment = weight + weights, moment + weights * values
+        low, high = min(low, values), max(high, values)
+    weight, low, high = total(weight), smallest(low), largest(high)
+    # Rounding must not carry the mean outside the values, least of all where they are equal.
+    mean = min(max(total(moment) / weight, low), high)
+    residue = squares = repeat(0.0)
+    for i in range(n_sets):
+        deviations = load(work.amounts, (n_sets + i) * LANES) - mean
+        weighted = load(work.amounts, i * LANES) * deviations
+        store(work.amounts, (n_sets + i) * LANES, weighted)
+        residue, squares = residue + weighted, squares + weighted * deviations
+    _set_channel(work, 0, 0, 0, n_sets, weight)
+    _set_channel(work, 1, n_sets * LANES, 0, n_sets, total(residue))
+    work.channels[1].mean = work.channels[1].total / weight
+    return weight, mean, low == high, total(squares) - work.channels[1].total * work.channels[1].mean
+
+
+@inlined
+def _summarise_classes(work: Workspace, n_rows: int, n_sets: int) -> tuple[float, int]:
+    """A class's channel spans only its own run of rows, so all of them together span the node once."""
+    weight, n_present, start = 0.0, 0, 0
+    while start < n_rows:
+        label, class_weight = work.amounts[unsigned(n_sets * LANES + start)], repeat(0.0)
+        # Two runs may share a set of lanes, so each channel lies one set further on.
+        offset, stop, i = (3 * n_sets + n_present) * LANES, start, start >> 3
+        while stop >= i * LANES and i < n_sets:
+            in_class = (load(work.amounts, (n_sets + i) * LANES) == label) & (
+                counting_from(i * LANES) < n_rows
+            )
+            weights = where(in_class, load(work.amounts, i * LANES), 0.0)
+            store(work.amounts, offset + i * LANES, weights)
+            class_weight, stop, i = class_weight + weights, stop + count(in_class), i + 1
+        _set_channel(work, n_present, offset, start >> 3, whole_lanes(stop), total(class_weight))
+        work.channels[unsigned(n_present)].label = label
+        weight, n_present, start = weight + total(class_weight), n_present + 1, stop
+    return weight, n_present
+
+
+@inlined
+def summarise(work: Workspace, start: int, n_rows: int, has_classes: bool, count_rows: bool) -> Summary:
+    """Summarise the node that holds `n_rows` of `work.bag_rows` from `start` on."""
+    n_sets = whole_lanes(n_rows)
+    _gather_rows(work, start, n_rows, n_sets)
+    if has_classes:
+        weight, n_scored = _summarise_classes(work, n_rows, n_sets)
+        # Of two classes, one mirrors the other and need not be scored.
+        n_weighing, first_scored = n_scored, int(n_scored == 2)
+        mean, is_pure, squared_error = 0.0, n_scored == 1, 0.0
+        for number in range(unsigned(first_scored), unsigned(n_scored)):
+            channel = work.channels[number]
+            channel.mean = channel.total / weight
+            squared_error += channel.mean * (weight - channel.total)
+    else:
+        weight, mean, is_pure, squared_error = _summarise_numbers(work, n_sets)
+        n_weighing, first_scored, n_scored = 1, 1, 2
+    if count_rows:
+        for i in range(n_sets):
+            store(work.amounts, (2 * n_sets + i) * LANES, where(counting_from(i * LANES) < n_rows, 1.0, 0.0))
+        _set_channel(work, n_scored, 2 * n_sets * LANES, 0, n_sets, float(n_rows))
+    return Summary(
+        n_rows,
+        weight,
+        mean,
+        is_pure,
+        squared_error,
+        n_weighing,
+        first_scored,
+        n_scored,
+        n_scored + count_rows,
+    )
+
+
+@inlined
+def amount_of_row(work: Workspace, number: int, row: int) -> float:
+    """What one of the node's rows adds to a channel."""
+    channel = work.channels[number]
+    inside = (channel.start * LANES <= row) & (row < channel.stop * LANES)
+    return where(inside, work.amounts[unsigned(channel.offset + row)], 0.0)

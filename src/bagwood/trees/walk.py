@@ -1,0 +1,191 @@
+"""Walk rows down trees.
+
+One walk is a chain of loads that each wait for the last. So a crowd of walkers, each a row in a
+tree, takes its steps together: all read their nodes, then all read their values and move.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, unsigned
+from bagwood.runtime.lanes import (
+    LANES,
+    Lanes,
+    aligned_empty,
+    convert,
+    count,
+    load,
+    lowest_set_bit,
+    reinterpret,
+    repeat,
+    store,
+    where,
+    whole_lanes,
+    with_lane,
+)
+from bagwood.runtime.threads import per_thread
+from bagwood.tables.matrix import Matrix
+from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees
+
+CROWD = 256
+_STEPS_IN_A_ROUND = 6
+
+# The rows of a crowd's array. These are by walker:
+ROW, TREE, LEAF = range(3)
+# These are by place among those still walking:
+_WALKER, _NODE, _ROW_START, _ORDER_START, _THRESHOLD, _LINK, _INDEX, _VALUE = range(3, 11)
+# A node's second word, its link, holds its step in the low half and its test in the high half.
+_TEST_SHIFT, _STEP_MASK, _LEAF_BIT = 32, 0xFFFFFFFF, 0x80000000
+
+EVERY_ROW = np.empty((0, 0), np.uint64)
+
+
+class Block(NamedTuple):
+    """Some rows, to be walked down some trees."""
+
+    first_row: int  # a multiple of 64
+    stop_row: int
+    first_tree: int
+    stop_tree: int
+    marks: Array  # by tree, a bit for each row that is to be walked; or EVERY_ROW
+
+
+@per_thread
+def own_crowd() -> Array:
+    """The calling thread's room for a crowd."""
+    return aligned_empty((_VALUE + 1, CROWD + 64 + LANES), np.uint64)
+
+
+@inlined
+def _fetch(numbers: Array, crowd: Array, place: int) -> Lanes:
+    """The numbers that eight walkers' indices point at. Plain loads beat a gather instruction."""
+    fetched = repeat(0.0)
+    for j in range(LANES):
+        fetched = with_lane(fetched, j, numbers[crowd[_INDEX, place + j]])
+    return fetched
+
+
+@inlined
+def _read_nodes(words: Array, matrix: Matrix, crowd: Array, n_sets: int) -> bool:
+    """Note each walker's node, and where the value that it tests lies. False if all are leaves."""
+    flags = repeat(unsigned(_LEAF_BIT))
+    for i in range(n_sets):
+        thresholds = links = repeat(unsigned(0))
+        for j in range(LANES):
+            word = crowd[_NODE, i * LANES + j] * unsigned(2)
+            thresholds, links = (
+                with_lane(thresholds, j, words[word]),
+                with_lane(links, j, words[word + unsigned(1)]),
+            )
+        store(crowd, (_THRESHOLD, i * LANES), thresholds)
+        store(crowd, (_LINK, i * LANES), links)
+        features = links >> _TEST_SHIFT + FLAG_BITS
+        store(
+            crowd, (_INDEX, i * LANES), load(crowd, (_ROW_START, i * LANES)) + features * matrix.column_step
+        )
+        flags &= links
+    return count(flags == 0) > 0
+
+
+@inlined
+def _move(crowd: Array, place: int, values: Lanes) -> None:
+    """The rule of a split. A gap is not above any threshold, so it goes left unless flagged."""
+    links, nodes = load(crowd, (_LINK, place)), load(crowd, (_NODE, place))
+    goes_right = values > reinterpret(load(crowd, (_THRESHOLD, place)), np.float64)
+    goes_right |= (values != values) & (links & GAPS_GO_RIGHT << _TEST_SHIFT != 0)
+    children = nodes + (links & _STEP_MASK) + convert(goes_right, np.uint64)
+    store(crowd, (_NODE, place), where(links & _LEAF_BIT == 0, children, nodes))
+
+
+@inlined
+def _step_with_levels(trees: Trees, matrix: Matrix, crowd: Array, n_sets: int) -> None:
+    """A level is replaced by its position in the tree's order, or by a gap if it has none."""
+    for i in range(n_sets):
+        values = _fetch(matrix.cells, crowd, i * LANES)
+        store(crowd, (_VALUE, i * LANES), reinterpret(values, np.uint64))
+        is_level = load(crowd, (_LINK, i * LANES)) & CATEGORICAL << _TEST_SHIFT != 0
+        levels = convert(where(is_level, values, 0.0), np.uint64)
+        store(crowd, (_INDEX, i * LANES), load(crowd, (_ORDER_START, i * LANES)) + levels)
+    all_positions = trees.positions.reshape(trees.positions.size)
+    for i in range(n_sets):
+        positions = _fetch(all_positions, crowd, i * LANES)
+        is_level = load(crowd, (_LINK, i * LANES)) & CATEGORICAL << _TEST_SHIFT != 0
+        values = reinterpret(load(crowd, (_VALUE, i * LANES)), np.float64)
+        _move(crowd, i * LANES, where(is_level, where(positions == 0.0, np.nan, positions), values))
+
+
+@inlined
+def _drop_finished(trees: Trees, crowd: Array, n_walking: int) -> int:
+    """A walker at its leaf is overwritten by the next, so there is no branch to guess."""
+    n_kept = 0
+    for place in range(n_walking):
+        walker, node, kept = crowd[_WALKER, place], crowd[_NODE, place], unsigned(n_kept)
+        crowd[LEAF, walker] = node
+        crowd[_WALKER, kept], crowd[_NODE, kept] = walker, node
+        crowd[_ROW_START, kept], crowd[_ORDER_START, kept] = (
+            crowd[_ROW_START, place],
+            crowd[_ORDER_START, place],
+        )
+        n_kept += trees.nodes[node].step > 0
+    return n_kept
+
+
+@inlined
+def enlist(trees: Trees, matrix: Matrix, crowd: Array, walker: int, tree: int, row: int, node: int) -> None:
+    """Put a walker at a node."""
+    place = unsigned(walker)
+    crowd[ROW, place], crowd[TREE, place], crowd[_WALKER, place], crowd[_NODE, place] = (
+        row,
+        tree,
+        walker,
+        node,
+    )
+    crowd[_ROW_START, place], crowd[_ORDER_START, place] = (
+        row * matrix.row_step,
+        tree * trees.positions.shape[1],
+    )
+
+
+@inlined
+def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int) -> None:
+    """Take the enlisted walkers to their leaves."""
+    words = trees.nodes.view(np.uint64)
+    while n_walking:
+        # Spare lanes shadow the first walker.
+        for field in _NODE, _ROW_START, _ORDER_START:
+            store(crowd, (field, n_walking), crowd[field, 0])
+        n_sets = whole_lanes(n_walking)
+        for _ in range(_STEPS_IN_A_ROUND):
+            if not _read_nodes(words, matrix, crowd, n_sets):
+                break
+            if trees.positions.shape[1]:
+                _step_with_levels(trees, matrix, crowd, n_sets)
+            else:
+                for i in range(n_sets):
+                    _move(crowd, i * LANES, _fetch(matrix.cells, crowd, i * LANES))
+        n_walking = _drop_finished(trees, crowd, n_walking)
+
+
+@inlined
+def walk_crowd(
+    trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int
+) -> tuple[int, int, int]:
+    """Walk the block's next rows, from this tree and row on, and leave their leaves in `crowd`.
+
+    Gives the number of walkers, and the tree and row to go on from. A tree is finished before
+    the next is begun, so that it stays in cache and every row meets the trees in their order.
+    """
+    n_walkers = 0
+    while n_walkers < CROWD and tree < block.stop_tree:
+        bits = ~unsigned(0) >> unsigned(64 - min(64, block.stop_row - row))
+        if len(block.marks):
+            bits &= block.marks[tree, row >> 6]
+        root = trees.node_starts[tree]
+        while bits:
+            enlist(trees, matrix, crowd, n_walkers, tree, row + lowest_set_bit(bits), root)
+            bits &= bits - unsigned(1)
+            n_walkers += 1
+        tree, row = (tree, row + 64) if row + 64 < block.stop_row else (tree + 1, block.first_row)
+    descend(trees, matrix, crowd, n_walkers)
+    return n_walkers, tree, row

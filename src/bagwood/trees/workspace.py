@@ -1,0 +1,128 @@
+"""What the grower is told, and the memory that it works in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.lanes import LANES, aligned_empty
+
+# Criteria. Gini is the squared error of the classes' indicators, so the two share their code.
+SQUARED_ERROR, INFORMATION_GAIN, GAIN_RATIO = range(3)
+# The cuts of a feature that are tried.
+SPACED_CUTS, EVERY_CUT, RANDOM_CUT = range(3)
+
+BUCKETS = 256
+HISTOGRAM_COPIES = 4
+HISTOGRAM_WIDTH = BUCKETS + LANES  # gaps fall into a last bucket, which nothing reads
+# Inside the grower ranks count from 0, and a gap has the largest rank of all.
+GAP = 0xFFFFFFFF
+
+# A channel is something that is summed on each side of a cut. The node's row i adds
+# `amounts[offset + i]` to it, if the row lies in the sets of lanes from `start` up to `stop`.
+_CHANNEL = np.dtype(
+    [
+        ("offset", "u4"),
+        ("start", "u4"),
+        ("stop", "u4"),
+        ("label", "u4"),
+        ("total", "f8"),
+        ("mean", "f8"),
+        ("gaps", "f8"),
+    ],
+    align=True,
+)
+# A node that waits to be grown. It holds `bag_rows[start:stop]`.
+_PENDING = np.dtype([(name, "u4") for name in ("node", "start", "stop", "depth", "n_constant")], align=True)
+_CANDIDATE = np.dtype(
+    [
+        ("feature", "i8"),
+        ("gain", "f8"),
+        ("rank", "i8"),
+        ("gaps_left", "?"),
+        ("left_weight", "f8"),
+        ("threshold", "f8"),
+    ],
+    align=True,
+)
+
+
+class Rules(NamedTuple):
+    """How trees grow."""
+
+    criterion: int
+    cuts: int
+    features_per_tree: int
+    features_per_node: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    mix_level_orders: bool  # a forest varies the order of thin levels; a single tree does not
+    ordering_channels: Array  # by feature, the class whose share orders its levels; empty: any
+
+
+class Targets(NamedTuple):
+    """What trees learn."""
+
+    values: Array  # by row: the class's number, or the target divided by `unit`
+    unit: float  # a power of two that keeps the squares of targets from overflow and underflow
+    n_classes: int  # 0 for regression
+    row_order: Array  # the rows class by class, so that a class is one run in every node
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch memory, reused from node to node and from tree to tree."""
+
+    # The tree being grown.
+    generator: Array
+    counts: Array
+    weight_and_target: Array  # by row of the table, side by side so that one cache miss fetches both
+    bag_rows: Array  # the distinct rows of the bag; each node owns a range of them
+    features: Array  # those known to be constant in the node come first
+    pending: Array
+    positions: Array  # by level
+    level_sums: Array
+    # The node being split, by its own rows, padded to whole lanes.
+    rows: Array
+    amounts: Array
+    channels: Array
+    candidates: Array
+    # The feature being tried.
+    ranks: Array
+    buckets: Array
+    histogram: Array
+    sorting: Array
+    digit_counts: Array
+    # Its cuts.
+    keys: Array  # a row is left of a cut if its rank, or its bucket, is at most the cut's key
+    left: Array  # by channel and cut, the sum over the rows on the left
+    gains: Array
+
+
+def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_classes: int) -> Workspace:
+    padded, cuts, n_channels = n_rows + 2 * LANES, BUCKETS + LANES, max(n_classes, 2) + 1
+    bag_rows, rows, ranks, buckets = aligned_empty((4, padded), np.uint32)
+    histogram = aligned_empty((HISTOGRAM_COPIES * HISTOGRAM_WIDTH,), np.float64)
+    histogram[:] = 0
+    return Workspace(
+        generator=np.empty(LANES, np.uint64),
+        counts=counts,
+        weight_and_target=np.empty(2 * n_rows),
+        bag_rows=bag_rows,
+        features=np.empty(n_features, np.uint32),
+        pending=np.empty(n_rows + 1, _PENDING),
+        positions=np.zeros(n_levels + 2, np.uint16),
+        level_sums=np.empty((n_levels + 1, 2)),
+        rows=rows,
+        amounts=aligned_empty((4 * padded + n_channels * LANES,), np.float64),
+        channels=np.empty(n_channels, _CHANNEL),
+        candidates=np.empty(n_features, _CANDIDATE),
+        ranks=ranks,
+        buckets=buckets,
+        histogram=histogram,
+        sorting=np.empty((2, n_rows + 1), np.uint64),
+        digit_counts=np.empty(256, np.uint32),
+        keys=aligned_empty((cuts,), np.uint32),
+        left=aligned_empty((n_channels, cuts), np.float64),
+        gains=aligned_empty((cuts,), np.float64),
+    )

@@ -1,0 +1,17 @@
+"""A tree as indented text."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bagwood.views.text import printable
+
+
+class Line(NamedTuple):
+    """A branch's condition or a leaf's answer. A tree is its lines, depth first."""
+
+    depth: int
+    text: str
+
+
+def tree_text(lines: Iterable[Line]) -> str:
+    return "".join(f"{'|   ' * line.depth}|--- {printable(line.text)}\n" for line in lines)
