@@ -14,6 +14,8 @@ from bagwood.runtime.threads import run_tasks, spans
 # No unit is drawn more than this many times as often as the average one. Each is then left
 # out of about exp(-3), or 5%, of the bags at least.
 _CAP_OVER_MEAN = 3
+# A weight this far below the largest is lost in any sum with it. Any lighter, its square would be 0.
+_LIGHTEST = 2.0**-120
 
 
 class Bags(NamedTuple):
@@ -36,7 +38,7 @@ def plan_bags(
     n_units = n_rows if groups is None else int(groups.max()) + 1
     acceptance = weight_per_draw = np.empty(0)
     if weights is not None:
-        weight_per_draw = weights = weights / weights.max()
+        weight_per_draw = weights = np.maximum(weights / weights.max(), _LIGHTEST * (weights > 0))
         units = np.arange(n_rows) if groups is None else groups
         members = np.bincount(units, weights > 0)
         taking_part = members > 0

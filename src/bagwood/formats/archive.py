@@ -22,7 +22,7 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: Mapping[str, A
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(HEADER, "w") as member:
             member.write(json.dumps(header).encode())
-        for name, array in arrays.items():
+        for name, array in sorted(arrays.items()):
             with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 

@@ -47,6 +47,13 @@ def fraction(most: float = 1.0) -> Allowed:
     )
 
 
+def number_between(least: float, most: float) -> Allowed:
+    return Allowed(
+        lambda value: isinstance(value, numbers.Real) and least <= float(value) <= most,
+        f"a number from {least} to {most}",
+    )
+
+
 BOOLEAN = Allowed(lambda value: isinstance(value, bool | np.bool_), "True or False")
 NONE = one_of(None)
 
@@ -58,6 +65,7 @@ ARGUMENTS = {
     "max_depth": NONE | whole_from(1),
     "min_samples_split": whole_from(2) | fraction(),
     "min_samples_leaf": whole_from(1) | fraction(),
+    "min_weight_fraction_leaf": number_between(0, 0.5),
     "bootstrap": BOOLEAN,
     "max_samples": NONE | whole_from(1) | fraction(_MAX_DRAWS_FOR_A_ROW),
     "oob_score": one_of("auto") | BOOLEAN,

@@ -43,6 +43,7 @@ class TreeModel(BaseEstimator):
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
+    min_weight_fraction_leaf: float
     categorical_features: Any
     n_jobs: int | None
     random_state: Any
@@ -82,6 +83,7 @@ class TreeModel(BaseEstimator):
             max_depth=int(self.max_depth or n_rows),
             min_split=max(count_rows(self.min_samples_split, n_rows), 2 * min_leaf),
             min_leaf=min_leaf,
+            min_leaf_share=float(self.min_weight_fraction_leaf),
             mix_level_orders=in_forest,
             ordering_channels=np.empty(0, np.int64),
         )

@@ -103,6 +103,7 @@ class Forest(TreeModel):
             "max_depth",
             "min_samples_split",
             "min_samples_leaf",
+            "min_weight_fraction_leaf",
             "categorical_features",
             "n_jobs",
         )
@@ -158,6 +159,7 @@ class _ForestClassifier(TreeClassifier, Forest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool | str = "auto",
@@ -189,6 +191,7 @@ class _ForestRegressor(TreeRegressor, Forest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool | str = "auto",
@@ -217,6 +220,7 @@ class RandomForestClassifier(_ForestClassifier):
         max_depth: the most splits between a root and a leaf.
         min_samples_split: the fewest distinct in-bag rows in a node that is split.
         min_samples_leaf: the fewest distinct in-bag rows in a leaf.
+        min_weight_fraction_leaf: the least share of its tree's weight in a leaf.
         bootstrap: whether each tree draws its rows with replacement, or gets them all.
         max_samples: the draws in a bag, as a number or a share of the rows.
         oob_score: whether to score the left-out rows. "auto" does when there are any.

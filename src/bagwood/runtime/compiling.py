@@ -40,7 +40,11 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a step of a kernel. Only compiled code may call it."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    dispatcher = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    # Numba would compile the step again for each constant that it is passed.
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: typed(tuple(map(numba.types.unliteral, types)), named)
+    return cast(Function, dispatcher)
 
 
 @functools.cache

@@ -143,7 +143,7 @@ class _PandasSource(Source):
             codes, values = cells.factorize()
         except TypeError:
             return _distinct_objects(np.asarray(cells))
-        return Distinct(codes, values.tolist())
+        return Distinct(codes, values.astype(object).tolist())
 
 
 class _PolarsSource(Source):

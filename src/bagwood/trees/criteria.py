@@ -89,7 +89,12 @@ def score_cuts(
     gaps_left: bool,
 ) -> Lanes:
     """Fill `work.gains`, and give the best in each lane. Only keys below `key_limit` are cuts."""
-    if (node.n_channels == 2) & (rules.criterion == SQUARED_ERROR) & (not gaps_left):
+    if (
+        (node.n_channels == 2)
+        & (rules.criterion == SQUARED_ERROR)
+        & (rules.min_leaf_share == 0)
+        & (not gaps_left)
+    ):
         return _score_two_channels(work, node, n_cuts, key_limit)
     best = repeat(NO_GAIN)
     for i in range(whole_lanes(n_cuts)):
@@ -118,6 +123,10 @@ def score_cuts(
         if rules.min_leaf > 1:
             n_left = _left_sum(work, node.n_scored, cut, gaps_left)
             is_cut &= min(n_left, node.n_rows - n_left) >= rules.min_leaf
+        if rules.min_leaf_share > 0:
+            is_cut &= (
+                min(left_weight, node.weight - left_weight) >= rules.min_leaf_share * work.root_weight[0]
+            )
         gains = where(is_cut, gains, NO_GAIN)
         store(work.gains, cut, gains)
         best = max(gains, best)

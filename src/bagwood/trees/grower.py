@@ -67,6 +67,14 @@ def _choose_features(work: Workspace, rules: Rules) -> None:
 
 
 @inlined
+def _may_split(work: Workspace, rules: Rules, node: Summary, depth: int) -> bool:
+    is_large = (node.n_rows >= rules.min_split) & (
+        node.weight >= 2 * rules.min_leaf_share * work.root_weight[0]
+    )
+    return is_large & (depth < rules.max_depth) & (not node.is_pure)
+
+
+@inlined
 def _answer(
     work: Workspace, targets: Targets, node: Summary, mixtures: Array, used: int
 ) -> tuple[float, int]:
@@ -167,7 +175,9 @@ def grow_trees(
                 )
                 continue
             node = summarise(work, start, end - start, targets.n_classes > 0, rules.min_leaf > 1)
-            if not node.is_pure and node.n_rows >= rules.min_split and depth < rules.max_depth:
+            if depth == 0:
+                work.root_weight[0] = node.weight
+            if _may_split(work, rules, node, depth):
                 if depth == 0:
                     order_all_levels(work, table, node, rules)
                 split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))
@@ -201,6 +211,7 @@ def choose_ordering_channels(
     `rules` must allow one feature a tree.
     """
     root = summarise(work, 0, _fill_bag(work, bags, targets, 0), targets.n_classes > 0, rules.min_leaf > 1)
+    work.root_weight[0] = root.weight
     for feature in range(len(chosen)):
         if has_levels(table, feature) and not root.is_pure:
             work.features[0], best_gain = feature, -np.inf
@@ -216,7 +227,7 @@ def place_thresholds(nodes: Array, matrix: Matrix) -> None:
     """Replace each pair of rows that the grower left in a split by the midpoint of their values."""
     for node in nodes:
         if node.step > 0 and not node.test & CATEGORICAL and node.value != np.inf:
-            rows, feature = np.float64(node.value).view(np.int64), node.test >> FLAG_BITS
+            rows, feature = signed(np.float64(node.value).view(np.int64)), node.test >> FLAG_BITS
             below, above = (
                 np.float64(cell(matrix, rows >> 32, feature)),
                 np.float64(cell(matrix, rows & GAP, feature)),

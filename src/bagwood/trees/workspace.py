@@ -57,6 +57,7 @@ class Rules(NamedTuple):
     max_depth: int
     min_split: int
     min_leaf: int
+    min_leaf_share: float  # of the tree's weight
     mix_level_orders: bool  # a forest varies the order of thin levels; a single tree does not
     ordering_channels: Array  # by feature, the class whose share orders its levels; empty: any
 
@@ -82,6 +83,7 @@ class Workspace(NamedTuple):
     pending: Array
     positions: Array  # by level
     level_sums: Array
+    root_weight: Array
     # The node being split, by its own rows, padded to whole lanes.
     rows: Array
     amounts: Array
@@ -113,6 +115,7 @@ def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_
         pending=np.empty(n_rows + 1, _PENDING),
         positions=np.zeros(n_levels + 2, np.uint16),
         level_sums=np.empty((n_levels + 1, 2)),
+        root_weight=np.empty(1),
         rows=rows,
         amounts=aligned_empty((4 * padded + n_channels * LANES,), np.float64),
         channels=np.empty(n_channels, _CHANNEL),

@@ -1,0 +1,1 @@
+"""Timings and losses beside other libraries. Run `python -m benchmarks --help`."""

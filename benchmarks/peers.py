@@ -1,0 +1,135 @@
+"""Each library's forest behind the same three calls, set to do the same work."""
+
+import importlib.util
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import THREADS, Reported
+
+
+class Estimator:
+    """A forest with scikit-learn's interface."""
+
+    def __init__(
+        self, module: str, has_classes: bool, n_trees: int, max_features: int, **arguments: object
+    ) -> None:
+        name = "RandomForestClassifier" if has_classes else "RandomForestRegressor"
+        usual = {"max_features": max_features, "oob_score": False, "n_jobs": THREADS, "random_state": 0}
+        self.model = getattr(importlib.import_module(module), name)(n_trees, **usual | arguments)
+
+    def fit(self, X, y):
+        self.model.fit(X, y)
+
+    def predict(self, X):
+        self.model.predict(X)
+
+    def answers(self, X):
+        return self.model.predict_proba(X) if hasattr(self.model, "classes_") else self.model.predict(X)
+
+
+class Ydf:
+    def __init__(self, has_classes: bool, n_trees: int, max_features: int, **arguments: object) -> None:
+        import ydf
+
+        ydf.verbose(0)
+        usual = {
+            "max_depth": -1,
+            "min_examples": 1,
+            "compute_oob_performances": False,
+            "num_threads": THREADS,
+        }
+        task = ydf.Task.CLASSIFICATION if has_classes else ydf.Task.REGRESSION
+        self.learner = ydf.RandomForestLearner(
+            label="y",
+            task=task,
+            num_trees=n_trees,
+            num_candidate_attributes=max_features,
+            **usual | arguments,
+        )
+
+    def fit(self, X, y):
+        self.model = self.learner.train({"x": X, "y": y})
+
+    def predict(self, X):
+        return self.model.predict({"x": X}, num_threads=THREADS)
+
+    def answers(self, X):
+        answers = self.predict(X)
+        if self.model.task().name == "REGRESSION":
+            return answers
+        shares = np.c_[1 - answers, answers] if answers.ndim == 1 else answers
+        return shares[:, np.argsort(np.array(self.model.label_classes(), int))]
+
+
+class Ranger:
+    """ranger in an R process of its own. It is timed there, so moving the data is not counted."""
+
+    def __init__(self, has_classes: bool, n_trees: int, max_features: int, importance: str = "none") -> None:
+        self._target = "factor(y)" if has_classes else "y"
+        self._arguments = (
+            f"num.trees={n_trees}, mtry={max_features}, min.node.size=1, num.threads={THREADS}, "
+            f"verbose=FALSE, importance='{importance}', oob.error={'F' if importance == 'none' else 'T'}"
+        )
+        self._r = subprocess.Popen(
+            ["R", "--no-echo", "--vanilla"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self._run("library(ranger)")
+
+    def _run(self, code: str, **arrays: np.ndarray) -> Reported:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, array in arrays.items():
+                array.T.astype(float).tofile(path := Path(folder, name))
+                print(f"{name} <- readBin('{path}', 'double', {array.size})", file=self._r.stdin)
+                if array.ndim == 2:
+                    print(
+                        f"{name} <- matrix({name}, {len(array)}, dimnames=list(NULL, paste0('x', "
+                        f"1:{array.shape[1]})))",
+                        file=self._r.stdin,
+                    )
+            print(
+                f"start <- Sys.time(); {code}; cat(difftime(Sys.time(), start, units='secs'), '\\n')",
+                file=self._r.stdin,
+                flush=True,
+            )
+            return Reported(self._r.stdout.readline())
+
+    def fit(self, X, y):
+        return self._run(f"model <- ranger(x=x, y={self._target}, {self._arguments})", x=X, y=y)
+
+    def predict(self, X):
+        return self._run(f"answers <- predict(model, x, num.threads={THREADS})", x=X)
+
+    def answers(self, X):
+        with tempfile.NamedTemporaryFile() as file:
+            self._run(
+                f"writeBin(as.double(predict(model, x, predict.all=TRUE)$predictions), '{file.name}')", x=X
+            )
+            votes = np.fromfile(file.name).reshape(-1, len(X))
+        return (
+            votes.mean(axis=0)
+            if self._target == "y"
+            else np.transpose([(votes == code).mean(axis=0) for code in range(1, int(votes.max()) + 1)])
+        )
+
+
+def has_ranger() -> bool:
+    return (
+        bool(shutil.which("Rscript"))
+        and subprocess.run(["Rscript", "-e", "library(ranger)"], capture_output=True).returncode == 0
+    )
+
+
+def installed_peers() -> dict:
+    """By name, a function of (has_classes, n_trees, max_features) that makes the peer."""
+    peers = {"scikit-learn": lambda *settings: Estimator("sklearn.ensemble", *settings)}
+    if importlib.util.find_spec("sklearnex"):
+        peers["oneDAL"] = lambda *settings: Estimator("sklearnex.ensemble", *settings)
+    if importlib.util.find_spec("ydf"):
+        peers["YDF"] = Ydf
+    if has_ranger():
+        peers["ranger"] = Ranger
+    return peers

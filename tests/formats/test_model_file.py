@@ -1,0 +1,203 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, mixed, numbers, small, target_for
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+
+import bagwood
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FRAME, Y = mixed()
+ATTRIBUTES = [
+    "classes_",
+    "feature_names_in_",
+    "feature_importances_",
+    "oob_error_",
+    "oob_score_",
+    "oob_prediction_",
+    "oob_decision_function_",
+    "estimators_samples_",
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    """A saved forest that has levels, mixed leaves, weights and groups."""
+    forest = small(bagwood.RandomForestClassifier, n_estimators=60, max_depth=3)
+    bagwood.save(
+        forest.fit(FRAME, as_classes(Y, 3), np.linspace(1, 2, 300), np.arange(300) // 2), tmp_path / "model"
+    )
+    return tmp_path / "model"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    members[name] = change(members[name])
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+
+
+def rewrite_array(path, name, change):
+    def change_bytes(content):
+        np.save(file := io.BytesIO(), change(np.load(io.BytesIO(content))))
+        return file.getvalue()
+
+    rewrite(path, f"{name}.npy", change_bytes)
+
+
+def rewrite_header(path, **changes):
+    rewrite(path, "header.json", lambda content: json.dumps(json.loads(content) | changes))
+
+
+@pytest.mark.parametrize("model_class", CLASSIFIERS + REGRESSORS)
+def test_a_loaded_model_is_the_same_to_the_bit(model_class, tmp_path):
+    model = small(model_class, min_samples_leaf=2).fit(
+        FRAME, target_for(model_class, Y), np.linspace(1, 2, 300)
+    )
+    bagwood.save(model, tmp_path / "model")
+    loaded = bagwood.load(tmp_path / "model")
+    assert type(loaded) is model_class
+    assert loaded.get_params() == model.get_params()
+    assert loaded._fitted.trees.nodes.tobytes() == model._fitted.trees.nodes.tobytes()
+    np.testing.assert_array_equal(answers(loaded, FRAME), answers(model, FRAME))
+    for name in ATTRIBUTES:
+        np.testing.assert_array_equal(getattr(loaded, name, None), getattr(model, name, None), strict=True)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["是", "no"]),
+        np.array(["a", "b"], object),
+        np.array([True, False]),
+        np.array([3, 7], np.uint8),
+        np.array(["2020", "2021"], "M8[D]"),
+    ],
+)
+def test_classes_and_unusual_arguments_survive(labels, tmp_path):
+    X, y = numbers()
+    weight = {} if labels.dtype.kind == "M" else {labels[0]: np.float32(2)}
+    forest = small(
+        bagwood.RandomForestClassifier,
+        class_weight=weight,
+        voting="hard",
+        categorical_features=np.array([4]),
+        random_state=np.random.RandomState(0),
+    )
+    bagwood.save(forest.fit(X.round(), labels[as_classes(y)]), tmp_path / "model")
+    loaded = bagwood.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(X.round()), forest.predict(X.round()), strict=True)
+    np.testing.assert_array_equal(loaded.predict_proba(X.round()), forest.predict_proba(X.round()))
+    assert (loaded.class_weight, loaded.categorical_features) == (weight, [4])
+
+
+@pytest.mark.parametrize("name", ["classifier", "regressor"])
+def test_version_1_files_open(name, penguins_csv):
+    model = bagwood.load(FIXTURES / f"version_1_{name}.bagwood")
+    expected = json.loads((FIXTURES / "version_1.json").read_text())[name]
+    assert answers(model, pl.read_csv(penguins_csv, null_values="NA")[::43]).tolist() == expected["answers"]
+    assert model.estimators_samples_[-1][:12].tolist() == expected["last_bag"]
+    assert model.oob_error_ == expected["oob_error"]
+    assert model.feature_importances_.tolist() == expected["importances"]
+
+
+def test_the_same_model_gives_the_same_bytes(path, tmp_path):
+    bagwood.save(bagwood.load(path), tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
+def test_a_newer_format_is_refused_by_name(path):
+    rewrite_header(path, format_version=99)
+    with pytest.raises(ValueError, match=r"format version 99, which is newer.*Upgrade"):
+        bagwood.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("steps", lambda steps: steps * 0),
+        ("steps", lambda steps: steps + 100),
+        ("steps", lambda steps: np.ones_like(steps)),
+        ("tests", lambda tests: tests + 100),
+        ("tests", lambda tests: tests | 2),
+        ("thresholds", lambda thresholds: thresholds * np.nan),
+        ("answers", lambda answers: answers + 3),
+        ("answers", lambda answers: answers - 1000),
+        ("mixtures", lambda mixtures: mixtures * 0 + 3),
+        ("leaf_weights", lambda weights: -weights),
+        ("node_counts", lambda counts: counts * 10**7),
+        ("node_counts", lambda counts: counts[:0]),
+        ("positions", lambda positions: positions[:, :-1]),
+        ("groups", lambda groups: groups - 1),
+        ("weights", lambda weights: weights[1:]),
+        ("oob_answers", lambda shares: shares.astype(object)),
+    ],
+)
+def test_a_wrong_array_is_refused(path, name, change):
+    rewrite_array(path, name, change)
+    with pytest.raises(ValueError, match="is damaged"):
+        bagwood.load(path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"class": "os.system"},
+        {"class": "RandomForestRegressor"},
+        {"fit": {}},
+        {"arguments": {"n_jobs": "x"}},
+        {"format": "other"},
+    ],
+)
+def test_a_wrong_header_is_refused(path, changes):
+    rewrite_header(path, **changes)
+    with pytest.raises(ValueError, match="is damaged"):
+        bagwood.load(path)
+
+
+def test_an_array_that_declares_a_huge_size_is_refused(path):
+    rewrite(path, "unit.npy", lambda content: content.replace(b"(1,), }" + b" " * 12, b"(1000000000000,), }"))
+    with pytest.raises(ValueError, match="not of the size that it declares"):
+        bagwood.load(path)
+
+
+def test_cut_or_flipped_bytes_are_refused_or_harmless(path):
+    content, expected, n_refused = path.read_bytes(), bagwood.load(path).predict_proba(FRAME), 0
+    for place in np.random.default_rng(0).integers(len(content), size=60).tolist():
+        for damaged in (
+            content[:place],
+            content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :],
+        ):
+            path.write_bytes(damaged)
+            try:
+                np.testing.assert_array_equal(bagwood.load(path).predict_proba(FRAME), expected)
+            except ValueError as error:
+                n_refused += "is damaged" in str(error)
+    assert n_refused > 110
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("No space left on device")
+
+    before, model = path.read_bytes(), bagwood.load(path)
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(OSError, match="No space"):
+        bagwood.save(model, path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_what_cannot_be_saved_says_why(tmp_path):
+    with pytest.raises(NotFittedError):
+        bagwood.save(bagwood.RandomForestClassifier(), tmp_path / "model")
+    with pytest.raises(TypeError, match="pickle"):
+        bagwood.save(LinearRegression(), tmp_path / "model")

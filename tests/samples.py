@@ -1,0 +1,54 @@
+"""Generated tables that several tests use."""
+
+import numpy as np
+import pandas as pd
+
+import bagwood
+
+CLASSIFIERS = [bagwood.RandomForestClassifier, bagwood.ExtraTreesClassifier, bagwood.DecisionTreeClassifier]
+REGRESSORS = [bagwood.RandomForestRegressor, bagwood.ExtraTreesRegressor, bagwood.DecisionTreeRegressor]
+
+
+def small(model_class, **arguments):
+    """A seeded estimator that fits quickly, with enough trees to leave every row out."""
+    size = {"n_estimators": 40} if "n_estimators" in model_class().get_params() else {}
+    return model_class(**{**size, "random_state": 0, **arguments})
+
+
+def numbers(n_rows=300, n_features=5, seed=0):
+    """Features, and a noisy target that depends on the first two."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, 2 * X[:, 0] + X[:, 1] + rng.normal(scale=0.5, size=n_rows)
+
+
+def as_classes(y, n_classes=2):
+    return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+
+
+def target_for(model_class, y, n_classes=3):
+    return as_classes(y, n_classes) if model_class.__name__.endswith("Classifier") else y
+
+
+def mixed(n_rows=300, seed=0):
+    """A frame with a column of every kind, gaps in most, and a numeric target."""
+    rng = np.random.default_rng(seed)
+    size, colour, days = rng.normal(size=n_rows), rng.integers(4, size=n_rows), rng.integers(900, size=n_rows)
+    frame = pd.DataFrame(
+        {
+            "size": size,
+            "colour": np.array(["red", "green", "blue", "grey"])[colour],
+            "count": rng.integers(20, size=n_rows),
+            "sold": rng.random(n_rows) < 0.5,
+            "when": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, unit="D"),
+            "wait": pd.to_timedelta(rng.integers(5000, size=n_rows), unit="s"),
+        }
+    )
+    for name in "size", "colour", "when":
+        frame[name] = frame[name].mask(rng.random(n_rows) < 0.1)
+    return frame, size + 2 * (colour % 2) + days / 300 + rng.normal(scale=0.3, size=n_rows)
+
+
+def answers(model, X):
+    """The finest output that a model has."""
+    return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)

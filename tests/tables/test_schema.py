@@ -1,0 +1,137 @@
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from samples import mixed, small
+
+from bagwood import DecisionTreeClassifier, RandomForestRegressor
+from bagwood.tables.schema import MAX_LEVELS, align, learn_schema
+
+FRAME, Y = mixed()
+SCHEMA, VALUES = learn_schema(FRAME)
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "polars categorical": lambda frame: pl.from_pandas(frame).cast(
+        {"colour": pl.Categorical, "when": pl.Date}
+    ),
+    "polars enum": lambda frame: pl.from_pandas(frame).cast(
+        {
+            "colour": pl.Enum(["red", "pink", "grey", "blue", "green"]),
+            "count": pl.Decimal(5, 1),
+            "wait": pl.Duration("ms"),
+        }
+    ),
+    "arrow": pa.Table.from_pandas,
+    "pandas nullable": pd.DataFrame.convert_dtypes,
+    "pandas on arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "pandas objects": lambda frame: frame.astype(object),
+    "pandas categorical": lambda frame: frame.astype(
+        {"colour": pd.CategoricalDtype(["red", "pink", "grey", "blue", "green"])}
+    ),
+    "another time zone": lambda frame: frame.assign(
+        when=frame["when"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo").dt.as_unit("ns")
+    ),
+    "object array": pd.DataFrame.to_numpy,
+    "lists": lambda frame: [list(row) for row in pl.from_pandas(frame).rows()],
+}
+
+
+def test_each_kind_of_column_is_recognised():
+    assert SCHEMA.kinds == ["number", "category", "number", "number", "date", "duration"]
+    assert SCHEMA.levels == {1: ["blue", "green", "grey", "red"]}
+    np.testing.assert_array_equal(VALUES[:, 1] == 0, FRAME["colour"].isna())
+    np.testing.assert_array_equal(VALUES[:, 4], (FRAME["when"] - pd.Timestamp(0)).dt.total_seconds())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_gives_the_same_numbers(form):
+    table = FORMS[form](FRAME)
+    schema, values = learn_schema(table)
+    assert (schema.kinds, schema.levels) == (SCHEMA.kinds, SCHEMA.levels)
+    np.testing.assert_array_equal(values, VALUES)
+    np.testing.assert_array_equal(align(SCHEMA, table, "model"), VALUES)
+    np.testing.assert_array_equal(align(SCHEMA, FORMS[form](FRAME[:1]), "model"), VALUES[:1])
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas])
+def test_columns_are_matched_by_name_and_extra_ones_are_ignored(form):
+    np.testing.assert_array_equal(align(SCHEMA, form(FRAME.iloc[:, ::-1].assign(extra="x")), "model"), VALUES)
+
+
+def test_numbered_columns_are_matched_by_their_numbers():
+    frame = pd.DataFrame(np.arange(6.0).reshape(2, 3))
+    np.testing.assert_array_equal(align(learn_schema(frame)[0], frame[[2, 0, 1]], "model"), frame)
+
+
+def test_a_missing_column_is_named_with_its_nearest_match():
+    with pytest.raises(ValueError, match=r"no column 'colour'. Did you mean 'Color'"):
+        align(SCHEMA, FRAME.rename(columns={"colour": "Color"}), "model")
+
+
+def test_a_repeated_name_is_refused():
+    with pytest.raises(ValueError, match="2 columns named 'size'"):
+        learn_schema(FRAME[["size", "size"]])
+
+
+def test_an_unseen_level_is_a_gap():
+    forest = small(RandomForestRegressor).fit(FRAME, Y)
+    np.testing.assert_array_equal(
+        forest.predict(FRAME.assign(colour="pink")), forest.predict(FRAME.assign(colour=None))
+    )
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
+def test_a_column_of_gaps_fits_any_kind(gap):
+    values = align(SCHEMA, pd.DataFrame({name: [gap] for name in FRAME}), "model")
+    np.testing.assert_array_equal(values, [[np.nan, 0, np.nan, np.nan, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "message"),
+    [
+        ("size", [1.0, "unknown"], "'size' held numbers in training, but row 1 holds 'unknown'"),
+        ("when", [None, 17], "'when' held dates in training, but row 1 holds 17"),
+        ("colour", [3, 4], "'colour' held categories such as 'blue' in training, but row 0 holds 3"),
+    ],
+)
+def test_a_column_of_another_kind_is_named(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        align(SCHEMA, FRAME[:2].assign(**{column: cells}), "model")
+
+
+def test_words_among_numbers_are_not_taken_as_categories_in_silence():
+    with pytest.warns(UserWarning, match="'age' mixes values such as 31 and 'unknown'"):
+        learn_schema(pd.DataFrame({"age": [31, "unknown"]}))
+
+
+def test_levels_are_matched_by_value_and_large_codes_stay_distinct():
+    codes = [7, 2**62, 2**62 + 1]
+    schema, _ = learn_schema(pl.DataFrame({"code": codes}), ["code"])
+    assert schema.levels == {0: codes}
+    assert align(schema, [[7.0], [decimal.Decimal(7)], [2**62 + 1]], "model").ravel().tolist() == [1, 1, 3]
+
+
+def test_times_of_day_and_masked_cells():
+    times = [datetime.time(0, 1), None]
+    for table in pl.DataFrame({"at": times}), pd.DataFrame({"at": times}), np.ma.masked_equal([[60], [0]], 0):
+        np.testing.assert_array_equal(learn_schema(table)[1].ravel(), [60, np.nan])
+
+
+def test_float32_is_not_copied():
+    X = np.ones((5, 3), np.float32)
+    assert np.shares_memory(learn_schema(X)[1], X)
+
+
+def test_past_the_limit_the_rarest_levels_share_one():
+    column = np.r_[np.arange(MAX_LEVELS + 500), [MAX_LEVELS + 499] * 3].astype(str)[:, None]
+    schema, values = learn_schema(column)
+    assert len(np.unique(values)) == MAX_LEVELS
+    assert (values == values[-1]).sum() == 4
+    y = column[:, 0] == column[-1, 0]
+    assert DecisionTreeClassifier().fit(column, y).score(column, y) == 1
+    assert schema.level_counts.tolist() == [MAX_LEVELS]
