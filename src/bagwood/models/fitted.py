@@ -88,7 +88,7 @@ class OutOfBag:
 
 @dataclasses.dataclass
 class Fitted:
-    """An estimator takes this in one assignment, so a failed fit leaves it as it was."""
+    """The fit of a CART tree or a forest."""
 
     schema: Schema
     classes: Array | None

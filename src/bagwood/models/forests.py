@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from bagwood.models.arguments import draw_seed, share_drawn, weigh_classes
-from bagwood.models.base import TreeClassifier, TreeModel, TreeRegressor, count_taking_part, weigh_shares
+from bagwood.models.cart import CartClassifier, CartModel, CartRegressor, count_taking_part, weigh_shares
 from bagwood.models.fitted import Fitted, OutOfBag, Training
 from bagwood.models.members import Members
 from bagwood.models.out_of_bag import score_out_of_bag
@@ -15,15 +15,16 @@ from bagwood.tables.fingerprint import fingerprint
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import count_trees, slice_trees
+from bagwood.trees.ranking import Ranks
 from bagwood.trees.votes import count_votes, find_leaves
 from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
 
 
-class Forest(TreeModel):
+class Forest(CartModel):
     """Many trees, each grown on its own bag of rows."""
 
     _CUTS: ClassVar[int] = SPACED_CUTS
-    _MEMBER: ClassVar[type[TreeModel]]
+    _MEMBER: ClassVar[type[CartModel]]
     n_estimators: int
     feature_sampling: str
     bootstrap: bool
@@ -41,14 +42,16 @@ class Forest(TreeModel):
             groups: a label for each row. Rows that share one are drawn or left out together,
                 which keeps the out-of-bag error honest for repeated measurements.
         """
-        table = self._read(X, y, sample_weight, groups)
+        return self._fit_table(self._read(X, y, sample_weight, groups))
+
+    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         class_weights = self._class_weights(table)
         training = self._plan_training(table)
         bags = training.bags()
         rules = self._growth_rules(
             table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
         )
-        trees = self._grow(table, bags, rules, int(self.n_estimators), bool(self.verbose))
+        trees = self._grow(table, ranks, bags, rules, int(self.n_estimators), bool(self.verbose))
         hard_votes = getattr(self, "voting", None) == "hard"
         fitted = Fitted(
             table.schema,
@@ -109,7 +112,7 @@ class Forest(TreeModel):
         )
         arguments = {name: getattr(self, name) for name in shared}
 
-        def view(number: int) -> TreeModel:
+        def view(number: int) -> CartModel:
             tree = self._MEMBER(splitter="random" if self._CUTS == RANDOM_CUT else "best", **arguments)
             tree._fit_result = Fitted(
                 fitted.schema,
@@ -124,7 +127,7 @@ class Forest(TreeModel):
     @property
     def estimators_samples_(self) -> Sequence[Array]:
         """Each tree's bag: the rows that it drew, repeats included."""
-        bags = self._fitted.training.bags()  # type: ignore[union-attr]
+        bags = self._fitted.training.bags()
         return Members(count_trees(self._fitted.trees), lambda number: drawn_rows(bags, number))
 
     @property
@@ -146,7 +149,7 @@ class Forest(TreeModel):
         return self._out_of_bag.score
 
 
-class _ForestClassifier(TreeClassifier, Forest):
+class _ForestClassifier(CartClassifier, Forest):
     _MEMBER = DecisionTreeClassifier
 
     def __init__(
@@ -178,7 +181,7 @@ class _ForestClassifier(TreeClassifier, Forest):
         return self._out_of_bag.answers
 
 
-class _ForestRegressor(TreeRegressor, Forest):
+class _ForestRegressor(CartRegressor, Forest):
     _MEMBER = DecisionTreeRegressor
 
     def __init__(

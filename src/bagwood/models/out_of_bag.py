@@ -23,7 +23,7 @@ def score_out_of_bag(table: TrainingTable, votes: Votes) -> OutOfBag:
             f"{np.count_nonzero(~has_answer)} of {len(answers)} rows were in every bag, so they have no "
             "out-of-bag "
             "answer and are left out of the out-of-bag error. Raise n_estimators to give them one.",
-            stacklevel=4,
+            stacklevel=5,
         )
     weights = scoring_weights(table.weights, has_answer)
     scored = weights > 0

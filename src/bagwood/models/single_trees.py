@@ -6,24 +6,27 @@ from typing import Any, Self
 import numpy as np
 
 from bagwood.models.arguments import NONE, check_argument, draw_seed, weigh_classes, whole_from
-from bagwood.models.base import TreeClassifier, TreeModel, TreeRegressor
+from bagwood.models.cart import CartClassifier, CartModel, CartRegressor
 from bagwood.models.describing import describe_tree
 from bagwood.models.fitted import Fitted
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import plan_bags
-from bagwood.tables.training import read_weights
+from bagwood.tables.training import TrainingTable, read_weights
+from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
 from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR
 from bagwood.views.tree_text import tree_text
 
 
-class _SingleTree(TreeModel):
+class _SingleTree(CartModel):
     splitter: str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of weight 2 counts as two rows, and one of weight 0 as none."""
-        table = self._read(X, y, sample_weight, None)
+        return self._fit_table(self._read(X, y, sample_weight))
+
+    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         if table.classes is not None and self.class_weight is not None:
             by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
             weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
@@ -35,7 +38,7 @@ class _SingleTree(TreeModel):
         self._fit_result = Fitted(
             table.schema,
             table.classes,
-            self._grow(table, every_row, rules, 1),
+            self._grow(table, ranks, every_row, rules, 1),
             rules.criterion != SQUARED_ERROR,
         )
         return self
@@ -57,7 +60,7 @@ class _SingleTree(TreeModel):
         return tree_text(describe_tree(self._fitted, max_depth))
 
 
-class DecisionTreeClassifier(TreeClassifier, _SingleTree):
+class DecisionTreeClassifier(CartClassifier, _SingleTree):
     """A classification tree. Its arguments are those of `RandomForestClassifier`, and:
 
     Args:
@@ -83,7 +86,7 @@ class DecisionTreeClassifier(TreeClassifier, _SingleTree):
         self._take_arguments(locals())
 
 
-class DecisionTreeRegressor(TreeRegressor, _SingleTree):
+class DecisionTreeRegressor(CartRegressor, _SingleTree):
     """A regression tree. Its arguments are those of `DecisionTreeClassifier`."""
 
     def __init__(

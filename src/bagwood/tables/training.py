@@ -25,6 +25,11 @@ class TrainingTable:
     weights: Array | None
     groups: Array | None  # numbered from 0
 
+    @property
+    def n_classes(self) -> int:
+        """0 for a numeric target."""
+        return 0 if self.classes is None else len(self.classes)
+
 
 def read_training_table(
     X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool, categorical_features: Any

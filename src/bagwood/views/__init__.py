@@ -1,1 +1,1 @@
-"""Arrays and labels to text."""
+"""Arrays and labels to a text table, notebook HTML or a chart."""

@@ -1,0 +1,30 @@
+"""How a result shows itself in a terminal and in a notebook."""
+
+import html
+from typing import Any
+
+from bagwood.views.tabular import html_table, text_table
+from bagwood.views.text import printable
+
+
+class Shown:
+    """The base of results: a heading, a table and notes. Declare them with `repr=False, eq=False`."""
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The printed table, as columns of equal length that pandas and Polars accept."""
+        raise NotImplementedError
+
+    def _heading(self) -> str:
+        raise NotImplementedError
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [printable(self._heading()), text_table(self.to_dict()), *map(printable, self._notes())]
+        )
+
+    def _repr_html_(self) -> str:
+        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self._heading(), *self._notes()))
+        return heading + html_table(self.to_dict()) + "".join(notes)
