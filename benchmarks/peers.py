@@ -55,7 +55,10 @@ class Ydf:
         self.model = self.learner.train({"x": X, "y": y})
 
     def predict(self, X):
-        return self.model.predict({"x": X}, num_threads=THREADS)
+        try:
+            return self.model.predict({"x": X}, num_threads=THREADS)
+        except ValueError:  # Its fast engine refuses large trees.
+            return self.model.predict({"x": X}, use_slow_engine=True)
 
     def answers(self, X):
         answers = self.predict(X)

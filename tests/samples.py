@@ -49,6 +49,11 @@ def mixed(n_rows=300, seed=0):
     return frame, size + 2 * (colour % 2) + days / 300 + rng.normal(scale=0.3, size=n_rows)
 
 
+def left_out(model, n_rows):
+    """By member and row, whether the row is out of bag."""
+    return np.array([np.bincount(rows, minlength=n_rows) == 0 for rows in model.estimators_samples_])
+
+
 def answers(model, X):
     """The finest output that a model has."""
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)

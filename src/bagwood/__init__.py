@@ -7,6 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
+    from bagwood.analysis.importance import oob_importance as oob_importance
+    from bagwood.analysis.selection import OOBFeatureSelector as OOBFeatureSelector
+    from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
+    from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
     from bagwood.formats.model_file import load as load
     from bagwood.formats.model_file import save as save
     from bagwood.models.forests import ExtraTreesClassifier as ExtraTreesClassifier
@@ -20,6 +25,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "analysis.evaluation": ["oob_evaluation"],
+    "analysis.importance": ["oob_importance"],
+    "analysis.selection": ["OOBFeatureSelector"],
+    "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
     "models.forests": [
         "ExtraTreesClassifier",

@@ -11,14 +11,20 @@ import bagwood
 
 
 def expected_failures(estimator):
-    if not getattr(estimator, "bootstrap", False):
+    if type(estimator).__name__.startswith("DecisionTree"):
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": "weights steer a random draw"}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [small(model_class) for model_class in CLASSIFIERS + REGRESSORS], expected_failed_checks=expected_failures
+    [small(model_class) for model_class in CLASSIFIERS + REGRESSORS]
+    + [
+        small(bagwood.TunedForestClassifier, param_grid={"splitter": ["best", "random"]}),
+        small(bagwood.TunedForestRegressor, param_grid={"min_samples_leaf": [1, 3]}),
+        bagwood.OOBFeatureSelector(small(bagwood.RandomForestRegressor), drop_fraction=0.6, cv=2),
+    ],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

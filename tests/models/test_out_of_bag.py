@@ -1,14 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import answers, as_classes, mixed, numbers, small
+from samples import answers, as_classes, left_out, mixed, numbers, small
 from sklearn.metrics import r2_score, recall_score, roc_auc_score
 
 from bagwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-
-
-def left_out(forest, n_rows):
-    return np.array([np.bincount(rows, minlength=n_rows) == 0 for rows in forest.estimators_samples_])
 
 
 def test_classes_equal_a_slow_twin():

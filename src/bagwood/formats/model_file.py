@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.analysis import tuning
 from bagwood.formats.archive import Archive, write_archive
 from bagwood.models import forests, single_trees
 from bagwood.runtime.writing import replacing
@@ -22,6 +23,8 @@ _CLASSES = {
         forests.ExtraTreesRegressor,
         single_trees.DecisionTreeClassifier,
         single_trees.DecisionTreeRegressor,
+        tuning.TunedForestClassifier,
+        tuning.TunedForestRegressor,
     )
 }
 
@@ -40,7 +43,9 @@ def _argument_to_json(value: Any) -> Any:
 
 
 def _argument_from_json(value: Any) -> Any:
-    return dict(value["pairs"]) if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return dict(map(_argument_from_json, value["pairs"]))
+    return list(map(_argument_from_json, value)) if isinstance(value, list) else value
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -4,23 +4,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from bagwood.models.arguments import draw_seed, share_drawn, weigh_classes
+from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from bagwood.models.cart import CartClassifier, CartModel, CartRegressor, count_taking_part, weigh_shares
 from bagwood.models.fitted import Fitted, OutOfBag, Training
 from bagwood.models.members import Members
 from bagwood.models.out_of_bag import score_out_of_bag
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
-from bagwood.sampling import Bags, drawn_rows, mark_left_out
+from bagwood.sampling import Bags, mark_left_out
 from bagwood.tables.fingerprint import fingerprint
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
+from bagwood.trees.ballots import Ballots, ballots_of_trees
 from bagwood.trees.nodes import count_trees, slice_trees
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.votes import count_votes, find_leaves
 from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
 
 
-class Forest(CartModel):
+class Forest(CartModel, Bagged):
     """Many trees, each grown on its own bag of rows."""
 
     _CUTS: ClassVar[int] = SPACED_CUTS
@@ -42,7 +44,7 @@ class Forest(CartModel):
             groups: a label for each row. Rows that share one are drawn or left out together,
                 which keeps the out-of-bag error honest for repeated measurements.
         """
-        return self._fit_table(self._read(X, y, sample_weight, groups))
+        return self._fit_table(self._read(X, y, sample_weight, groups))._warn_of_unscored_rows()
 
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         class_weights = self._class_weights(table)
@@ -86,7 +88,7 @@ class Forest(CartModel):
     def _score_left_out(self, table: TrainingTable, bags: Bags, fitted: Fitted) -> OutOfBag:
         left_out = mark_left_out(bags, count_trees(fitted.trees), self.n_jobs)
         votes = count_votes(fitted.trees, table.values, left_out, fitted.hard_votes, self.n_jobs)
-        return score_out_of_bag(table, votes._replace(mean=weigh_shares(votes.mean, fitted.class_weights)))
+        return score_out_of_bag(table, weigh_shares(votes.mean, fitted.class_weights), votes.spread)
 
     def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
         require("training" in header, "it does not say how its bags were drawn")
@@ -124,32 +126,19 @@ class Forest(CartModel):
 
         return Members(count_trees(fitted.trees), view)
 
-    @property
-    def estimators_samples_(self) -> Sequence[Array]:
-        """Each tree's bag: the rows that it drew, repeats included."""
-        bags = self._fitted.training.bags()
-        return Members(count_trees(self._fitted.trees), lambda number: drawn_rows(bags, number))
+    def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
+        fitted = self._fitted
+        return ballots_of_trees(fitted.trees, table.values, marks, fitted.hard_votes, fitted.class_weights)
+
+    def _finish(self, mean_votes: Array) -> Array:
+        return weigh_shares(mean_votes, self._fitted.class_weights)
 
     @property
-    def _out_of_bag(self) -> OutOfBag:
-        if self._fitted.out_of_bag is None:
-            raise AttributeError(
-                "This forest has no out-of-bag figures. Fit it with bootstrap=True and oob_score left on."
-            )
-        return self._fitted.out_of_bag
-
-    @property
-    def oob_error_(self) -> float:
-        """The share of rows misclassified, or the mean squared error, out of bag."""
-        return self._out_of_bag.error
-
-    @property
-    def oob_score_(self) -> float:
-        """The accuracy, or R², out of bag."""
-        return self._out_of_bag.score
+    def _n_members(self) -> int:
+        return count_trees(self._fitted.trees)
 
 
-class _ForestClassifier(CartClassifier, Forest):
+class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
     _MEMBER = DecisionTreeClassifier
 
     def __init__(
@@ -175,13 +164,8 @@ class _ForestClassifier(CartClassifier, Forest):
     ) -> None:
         self._take_arguments(locals())
 
-    @property
-    def oob_decision_function_(self) -> Array:
-        """Each training row's class probabilities out of bag. NaN if it was in every bag."""
-        return self._out_of_bag.answers
 
-
-class _ForestRegressor(CartRegressor, Forest):
+class _ForestRegressor(CartRegressor, BaggedRegressor, Forest):
     _MEMBER = DecisionTreeRegressor
 
     def __init__(
@@ -204,11 +188,6 @@ class _ForestRegressor(CartRegressor, Forest):
         verbose: int = 0,
     ) -> None:
         self._take_arguments(locals())
-
-    @property
-    def oob_prediction_(self) -> Array:
-        """Each training row's prediction out of bag. NaN if it was in every bag."""
-        return self._out_of_bag.answers
 
 
 class RandomForestClassifier(_ForestClassifier):

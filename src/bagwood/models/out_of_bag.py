@@ -1,45 +1,44 @@
 """Score each training row by the members that left it out (Breiman 1996)."""
 
-import warnings
-
 import numpy as np
 
 from bagwood.models.fitted import OutOfBag
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.planting import binary_unit
-from bagwood.trees.votes import Votes
 
 
-def scoring_weights(weights: Array | None, has_answer: Array) -> Array:
-    """Each row's weight in an out-of-bag figure, the largest being at most 1."""
-    return has_answer * (1.0 if weights is None else weights / weights.max())
+def weighted_mean(by_row: Array, weights: Array) -> float:
+    """The mean over the rows that have a weight and a value. NaN if there are none."""
+    counted = (weights > 0) & ~np.isnan(by_row)
+    total = weights[counted].sum()
+    return float((by_row[counted] * weights[counted]).sum() / total) if total else np.nan
 
 
-def score_out_of_bag(table: TrainingTable, votes: Votes) -> OutOfBag:
-    answers, has_answer = votes.mean, votes.n_trees > 0
-    if not has_answer.all():
-        warnings.warn(
-            f"{np.count_nonzero(~has_answer)} of {len(answers)} rows were in every bag, so they have no "
-            "out-of-bag "
-            "answer and are left out of the out-of-bag error. Raise n_estimators to give them one.",
-            stacklevel=5,
-        )
-    weights = scoring_weights(table.weights, has_answer)
-    scored = weights > 0
+def row_errors(answers: Array, target: Array) -> Array:
+    """1 for a wrong class and 0 for a right one, or the squared error. NaN where there is no answer."""
+    if answers.ndim == 2:
+        return np.where(np.isnan(answers[:, 0]), np.nan, answers.argmax(axis=1) != target)
+    return (target - answers) ** 2
 
-    def mean(by_row: Array) -> float:
-        return float(np.average(by_row[scored], weights=weights[scored])) if scored.any() else np.nan
 
-    if table.classes is not None:
-        error = mean(answers.argmax(axis=1) != table.target)
-        return OutOfBag(answers, answers[np.arange(len(answers)), table.target], None, error, 1 - error)
+def score_numbers(predictions: Array, target: Array, weights: Array, spread: Array | None) -> OutOfBag:
+    weights = weights * ~np.isnan(predictions)
+    scored = target[weights > 0]
     # R² has no units, so it must not suffer when the squares of the target would overflow.
-    unit = binary_unit(table.target[scored])
+    unit = binary_unit(scored)
     with np.errstate(over="ignore", invalid="ignore"):
-        target = table.target / unit
-        residuals = target - answers / unit
-        error, variance = mean(residuals**2), mean((target - mean(target)) ** 2)
-        is_constant = scored.any() and np.ptp(target[scored]) == 0
-        score = float(error <= 2.0**-80) if is_constant or variance == 0 else 1 - error / variance
-        return OutOfBag(answers, residuals * unit, votes.spread, error * unit * unit, score)
+        target = target / unit
+        residuals = target - predictions / unit
+        error = weighted_mean(residuals**2, weights)
+        variance = weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
+        is_constant = variance == 0 or (len(scored) and scored.min() == scored.max())
+        score = float(error <= 2.0**-80) if is_constant else 1 - error / variance
+        return OutOfBag(predictions, residuals * unit, spread, error * unit * unit, score)
+
+
+def score_out_of_bag(table: TrainingTable, answers: Array, spread: Array | None) -> OutOfBag:
+    if table.classes is None:
+        return score_numbers(answers, table.target, table.unit_weights, spread)
+    error = weighted_mean(row_errors(answers, table.target), table.unit_weights)
+    return OutOfBag(answers, answers[np.arange(len(answers)), table.target], None, error, 1 - error)

@@ -24,7 +24,7 @@ def usable_cores() -> int:
     return int(min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS))
 
 
-def count_threads(n_jobs: int | None, work: float) -> int:
+def count_threads(n_jobs: int | None, work: float = _LONG_WORK * 1e3) -> int:
     """The threads to use. As in joblib, -1 is every core and -2 all but one."""
     worthwhile = int(work // _WORK_FOR_A_THREAD)
     if worthwhile < 2:

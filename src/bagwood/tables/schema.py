@@ -219,8 +219,9 @@ def align(schema: Schema, table: Any, owner: str) -> Array:
     return _encode(schema, source, source.kinds(), match_columns(schema, source, owner), source.distinct)
 
 
-def match_columns(schema: Schema, source: Source, owner: str) -> list[int]:
-    """Where in a table each of the schema's columns is."""
+def match_columns(schema: Schema, source: Source, owner: str, columns: Any = None) -> list[int]:
+    """Where in a table each of the schema's columns is, or each of some of them."""
+    columns = range(len(schema.kinds)) if columns is None else columns
     names, names_are_text = _names_of(source)
     if (
         schema.names is None
@@ -233,12 +234,13 @@ def match_columns(schema: Schema, source: Source, owner: str) -> list[int]:
                 f"X has {source.shape[1]} features, but {owner} is expecting {len(schema.kinds)} features as "
                 "input."
             )
-        return list(range(len(schema.kinds)))
-    _refuse_repeats(names, schema.names)
+        return list(columns)
+    wanted = [schema.names[column] for column in columns]
+    _refuse_repeats(names, wanted)
     position_of = {name: position for position, name in enumerate(names)}
-    if absent := [name for name in schema.names if name not in position_of]:
+    if absent := [name for name in wanted if name not in position_of]:
         raise missing_columns(absent, sorted(set(names) - set(schema.names)))
-    return [position_of[name] for name in schema.names]
+    return [position_of[name] for name in wanted]
 
 
 def _encode(

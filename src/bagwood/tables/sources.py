@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.values import Kind, is_missing
@@ -34,6 +34,7 @@ class Distinct(NamedTuple):
 class Source(ABC):
     """A table. `labels` are its columns' names as it has them, or None."""
 
+    native: Any
     labels: list[Any] | None
     shape: tuple[int, int]
 
@@ -93,25 +94,25 @@ def _distinct_cells(cells: Array) -> Distinct:
 
 class _ArraySource(Source):
     def __init__(self, array: Array) -> None:
-        self.labels, self.shape, self._array = None, array.shape, array
+        self.labels, self.shape, self.native = None, array.shape, array
 
     def kinds(self) -> list[Kind | None]:
-        return [_KIND_OF_DTYPE.get(self._array.dtype.kind)] * self.shape[1]
+        return [_KIND_OF_DTYPE.get(self.native.dtype.kind)] * self.shape[1]
 
     def numbers(self, columns: list[int]) -> Array:
-        chosen = self._array if columns == list(range(self.shape[1])) else self._array[:, columns]
+        chosen = self.native if columns == list(range(self.shape[1])) else self.native[:, columns]
         return np.require(chosen, _float_type([chosen.dtype]), "A")
 
     def times(self, column: int) -> Array:
-        return self._array[:, column]
+        return self.native[:, column]
 
     def distinct(self, column: int) -> Distinct:
-        return _distinct_cells(self._array[:, column])
+        return _distinct_cells(self.native[:, column])
 
 
 class _PandasSource(Source):
     def __init__(self, frame: Any) -> None:
-        self.labels, self.shape, self._frame = frame.columns.tolist(), frame.shape, frame
+        self.labels, self.shape, self.native = frame.columns.tolist(), frame.shape, frame
         self._dtypes = frame.dtypes.tolist()
 
     def kinds(self) -> list[Kind | None]:
@@ -126,19 +127,19 @@ class _PandasSource(Source):
         ]
 
     def numbers(self, columns: list[int]) -> Array:
-        chosen = self._frame if columns == list(range(self.shape[1])) else self._frame.take(columns, axis=1)
+        chosen = self.native if columns == list(range(self.shape[1])) else self.native.take(columns, axis=1)
         dtypes = {self._dtypes[column] for column in columns}
         gaps = {} if all(isinstance(dtype, np.dtype) for dtype in dtypes) else {"na_value": np.nan}
         return chosen.to_numpy(_float_type(dtypes), **gaps)
 
     def times(self, column: int) -> Array:
-        series = self._frame.iloc[:, column]
+        series = self.native.iloc[:, column]
         if hasattr(series.dtype, "pyarrow_dtype"):
             return open_table(series.array.__arrow_array__(), one_column=True).times(0)
         return (series.dt.tz_convert(None) if hasattr(series.dtype, "tz") else series).to_numpy()
 
     def distinct(self, column: int) -> Distinct:
-        cells = self._frame.iloc[:, column].array
+        cells = self.native.iloc[:, column].array
         try:
             codes, values = cells.factorize()
         except TypeError:
@@ -148,7 +149,7 @@ class _PandasSource(Source):
 
 class _PolarsSource(Source):
     def __init__(self, frame: Any) -> None:
-        self.labels, self.shape, self._frame = frame.columns, frame.shape, frame
+        self.labels, self.shape, self.native = frame.columns, frame.shape, frame
         self._dtypes = frame.dtypes
 
     def kinds(self) -> list[Kind | None]:
@@ -167,7 +168,7 @@ class _PolarsSource(Source):
     def numbers(self, columns: list[int]) -> Array:
         import polars as pl
 
-        chosen = self._frame if columns == list(range(self.shape[1])) else self._frame[:, columns]
+        chosen = self.native if columns == list(range(self.shape[1])) else self.native[:, columns]
         dtypes = {type(self._dtypes[column]) for column in columns}
         if not dtypes <= {
             pl.Float32,
@@ -187,13 +188,13 @@ class _PolarsSource(Source):
     def times(self, column: int) -> Array:
         import polars as pl
 
-        series = self._frame.to_series(column)
+        series = self.native.to_series(column)
         return (series.cast(pl.Duration("ns")) if series.dtype == pl.Time else series).to_numpy()
 
     def distinct(self, column: int) -> Distinct:
         import polars as pl
 
-        series = self._frame.to_series(column)
+        series = self.native.to_series(column)
         if series.dtype in (pl.String, pl.Categorical, pl.Enum):
             values = series.drop_nulls().unique().cast(pl.String)
             codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
@@ -243,3 +244,10 @@ def open_table(table: Any, one_column: bool = False) -> Source:
     if array.ndim != 2 or array.dtype.kind == "c":
         check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     return _ArraySource(array)
+
+
+def take(table: Any, indices: Any, axis: int) -> Any:
+    """Some rows (axis 0) or columns (axis 1) of a table, in the table's own library and types."""
+    if not _is_instance(table, "pyarrow", "Table"):
+        table = open_table(table).native
+    return _safe_indexing(table, np.asarray(indices), axis=axis)

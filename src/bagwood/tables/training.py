@@ -14,6 +14,7 @@ from bagwood.tables.values import kind_of
 
 # The grower keeps four numbers for each row, and finds them by 32-bit offsets.
 MAX_ROWS = 500_000_000
+_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +25,23 @@ class TrainingTable:
     classes: Array | None
     weights: Array | None
     groups: Array | None  # numbered from 0
+    usable_columns: Array | None = None  # hides the others from CART trees, with no copy
 
     @property
     def n_classes(self) -> int:
         """0 for a numeric target."""
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def unit_weights(self) -> Array:
+        """A weight for every row, the largest being 1."""
+        return np.ones(len(self.target)) if self.weights is None else self.weights / self.weights.max()
+
+    def only_rows(self, rows: Array) -> "TrainingTable":
+        """The same table, in which the other rows have no weight."""
+        weights = np.zeros(len(self.target))
+        weights[rows] = 1.0 if self.weights is None else self.weights[rows]
+        return dataclasses.replace(self, weights=weights)
 
 
 def read_training_table(
@@ -136,3 +149,16 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
         message = f"y has {len(classes)} classes in {n_rows} rows. If it is a quantity, use a regressor."
         warnings.warn(message, stacklevel=2)
     return classes, codes
+
+
+def holds_classes(y: Any) -> bool:
+    """Whether a target looks like classes: it is not numbers, or is a few whole ones.
+
+    Integers may be more than a few, if each is common.
+    """
+    codes, values = open_table(y, one_column=True).distinct(0)
+    if any(kind_of(value) != "number" for value in values):
+        return True
+    are_integers = all(isinstance(value, int) for value in values)
+    most = max(_MOST_NUMBERED_CLASSES, min(30, len(codes) // 20) * are_integers)
+    return len(values) <= most and all(value % 1 == 0 for value in values)

@@ -57,9 +57,9 @@ def _fill_bag(work: Workspace, bags: Bags, targets: Targets, member: int) -> int
 
 @inlined
 def _choose_features(work: Workspace, rules: Rules) -> None:
-    features = work.features
+    features = work.features[: len(rules.features)]
     for place in range(len(features)):
-        features[place] = place
+        features[place] = rules.features[place]
     if rules.features_per_tree < len(features):
         for place in range(rules.features_per_tree):
             drawn = place + draw_below(work.generator, len(features) - place)
@@ -156,6 +156,8 @@ def grow_trees(
     for tree in range(len(harvest.sizes)):
         _push(work, 0, 0, 0, _fill_bag(work, bags, targets, first_member + tree), 0, 0)
         _choose_features(work, rules)
+        for level in range(len(work.positions)):
+            work.positions[level] = 0
         n_pending, n_nodes, mixtures_used = 1, 1, 0
         while n_pending > 0 and not stop[0]:
             n_pending -= 1
@@ -198,7 +200,7 @@ def grow_trees(
             return
         harvest.sizes[tree, 0], harvest.sizes[tree, 1] = n_nodes, mixtures_used
         for level in range(harvest.positions.shape[1]):
-            harvest.positions[tree, level] = work.positions[level] * (n_nodes > 1)
+            harvest.positions[tree, level] = work.positions[level]
         nodes, mixtures = nodes[n_nodes:], mixtures[mixtures_used:]
 
 

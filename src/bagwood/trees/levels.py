@@ -6,7 +6,7 @@ out-of-bag rows into the trees that are meant not to have seen them.
 
 import numpy as np
 
-from bagwood.runtime.compiling import inlined, unsigned
+from bagwood.runtime.compiling import inlined, signed, unsigned
 from bagwood.runtime.lanes import load_word
 from bagwood.runtime.random_bits import draw_below
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
@@ -54,7 +54,6 @@ def order_levels(
     _sum_by_level(work, table, root, feature, channel_number)
     first, levels, n_present = table.level_starts[feature], work.sorting[0], 0
     for level in range(first, table.level_starts[feature + 1]):
-        work.positions[level] = 0
         if work.level_sums[level, 0] > 0:
             # Shuffle as we go, so that in a forest tied levels do not line up by name.
             place = draw_below(work.generator, n_present + 1) if shuffle else n_present
@@ -83,7 +82,8 @@ def order_all_levels(work: Workspace, table: Ranks, root: Summary, rules: Rules)
     thin_order = draw_below(work.generator, 3) if rules.mix_level_orders else BY_TARGET
     if rules.mix_level_orders and root.n_scored > 2:
         channel_number = draw_below(work.generator, root.n_scored)
-    for feature in range(len(work.features)):
+    for place in range(rules.features_per_tree):
+        feature = signed(work.features[place])
         if has_levels(table, feature):
             if len(rules.ordering_channels):
                 channel_number = rules.ordering_channels[feature]

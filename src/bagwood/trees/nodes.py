@@ -110,5 +110,27 @@ def top_class(answer: float, mixtures: Array, start: int) -> float:
 
 
 @inlined
+def point_answer(n_classes: int, answer: float, mixtures: Array, start: int) -> float:
+    """What a leaf would predict alone: its number, or its commonest class."""
+    if n_classes > 2:
+        return top_class(answer, mixtures, start)
+    return np.float64(answer > 0.5) if n_classes else answer
+
+
+@inlined
+def add_answer(
+    n_classes: int, answer: float, mixtures: Array, start: int, weight: float, sums: Array, row: int
+) -> None:
+    """Add `weight` times a leaf's answer to a row of `sums`, which has a column for each class, or one."""
+    if n_classes > 2:
+        add_class_shares(answer, mixtures, start, weight, sums, row)
+    elif n_classes:
+        sums[row, 0] += weight * (1 - answer)
+        sums[row, n_classes - 1] += weight * answer
+    else:
+        sums[row, 0] += weight * answer
+
+
+@inlined
 def leaf_weight(node: Any) -> float:
     return -np.float64(np.int32(node.step).view(np.float32))

@@ -90,7 +90,7 @@ def plant_trees(
         advance(last - first)
         return nodes[:n_nodes].view(np.uint64).copy(), mixtures[:n_mixtures].copy()
 
-    if not grow_trees.signatures:  # type: ignore[attr-defined]
+    if not grow_trees.overloads:  # type: ignore[attr-defined]
         grow_batch((0, 0))  # Compile on this thread, where Ctrl-C can interrupt it.
     tasks = spans(n_trees, batch)
     batches = run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, stop)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.runtime.threads import run_tasks
-from bagwood.trees.nodes import FLAG_BITS, Trees, add_class_shares, count_trees, leaf_weight, slice_trees
+from bagwood.trees.nodes import FLAG_BITS, Trees, add_answer, count_trees, leaf_weight, slice_trees
 
 
 @kernel
@@ -24,19 +24,42 @@ def node_depths(nodes: Array) -> Array:
     return depths
 
 
+@kernel
+def _fill_post_order(nodes: Array, to_visit: Array, order: Array) -> None:
+    """Visit a node, its right subtree and then its left, and write that down backwards."""
+    to_visit[0], n_to_visit = 0, 1
+    for place in range(len(nodes) - 1, -1, -1):
+        n_to_visit -= 1
+        order[place] = index = to_visit[n_to_visit]
+        if nodes[index].step > 0:
+            to_visit[n_to_visit] = index + nodes[index].step
+            to_visit[n_to_visit + 1] = to_visit[n_to_visit] + 1
+            n_to_visit += 2
+
+
+def post_order(tree: Trees) -> tuple[Array, Array]:
+    """One tree's nodes with children before their parent, and a stack for sums over its subtrees.
+
+    A row of the stack has a column for each class, or one for a number, and last one for the weight.
+    """
+    depth, order = int(node_depths(tree.nodes).max()), np.empty(len(tree.nodes), np.int64)
+    _fill_post_order(tree.nodes, np.empty(depth + 2, np.int64), order)
+    return order, np.zeros((depth + 2, max(tree.n_classes, 1) + 1))
+
+
 @inlined
-def _load_leaf(tree: Trees, index: int, sums: Array, row: int) -> None:
-    """Fill a row of `sums` with a leaf's weighted class shares or answer, and last its weight."""
-    weight, answer = leaf_weight(tree.nodes[index]), tree.nodes[index].value
-    for column in range(sums.shape[1]):
-        sums[row, column] = 0.0
-    if tree.n_classes > 2:
-        add_class_shares(answer, tree.mixtures, 0, weight, sums, row)
-    elif tree.n_classes == 2:
-        sums[row, 0], sums[row, 1] = weight * (1 - answer), weight * answer
-    else:
-        sums[row, 0] = weight * (answer / tree.unit)
-    sums[row, -1] = weight
+def push_leaf(tree: Trees, index: int, stack: Array, height: int) -> None:
+    weight, answer = leaf_weight(tree.nodes[index]), tree.nodes[index].value / tree.unit
+    add_answer(tree.n_classes, answer, tree.mixtures, 0, weight, stack, height)
+    stack[height, -1] = weight
+
+
+@inlined
+def join_subtrees(stack: Array, height: int) -> None:
+    """Add the sums at `height` to those below, and clear them."""
+    for column in range(stack.shape[1]):
+        stack[height - 1, column] += stack[height, column]
+        stack[height, column] = 0.0
 
 
 @inlined
@@ -55,35 +78,22 @@ def _decrease(left: Array, right: Array, by_entropy: bool) -> float:
 
 
 @kernel
-def _fill_decreases(tree: Trees, by_entropy: bool, to_visit: Array, sums: Array, decreases: Array) -> None:
-    """Visit children before their parent, with the sums of finished subtrees on a stack."""
-    to_visit[0], n_to_visit, n_finished = 0, 1, 0
-    while n_to_visit:
-        n_to_visit -= 1
-        index = to_visit[n_to_visit]
-        if index < 0:  # ~index is a split whose two subtrees are finished
-            n_finished -= 1
-            decreases[~index] = _decrease(sums[n_finished - 1], sums[n_finished], by_entropy)
-            for column in range(sums.shape[1]):
-                sums[n_finished - 1, column] += sums[n_finished, column]
-        elif tree.nodes[index].step > 0:
-            child = index + tree.nodes[index].step
-            to_visit[n_to_visit], to_visit[n_to_visit + 1], to_visit[n_to_visit + 2] = (
-                ~index,
-                child + 1,
-                child,
-            )
-            n_to_visit += 3
+def _fill_decreases(tree: Trees, by_entropy: bool, order: Array, stack: Array, decreases: Array) -> None:
+    height = 0
+    for index in order:
+        if tree.nodes[index].step > 0:
+            height -= 1
+            decreases[index] = _decrease(stack[height - 1], stack[height], by_entropy)
+            join_subtrees(stack, height)
         else:
-            _load_leaf(tree, index, sums, n_finished)
-            n_finished += 1
+            push_leaf(tree, index, stack, height)
+            height += 1
 
 
 def impurity_decreases(tree: Trees, by_entropy: bool) -> Array:
     """By node of one tree, the weighted impurity that its split removed, in the tree's unit."""
-    depth, decreases = int(node_depths(tree.nodes).max()), np.zeros(len(tree.nodes))
-    sums = np.empty((depth + 2, max(tree.n_classes, 1) + 1))
-    _fill_decreases(tree, by_entropy, np.empty(2 * depth + 3, np.int64), sums, decreases)
+    decreases = np.zeros(len(tree.nodes))
+    _fill_decreases(tree, by_entropy, *post_order(tree), decreases)
     return decreases
 
 

@@ -35,6 +35,8 @@ _STEPS_IN_A_ROUND = 6
 ROW, TREE, LEAF = range(3)
 # These are by place among those still walking:
 _WALKER, _NODE, _ROW_START, _ORDER_START, _THRESHOLD, _LINK, _INDEX, _VALUE = range(3, 11)
+# And these, if a walker reads one group of features from another row:
+_GROUP, _DONOR_SHIFT = range(11, 13)
 # A node's second word, its link, holds its step in the low half and its test in the high half.
 _TEST_SHIFT, _STEP_MASK, _LEAF_BIT = 32, 0xFFFFFFFF, 0x80000000
 
@@ -54,7 +56,7 @@ class Block(NamedTuple):
 @per_thread
 def own_crowd() -> Array:
     """The calling thread's room for a crowd."""
-    return aligned_empty((_VALUE + 1, CROWD + 64 + LANES), np.uint64)
+    return aligned_empty((_DONOR_SHIFT + 1, CROWD + 64 + LANES), np.uint64)
 
 
 @inlined
@@ -89,6 +91,18 @@ def _read_nodes(words: Array, matrix: Matrix, crowd: Array, n_sets: int) -> bool
 
 
 @inlined
+def _borrow_values(group_of: Array, crowd: Array, n_sets: int) -> None:
+    """Point the walkers that are at a test of their own group to their donor's row."""
+    for i in range(n_sets):
+        groups = repeat(unsigned(0))
+        for j in range(LANES):
+            feature = crowd[_LINK, i * LANES + j] >> unsigned(_TEST_SHIFT + FLAG_BITS)
+            groups = with_lane(groups, j, group_of[feature])
+        shifts = where(groups == load(crowd, (_GROUP, i * LANES)), load(crowd, (_DONOR_SHIFT, i * LANES)), 0)
+        store(crowd, (_INDEX, i * LANES), load(crowd, (_INDEX, i * LANES)) + shifts)
+
+
+@inlined
 def _move(crowd: Array, place: int, values: Lanes) -> None:
     """The rule of a split. A gap is not above any threshold, so it goes left unless flagged."""
     links, nodes = load(crowd, (_LINK, place)), load(crowd, (_NODE, place))
@@ -96,6 +110,16 @@ def _move(crowd: Array, place: int, values: Lanes) -> None:
     goes_right |= (values != values) & (links & GAPS_GO_RIGHT << _TEST_SHIFT != 0)
     children = nodes + (links & _STEP_MASK) + convert(goes_right, np.uint64)
     store(crowd, (_NODE, place), where(links & _LEAF_BIT == 0, children, nodes))
+
+
+@inlined
+def goes_right(trees: Trees, tree: int, index: int, value: float) -> bool:
+    """The rule of `_move` and `_step_with_levels`, for one value at one split."""
+    node = trees.nodes[index]
+    if node.test & CATEGORICAL:
+        position = trees.positions[tree, unsigned(value)]
+        value = np.float64(position) if position else np.nan
+    return (value > node.value) | (np.isnan(value) & (node.test & GAPS_GO_RIGHT != 0))
 
 
 @inlined
@@ -116,7 +140,7 @@ def _step_with_levels(trees: Trees, matrix: Matrix, crowd: Array, n_sets: int) -
 
 
 @inlined
-def _drop_finished(trees: Trees, crowd: Array, n_walking: int) -> int:
+def _drop_finished(trees: Trees, crowd: Array, n_walking: int, group_of: Array | None) -> int:
     """A walker at its leaf is overwritten by the next, so there is no branch to guess."""
     n_kept = 0
     for place in range(n_walking):
@@ -127,6 +151,8 @@ def _drop_finished(trees: Trees, crowd: Array, n_walking: int) -> int:
             crowd[_ROW_START, place],
             crowd[_ORDER_START, place],
         )
+        if group_of is not None:
+            crowd[_GROUP, kept], crowd[_DONOR_SHIFT, kept] = crowd[_GROUP, place], crowd[_DONOR_SHIFT, place]
         n_kept += trees.nodes[node].step > 0
     return n_kept
 
@@ -148,23 +174,33 @@ def enlist(trees: Trees, matrix: Matrix, crowd: Array, walker: int, tree: int, r
 
 
 @inlined
-def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int) -> None:
-    """Take the enlisted walkers to their leaves."""
+def give_donor(matrix: Matrix, crowd: Array, walker: int, group: int, donor: int) -> None:
+    """Let an enlisted walker read the features of one group from the donor's row."""
+    place = unsigned(walker)
+    crowd[_GROUP, place] = group
+    crowd[_DONOR_SHIFT, place] = unsigned(donor * matrix.row_step) - crowd[_ROW_START, place]
+
+
+@inlined
+def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int, group_of: Array | None) -> None:
+    """Take the enlisted walkers to their leaves. Without donors `group_of` is None, and costs nothing."""
     words = trees.nodes.view(np.uint64)
     while n_walking:
         # Spare lanes shadow the first walker.
-        for field in _NODE, _ROW_START, _ORDER_START:
+        for field in _NODE, _ROW_START, _ORDER_START, _GROUP, _DONOR_SHIFT:
             store(crowd, (field, n_walking), crowd[field, 0])
         n_sets = whole_lanes(n_walking)
         for _ in range(_STEPS_IN_A_ROUND):
             if not _read_nodes(words, matrix, crowd, n_sets):
                 break
+            if group_of is not None:
+                _borrow_values(group_of, crowd, n_sets)
             if trees.positions.shape[1]:
                 _step_with_levels(trees, matrix, crowd, n_sets)
             else:
                 for i in range(n_sets):
                     _move(crowd, i * LANES, _fetch(matrix.cells, crowd, i * LANES))
-        n_walking = _drop_finished(trees, crowd, n_walking)
+        n_walking = _drop_finished(trees, crowd, n_walking, group_of)
 
 
 @inlined
@@ -187,5 +223,5 @@ def walk_crowd(
             bits &= bits - unsigned(1)
             n_walkers += 1
         tree, row = (tree, row + 64) if row + 64 < block.stop_row else (tree + 1, block.first_row)
-    descend(trees, matrix, crowd, n_walkers)
+    descend(trees, matrix, crowd, n_walkers, None)
     return n_walkers, tree, row

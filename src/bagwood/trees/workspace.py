@@ -52,6 +52,7 @@ class Rules(NamedTuple):
 
     criterion: int
     cuts: int
+    features: Array  # those that the trees may use
     features_per_tree: int
     features_per_node: int
     max_depth: int

@@ -1,0 +1,1 @@
+"""Questions about a fitted model, and the searches that refit clones of one."""

@@ -1,0 +1,166 @@
+"""Reasons to distrust an estimate of the error, each with what to do about it."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bagwood.analysis.scoring import Evaluation, squared_losses
+from bagwood.models.cart import rank_table
+from bagwood.models.forests import RandomForestClassifier, RandomForestRegressor
+from bagwood.models.out_of_bag import weighted_mean
+from bagwood.runtime.compiling import Array
+from bagwood.tables.fingerprint import hash_rows
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.ballots import Replay
+from bagwood.trees.planting import binary_unit
+
+# How much of each it takes to speak up.
+_NEIGHBOUR_CORRELATION = 0.25
+_SHARE_OF_COPIES = 0.1
+_GIVEN_AWAY = {"classes": 0.04, "numbers": 0.02}  # one column's error, over the baseline's
+_SHARE_OF_LOSS_FROM_FEW_MEMBERS = 0.12
+
+_ROWS_TO_PROBE, _TREES_TO_PROBE, _COLUMNS_TO_PROBE = 4000, 24, 3
+
+
+def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str]:
+    if (share := _share_of_copies(table)) > _SHARE_OF_COPIES:
+        yield (
+            f"{share:.0%} of the rows are duplicates of other rows. A row is easy to predict when its copy "
+            "was "
+            "learnt, so the error may be too low. Drop the duplicates, or give each set of them one group."
+        )
+    for column in _give_aways(table, n_jobs):
+        yield (
+            f"{table.schema.title(column)} alone gives the target away. If it is worked out from the target, "
+            "or "
+            "is not known when you need a prediction, it is a leak: drop it."
+        )
+
+
+def doubts_about_answers(answers: Array, table: TrainingTable, scores: Evaluation) -> Iterator[str]:
+    if (correlation := _neighbour_correlation(answers, table)) > _NEIGHBOUR_CORRELATION:
+        yield (
+            f"Residuals are correlated in row order ({correlation:.2f} between neighbours), as in a time "
+            "series "
+            "or rows from one place or subject. The error on new data may be much higher. Test on later "
+            "rows, "
+            "or put related rows in groups."
+        )
+    if scores.confusion is not None and scores.classes is not None:
+        missed = scores.classes[scores.confusion.any(axis=1) & ~scores.confusion.any(axis=0)]
+        if len(missed):
+            names = ", ".join(map(repr, missed[:5].tolist())) + (
+                f" and {len(missed) - 5} more" if len(missed) > 5 else ""
+            )
+            yield (
+                f"The rare class{'es' * (len(missed) > 1)} {names} {'are' if len(missed) > 1 else 'is'} "
+                "never predicted, which "
+                "the error hides. Set class_weight='balanced', or use the probabilities."
+            )
+    if scores.error_interval[1] >= scores.baseline_error:
+        guess = "the mean" if scores.classes is None else "the commonest class"
+        yield (
+            f"The model is no better than the baseline of always guessing {guess}, within the uncertainty. "
+            "Look for better features or more rows"
+            + ("." if scores.classes is None else "; with uneven classes, judge it by its AUC.")
+        )
+
+
+def too_few_members(votes: Replay, table: TrainingTable) -> Iterator[str]:
+    """Half the members add twice the noise, so the halves' extra loss is what the noise costs the whole."""
+    weights = table.unit_weights
+    whole, *halves = (squared_losses(means, table.target) for means in (votes.means, *votes.half_means))
+    n_unscored = np.count_nonzero(np.isnan(whole) & (weights > 0))
+    loss, half_loss = (
+        weighted_mean(whole, weights),
+        weighted_mean(np.concatenate(halves), np.tile(weights, 2)),
+    )
+    # Next to no loss is all noise, and nothing to worry about.
+    floor = 1e-3 * (1.0 if table.n_classes else float(np.var(table.target[weights > 0])))
+    if n_unscored or half_loss - loss > _SHARE_OF_LOSS_FROM_FEW_MEMBERS * loss + floor:
+        why = (
+            f"{n_unscored:,} rows were in every bag and are not scored"
+            if n_unscored
+            else "the error is still falling"
+        )
+        yield f"There are too few trees or members ({len(votes.curve)}): {why}. Raise n_estimators."
+
+
+def _share_of_copies(table: TrainingTable) -> float:
+    """The share of rows that repeat one of another group; 0 if columns of few values explain it."""
+    rows = np.flatnonzero(table.unit_weights)
+    units = rows if table.groups is None else table.groups[rows]
+
+    def share(scrambled: bool) -> float:
+        hashes = hash_rows(table.values, rows, scrambled) + hash_rows(
+            table.target[:, None] + 0.5, rows, False
+        )
+        return (len(np.unique(hashes + units.astype(np.uint64))) - len(np.unique(hashes))) / len(rows)
+
+    found = share(False)
+    if found <= _SHARE_OF_COPIES:
+        return found
+    return found if found - share(True) > _SHARE_OF_COPIES else 0.0
+
+
+def _give_aways(table: TrainingTable, n_jobs: int | None) -> Iterator[int]:
+    """Try each leading column of a quick forest alone."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(table.unit_weights))[:_ROWS_TO_PROBE]
+    groups = None if table.groups is None else table.groups[rows]
+    sample = TrainingTable(table.schema, table.values[rows], table.target[rows], table.classes, None, groups)
+    if table.values.shape[1] == 1 or sample.target.min() == sample.target.max():
+        return
+    forest_class = RandomForestClassifier if table.n_classes else RandomForestRegressor
+    forest, ranks = (
+        forest_class(_TREES_TO_PROBE, max_features="third", random_state=0, n_jobs=n_jobs),
+        rank_table(sample, False, n_jobs),
+    )
+    importances = forest._fit_table(sample, ranks).feature_importances_
+    for column in np.argsort(-importances, kind="stable")[:_COLUMNS_TO_PROBE].tolist():
+        forest._fit_table(dataclasses.replace(sample, usable_columns=np.array([column])), ranks)
+        if table.n_classes:
+            # One more mistake is allowed for, since a few rows can be told apart by luck.
+            baseline = 1 - np.bincount(sample.target).max() / len(rows)
+            if forest.oob_error_ + 1 / len(rows) < _GIVEN_AWAY["classes"] * baseline:
+                yield column
+        elif forest.oob_score_ > 1 - _GIVEN_AWAY["numbers"]:
+            yield column
+
+
+def _neighbour_correlation(answers: Array, table: TrainingTable) -> float:
+    """Between the residuals of neighbouring rows of different groups; 0 if it could be chance.
+
+    A table that is merely sorted by its target shows one too. There the residuals of rows with
+    like targets are centred first.
+    """
+    rows = np.flatnonzero((table.unit_weights > 0) & ~np.isnan(answers.reshape(len(answers), -1)[:, 0]))
+    are_pairs = (
+        np.ones(max(len(rows) - 1, 0), bool) if table.groups is None else np.diff(table.groups[rows]) != 0
+    )
+    if (n_pairs := np.count_nonzero(are_pairs)) < 2:
+        return 0.0
+    target, residuals = table.target[rows], -answers[rows].reshape(len(rows), -1)
+    if table.n_classes:
+        residuals[np.arange(len(rows)), target] += 1
+    else:
+        residuals = (residuals + target[:, None]) / binary_unit(target)
+        # A few wild rows that happen to be neighbours must not decide it.
+        residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
+    sets = _sets_of_like_targets(target, table.n_classes)
+    sums = np.transpose([np.bincount(sets, column) for column in residuals.T])
+    residuals -= sums[sets] / np.bincount(sets)[sets, None]
+    variance = (residuals**2).sum() / len(rows)
+    found = float((residuals[1:] * residuals[:-1])[are_pairs].sum() / n_pairs / variance) if variance else 0.0
+    return found if found > 4 / math.sqrt(n_pairs) else 0.0
+
+
+def _sets_of_like_targets(target: Array, n_classes: int) -> Array:
+    """One set for all the rows, unless they come sorted by their target, whole or in a few parts."""
+    rises, falls = np.count_nonzero(target[1:] > target[:-1]), np.count_nonzero(target[1:] < target[:-1])
+    if n_classes:
+        return target * (rises + falls < 3 * n_classes)
+    quantiles = np.quantile(target, np.linspace(0, 1, len(target) // 10))
+    return np.searchsorted(quantiles, target) * (min(rises, falls) <= 0.02 * max(rises, falls))

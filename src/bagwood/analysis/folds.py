@@ -1,0 +1,33 @@
+"""Split a table's rows for cross-validation."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from bagwood.models.arguments import is_whole
+from bagwood.runtime.compiling import Array
+from bagwood.tables.training import TrainingTable
+
+
+def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[tuple[Array, Array]]:
+    """The training rows and held-out rows of each fold. `cv` is their number, or scikit-learn's splitter.
+
+    Rows, or whole groups, are shuffled and dealt out class by class, so that each fold gets its share.
+    """
+    if not is_whole(cv):
+        return list(check_cv(cv).split(table.values, table.target, table.groups))
+    rows = np.flatnonzero(table.unit_weights)
+    _, first_rows, units = np.unique(
+        rows if table.groups is None else table.groups[rows], return_index=True, return_inverse=True
+    )
+    if len(first_rows) < cv:
+        what = "sample" if table.groups is None else "group"
+        raise ValueError(
+            f"cv={cv} needs at least {cv} {what}s, but the table has {len(first_rows)} {what}(s)."
+        )
+    order = np.random.default_rng(seed).permutation(len(first_rows))
+    if table.n_classes:
+        order = order[np.argsort(table.target[rows[first_rows[order]]], kind="stable")]
+    fold_of = (np.argsort(order) % cv)[units]
+    return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(cv)]

@@ -1,0 +1,192 @@
+"""Which columns matter? An answer from the rows that each member left out."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from bagwood.analysis.association import related_columns
+from bagwood.analysis.recall import mark_scored_rows, recall_training_table
+from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
+from bagwood.models.cart import rank_table
+from bagwood.models.forests import Forest
+from bagwood.runtime.compiling import Array
+from bagwood.tables.matrix import as_matrix
+from bagwood.tables.schema import Schema, find_columns
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.held_out_impurity import held_out_decreases
+from bagwood.trees.left_out import Study
+from bagwood.trees.permutation import permutation_rises
+from bagwood.trees.workspace import RANDOM_CUT
+from bagwood.views import charts
+from bagwood.views.shown import Shown
+
+_MEANINGS = {
+    "permutation": "Rise in a member's OOB error when the feature is permuted",
+    "conditional": "Rise in a tree's OOB error when the feature is permuted among like rows",
+    "impurity": "Decrease in impurity that holds on a tree's OOB rows",
+}
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Importance(Shown):
+    """The arrays are in column order. The table and the chart put the most important first."""
+
+    features: Array
+    mean: Array
+    standard_error: Array  # over members: it tells whether there are enough of them, and no more
+    p_value: Array | None  # from shuffled targets, if they were asked for
+    method: str
+
+    def _heading(self) -> str:
+        return f"{_MEANINGS[self.method]}."
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        order = np.argsort(-self.mean, kind="stable")
+        columns = {
+            "feature": self.features,
+            "mean": self.mean,
+            "standard_error": self.standard_error,
+            "p_value": self.p_value,
+        }
+        return {name: column[order].tolist() for name, column in columns.items() if column is not None}
+
+    def plot(self, ax: Any = None, max_features: int = 20) -> Any:
+        """Bars for the leading features, each with two standard errors to either side."""
+        table = {name: column[:max_features] for name, column in self.to_dict().items()}
+        return charts.ranked_bars(
+            ax,
+            table["feature"],
+            table["mean"],
+            2 * np.array(table["standard_error"]),
+            f"OOB {self.method} importance",
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """What is to be measured, on any fit to the same features."""
+
+    method: str
+    group_of: Array  # by column
+    related: Array | None = None  # by group and column, for the conditional method
+
+    def ask(self, forest: Forest, table: TrainingTable, seed: int) -> tuple[Array, Array]:
+        """By group, the importance and its standard error."""
+        trees, weights = forest._fitted.trees, table.unit_weights
+        target = np.where(weights > 0, table.target, 0) / trees.unit
+        study = Study(
+            trees,
+            as_matrix(table.values),
+            target,
+            weights,
+            mark_scored_rows(forest, table),
+            self.group_of.astype(np.uint32),
+            int(self.group_of.max()) + 1,
+        )
+        if self.method == "impurity":
+            mean, error = held_out_decreases(study, forest.n_jobs)
+        else:
+            mean, error = permutation_rises(study, self.related, seed, forest.n_jobs)
+        return mean * trees.unit * trees.unit, error * trees.unit * trees.unit
+
+
+def oob_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    method: str = "permutation",
+    feature_groups: Mapping[str, Any] | None = None,
+    n_permutations: int = 0,
+    random_state: Any = None,
+) -> Importance:
+    """Measure how much a forest or a bag leans on each feature, on its own training table.
+
+    Args:
+        method: "permutation" shuffles a feature among each member's out-of-bag rows.
+            "conditional" shuffles it only among rows that are alike in related features.
+            "impurity" checks each split against the out-of-bag rows.
+        feature_groups: maps a name to columns that count as one feature.
+        n_permutations: how many times to refit on a shuffled target, for p-values (Altmann et al. 2010).
+        random_state: the seed of the shuffles.
+    """
+    check_argument("method", method, one_of(*_MEANINGS))
+    check_argument("n_permutations", n_permutations, whole_from(0))
+    check_argument("random_state", random_state, ARGUMENTS["random_state"])
+    table = recall_training_table(model, X, y)
+    forest, seed = getattr(model, "forest_", model), draw_seed(random_state)
+    names, group_of = _group_columns(table.schema, feature_groups)
+    question = Question(
+        method, group_of, _related_to_groups(table, group_of) if method == "conditional" else None
+    )
+    mean, standard_error = question.ask(forest, table, seed)
+    p_value = _p_values(question, forest, table, mean, n_permutations, seed) if n_permutations else None
+    return Importance(np.array(names, object), mean, standard_error, p_value, method)
+
+
+def _group_columns(schema: Schema, feature_groups: Mapping[str, Any] | None) -> tuple[list[str], Array]:
+    """The groups' names and each column's group. A group stands where its first column does."""
+    if not isinstance(feature_groups, Mapping | None):
+        raise ValueError(f"feature_groups must map a name to a list of columns, but is {feature_groups!r}.")
+    names, leaders, grouped = list(schema.display_names), np.arange(len(schema.kinds)), set[int]()
+    for name, chosen in (feature_groups or {}).items():
+        listed = [chosen] if np.isscalar(chosen) else chosen
+        columns = set(find_columns(listed, schema.names, len(leaders), f"feature_groups[{name!r}]"))
+        if not columns:
+            raise ValueError(f"feature_groups[{name!r}] lists no column.")
+        if columns & grouped:
+            raise ValueError(
+                f"{schema.title(min(columns & grouped))} is in two of feature_groups. It may be in only one."
+            )
+        grouped |= columns
+        leaders[list(columns)], names[min(columns)] = min(columns), str(name)
+    firsts, group_of = np.unique(leaders, return_inverse=True)
+    return [names[first] for first in firsts.tolist()], group_of
+
+
+def _related_to_groups(table: TrainingTable, group_of: Array) -> Array:
+    by_column = related_columns(table)
+    related = np.zeros((group_of.max() + 1, len(group_of)), bool)
+    for column, group in enumerate(group_of):
+        related[group] |= by_column[column]
+    related[group_of, np.arange(len(group_of))] = False
+    return related
+
+
+def _p_values(
+    question: Question, forest: Forest, table: TrainingTable, observed: Array, n_permutations: int, seed: int
+) -> Array:
+    """The share of fits, the real one among them, in which a feature looks at least as important."""
+    rng, n_as_high = np.random.default_rng(seed), np.ones(len(observed))
+    ranks, refit = (
+        rank_table(table, forest._CUTS == RANDOM_CUT, forest.n_jobs),
+        clone(forest).set_params(oob_score=False, verbose=0),
+    )
+    for _ in range(n_permutations):
+        shuffled = dataclasses.replace(table, target=shuffle_target(table, rng))
+        refit.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks)
+        n_as_high += question.ask(refit, shuffled, draw_seed(rng))[0] >= observed
+    return n_as_high / (n_permutations + 1)
+
+
+def shuffle_target(table: TrainingTable, rng: np.random.Generator) -> Array:
+    """Shuffle among the rows that have weight. A group's targets move together, since they are alike."""
+    rows, shuffled = np.flatnonzero(table.unit_weights), table.target.copy()
+    units = (
+        np.arange(len(rows))
+        if table.groups is None
+        else np.unique(table.groups[rows], return_inverse=True)[1]
+    )
+    target, new_places = table.target[rows], rng.permutation(units.max() + 1)
+    by_unit = np.empty(len(new_places), target.dtype)
+    by_unit[units] = target
+    if (by_unit[units] == target).all():
+        shuffled[rows] = by_unit[new_places][units]
+    else:
+        shuffled[rows[np.argsort(units, kind="stable")]] = target[
+            np.argsort(new_places[units], kind="stable")
+        ]
+    return shuffled

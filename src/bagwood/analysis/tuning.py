@@ -1,0 +1,192 @@
+"""Forests that choose their own settings by out-of-bag loss, and then recalibrate."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from bagwood.analysis.calibration import calibrate, fit_calibration
+from bagwood.analysis.search import Setting, count_trials, list_settings, new_forest, search_settings
+from bagwood.models.arguments import draw_seed
+from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.cart import rank_table
+from bagwood.models.fitted import OutOfBag, State
+from bagwood.models.forests import Forest
+from bagwood.models.out_of_bag import score_numbers
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.progress import progress_bar
+from bagwood.runtime.threads import count_threads
+from bagwood.tables.stored import require, stored_array
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.ballots import Ballots
+from bagwood.views import charts
+
+
+class _Tuning:
+    """The fit of a tuned forest."""
+
+    def __init__(
+        self, forest: Forest, calibration: Array, best: Setting, results: dict[str, list[Any]]
+    ) -> None:
+        self.forest, self.calibration, self.best, self.results = forest, calibration, best, results
+        self.schema, self.classes, self.training = (
+            forest._fitted.schema,
+            forest._fitted.classes,
+            forest._fitted.training,
+        )
+
+    @functools.cached_property
+    def out_of_bag(self) -> OutOfBag:
+        raw, weights = self.forest._out_of_bag, self.training.weights
+        answers = calibrate(raw.answers, self.calibration)
+        if self.classes is not None:
+            exponent = self.calibration[0]
+            return dataclasses.replace(
+                raw, answers=answers, fit=raw.fit**exponent / (raw.answers**exponent).sum(axis=1)
+            )
+        weights = np.ones(len(answers)) if weights is None else weights / weights.max()
+        return score_numbers(answers, raw.answers + raw.fit, weights, raw.spread)
+
+    def to_state(self) -> State:
+        header, arrays = self.forest._to_state()
+        return header | {"best": self.best, "results": self.results}, arrays | {
+            "calibration": self.calibration
+        }
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "_Tuning":
+        has_classes = header["classes"] is not None
+        require("out_of_bag" in header, "it has no out-of-bag figures")
+        forest = new_forest(
+            header["best"],
+            has_classes,
+            n_estimators=len(arrays["node_counts"]),
+            random_state=header["training"]["seed"],
+        )
+        forest._from_state(header, arrays)
+        largest = np.finfo(np.float64).max
+        limits = ((1,), 0.1, 10) if has_classes else ((2,), -largest, largest)
+        return cls(
+            forest,
+            stored_array(arrays, "calibration", np.float64, *limits),
+            header["best"],
+            dict(header["results"]),
+        )
+
+
+class _TunedForest(Bagged):
+    _FITTED = _Tuning
+    n_estimators: int
+    param_grid: Any
+    random_state: Any
+    verbose: int
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        *,
+        param_grid: Any = None,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._take_arguments(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search the settings, grow the final forest, and recalibrate it. The table is ranked once."""
+        return self._fit_table(self._read(X, y, sample_weight, groups))._warn_of_unscored_rows()
+
+    def _fit_table(self, table: TrainingTable) -> Self:
+        settings, seed, n_trees = (
+            list_settings(self.param_grid, table),
+            draw_seed(self.random_state),
+            int(self.n_estimators),
+        )
+        ranks = rank_table(table, any(setting["splitter"] == "random" for setting in settings), self.n_jobs)
+        with progress_bar("Trying settings", count_trials(settings), bool(self.verbose)) as advance:
+            best, trials = search_settings(
+                settings, table, ranks, n_trees, seed, count_threads(self.n_jobs), advance
+            )
+        # The final forest has bags of its own, so the luck that won the search does not flatter its error.
+        forest = new_forest(
+            best,
+            table.n_classes > 0,
+            n_estimators=n_trees,
+            n_jobs=self.n_jobs,
+            random_state=seed,
+            verbose=self.verbose,
+        )
+        calibration = fit_calibration(
+            forest._fit_table(table, ranks)._out_of_bag.answers, table.target, table.unit_weights
+        )
+        names = dict.fromkeys(name for setting in settings for name in setting)
+        results = {name: [trial.setting.get(name) for trial in trials] for name in names}
+        results |= {name: [getattr(trial, name) for trial in trials] for name in trials[0]._fields[1:]}
+        self._fit_result = _Tuning(forest, calibration, best, results)
+        return self
+
+    def _answers(self, values: Array) -> Array:
+        return calibrate(self.forest_._answers(values), self._fitted.calibration)
+
+    @property
+    def _n_members(self) -> int:
+        return self.forest_._n_members
+
+    @property
+    def forest_(self) -> Forest:
+        """The final forest, whose answers are not recalibrated."""
+        forest = self._fitted.forest
+        forest.n_jobs, forest.categorical_features = self.n_jobs, self.categorical_features
+        return forest
+
+    @property
+    def best_params_(self) -> Setting:
+        """The chosen `splitter` ("best" or "random" cuts), `max_features` and `min_samples_leaf`."""
+        return dict(self._fitted.best)
+
+    @property
+    def results_(self) -> dict[str, list[Any]]:
+        """Each setting with the figures of its last trial, as columns of equal length."""
+        return self._fitted.results
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Those of `forest_`."""
+        return self.forest_.feature_importances_
+
+    def plot(self, ax: Any = None) -> Any:
+        """Each setting's out-of-bag loss against `max_features`."""
+        return charts.tuning_results(ax, self.results_, self.best_params_, self._fitted.classes is not None)
+
+
+class TunedForestClassifier(BaggedClassifier, _TunedForest):
+    """A forest that picks its settings by out-of-bag Brier score, then sharpens its probabilities.
+
+    Args:
+        n_estimators: the trees of the final forest. The search grows a few times as many.
+        param_grid: maps `splitter` ("best" or "random" cuts) and the forest's growing arguments
+            to lists of values; or a list of such maps. By default it is made to suit the table.
+
+    The other arguments are those of `RandomForestClassifier`.
+    """
+
+    def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
+        return self.forest_._ballots(table, marks, X)
+
+    def _finish(self, mean_votes: Array) -> Array:
+        return calibrate(mean_votes, self._fitted.calibration)
+
+
+class TunedForestRegressor(BaggedRegressor, _TunedForest):
+    """A forest that picks its settings by out-of-bag squared error, then corrects its predictions by a line.
+
+    Its arguments are those of `TunedForestClassifier`.
+    """
+
+    def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
+        # A line through the mean of the ballots is the mean of the line through each.
+        ballots, (intercept, slope) = self.forest_._ballots(table, marks, X), self._fitted.calibration
+        return ballots._replace(of_rows=lambda start, stop: intercept + slope * ballots.of_rows(start, stop))

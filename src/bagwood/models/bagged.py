@@ -1,0 +1,82 @@
+"""What every ensemble of bags offers: its bags, and its figures from the rows that they left out."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from bagwood.models.base import Classifier, Model, Regressor
+from bagwood.models.fitted import OutOfBag
+from bagwood.models.members import Members
+from bagwood.runtime.compiling import Array
+from bagwood.sampling import drawn_rows
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.ballots import Ballots
+
+
+class Bagged(Model):
+    """An estimator whose fitted record has `training` and `out_of_bag`."""
+
+    n_jobs: int | None
+
+    @property
+    def _n_members(self) -> int:
+        raise NotImplementedError
+
+    def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
+        """Each member's answers for the training rows that `marks` gives it. `X` is the table as it came."""
+        raise NotImplementedError
+
+    def _finish(self, mean_votes: Array) -> Array:
+        """From the mean of some members' ballots to the answers that the model would give."""
+        return mean_votes
+
+    def _warn_of_unscored_rows(self) -> Self:
+        scores = self._fitted.out_of_bag
+        if scores is not None and (n_unscored := np.count_nonzero(np.isnan(scores.fit))):
+            warnings.warn(
+                f"{n_unscored} of {len(scores.fit)} rows were in every bag, so they have no out-of-bag "
+                "answer "
+                "and are left out of the out-of-bag error. Raise n_estimators to give them one.",
+                stacklevel=3,
+            )
+        return self
+
+    @property
+    def estimators_samples_(self) -> Sequence[Array]:
+        """Each member's bag: the rows that it drew, repeats included."""
+        bags = self._fitted.training.bags()
+        return Members(self._n_members, lambda number: drawn_rows(bags, number))
+
+    @property
+    def _out_of_bag(self) -> OutOfBag:
+        if self._fitted.out_of_bag is None:
+            raise AttributeError(
+                "This model has no out-of-bag figures. Fit it with bootstrap=True and oob_score left on."
+            )
+        return self._fitted.out_of_bag
+
+    @property
+    def oob_error_(self) -> float:
+        """The share of rows misclassified, or the mean squared error, out of bag."""
+        return self._out_of_bag.error
+
+    @property
+    def oob_score_(self) -> float:
+        """The accuracy, or R², out of bag."""
+        return self._out_of_bag.score
+
+
+class BaggedClassifier(Classifier, Bagged):
+    @property
+    def oob_decision_function_(self) -> Array:
+        """Each training row's class probabilities out of bag. NaN if it was in every bag."""
+        return self._out_of_bag.answers
+
+
+class BaggedRegressor(Regressor, Bagged):
+    @property
+    def oob_prediction_(self) -> Array:
+        """Each training row's prediction out of bag. NaN if it was in every bag."""
+        return self._out_of_bag.answers

@@ -1,0 +1,235 @@
+"""Replay the members' out-of-bag votes one member after another.
+
+That gives what a plain sum cannot: the error as members are added, the ensemble's two halves,
+and Breiman's (2001) strength and correlation.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
+from bagwood.runtime.lanes import lowest_set_bit
+from bagwood.runtime.threads import run_tasks, spans
+from bagwood.tables.matrix import Matrix, as_matrix
+from bagwood.trees.nodes import Trees, add_answer, count_trees, point_answer
+from bagwood.trees.planting import binary_unit
+from bagwood.trees.walk import LEAF, ROW, TREE, Block, own_crowd, walk_crowd
+
+_BALLOTS_IN_A_BLOCK = 1 << 22
+_WORDS_IN_A_BLOCK = 64
+_WORK_FOR_A_BALLOT = 12
+# What is summed for each member: over the rows that have a vote so far, and over its own rows.
+_ERROR_SO_FAR, _WEIGHT_SO_FAR, _OWN_WEIGHT, _OWN_ERROR, _FOR_RIVAL = range(5)
+
+
+class Voting(NamedTuple):
+    """How ballots are read and counted. A ballot is a leaf's answer, as `nodes.py` lays it out."""
+
+    n_classes: int
+    mixtures: Array
+    mixture_starts: Array
+    hard: bool
+    member_weights: Array
+    class_weights: Array  # empty: all equal
+
+
+class Ballots(NamedTuple):
+    marks: Array  # by member, a bit for each row on which it votes
+    of_rows: Callable[[int, int], Array]  # for the rows from start to stop: members by rows
+    voting: Voting
+
+
+class Replay(NamedTuple):
+    curve: Array  # the error of the first 1, 2, ... members
+    means: Array  # by row, the mean ballot of all the members; NaN without one
+    half_means: tuple[Array, Array]  # the same for the first half of them, and for the second
+    strength: float
+    correlation: float
+
+
+class _Count(NamedTuple):
+    """The count of a block of rows. Sums have a column for each class or one, and then their weight."""
+
+    target: Array
+    weights: Array
+    sums: Array
+    early_sums: Array
+    top_votes: Array  # by class, the members that put it first
+    errors: Array  # of the votes so far
+    by_member: Array
+
+
+@kernel
+def _note_answers(trees: Trees, matrix: Matrix, block: Block, crowd: Array, answers: Array) -> None:
+    tree, next_row = block.first_tree, block.first_row
+    while tree < block.stop_tree:
+        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
+        for walker in range(n_walkers):
+            row = crowd[ROW, walker] - unsigned(block.first_row)
+            answers[crowd[TREE, walker], row] = trees.nodes[crowd[LEAF, walker]].value
+
+
+def ballots_of_trees(
+    trees: Trees, values: Array, marks: Array, hard: bool, class_weights: Array | None
+) -> Ballots:
+    matrix, n_trees = as_matrix(values), count_trees(trees)
+
+    def of_rows(start: int, stop: int) -> Array:
+        answers = np.zeros((n_trees, stop - start))
+        _note_answers(trees, matrix, Block(start, stop, 0, n_trees, marks), own_crowd(), answers)
+        return answers
+
+    by_class = np.empty(0) if class_weights is None else class_weights
+    return Ballots(
+        marks,
+        of_rows,
+        Voting(trees.n_classes, trees.mixtures, trees.mixture_starts, hard, np.ones(n_trees), by_class),
+    )
+
+
+@inlined
+def _error_so_far(voting: Voting, count: _Count, row: int) -> float:
+    if voting.n_classes == 0:
+        return (count.target[row] - count.sums[row, 0] / count.sums[row, 1]) ** 2
+    own, n_ahead = signed(count.target[row]), 0
+    own_share = count.sums[row, own] * (voting.class_weights[own] if len(voting.class_weights) else 1.0)
+    for other in range(voting.n_classes):
+        share = count.sums[row, other] * (voting.class_weights[other] if len(voting.class_weights) else 1.0)
+        n_ahead += (share > own_share) | ((share == own_share) & (other < own))
+    return np.float64(n_ahead > 0)
+
+
+@kernel
+def _count_ballots(answers: Array, marks: Array, voting: Voting, count: _Count) -> None:
+    """Add each member's ballots in turn, and leave in `answers` what it alone would predict."""
+    error_so_far = weight_so_far = 0.0
+    for member in range(len(answers)):
+        if member == len(answers) // 2:
+            for row in range(len(count.sums)):
+                for column in range(count.sums.shape[1]):
+                    count.early_sums[row, column] = count.sums[row, column]
+        start, member_weight = voting.mixture_starts[member], voting.member_weights[member]
+        own_weight = own_error = 0.0
+        for word in range(marks.shape[1]):
+            bits = marks[member, word]
+            while bits:
+                row = unsigned(64 * word + lowest_set_bit(bits))
+                bits &= bits - unsigned(1)
+                answer, weight = answers[member, row], count.weights[row]
+                answers[member, row] = alone = point_answer(voting.n_classes, answer, voting.mixtures, start)
+                own_weight += weight
+                if voting.n_classes:
+                    own_error += weight * (alone != count.target[row])
+                    count.top_votes[row, unsigned(alone)] += 1
+                else:
+                    own_error += weight * (alone - count.target[row]) ** 2
+                if member_weight > 0:
+                    add_answer(
+                        voting.n_classes,
+                        alone if voting.hard else answer,
+                        voting.mixtures,
+                        start,
+                        member_weight,
+                        count.sums,
+                        row,
+                    )
+                    weight_so_far += weight * (count.sums[row, -1] == 0)
+                    count.sums[row, -1] += member_weight
+                    error = weight * _error_so_far(voting, count, row)
+                    error_so_far += error - count.errors[row]
+                    count.errors[row] = error
+        sums = count.by_member[member]
+        sums[_ERROR_SO_FAR], sums[_WEIGHT_SO_FAR] = max(error_so_far, 0.0), weight_so_far
+        sums[_OWN_WEIGHT], sums[_OWN_ERROR] = own_weight, own_error
+
+
+@kernel
+def _find_margins(alone: Array, marks: Array, count: _Count, rivals: Array, margins: Array) -> None:
+    """A row's margin is the share of top votes for its class, less that for its strongest rival."""
+    for row in range(len(margins)):
+        own, n_votes, for_rival, rivals[row] = signed(count.target[row]), 0.0, 0.0, -1
+        for other in range(count.top_votes.shape[1]):
+            n_votes += count.top_votes[row, other]
+            if other != own and count.top_votes[row, other] > for_rival:
+                for_rival, rivals[row] = count.top_votes[row, other], other
+        margins[row] = (count.top_votes[row, own] - for_rival) / n_votes
+    for member in range(len(alone)):
+        weight = 0.0
+        for word in range(marks.shape[1]):
+            bits = marks[member, word]
+            while bits:
+                row = unsigned(64 * word + lowest_set_bit(bits))
+                bits &= bits - unsigned(1)
+                weight += count.weights[row] * (alone[member, row] == rivals[row])
+        count.by_member[member, _FOR_RIVAL] = weight
+
+
+def replay(ballots: Ballots, target: Array, weights: Array, n_jobs: int | None) -> Replay:
+    n_rows, (n_members, n_words), n_classes = len(target), ballots.marks.shape, ballots.voting.n_classes
+    target = np.where(weights > 0, target, 0.0)
+    unit = 1.0 if n_classes else binary_unit(target)
+    target = target / unit
+    sums, early_sums = np.zeros((2, n_rows, max(n_classes, 1) + 1))
+    margins = np.empty(n_rows)
+
+    def count_block(words: tuple[int, int]) -> Array:
+        rows = slice(64 * words[0], min(64 * words[1], n_rows))
+        answers, marks = ballots.of_rows(rows.start, rows.stop), ballots.marks[:, slice(*words)].copy()
+        size = answers.shape[1]
+        count = _Count(
+            target[rows],
+            weights[rows],
+            sums[rows],
+            early_sums[rows],
+            np.zeros((size, n_classes), np.uint32),
+            np.zeros(size),
+            np.zeros((n_members, 5)),
+        )
+        _count_ballots(answers if n_classes else answers / unit, marks, ballots.voting, count)
+        if n_classes:
+            _find_margins(answers, marks, count, np.empty(size), margins[rows])
+        return count.by_member
+
+    # The blocks do not depend on the threads, so neither does the order of any sum.
+    blocks = spans(
+        n_words, min(max(n_words // 4, 4), _WORDS_IN_A_BLOCK, _BALLOTS_IN_A_BLOCK // (64 * n_members))
+    )
+    by_member = np.sum(
+        run_tasks(count_block, blocks, n_jobs, n_rows * n_members * _WORK_FOR_A_BALLOT), axis=0
+    ).T
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        curve = by_member[_ERROR_SO_FAR] / by_member[_WEIGHT_SO_FAR]
+        voted = by_member[:, by_member[_OWN_WEIGHT] > 0]
+        errors, for_rival = voted[[_OWN_ERROR, _FOR_RIVAL]] / voted[_OWN_WEIGHT]
+        if n_classes:
+            figures = _strength_and_correlation(margins, weights, 1 - errors, for_rival)
+        else:
+            figures = _regression_strength_and_correlation(target, weights, errors, curve[-1])
+        whole, early, late = (
+            part[:, :-1] / part[:, -1:] if n_classes else part[:, 0] / part[:, 1] * unit
+            for part in (sums, early_sums, sums - early_sums)
+        )
+        return Replay(curve * unit * unit, whole, (early, late), *figures)
+
+
+def _mean_and_variance(by_row: Array, weights: Array) -> tuple[float, float]:
+    weights, by_row = weights[~np.isnan(by_row)], by_row[~np.isnan(by_row)]
+    mean = (weights * by_row).sum() / weights.sum()
+    return mean, (weights * (by_row - mean) ** 2).sum() / weights.sum()
+
+
+def _strength_and_correlation(
+    margins: Array, weights: Array, right: Array, for_rival: Array
+) -> tuple[float, float]:
+    strength, variance = _mean_and_variance(margins, weights)
+    spreads = np.sqrt(np.maximum(right + for_rival - (right - for_rival) ** 2, 0))
+    return float(strength), float(variance / (spreads.sum() / len(spreads)) ** 2)
+
+
+def _regression_strength_and_correlation(
+    target: Array, weights: Array, errors: Array, error: float
+) -> tuple[float, float]:
+    strength = 1 - errors.sum() / len(errors) / _mean_and_variance(target, weights)[1]
+    return float(strength), float(error / (np.sqrt(errors).sum() / len(errors)) ** 2)

@@ -1,0 +1,66 @@
+"""Score each tree on the rows that it left out, and average the scores by group of features."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, unsigned
+from bagwood.runtime.threads import run_tasks, spans
+from bagwood.tables.matrix import Matrix
+from bagwood.trees.nodes import Trees
+from bagwood.trees.walk import LEAF, ROW, Block, walk_crowd
+
+_ROWS_IN_A_TASK = 20_000
+_WORK_FOR_A_ROW = 60
+
+
+class Study(NamedTuple):
+    """A forest with its training table."""
+
+    trees: Trees
+    matrix: Matrix
+    target: Array  # class numbers, or numbers in the trees' unit
+    weights: Array
+    marks: Array  # by tree, a bit for each row of positive weight that it left out
+    group_of: Array  # by feature
+    n_groups: int
+
+
+@inlined
+def walk_left_out(study: Study, tree: int, crowd: Array, rows: Array, leaves: Array) -> int:
+    """List a tree's left-out rows in order, each with its leaf's number in the tree. Gives how many."""
+    block = Block(0, len(study.target), tree, tree + 1, study.marks)
+    n_rows, at_tree, next_row = 0, tree, 0
+    while at_tree == tree:
+        n_walkers, at_tree, next_row = walk_crowd(study.trees, study.matrix, block, crowd, at_tree, next_row)
+        for walker in range(n_walkers):
+            rows[unsigned(n_rows + walker)] = crowd[ROW, walker]
+            leaves[unsigned(n_rows + walker)] = crowd[LEAF, walker] - unsigned(study.trees.node_starts[tree])
+        n_rows += n_walkers
+    return n_rows
+
+
+def average_over_trees(
+    study: Study, add_trees: Callable[[int, int, Array], int], n_jobs: int | None, stop: Array | None = None
+) -> tuple[Array, Array]:
+    """By group, the mean of the trees' scores, and its standard error.
+
+    `add_trees(first, stop, sums)` adds some trees' scores to `sums[0]` and their squares to
+    `sums[1]`, and says how many of those trees had any row left out.
+    """
+    n_trees, n_rows = len(study.marks), len(study.target)
+
+    def run(span: tuple[int, int]) -> tuple[int, Array]:
+        sums = np.zeros((2, study.n_groups))
+        return add_trees(*span, sums), sums
+
+    tasks = spans(n_trees, min(_ROWS_IN_A_TASK // n_rows, -(-n_trees // 2)))
+    counts, sums = zip(*run_tasks(run, tasks, n_jobs, n_trees * n_rows * _WORK_FOR_A_ROW, stop), strict=True)
+    return mean_and_standard_error(sum(counts), *sum(sums[1:], sums[0]))
+
+
+def mean_and_standard_error(count: int, total: Array, squares: Array) -> tuple[Array, Array]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = total / count
+        return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / (count - 1))

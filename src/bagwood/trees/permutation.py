@@ -1,0 +1,192 @@
+"""Permutation importance, tree by tree (Breiman 2001).
+
+Each left-out row borrows one group's values from another left-out row, its donor. That can change
+its answer only if its path tests the group, and only from the first such test on. So a row is
+walked again from there, once for each group on its path, and not once for each in the table.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
+from bagwood.runtime.random_bits import draw_below, start_generator
+from bagwood.runtime.threads import new_stop_flag, per_thread
+from bagwood.trees.cells import Cells, choose_donors_in_cells, new_cells
+from bagwood.trees.left_out import Study, average_over_trees, walk_left_out
+from bagwood.trees.nodes import FLAG_BITS, point_answer
+from bagwood.trees.walk import CROWD, LEAF, ROW, descend, enlist, give_donor, own_crowd
+
+_NONE = -1
+
+
+class _Scratch(NamedTuple):
+    generator: Array
+    rows: Array
+    leaves: Array
+    shuffled: Array  # the places of `rows`, in random order
+    errors: Array  # by row of the table, before any permuting
+    first_above: Array  # by node, the nearest split above it that is its path's first of its group
+    slot_of: Array  # by group, its number among those that the tree tests
+    tested: Array  # by slot, the group
+    turns: Array  # by slot, how far round `shuffled` its donors are
+    rises: Array  # by slot, the rise in the weighted error
+    walker_slots: Array
+
+
+@inlined
+def _error(study: Study, tree: int, leaf: int, row: int) -> float:
+    trees = study.trees
+    answer = point_answer(
+        trees.n_classes, trees.nodes[leaf].value, trees.mixtures, trees.mixture_starts[tree]
+    )
+    return (
+        np.float64(answer != study.target[row])
+        if trees.n_classes
+        else (answer / trees.unit - study.target[row]) ** 2
+    )
+
+
+@inlined
+def _link_first_tests(study: Study, nodes: Array, work: _Scratch) -> int:
+    """Fill `first_above`, and give a slot to each group that the tree tests. Gives their number."""
+    n_tested, work.first_above[0] = 0, _NONE
+    for index in range(len(nodes)):
+        if nodes[index].step > 0:
+            group, above = study.group_of[nodes[index].test >> FLAG_BITS], work.first_above[index]
+            while above != _NONE and study.group_of[nodes[above].test >> FLAG_BITS] != group:
+                above = work.first_above[above]
+            child = index + nodes[index].step
+            work.first_above[child] = work.first_above[child + 1] = (
+                index if above == _NONE else work.first_above[index]
+            )
+            if work.slot_of[group] == _NONE:
+                work.slot_of[group], work.tested[n_tested] = n_tested, group
+                n_tested += 1
+    return n_tested
+
+
+@inlined
+def _shuffle(work: _Scratch, n_rows: int, n_tested: int) -> None:
+    """One shuffle serves every group, since turned round by any amount it is as random."""
+    for place in range(n_rows):
+        drawn = draw_below(work.generator, place + 1)
+        work.shuffled[place] = work.shuffled[drawn]
+        work.shuffled[drawn] = place
+    for slot in range(n_tested):
+        work.turns[slot], work.rises[slot] = draw_below(work.generator, n_rows), 0.0
+
+
+@inlined
+def _walk_with_donors(
+    study: Study, tree: int, nodes: Array, work: _Scratch, cells: Cells, crowd: Array, n_rows: int
+) -> None:
+    root, place, first = study.trees.node_starts[tree], 0, signed(work.first_above[work.leaves[0]])
+    while place < n_rows:
+        n_walkers = 0
+        while n_walkers < CROWD and place < n_rows:
+            group = study.group_of[nodes[unsigned(first)].test >> FLAG_BITS]
+            slot = unsigned(work.slot_of[group])
+            turned = place + work.turns[slot]
+            donor = (
+                cells.donors[slot, place]
+                if len(cells.donors)
+                else work.shuffled[unsigned(turned - n_rows * (turned >= n_rows))]
+            )
+            enlist(
+                study.trees,
+                study.matrix,
+                crowd,
+                n_walkers,
+                tree,
+                signed(work.rows[unsigned(place)]),
+                root + first,
+            )
+            give_donor(study.matrix, crowd, n_walkers, group, work.rows[donor])
+            work.walker_slots[unsigned(n_walkers)] = slot
+            n_walkers, first = n_walkers + 1, signed(work.first_above[unsigned(first)])
+            if first == _NONE:
+                place += 1
+                first = signed(work.first_above[work.leaves[min(place, n_rows - 1)]])
+        descend(study.trees, study.matrix, crowd, n_walkers, study.group_of)
+        for walker in range(n_walkers):
+            row = crowd[ROW, walker]
+            rise = _error(study, tree, crowd[LEAF, walker], row) - work.errors[row]
+            work.rises[work.walker_slots[walker]] += study.weights[row] * rise
+
+
+@kernel
+def _add_rises(
+    study: Study,
+    seed: int,
+    first_tree: int,
+    stop_tree: int,
+    work: _Scratch,
+    cells: Cells,
+    crowd: Array,
+    sums: Array,
+    stop: Array,
+) -> int:
+    n_scored = 0
+    for tree in range(first_tree, stop_tree):
+        root = study.trees.node_starts[tree]
+        nodes = study.trees.nodes[root : study.trees.node_starts[tree + 1]]
+        n_rows, weight = walk_left_out(study, tree, crowd, work.rows, work.leaves), 0.0
+        n_scored += n_rows > 0
+        if n_rows == 0 or len(nodes) == 1:
+            continue
+        for place in range(n_rows):
+            row = unsigned(work.rows[place])
+            work.errors[row] = _error(study, tree, unsigned(root + work.leaves[place]), row)
+            weight += study.weights[row]
+        n_tested = _link_first_tests(study, nodes, work)
+        start_generator(work.generator, seed, tree)
+        _shuffle(work, n_rows, n_tested)
+        if len(cells.donors):
+            choose_donors_in_cells(
+                study, tree, work.rows[:n_rows], work.shuffled, work.tested[:n_tested], cells, stop
+            )
+        if stop[0]:
+            break
+        _walk_with_donors(study, tree, nodes, work, cells, crowd, n_rows)
+        for slot in range(n_tested):
+            group, rise = work.tested[slot], work.rises[slot] / weight
+            sums[0, group] += rise
+            sums[1, group] += rise * rise
+            work.slot_of[group] = _NONE
+    return n_scored
+
+
+def permutation_rises(
+    study: Study, related: Array | None, seed: int, n_jobs: int | None
+) -> tuple[Array, Array]:
+    """By group, the mean rise in a tree's error and its standard error, in the trees' unit squared.
+
+    `related` marks, for each group, the features to hold steady while it is permuted.
+    """
+    n_rows, n_nodes = len(study.target), int(np.diff(study.trees.node_starts).max())
+    n_slots, stop = min(study.n_groups, n_nodes), new_stop_flag()
+
+    @per_thread
+    def scratch() -> tuple[_Scratch, Cells]:
+        rows, leaves, shuffled = np.empty((3, n_rows), np.uint32)
+        work = _Scratch(
+            generator=np.empty(1, np.uint64),
+            rows=rows,
+            leaves=leaves,
+            shuffled=shuffled,
+            errors=np.empty(n_rows),
+            first_above=np.empty(n_nodes, np.int32),
+            slot_of=np.full(study.n_groups, _NONE, np.int32),
+            tested=np.empty(n_slots, np.uint32),
+            turns=np.empty(n_slots, np.int64),
+            rises=np.empty(n_slots),
+            walker_slots=np.empty(CROWD, np.uint32),
+        )
+        return work, new_cells(related, study.marks, n_slots, n_nodes)
+
+    def add_trees(first: int, last: int, sums: Array) -> int:
+        # The bags came from the same seeds, and must have nothing to do with the shuffles.
+        return _add_rises(study, ~unsigned(seed), first, last, *scratch(), own_crowd(), sums, stop)
+
+    return average_over_trees(study, add_trees, n_jobs, stop)
