@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
+from bagwood.runtime.random_bits import draw_below, draw_many_below, draw_unit, start_generator
 from bagwood.runtime.threads import run_tasks, spans
 
 # No unit is drawn more than this many times as often as the average one. Each is then left
@@ -88,6 +88,32 @@ def draw_bag(bags: Bags, member: int, generator: Array, counts: Array) -> None:
         stands = len(bags.acceptance) == 0 or draw_unit(generator) < bags.acceptance[unit]
         counts[unit] += stands
         drawn += stands
+
+
+@inlined
+def draw_next_units(bags: Bags, member: int, n_drawn: int, generator: Array, units: Array) -> int:
+    """List a bag's draws after the first `n_drawn`, as many as `units` holds, and say how many.
+
+    These are the draws that `draw_bag` counts, for bags that were planned without weights.
+    """
+    if n_drawn == 0:
+        start_generator(generator, bags.seed, member)
+    n_next = min(len(units), bags.n_draws - n_drawn)
+    draw_many_below(generator, bags.n_units, units, n_next)
+    return n_next
+
+
+@kernel
+def _list_units(bags: Bags, first_member: int, generator: Array, units: Array) -> None:
+    for i in range(len(units)):
+        draw_next_units(bags, first_member + i, 0, generator, units[i])
+
+
+def drawn_units(bags: Bags, first_member: int, stop_member: int) -> Array:
+    """Members by draws: the units of bags without weights, in the order in which they were drawn."""
+    units = np.empty((stop_member - first_member, bags.n_draws), np.intp)
+    _list_units(bags, first_member, np.empty(1, np.uint64), units)
+    return units
 
 
 @inlined

@@ -30,10 +30,27 @@ def draw_unit(generator: Array) -> float:
 
 
 @inlined
-def draw_below(generator: Array, limit: int) -> int:
-    """A whole number in [0, limit), for a limit under 2**32."""
-    generator[0] += INCREMENT
-    bits, half = scramble(generator[0]), unsigned(32)
+def _scale_below(bits: int, limit: int) -> int:
+    half = unsigned(32)
     # The top 64 bits of bits * limit, from its two halves.
     carry = (bits & unsigned(0xFFFFFFFF)) * unsigned(limit) >> half
     return signed(((bits >> half) * unsigned(limit) + carry) >> half)
+
+
+@inlined
+def draw_below(generator: Array, limit: int) -> int:
+    """A whole number in [0, limit), for a limit under 2**32."""
+    generator[0] += INCREMENT
+    return _scale_below(scramble(generator[0]), limit)
+
+
+@inlined
+def draw_many_below(generator: Array, limit: int, numbers: Array, n_numbers: int) -> None:
+    """What that many calls of `draw_below` give. No number waits for the last, so LLVM uses vectors."""
+    state = generator[0]
+    # Once it knows that the limit has 32 bits, LLVM picks a cheaper multiplication.
+    narrow = unsigned(limit) & unsigned(0xFFFFFFFF)
+    for i in range(n_numbers):
+        state += INCREMENT
+        numbers[i] = _scale_below(scramble(state), narrow)
+    generator[0] = state

@@ -1,0 +1,1 @@
+"""The statistical bootstrap. Start at `bootstrap.py`."""

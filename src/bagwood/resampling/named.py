@@ -1,0 +1,168 @@
+"""The named statistics, compiled. Each is worked out from the times that a resample holds each row."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.resampling.sample import Sample
+from bagwood.resampling.schemes import Scheme, count_all_but, count_resample, rows_touched
+from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
+from bagwood.runtime.lanes import LANES, Lanes, aligned_empty, convert, load, repeat, total, whole_lanes
+from bagwood.runtime.threads import per_thread, run_tasks, spans
+
+NAMES = ("mean", "median", "sum", "var", "std", "corr")
+_MEAN, _MEDIAN, _SUM, _VAR, _STD, _CORR = range(len(NAMES))
+
+# Few enough draws at a time that they stay in the fastest cache, beside the counts.
+_DRAWS_AT_ONCE = 256
+_WORK_OF_A_TASK = 2_000_000
+_NO_FOLDS = np.empty(0, np.int16)
+
+
+class _Columns(NamedTuple):
+    values: Array  # columns by rows, padded to whole lanes
+    ascending: Array  # each column's rows in order of value; only for the median
+
+
+class _Scratch(NamedTuple):
+    generator: Array
+    units: Array
+    counts: Array  # by row, padded like the values with counts of 0
+
+
+class NamedStatistic:
+    """One of `NAMES`: of each column, or for "corr" of two columns together."""
+
+    def __init__(self, name: str, sample: Sample, scheme: Scheme, n_jobs: int | None) -> None:
+        numbers = sample.finite_numbers()
+        if name == "corr" and numbers.shape[1] != 2:
+            raise ValueError(
+                f"The statistic 'corr' needs data of 2 columns, but data has {numbers.shape[1]}."
+            )
+        self.name, self._scheme, self._n_jobs = name, scheme, n_jobs
+        self.labels = None if name == "corr" else sample.labels
+
+        # Scaling by a power of two is exact, and keeps squares in range whatever the units.
+        exponents = np.frexp(np.abs(numbers).max(axis=0))[1]
+        self._exponents = np.zeros(1, int) if name == "corr" else exponents * (2 if name == "var" else 1)
+        values = _aligned_zeros((numbers.shape[1], sample.n_rows), np.float64)
+        np.ldexp(numbers.T, -exponents[:, None], out=values[:, : sample.n_rows], dtype=np.float64)
+        to_sort = values[:, : sample.n_rows if name == "median" else 0]
+        self._columns = _Columns(values, np.argsort(to_sort).astype(np.uint32, order="C"))
+
+        # No row is in fold 0, so leaving that out leaves all of the data.
+        whole = self._run(1, np.ones(sample.n_rows, np.int16))
+        self.estimate = whole.reshape(() if name == "corr" else sample.column_shape)
+
+    def resample(self, n_resamples: int) -> Array:
+        return self._run(n_resamples, _NO_FOLDS)
+
+    def jackknife(self, folds: Array) -> Array:
+        return self._run(int(folds.max()) + 1, folds)
+
+    def _run(self, n_answers: int, folds: Array) -> Array:
+        answers = np.empty((n_answers, len(self._exponents)))
+        code, scratch = NAMES.index(self.name), per_thread(self._new_scratch)
+
+        def evaluate(span: tuple[int, int]) -> None:
+            _evaluate(code, self._columns, self._scheme, folds, span[0], scratch(), answers[slice(*span)])
+
+        work = 20 + (rows_touched(self._scheme) + self._columns.values.size) // 4
+        run_tasks(evaluate, spans(n_answers, _WORK_OF_A_TASK // work), self._n_jobs, work * n_answers)
+        with np.errstate(over="ignore"):
+            return np.ldexp(answers, self._exponents, out=answers)
+
+    def _new_scratch(self) -> _Scratch:
+        counts = _aligned_zeros((self._scheme.bags.n_rows,), np.uint32)
+        return _Scratch(np.empty(1, np.uint64), aligned_empty((_DRAWS_AT_ONCE,), np.intp), counts)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Rows are padded to a multiple of 16, at which `aligned_empty` lengthens neither type."""
+    array = aligned_empty((*shape[:-1], shape[-1] + -shape[-1] % (2 * LANES)), dtype)
+    array.fill(0)
+    return array
+
+
+@kernel
+def _evaluate(
+    code: int, columns: _Columns, scheme: Scheme, folds: Array, first: int, scratch: _Scratch, answers: Array
+) -> None:
+    """Answer for the resamples from `first` on, or if there are folds for the data without each."""
+    counts, values = scratch.counts, columns.values
+    for i in range(len(answers)):
+        if len(folds):
+            n = count_all_but(folds, first + i, counts)
+        else:
+            n = count_resample(scheme, first + i, scratch.generator, scratch.units, counts)
+        for column in range(answers.shape[1]):
+            if code == _CORR:
+                answer = _correlation(values[0], values[1], counts, n)
+            elif code == _MEDIAN:
+                answer = _median(values[column], columns.ascending[column], counts, n)
+            else:
+                answer = _moment(code, values[column], counts, n)
+            answers[i, column] = answer
+
+
+@inlined
+def _moment(code: int, x: Array, counts: Array, n: int) -> float:
+    summed, mean = _sum_and_mean(x, counts, n)
+    if code == _SUM:
+        return summed
+    if code == _MEAN:
+        return mean
+    variance = _sum_of_products(x, mean, x, mean, counts) / (n - 1)
+    return variance if code == _VAR else math.sqrt(variance)
+
+
+@inlined
+def _correlation(x: Array, y: Array, counts: Array, n: int) -> float:
+    """Pearson's. It is 0 / 0, or NaN, where a column is constant."""
+    x_mean, y_mean = _sum_and_mean(x, counts, n)[1], _sum_and_mean(y, counts, n)[1]
+    xx, yy = _sum_of_products(x, x_mean, x, x_mean, counts), _sum_of_products(y, y_mean, y, y_mean, counts)
+    r = _sum_of_products(x, x_mean, y, y_mean, counts) / math.sqrt(xx * yy)
+    return math.copysign(1.0, r) if abs(r) > 1 else r
+
+
+@inlined
+def _median(x: Array, ascending: Array, counts: Array, n: int) -> float:
+    """Climb the sorted rows to the middle draw, and on to the next draw if n is even."""
+    place, passed = unsigned(0), 0
+    while passed < (n + 1) // 2:
+        passed += counts[ascending[place]]
+        place += unsigned(1)
+    lower = x[ascending[place - unsigned(1)]]
+    while passed <= n // 2:
+        passed += counts[ascending[place]]
+        place += unsigned(1)
+    return (lower + x[ascending[place - unsigned(1)]]) / 2
+
+
+@inlined
+def _sum_and_mean(x: Array, counts: Array, n: int) -> tuple[float, float]:
+    # Summed as distances from one of the resample's own values, equal values have exactly
+    # their own mean, and a large offset costs no digits.
+    held = 0
+    while counts[held] == 0:
+        held += 1
+    origin, sums = x[held], repeat(0.0)
+    for i in range(whole_lanes(len(counts))):
+        sums += _weights(counts, i) * (load(x, LANES * i) - origin)
+    distance = total(sums)
+    summed = n * origin + distance
+    return summed, summed / n if distance else origin
+
+
+@inlined
+def _sum_of_products(x: Array, x_mean: float, y: Array, y_mean: float, counts: Array) -> float:
+    sums = repeat(0.0)
+    for i in range(whole_lanes(len(counts))):
+        sums += _weights(counts, i) * (load(x, LANES * i) - x_mean) * (load(y, LANES * i) - y_mean)
+    return total(sums)
+
+
+@inlined
+def _weights(counts: Array, i: int) -> Lanes:
+    return convert(load(counts, LANES * i), np.float64)

@@ -1,0 +1,76 @@
+"""What `bootstrap` returns."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bagwood.resampling.intervals import METHODS
+from bagwood.runtime.compiling import Array
+from bagwood.views.histogram import plot_histogram
+from bagwood.views.shown import Shown
+
+
+class ConfidenceInterval(NamedTuple):
+    low: float | Array
+    high: float | Array
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class BootstrapResult(Shown):
+    """A statistic and its uncertainty. Each figure is a float, or an array shaped as the statistic is."""
+
+    estimate: float | Array  # the statistic of the data
+    distribution: Array  # the replicates: the statistic of each resample, along the first axis
+    mean: float | Array
+    bias: float | Array
+    variance: float | Array
+    standard_error: float | Array
+    confidence_interval: ConfidenceInterval
+    confidence_level: float
+    method: str
+    statistic: str
+    names: tuple[str, ...]  # one for each number of the statistic
+    resample: str  # what one resample draws, in words
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        figures = {"estimate": self.estimate, "bias": self.bias, "standard_error": self.standard_error}
+        figures |= self.confidence_interval._asdict()
+        return {"name": list(self.names)} | {
+            name: np.ravel(figure).tolist() for name, figure in figures.items()
+        }
+
+    def plot(self, ax: Any = None, component: int | str = 0) -> Any:
+        """A histogram of the replicates. `component` picks a vector's number, by position or name."""
+        if component not in (*self.names, *range(len(self.names))):
+            raise ValueError(
+                f"component must be a position below {len(self.names)} or one of {list(self.names[:20])}, "
+                "but "
+                f"is {component!r}."
+            )
+        at = self.names.index(component) if isinstance(component, str) else component
+        row = {name: column[at] for name, column in self.to_dict().items()}
+        return plot_histogram(
+            ax,
+            self.distribution.reshape(len(self.distribution), -1)[:, at],
+            row["estimate"],
+            (row["low"], row["high"]),
+            value_label=self.statistic
+            if row["name"] == self.statistic
+            else f"{self.statistic}: {row['name']}",
+            count_label=f"resamples of {self.resample}",
+            interval_label=self._interval_words(),
+        )
+
+    def _interval_words(self) -> str:
+        return f"{100 * self.confidence_level:.10g}% {METHODS[self.method]} interval"
+
+    def _heading(self) -> str:
+        return (
+            f"Bootstrap of {self.statistic}: {len(self.distribution):,} resamples of {self.resample}, "
+            f"{self._interval_words()}"
+        )
+
+    def _notes(self) -> list[str]:
+        return list(self.notes)

@@ -1,0 +1,111 @@
+"""The user's data: checked once, then taken by rows in its own type, or read as numbers."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.schema import numbers_from
+from bagwood.tables.sources import open_table
+from bagwood.tables.training import MAX_ROWS
+
+
+class Sample:
+    """An array, a series or a frame, whose rows are the observations."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = _with_rows(data)
+        shape = self.data.shape if hasattr(self.data, "shape") else (len(self.data),)
+        if 0 in shape:
+            raise ValueError(f"data is empty: its shape is {shape}. The bootstrap needs at least 2 rows.")
+        if not 2 <= shape[0] <= MAX_ROWS:
+            raise ValueError(
+                f"data must have from 2 to {MAX_ROWS:,} rows, one for each observation, but has {shape[0]:,}."
+            )
+        self.n_rows: int = shape[0]
+        self.column_shape: tuple[int, ...] = shape[1:]
+        self.is_series = len(shape) == 1 and not isinstance(self.data, np.ndarray)
+        table = self.data.reshape(self.n_rows, -1) if len(shape) > 2 else self.data
+        self._source = open_table(table, one_column=True)
+        self.labels = self._source.labels if self.column_shape else None
+
+    def row_taker(self) -> Callable[[Array], Any]:
+        """A function from row numbers to a copy of those rows."""
+        if isinstance(self.data, np.ndarray):
+            return functools.partial(self.data.take, axis=0)
+        # pandas and Arrow have `take`. Polars is indexed by rows.
+        return self.data.take if hasattr(type(self.data), "take") else self.data.__getitem__
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self._gaps.any())
+
+    def refuse_gaps(self, advice: str) -> None:
+        self._refuse(self._gaps, "missing (NaN or None)", advice)
+
+    @functools.cached_property
+    def _gaps(self) -> Array:
+        source, kinds = self._source, self._source.kinds()
+        gaps = np.empty(source.shape, bool)
+        if numeric := [column for column, kind in enumerate(kinds) if kind == "number"]:
+            gaps[:, numeric] = np.isnan(source.numbers(numeric))
+        for column, kind in enumerate(kinds):
+            if kind != "number":
+                gaps[:, column] = source.distinct(column).codes < 0
+        return gaps
+
+    def finite_numbers(self) -> Array:
+        """Rows by columns."""
+        self.refuse_gaps("Drop those rows or fill them in.")
+        source, kinds = self._source, self._source.kinds()
+        if set(kinds) == {"number"}:
+            numbers = source.numbers(list(range(len(kinds))))
+        else:
+            numbers = np.column_stack([self._read_column(*column) for column in enumerate(kinds)])
+        self._refuse(np.isinf(numbers), "infinite (inf)", "Drop those rows or give them finite values.")
+        return numbers
+
+    def _read_column(self, column: int, kind: str | None) -> Array:
+        if kind == "number":
+            return self._source.numbers([column])[:, 0]
+        complaint = f"For a named statistic, {self._describe(column)} must hold numbers"
+        return numbers_from(self._source.distinct(column), "number", complaint)
+
+    def _describe(self, column: int) -> str:
+        if not self.column_shape:
+            return "data"
+        return f"data's column {self.labels[column] if self.labels else column!r}"
+
+    def _refuse(self, faulty: Array, fault: str, advice: str) -> None:
+        if faulty.any():
+            column = int(faulty.any(axis=0).argmax())
+            rows = np.flatnonzero(faulty[:, column])
+            raise ValueError(
+                f"{self._describe(column)} is {fault} in {len(rows):,} of {self.n_rows:,} rows, first in row "
+                f"{rows[0]}. {advice}"
+            )
+
+
+def _with_rows(data: Any) -> Any:
+    """Frames, series and arrays stay as they are. A dict of columns becomes a frame, and a list an array."""
+    if isinstance(data, tuple) and any(np.ndim(item) for item in data):
+        raise ValueError(
+            "data is a tuple of sequences, which could be rows or columns. Pass one array or frame with a "
+            "row "
+            "for each observation, such as numpy.column_stack(data)."
+        )
+    if isinstance(data, Mapping):
+        import polars as pl
+
+        return pl.DataFrame(data)
+    if hasattr(data, "__len__") and (hasattr(data, "iloc") or hasattr(data, "slice")):
+        return data
+    array = np.asanyarray(data)
+    if array.ndim == 0:
+        raise TypeError(
+            f"data must be an array, a list, a series or a frame, but is a {type(data).__name__}."
+        )
+    # NumPy turns all of a list into text if any of it is.
+    return np.array(data, object) if array.dtype.kind == "U" and array is not data else array
