@@ -60,8 +60,14 @@ def compare(name, statistic, peer_statistic, n_rows, method) -> dict[str, object
 
     def theirs(batch):
         paired = len(columns) > 1
+        # Given a plain seed here, SciPy would use the legacy generator and take several times as long.
         results["theirs"] = scipy.stats.bootstrap(
-            columns, peer_statistic, method=method, paired=paired, batch=batch, random_state=0
+            columns,
+            peer_statistic,
+            method=method,
+            paired=paired,
+            batch=batch,
+            random_state=np.random.default_rng(0),
         )
 
     ours()

@@ -82,8 +82,11 @@ class FunctionStatistic:
         except Exception as error:
             raise ValueError(f"The statistic raised {type(error).__name__} on {place}: {error}") from error
 
-    def _answer(self, rows: Array, place: str) -> Array:
-        numbers = _as_numbers(self._call(self._take(rows), place), place)
+    def _answer(self, rows: Array, place: str) -> Array | float:
+        answer = self._call(self._take(rows), place)
+        if isinstance(answer, float) and not self.estimate.ndim:
+            return answer
+        numbers = _as_numbers(answer, place)
         if numbers.shape != self.estimate.shape:
             raise ValueError(
                 f"The statistic must always give one shape, but gave {self.estimate.shape} on the data and "
@@ -108,7 +111,7 @@ class FunctionStatistic:
         if together is None:
             return False
         singly = [self._answer(rows, f"resample {number}") for number, rows in enumerate(batch)]
-        return np.allclose(together, singly, rtol=1e-12, atol=0)
+        return np.allclose(together, np.array(singly), rtol=1e-12, atol=0)
 
 
 def _takes_axis(function: Callable[..., Any]) -> bool:

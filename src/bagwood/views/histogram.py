@@ -27,7 +27,7 @@ def plot_histogram(
         ax.hist(values, _BINS, color=MAIN)
     else:
         # Bins would hold one value or two by turns, and show a comb that is not there.
-        ax.vlines(distinct, 0, counts, color=MAIN, linewidth=min(12, 200 / len(distinct)))
+        ax.vlines(distinct, 0, counts, color=MAIN, linewidth=min(6, 200 / len(distinct)))
     ax.axvspan(*interval, color=MUTED, alpha=0.2, zorder=0, label=interval_label)
     ax.axvline(estimate, color=ACCENT, label="estimate")
     ax.set(xlabel=chart_label(value_label), ylabel=count_label, ylim=(0, None))
