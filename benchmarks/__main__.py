@@ -16,6 +16,7 @@ SUITES = [
     "oob_honesty",
     "selection",
     "tuning",
+    "bootstrap",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
