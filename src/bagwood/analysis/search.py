@@ -163,9 +163,8 @@ def search_settings(
     for budget in (
         (_FIRST_ROUND, _SECOND_ROUND) if len(settings) > _FINALISTS else (_FIRST_ROUND + _SECOND_ROUND,)
     ):
-        n_trees = min(
-            max(int(budget * final_trees / len(running)), _FEWEST_TREES), max(final_trees, _FEWEST_TREES)
-        )
+        cost = sum(_relative_cost(settings[number], table) for number in running)
+        n_trees = max(min(int(budget * final_trees / cost), final_trees), _FEWEST_TREES)
         arguments = {
             "n_estimators": n_trees,
             "oob_score": False,
