@@ -1,13 +1,14 @@
 """One CART tree (Breiman, Friedman, Olshen and Stone 1984), searched at every cut."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from bagwood.models.arguments import NONE, check_argument, draw_seed, weigh_classes, whole_from
+from bagwood.models.arguments import draw_seed, weigh_classes
 from bagwood.models.cart import CartClassifier, CartModel, CartRegressor
-from bagwood.models.describing import describe_tree
+from bagwood.models.describing import Described, describe_tree
 from bagwood.models.fitted import Fitted
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import plan_bags
@@ -16,10 +17,10 @@ from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
 from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR
-from bagwood.views.tree_text import tree_text
+from bagwood.views.tree_text import Line
 
 
-class _SingleTree(CartModel):
+class _SingleTree(Described, CartModel):
     splitter: str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -54,10 +55,8 @@ class _SingleTree(CartModel):
         """The most splits between the root and a leaf."""
         return int(np.max(node_depths(self._fitted.trees.nodes)))
 
-    def export_text(self, max_depth: int | None = None) -> str:
-        """The tree as indented rules, down to `max_depth` splits."""
-        check_argument("max_depth", max_depth, NONE | whole_from(1))
-        return tree_text(describe_tree(self._fitted, max_depth))
+    def _describe(self, max_depth: int | None) -> Iterator[Line]:
+        return describe_tree(self._fitted, max_depth)
 
 
 class DecisionTreeClassifier(CartClassifier, _SingleTree):

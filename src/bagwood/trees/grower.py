@@ -21,14 +21,19 @@ from bagwood.runtime.random_bits import draw_below
 from bagwood.sampling import Bags, draw_bag, times_drawn
 from bagwood.tables.matrix import Matrix, cell
 from bagwood.trees.levels import BY_TARGET, order_all_levels, order_levels
-from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, write_leaf, write_split
+from bagwood.trees.nodes import (
+    CATEGORICAL,
+    FLAG_BITS,
+    GAPS_GO_RIGHT,
+    threshold_between,
+    write_leaf,
+    write_split,
+)
 from bagwood.trees.ranking import Ranks, has_levels
 from bagwood.trees.search import Split, find_split
 from bagwood.trees.summary import Summary, summarise
 from bagwood.trees.tallies import gather_ranks
 from bagwood.trees.workspace import GAP, RANDOM_CUT, Rules, Targets, Workspace
-
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 class Harvest(NamedTuple):
@@ -232,6 +237,4 @@ def place_thresholds(nodes: Array, matrix: Matrix) -> None:
                 np.float64(cell(matrix, rows >> 32, feature)),
                 np.float64(cell(matrix, rows & GAP, feature)),
             )
-            middle = max(below, -_LARGEST) / 2 + min(above, _LARGEST) / 2
-            # Between adjacent doubles the midpoint may round up, and would then separate nothing.
-            node.value = middle if below <= middle < above else below
+            node.value = threshold_between(below, above)

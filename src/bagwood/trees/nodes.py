@@ -25,6 +25,7 @@ CATEGORICAL = 2
 FLAG_BITS = 2
 
 _LIGHTEST, _HEAVIEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 class Trees(NamedTuple):
@@ -60,6 +61,14 @@ def slice_trees(trees: Trees, start: int, stop: int) -> Trees:
 def starts_of(sizes: Array) -> Array:
     """Where each piece starts when they are laid end to end, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+@inlined
+def threshold_between(below: float, above: float) -> float:
+    """The midpoint of two values, as nearly as it still separates them."""
+    middle = max(below, -_LARGEST) / 2 + min(above, _LARGEST) / 2
+    # Between adjacent doubles the midpoint may round up, and would then separate nothing.
+    return middle if below <= middle < above else below
 
 
 @inlined
