@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.multiway_trees import C45Classifier as C45Classifier
+    from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
@@ -37,6 +39,7 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files": ["read_table"],
