@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bagwood.formats.model_file import load as load
     from bagwood.formats.model_file import save as save
+    from bagwood.models.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from bagwood.models.adaboost import AdaBoostRegressor as AdaBoostRegressor
     from bagwood.models.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.tables.files import read_table as read_table
@@ -21,12 +24,14 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "formats.model_file": ["load", "save"],
+    "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
     "models.forests": [
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "models.isolation_forest": ["IsolationForest"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "tables.files": ["read_table"],
 }

@@ -3,13 +3,14 @@
 Bags are regenerated and never stored, so what is drawn here is part of the model file's format.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
-from bagwood.runtime.threads import run_tasks, spans
+from bagwood.runtime.threads import per_thread, run_tasks, spans
 
 # No unit is drawn more than this many times as often as the average one. Each is then left
 # out of about exp(-3), or 5%, of the bags at least.
@@ -133,3 +134,74 @@ def mark_left_out(bags: Bags, n_members: int, n_jobs: int | None) -> Array:
     work = 3 * (bags.n_rows + bags.n_draws)
     run_tasks(mark, spans(n_members, 1_000_000 // work), n_jobs, work * n_members)
     return marks
+
+
+@inlined
+def _set_chance(sums: Array, item: int, chance: float) -> None:
+    """Sums are made afresh and never subtracted from, so putting a chance back restores their bits."""
+    node = unsigned(len(sums) // 2 + item)
+    sums[node] = chance
+    while node > 1:
+        chance += sums[node ^ unsigned(1)]
+        node >>= unsigned(1)
+        sums[node] = chance
+
+
+@inlined
+def _draw_item(sums: Array, generator: Array) -> int:
+    node, point = 1, draw_unit(generator) * sums[1]
+    while node < len(sums) // 2:
+        left = sums[unsigned(2 * node)]
+        # Rounding must not lead into a branch with nothing left in it.
+        goes_right = (point >= left) & (sums[unsigned(2 * node + 1)] > 0)
+        node, point = 2 * node + goes_right, point - left * goes_right
+    return node - len(sums) // 2
+
+
+@kernel
+def _sum_chances(sums: Array) -> None:
+    """Make a binary tree of sums over the second half. Node i has the children 2i and 2i + 1."""
+    for node in range(len(sums) // 2 - 1, 0, -1):
+        sums[node] = sums[2 * node] + sums[2 * node + 1]
+
+
+@kernel
+def _draw_subsamples(
+    seed: int, first_member: int, replace: bool, chances: Array, sums: Array, generator: Array, drawn: Array
+) -> None:
+    for i in range(len(drawn)):
+        start_generator(generator, seed, first_member + i)
+        for j in range(drawn.shape[1]):
+            drawn[i, j] = _draw_item(sums, generator)
+            if not replace:
+                _set_chance(sums, drawn[i, j], 0.0)
+        if not replace:
+            for item in drawn[i]:
+                _set_chance(sums, item, chances[item])
+
+
+def subsampler(
+    seed: int, n_items: int, weights: Array | None, n_draws: int, replace: bool
+) -> Callable[[int, int], Array]:
+    """Give a function that draws the items of the members from `first` up to `stop`, as members by draws.
+
+    Each draw is in proportion to the weights, and takes log(n_items) steps. Without `replace`,
+    `n_draws` items at least must have a positive weight.
+    """
+    items = np.arange(n_items) if weights is None else np.flatnonzero(weights)
+    if n_draws >= len(items) and not replace:
+        return lambda first, stop: np.tile(items, (stop - first, 1))
+    chances = np.ones(n_items) if weights is None else np.maximum(weights[items] / weights.max(), _LIGHTEST)
+
+    @per_thread
+    def own_sums() -> Array:
+        sums = np.tile(chances, 2)
+        _sum_chances(sums)
+        return sums
+
+    def draw(first: int, stop: int) -> Array:
+        drawn = np.empty((stop - first, n_draws), np.intp)
+        _draw_subsamples(unsigned(seed), first, replace, chances, own_sums(), np.empty(1, np.uint64), drawn)
+        return items[drawn]
+
+    return draw

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import forests, single_trees
+from bagwood.models import adaboost, forests, isolation_forest, single_trees
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -16,6 +16,9 @@ FORMAT_VERSION = 1
 _CLASSES = {
     model_class.__name__: model_class
     for model_class in (
+        adaboost.AdaBoostClassifier,
+        adaboost.AdaBoostRegressor,
+        isolation_forest.IsolationForest,
         forests.RandomForestClassifier,
         forests.RandomForestRegressor,
         forests.ExtraTreesClassifier,
@@ -26,7 +29,34 @@ _CLASSES = {
 }
 
 
+def _estimator_to_json(model: Any) -> dict[str, Any]:
+    """An estimator's class and arguments, without its fit."""
+    name = type(model).__name__
+    if _CLASSES.get(name) is not type(model):
+        raise TypeError(
+            f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For "
+            "others, use pickle."
+        )
+    model._check_arguments()
+    arguments = {key: _argument_to_json(value) for key, value in model.get_params(deep=False).items()}
+    return {"class": name, "arguments": arguments}
+
+
+def _estimator_from_json(stored: dict[str, Any]) -> Any:
+    require(stored["class"] in _CLASSES, f"it holds a {stored['class']!r}, which this release does not know")
+    return _CLASSES[stored["class"]](
+        **{key: _argument_from_json(value) for key, value in stored["arguments"].items()}
+    )
+
+
 def _argument_to_json(value: Any) -> Any:
+    if hasattr(value, "fit"):
+        if type(value) not in _CLASSES.values():
+            raise TypeError(
+                f"A model file cannot hold members from another library, such as this {type(value).__name__}. "
+                "Use pickle."
+            )
+        return _estimator_to_json(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # The fit keeps the seed that it drew.
     if isinstance(value, Mapping):
@@ -40,27 +70,16 @@ def _argument_to_json(value: Any) -> Any:
 
 
 def _argument_from_json(value: Any) -> Any:
-    return dict(value["pairs"]) if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return _estimator_from_json(value) if "class" in value else dict(value["pairs"])
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file. If that fails, a file already there is left whole."""
-    name = type(model).__name__
-    if _CLASSES.get(name) is not type(model):
-        raise TypeError(
-            f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For "
-            "others, use pickle."
-        )
+    estimator = _estimator_to_json(model)
     fit, arrays = model._to_state()
-    model._check_arguments()
-    arguments = {key: _argument_to_json(value) for key, value in model.get_params(deep=False).items()}
-    header = {
-        "format": "bagwood",
-        "format_version": FORMAT_VERSION,
-        "class": name,
-        "arguments": arguments,
-        "fit": fit,
-    }
+    header = {"format": "bagwood", "format_version": FORMAT_VERSION, **estimator, "fit": fit}
     with replacing(path) as file:
         write_archive(file, header, arrays)
 
@@ -90,10 +109,6 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _rebuild(archive: Archive) -> Any:
-    header = archive.header
-    require(header["class"] in _CLASSES, f"it holds a {header['class']!r}, which this release does not know")
-    model = _CLASSES[header["class"]](
-        **{key: _argument_from_json(value) for key, value in header["arguments"].items()}
-    )
-    model._from_state(header["fit"], archive)
+    model = _estimator_from_json(archive.header)
+    model._from_state(archive.header["fit"], archive)
     return model

@@ -1,6 +1,6 @@
 """A list of an ensemble's members, or of their bags, that makes each only when it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -23,3 +23,20 @@ class Members(Sequence[Item]):
 
     def __repr__(self) -> str:
         return f"<sequence of {len(self)}, one for each member>"
+
+
+class HasMembers:
+    """Lets an ensemble be measured, indexed and iterated as the list of its members."""
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)

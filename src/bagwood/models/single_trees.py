@@ -15,7 +15,7 @@ from bagwood.tables.training import TrainingTable, read_weights
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
-from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR
+from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR, Rules
 from bagwood.views.tree_text import tree_text
 
 
@@ -26,14 +26,20 @@ class _SingleTree(CartModel):
         """Grow the tree. A row of weight 2 counts as two rows, and one of weight 0 as none."""
         return self._fit_table(self._read(X, y, sample_weight))
 
+    def _with_class_weights(self, table: TrainingTable) -> TrainingTable:
+        if table.classes is None or self.class_weight is None:
+            return table
+        by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
+        weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
+        return dataclasses.replace(table, weights=read_weights(weights, len(weights)))
+
+    def _own_rules(self, table: TrainingTable) -> Rules:
+        cuts = RANDOM_CUT if self.splitter == "random" else EVERY_CUT
+        return self._growth_rules(table, cuts, in_forest=False)
+
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
-        if table.classes is not None and self.class_weight is not None:
-            by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
-            weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
-            table = dataclasses.replace(table, weights=read_weights(weights, len(weights)))
-        rules = self._growth_rules(
-            table, RANDOM_CUT if self.splitter == "random" else EVERY_CUT, in_forest=False
-        )
+        table = self._with_class_weights(table)
+        rules = self._own_rules(table)
         every_row = plan_bags(draw_seed(self.random_state), len(table.values), None, table.weights, None)
         self._fit_result = Fitted(
             table.schema,

@@ -57,6 +57,17 @@ def slice_trees(trees: Trees, start: int, stop: int) -> Trees:
     )
 
 
+def join_trees(parts: list[Trees]) -> Trees:
+    """Trees that were grown apart, on one table and in one unit, laid end to end."""
+    return parts[0]._replace(
+        nodes=np.concatenate([part.nodes.view(np.uint64) for part in parts]).view(NODE),
+        node_starts=starts_of(np.concatenate([np.diff(part.node_starts) for part in parts])),
+        mixtures=np.concatenate([part.mixtures for part in parts]),
+        mixture_starts=starts_of(np.concatenate([np.diff(part.mixture_starts) for part in parts])),
+        positions=np.concatenate([part.positions for part in parts]),
+    )
+
+
 def starts_of(sizes: Array) -> Array:
     """Where each piece starts when they are laid end to end, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])

@@ -35,6 +35,24 @@ def binary_unit(values: Array) -> float:
     return math.ldexp(1.0, max(math.frexp(float(np.abs(values).max(initial=0)))[1] - 1, -1022))
 
 
+def new_room(bags: Bags, table: Ranks, n_classes: int, n_trees: int) -> tuple[Workspace, Array, Array]:
+    """A workspace, and room for the nodes and mixtures of some trees."""
+    n_features, n_levels = len(table.level_starts) - 1, int(table.level_starts[-1]) - 1
+    # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers.
+    return (
+        new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, n_classes),
+        np.empty(2 * bags.n_rows * n_trees, NODE),
+        np.empty(3 * bags.n_rows * n_trees if n_classes > 2 else 0),
+    )
+
+
+def with_best_orders(work: Workspace, table: Ranks, targets: Targets, bags: Bags, rules: Rules) -> Rules:
+    """The rules of a single tree, told which of several classes orders each column's levels."""
+    chosen = np.zeros(len(work.features), np.int64)
+    choose_ordering_channels(work, table, targets, bags, rules._replace(features_per_tree=1), chosen)
+    return rules._replace(ordering_channels=chosen)
+
+
 def plant_trees(
     values: Array,
     table: Ranks,
@@ -46,30 +64,15 @@ def plant_trees(
     advance: Callable[[int], None],
 ) -> Trees:
     """Grow one tree on each bag. `advance` is told how many more are done."""
-    n_rows, n_features = values.shape
-    n_levels = int(table.level_starts[-1]) - 1
+    n_rows, n_levels = len(values), int(table.level_starts[-1]) - 1
     tree_work = (rules.features_per_node + 2) * (n_rows + 50) * min(n_rows.bit_length(), rules.max_depth + 1)
     batch = min(max(1, _WORK_IN_A_TASK // tree_work), n_trees)
     matrix, stop = as_matrix(values), new_stop_flag()
     sizes = np.empty((n_trees, 2), np.int64)
     positions = np.empty((n_trees, n_levels + 1 if n_levels else 0), np.uint16)
-
-    @per_thread
-    def scratch() -> tuple[Workspace, Array, Array]:
-        work = new_workspace(new_counts(bags), n_rows, n_features, n_levels, targets.n_classes)
-        # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers.
-        return (
-            work,
-            np.empty(2 * n_rows * batch, NODE),
-            np.empty(3 * n_rows * batch if targets.n_classes > 2 else 0),
-        )
-
+    scratch = per_thread(lambda: new_room(bags, table, targets.n_classes, batch))
     if n_levels and targets.n_classes > 2 and not rules.mix_level_orders:
-        chosen = np.zeros(n_features, np.int64)
-        choose_ordering_channels(
-            scratch()[0], table, targets, bags, rules._replace(features_per_tree=1), chosen
-        )
-        rules = rules._replace(ordering_channels=chosen)
+        rules = with_best_orders(scratch()[0], table, targets, bags, rules)
 
     def grow_batch(span: tuple[int, int]) -> tuple[Array, Array]:
         first, last = span

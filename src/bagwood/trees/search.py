@@ -36,6 +36,8 @@ from bagwood.trees.workspace import BUCKETS, EVERY_CUT, GAIN_RATIO, GAP, RANDOM_
 
 # Up to this many rows, comparing each with each beats a histogram.
 _FEW_ROWS = 32
+# A node that holds one of this many of the table's rows picks them from a sorted list faster than it sorts.
+_WORTH_PICKING = 8
 # Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
 _TIE = 2.0**-40
 _LARGEST = float(np.finfo(np.float64).max)
@@ -49,6 +51,13 @@ class Split(NamedTuple):
     gaps_left: bool
     left_weight: float
     threshold: float  # of a random cut; any other cut lies midway between two of the node's values
+
+
+@inlined
+def cut_between(low: float, high: float, share: float) -> float:
+    """A threshold `share` of the way from one finite value to a higher one, which separates the two."""
+    threshold = (1 - share) * low + share * high
+    return threshold if low <= threshold < high else low
 
 
 @inlined
@@ -66,9 +75,7 @@ def _draw_cut(work: Workspace, table: Ranks, feature: int, extent: Extent, n_row
                 low, high = min(low, work.ranks[i]), max(high, work.ranks[i])
     if low >= high:
         return extent.low, _LARGEST if values[extent.low] > -np.inf else -np.inf
-    threshold = (1 - share) * values[low] + share * values[high]
-    if not values[low] <= threshold < values[high]:
-        threshold = values[low]
+    threshold = cut_between(values[low], values[high], share)
     span = high - low
     while span > 1:
         half = span >> 1
@@ -90,6 +97,24 @@ def _order_rows(work: Workspace, extent: Extent, n_rows: int) -> int:
         bits += 8
     sort_by_bits(work.sorting, work.digit_counts, n_present, 32, bits)
     work.sorting[0, n_present] = unsigned(GAP) << unsigned(32)
+    return n_present
+
+
+@inlined
+def _pick_rows(work: Workspace, feature: int, extent: Extent, n_rows: int) -> int:
+    """As `_order_rows`, by picking the node's rows out of the table's, which are already in order."""
+    ordered, by_row, absent = work.sorting[0], work.sorting[1], unsigned(GAP) << unsigned(32)
+    for row in range(len(by_row)):
+        by_row[row] = absent
+    for i in range(n_rows):
+        labelled = unsigned(work.ranks[i] - extent.low) << unsigned(32) | unsigned(i)
+        by_row[work.rows[i]] = where(work.ranks[i] == GAP, absent, labelled)
+    n_present = 0
+    for row in work.presorted[feature]:
+        labelled = by_row[row]
+        ordered[unsigned(n_present)] = labelled
+        n_present += labelled != absent
+    ordered[n_present] = absent
     return n_present
 
 
@@ -146,7 +171,10 @@ def _improve_split(
         n_cuts = last_key + 1
     else:
         way, key_base, last_key = _IN_ORDER, extent.low, span - 1
-        n_cuts = _order_rows(work, extent, node.n_rows)
+        if 0 < work.presorted.shape[1] < node.n_rows * _WORTH_PICKING and not has_levels(table, feature):
+            n_cuts = _pick_rows(work, feature, extent, node.n_rows)
+        else:
+            n_cuts = _order_rows(work, extent, node.n_rows)
     if extent.has_gaps:
         tally_gaps(work, node)
     tie, start = node_impurity * _TIE, 0

@@ -99,6 +99,8 @@ class Workspace(NamedTuple):
     keys: Array  # a row is left of a cut if its rank, or its bucket, is at most the cut's key
     left: Array  # by channel and cut, the sum over the rows on the left
     gains: Array
+    # By numeric feature, the table's rows in the order of their ranks. Empty: nodes sort their own.
+    presorted: Array
 
 
 def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_classes: int) -> Workspace:
@@ -128,4 +130,5 @@ def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_
         keys=aligned_empty((cuts,), np.uint32),
         left=aligned_empty((n_channels, cuts), np.float64),
         gains=aligned_empty((cuts,), np.float64),
+        presorted=np.empty((0, 0), np.uint32),
     )

@@ -1,0 +1,409 @@
+"""AdaBoost: SAMME for classes (Zhu, Zou, Rosset and Hastie 2009), AdaBoost.R2 for numbers (Drucker 1997).
+
+Each round fits a member to weighted rows, weighs the member by its error, and moves the rows'
+weight towards those that it got wrong.
+"""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from bagwood.models.arguments import NONE, Allowed, draw_seed, number_between, one_of
+from bagwood.models.base import Classifier, Model, Regressor
+from bagwood.models.committee import Committee
+from bagwood.models.fitted import Fitted
+from bagwood.models.learners import EstimatorLearner, TreeLearner, estimator_verdicts, is_cart
+from bagwood.models.members import HasMembers, Members
+from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.progress import progress_bar
+from bagwood.tables.training import TrainingTable, read_training_table
+from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
+from bagwood.trees.weighted_votes import fill_medians, tree_verdicts, weighted_medians, weighted_votes
+from bagwood.trees.workspace import SQUARED_ERROR
+
+# No row's share of the weight falls below this, so one that was long right can still come back.
+_LEAST_SHARE = 2.0**-52
+# An error this near to that of guessing differs from it only by rounding.
+_ROUNDING = 2.0**-40
+_LEARNING_RATE = number_between(1e-100, 1e100)
+
+
+def _members_of_kind(kind: str) -> Allowed:
+    def is_member(value: Any) -> bool:
+        if isinstance(value, type) or not all(hasattr(value, name) for name in ("get_params", "fit", "predict")):
+            return False
+        return not isinstance(value, BaseEstimator) or get_tags(value).estimator_type in (kind, None)
+
+    return NONE | Allowed(is_member, f"an instance of a scikit-learn {kind}")
+
+
+def _names_columns(categorical_features: Any) -> bool:
+    return not (categorical_features is None or np.array_equal(categorical_features, "from_dtype"))
+
+
+class _AdaBoost(HasMembers, Model):
+    _FITTED = Committee
+    _DEFAULT_MEMBER: ClassVar[Any]
+    estimator: Any
+    n_estimators: int
+    learning_rate: float
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
+        """The weights on which the next member is fitted."""
+        raise NotImplementedError
+
+    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
+        """By row, how wrong a member is, from 0 to 1."""
+        raise NotImplementedError
+
+    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
+        raise NotImplementedError
+
+    @property
+    def _template(self) -> Any:
+        return self._DEFAULT_MEMBER if self.estimator is None else self.estimator
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit up to `n_estimators` members. `sample_weight` gives the rows' weights in the first round."""
+        self._check_arguments()
+        named = self.categorical_features
+        if is_cart(self._template) and not _names_columns(named):
+            named = self._template.categorical_features
+        table = read_training_table(
+            X, y, sample_weight, None, classify=is_classifier(self), categorical_features=named
+        )
+        return self._fit_table(table, X)
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        template, name = self._template, type(self._template).__name__
+        if is_cart(template):
+            template._check_arguments()
+        elif _names_columns(self.categorical_features):
+            raise ValueError(
+                f"categorical_features has no effect on {name}, which gets the table as it came. Tell the "
+                "estimator itself which columns are categories."
+            )
+        elif is_classifier(self) and not has_fit_parameter(template, "sample_weight"):
+            raise ValueError(
+                f"AdaBoost needs an estimator whose fit takes sample_weight, and that of {name} does not."
+            )
+
+    def _fit_table(self, table: TrainingTable, X: Any = None) -> Self:
+        """`X` is the table as it came, which only members other than CART trees need."""
+        learner: TreeLearner | EstimatorLearner
+        if is_cart(self._template):
+            learner = TreeLearner(self._template, table, self.n_jobs)
+        else:
+            learner = EstimatorLearner(self._template, table, table.values if X is None else X)
+        n_rounds, members, weights, errors = int(self.n_estimators), [], [], []
+        with progress_bar("Boosting", n_rounds, bool(self.verbose)) as advance:
+            for member, weight, error in itertools.islice(self._boost(table, learner), n_rounds):
+                members.append(member)
+                weights.append(weight)
+                errors.append(error)
+                advance(1)
+        self._fit_result = Committee(
+            table.schema,
+            table.classes,
+            join_trees(members) if isinstance(learner, TreeLearner) else members,
+            np.array(weights),
+            np.array(errors),
+            n_rounds,
+            isinstance(learner, TreeLearner) and learner.rules.criterion != SQUARED_ERROR,
+        )
+        return self
+
+    def _boost(
+        self, table: TrainingTable, learner: TreeLearner | EstimatorLearner
+    ) -> Iterator[tuple[Any, float, float]]:
+        """Each member with its weight and error, until one is perfect or no better than guessing."""
+        seed = draw_seed(self.random_state)
+        generator = np.random.RandomState(seed if seed < 2**32 else divmod(seed, 2**32))
+        given = np.ones(len(table.values)) if table.weights is None else table.weights
+        shares, taking_part, target = given / given.max(), given > 0, table.target.astype(np.float64)
+        least_shares, guessing = _LEAST_SHARE * taking_part, self._error_of_guessing(table, taking_part)
+        weight_so_far = 0.0
+        while True:
+            shares = np.maximum(shares / shares.sum(), least_shares)
+            member_seed = int(generator.randint(2**31 - 1))
+            member, verdicts = learner.fit(member_seed, self._member_input(shares, generator))
+            losses = self._losses(verdicts, target, taking_part)
+            error = min(float((shares * losses).sum()), 1.0)
+            if error == 0:
+                # Its weight would be infinite. Outweighing all the others comes to the same.
+                yield member, weight_so_far + max(weight_so_far, 1.0), 0.0
+                return
+            if error >= guessing * (1 - _ROUNDING):
+                if weight_so_far == 0:
+                    yield self._keep_poor_member(member, error, guessing)
+                return
+            # The log odds of being right, less those of guessing.
+            weight = float(self.learning_rate) * math.log((1 - error) / error * guessing / (1 - guessing))
+            yield member, weight, error
+            weight_so_far += weight
+            # Lightening the easy rows, and not burdening the hard ones, cannot overflow.
+            shares *= np.exp(weight * (losses - losses.max()))
+
+    def _keep_poor_member(self, member: Any, error: float, guessing: float) -> tuple[Any, float, float]:
+        """What to do if even the first member is no better than guessing."""
+        return member, 1.0, error
+
+    def _each_verdict(self, X: Any) -> Iterator[Array]:
+        """Member by member, its verdict on each row."""
+        fitted = self._fitted
+        if fitted.voters is None:
+            return (estimator_verdicts(member, X, fitted.classes) for member in fitted.members)
+        values = self._align(X)
+        trees = (slice_trees(fitted.voters, i, i + 1) for i in range(len(fitted.weights)))
+        return (tree_verdicts(tree, values, self.n_jobs) for tree in trees)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator):
+            takes = get_tags(self.estimator).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.string = takes.allow_nan, takes.string
+        return tags
+
+    @property
+    def estimator_(self) -> Any:
+        """The unfitted estimator of which each member is a copy."""
+        return clone(self.estimators_[0])
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        """The members. They take the same tables as the ensemble, and give the same classes."""
+        fitted = self._fitted
+        if not isinstance(fitted.members, Trees):
+            return fitted.members
+        template = self._template if is_cart(self._template) else self._DEFAULT_MEMBER
+
+        def view(number: int) -> Any:
+            tree, nodes = clone(template), slice_trees(fitted.members, number, number + 1)
+            tree._fit_result = Fitted(fitted.schema, fitted.classes, nodes, fitted.by_entropy)
+            return tree
+
+        return Members(count_trees(fitted.members), view)
+
+    @property
+    def estimator_weights_(self) -> Array:
+        """By round, its member's weight. Rounds after an early end have 0."""
+        return np.pad(self._fitted.weights, (0, self._fitted.n_rounds - len(self)))
+
+    @property
+    def estimator_errors_(self) -> Array:
+        """By round, its member's weighted error in that round. Rounds after an early end have 1."""
+        return np.pad(self._fitted.errors, (0, self._fitted.n_rounds - len(self)), constant_values=1)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The weighted mean of the members' own. It favours many-valued features."""
+        weights = self._fitted.weights
+        pairs = zip(weights / weights.sum(), self, strict=True)
+        return sum((share * member.feature_importances_ for share, member in pairs), np.zeros(1))
+
+
+class AdaBoostClassifier(Classifier, _AdaBoost):
+    """AdaBoost for two or more classes.
+
+    Args:
+        estimator: the kind of member: any classifier whose `fit` takes `sample_weight`. None is
+            a stump. A bagwood `DecisionTreeClassifier` is the fast way to deeper trees.
+        n_estimators: the most members. A perfect one, or one no better than guessing, ends the fit.
+        learning_rate: multiplies each member's weight, and so how far it moves the rows' weights.
+        categorical_features: further columns to take as categories, as names, positions or a mask.
+        n_jobs: the threads that rank the table and predict. None is every usable core.
+        random_state: the seed, which takes the place of the estimator's own.
+        verbose: whether to show a progress bar on standard error.
+    """
+
+    _DEFAULT_MEMBER = DecisionTreeClassifier(max_depth=1)
+    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
+        "estimator": _members_of_kind("classifier"),
+        "learning_rate": _LEARNING_RATE,
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._take_arguments(locals())
+
+    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
+        return shares
+
+    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
+        return ((verdicts != target) & taking_part).astype(np.float64)
+
+    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
+        return 1 - 1 / int(np.count_nonzero(np.bincount(table.target[taking_part])))
+
+    def _keep_poor_member(self, member: Any, error: float, guessing: float) -> tuple[Any, float, float]:
+        raise ValueError(
+            f"The first member is no better than chance: its error is {error:.3g}, and that of random "
+            f"guessing is {guessing:.3g}. Give a stronger estimator, such as "
+            "bagwood.DecisionTreeClassifier(max_depth=3)."
+        )
+
+    def _staged_votes(self, X: Any) -> Iterator[Array]:
+        """By row and class, the weight of the members so far that vote for it. One array is reused."""
+        votes = None
+        for weight, verdicts in zip(self._fitted.weights, self._each_verdict(X), strict=True):
+            votes = np.zeros((len(verdicts), self.n_classes_)) if votes is None else votes
+            votes[np.arange(len(verdicts)), verdicts.astype(np.intp)] += weight
+            yield votes
+
+    def _votes(self, X: Any) -> Array:
+        fitted = self._fitted
+        if fitted.voters is None:
+            return collections.deque(self._staged_votes(X), maxlen=1).pop()
+        return weighted_votes(fitted.voters, fitted.weights, self._align(X), self.n_jobs)
+
+    def _decisions(self, votes: Array) -> Array:
+        """A vote is 1 for its class, and -1 shared among the others."""
+        shares, n_classes = votes / votes.sum(axis=1, keepdims=True), self.n_classes_
+        if n_classes == 2:
+            return 2 * (shares[:, 1] - shares[:, 0])
+        return (n_classes * shares - 1) / max(n_classes - 1, 1)
+
+    def _log_probabilities(self, votes: Array, last_error: float) -> Array:
+        """The exponential loss is least where a class's probability goes as exp(its votes).
+
+        A perfect member leads by 1 or more, which stands for the odds of the least error there can be.
+        """
+        return log_softmax(votes if last_error else votes * -math.log(_LEAST_SHARE), axis=1)
+
+    def _answers(self, values: Array) -> Array:
+        fitted = self._fitted
+        if fitted.voters is None:
+            return self.predict_proba(values)
+        votes = weighted_votes(fitted.voters, fitted.weights, values, self.n_jobs)
+        return np.exp(self._log_probabilities(votes, fitted.errors[-1]))
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most weight of votes."""
+        chosen = self._votes(X).argmax(axis=1)
+        return self.classes_[chosen]
+
+    def decision_function(self, X: Any) -> Array:
+        """The weighted mean vote, as rows by classes. With two classes, the second's less the first's."""
+        return self._decisions(self._votes(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`. It stays finite where a probability rounds to 0."""
+        return self._log_probabilities(self._votes(X), self._fitted.errors[-1])
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, as rows by classes."""
+        return np.exp(self.predict_log_proba(X))
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        return (self.classes_[votes.argmax(axis=1)] for votes in self._staged_votes(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        return map(self._decisions, self._staged_votes(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        return map(np.exp, map(self._log_probabilities, self._staged_votes(X), self._fitted.errors))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """The accuracy after each round."""
+        return (accuracy_score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))
+
+
+class AdaBoostRegressor(Regressor, _AdaBoost):
+    """AdaBoost for numbers. Its arguments are those of `AdaBoostClassifier`, and:
+
+    Args:
+        estimator: any regressor, since each is fitted on rows drawn by their weights. None is a
+            tree of depth 3.
+        loss: "linear", "square" or "exponential", of a row's error as a share of the largest.
+    """
+
+    _DEFAULT_MEMBER = DecisionTreeRegressor(max_depth=3)
+    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
+        "estimator": _members_of_kind("regressor"),
+        "learning_rate": _LEARNING_RATE,
+        "loss": one_of("linear", "square", "exponential"),
+    }
+    loss: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._take_arguments(locals())
+
+    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
+        """How often each row is drawn. The rows share [0, 1) out, and count the points that fall to them."""
+        points, ends = np.sort(generator.random_sample(np.count_nonzero(shares))), shares.cumsum()
+        return np.diff(np.searchsorted(points, ends / ends[-1]), prepend=0.0)
+
+    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
+        # The difference of two halves cannot overflow.
+        misses = np.abs(verdicts / 2 - target / 2) * taking_part
+        misses /= misses.max() or 1.0
+        return misses if self.loss == "linear" else misses**2 if self.loss == "square" else -np.expm1(-misses)
+
+    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
+        return 0.5
+
+    def _answers(self, values: Array) -> Array:
+        fitted = self._fitted
+        if fitted.voters is None:
+            return self.predict(values)
+        return weighted_medians(fitted.voters, fitted.weights, values, self.n_jobs)
+
+    def _median_of_first(self, verdicts: Array, n_members: int) -> Array:
+        medians = np.empty(len(verdicts))
+        fill_medians(verdicts, self._fitted.weights[:n_members], medians)
+        return medians
+
+    def _all_verdicts(self, X: Any) -> Array:
+        return np.ascontiguousarray(np.stack(list(self._each_verdict(X)), axis=1))
+
+    def predict(self, X: Any) -> Array:
+        """The weighted median of the members' predictions."""
+        if self._fitted.voters is None:
+            return self._median_of_first(self._all_verdicts(X), len(self))
+        return super().predict(X)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        verdicts = self._all_verdicts(X)
+        return (self._median_of_first(verdicts, n_members) for n_members in range(1, len(self) + 1))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """R² after each round."""
+        return (r2_score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))

@@ -1,0 +1,231 @@
+"""The isolation forest (Liu, Ting and Zhou 2008): a row that few random cuts set apart is an outlier."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from bagwood.models.arguments import Allowed, count_features, draw_seed, fraction, is_whole, one_of, whole_from
+from bagwood.models.base import Model
+from bagwood.models.fitted import Fitted, State
+from bagwood.models.members import HasMembers, Members
+from bagwood.models.single_trees import DecisionTreeRegressor
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.progress import progress_bar
+from bagwood.sampling import subsampler
+from bagwood.tables.schema import Schema, learn_schema
+from bagwood.tables.stored import require, stored_array
+from bagwood.tables.training import MAX_ROWS, read_weights
+from bagwood.trees.isolating import Subsamples, grow_isolation_trees
+from bagwood.trees.nodes import Trees, count_trees, slice_trees
+from bagwood.trees.packing import pack_trees, unpack_trees
+from bagwood.trees.votes import mean_vote
+
+_USUAL_ROWS = 256
+# The score of a row whose paths are of average length.
+_NEUTRAL = -0.5
+# Rows, features and cuts each get a seed of their own. A user's seed leaves the top bit free.
+_FOR_FEATURES, _FOR_CUTS = 1 << 63, 2**64 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class _Draws:
+    """What regenerates each tree's rows and features."""
+
+    seed: int
+    n_rows: int
+    rows_per_tree: int
+    features_per_tree: int
+    replace: bool
+    weights: Array | None
+
+    def subsamples(self, n_features: int) -> Subsamples:
+        return Subsamples(
+            self.rows_per_tree,
+            subsampler(self.seed, self.n_rows, self.weights, self.rows_per_tree, self.replace),
+            subsampler(self.seed ^ _FOR_FEATURES, n_features, None, self.features_per_tree, False),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Isolation:
+    """The fit of an isolation forest."""
+
+    schema: Schema
+    trees: Trees
+    draws: _Draws
+    offset: float
+    classes: None = None
+
+    def to_state(self) -> State:
+        draws, arrays = dict(vars(self.draws)), pack_trees(self.trees)
+        if (weights := draws.pop("weights")) is not None:
+            arrays["weights"] = weights
+        return {"schema": self.schema.to_json(), "draws": draws, "offset": self.offset}, arrays
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "_Isolation":
+        schema, draws = Schema.from_json(header["schema"]), _Draws(**header["draws"], weights=None)
+        sizes = draws.seed, draws.n_rows, draws.rows_per_tree, draws.features_per_tree
+        require(
+            all(type(size) is int for size in sizes)
+            and type(draws.replace) is bool
+            and 0 <= draws.seed < 2**63
+            and 0 < draws.rows_per_tree <= draws.n_rows <= MAX_ROWS
+            and 0 < draws.features_per_tree <= len(schema.kinds),
+            "its seed or the size of its samples is wrong",
+        )
+        if "weights" in arrays:
+            weights = stored_array(arrays, "weights", np.float64, (draws.n_rows,), 0, np.finfo(np.float64).max)
+            require(np.count_nonzero(weights) >= draws.rows_per_tree, "too few of its rows have a weight")
+            draws = dataclasses.replace(draws, weights=weights)
+        require(-1 <= header["offset"] <= 0, "its offset is not a score")
+        return cls(schema, unpack_trees(arrays, schema.level_counts, 0), draws, float(header["offset"]))
+
+
+class IsolationForest(OutlierMixin, HasMembers, Model):
+    """Finds the rows that are unlike the rest. It needs no target.
+
+    Args:
+        n_estimators: the number of trees.
+        max_samples: the rows that a tree draws, as a number or a share. "auto" is 256, or all.
+        contamination: the share of the training rows that `predict` calls outliers. "auto" takes
+            every row whose paths are shorter than average.
+        max_features: the features that a tree draws, as a number or a share.
+        bootstrap: whether a tree draws its rows with replacement.
+        categorical_features: further columns to take as categories, as names, positions or a mask.
+        n_jobs: the threads to use. None is every usable core.
+        random_state: the seed. It gives the same bits on any number of threads.
+        verbose: whether to show a progress bar on standard error.
+    """
+
+    _FITTED = _Isolation
+    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
+        "max_samples": one_of("auto") | whole_from(1) | fraction(),
+        "contamination": one_of("auto") | fraction(0.5),
+    }
+    n_estimators: int
+    max_samples: Any
+    contamination: Any
+    max_features: Any
+    bootstrap: bool
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: float | str = "auto",
+        contamination: float | str = "auto",
+        max_features: Any = 1.0,
+        bootstrap: bool = False,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._take_arguments(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Grow the trees. `y` is ignored. Rows are drawn in proportion to `sample_weight`."""
+        self._check_arguments()
+        schema, values = learn_schema(X, self.categorical_features)
+        (n_rows, n_features), weights = values.shape, read_weights(sample_weight, len(values))
+        draws = _Draws(
+            draw_seed(self.random_state),
+            n_rows,
+            self._rows_per_tree(n_rows if weights is None else int(np.count_nonzero(weights))),
+            count_features(self.max_features, n_features),
+            bool(self.bootstrap),
+            weights,
+        )
+        subsamples, n_trees = draws.subsamples(n_features), int(self.n_estimators)
+        with progress_bar("Growing trees", n_trees, bool(self.verbose)) as advance:
+            trees = grow_isolation_trees(
+                values, schema.level_counts, subsamples, n_trees, draws.seed ^ _FOR_CUTS, self.n_jobs, advance
+            )
+        self._fit_result = _Isolation(schema, trees, draws, self._find_offset(trees, values, weights))
+        return self
+
+    def _rows_per_tree(self, n_rows: int) -> int:
+        if isinstance(self.max_samples, str):
+            return min(_USUAL_ROWS, n_rows)
+        if not is_whole(self.max_samples):
+            return max(1, int(self.max_samples * n_rows))
+        if self.max_samples > n_rows:
+            message = f"max_samples is {self.max_samples}, but there are {n_rows} rows. Each tree draws {n_rows}."
+            warnings.warn(message, stacklevel=3)
+        return min(int(self.max_samples), n_rows)
+
+    def _find_offset(self, trees: Trees, values: Array, weights: Array | None) -> float:
+        if isinstance(self.contamination, str):
+            return _NEUTRAL
+        scores, share = self._scores(trees, values), float(self.contamination)
+        if weights is not None:
+            scores, weights = scores[weights > 0], weights[weights > 0] / weights.max()
+            if weights.min() < 1:
+                return float(np.quantile(scores, share, weights=weights, method="inverted_cdf"))
+        return float(np.quantile(scores, share))
+
+    def _scores(self, trees: Trees, values: Array) -> Array:
+        return -np.exp2(-mean_vote(trees, values, False, self.n_jobs))
+
+    def _answers(self, values: Array) -> Array:
+        return self._scores(self._fitted.trees, values)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's score, from -1 to 0. The lower, the stranger the row; -0.5 is neutral."""
+        return self._answers(self._align(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """`score_samples` less `offset_`. It is negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @property
+    def offset_(self) -> float:
+        """The score below which a row is an outlier."""
+        return self._fitted.offset
+
+    @property
+    def max_samples_(self) -> int:
+        """The number of rows that each tree drew."""
+        return self._fitted.draws.rows_per_tree
+
+    @property
+    def estimator_(self) -> DecisionTreeRegressor:
+        """An unfitted tree of the members' kind and depth."""
+        depth = max((self.max_samples_ - 1).bit_length(), 1)
+        return DecisionTreeRegressor(splitter="random", max_features=1, max_depth=depth, n_jobs=self.n_jobs)
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        """The trees. Each takes the whole table, and predicts a row's path length over the average."""
+        fitted = self._fitted
+
+        def view(number: int) -> DecisionTreeRegressor:
+            tree = self.estimator_
+            tree._fit_result = Fitted(fitted.schema, None, slice_trees(fitted.trees, number, number + 1), False)
+            return tree
+
+        return Members(count_trees(fitted.trees), view)
+
+    @property
+    def estimators_samples_(self) -> Sequence[Array]:
+        """The rows that each tree drew, in ascending order."""
+        draw = self._fitted.draws.subsamples(self.n_features_in_).draw_rows
+        return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))
+
+    @property
+    def estimators_features_(self) -> Sequence[Array]:
+        """The features that each tree drew, in ascending order."""
+        draw = self._fitted.draws.subsamples(self.n_features_in_).draw_features
+        return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))

@@ -1,0 +1,78 @@
+"""The two ways in which AdaBoost gets its next member: from the CART grower, or from any estimator.
+
+A learner's `fit` takes a seed and a weight for each row. It gives a member, and the
+member's verdict on each training row: a number, or the position of a class.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from bagwood.models.cart import rank_table
+from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.runtime.compiling import Array, unsigned
+from bagwood.sampling import plan_bags
+from bagwood.tables.training import TrainingTable, read_numbers
+from bagwood.trees.nodes import Trees
+from bagwood.trees.planting import make_targets
+from bagwood.trees.replanting import Plot
+from bagwood.trees.weighted_votes import tree_verdicts, with_verdicts
+from bagwood.trees.workspace import RANDOM_CUT
+
+
+def is_cart(estimator: Any) -> bool:
+    """A subclass may fit in a way of its own, so it does not count."""
+    return type(estimator) in (DecisionTreeClassifier, DecisionTreeRegressor)
+
+
+class TreeLearner:
+    """Grows the trees that `template` would, on a table that is ranked once for all of them."""
+
+    def __init__(self, template: Any, table: TrainingTable, n_jobs: int | None) -> None:
+        self._template, self._table, self._n_jobs = template, table, n_jobs
+        self._every_row = plan_bags(0, len(table.values), None, None, None)
+        self.rules = template._own_rules(table)
+        ranks = rank_table(table, self.rules.cuts == RANDOM_CUT, n_jobs)
+        targets = make_targets(table.target, table.n_classes, table.weights)
+        self._plot = Plot(table.values, ranks, targets, self._every_row, self.rules, n_jobs)
+
+    def fit(self, seed: int, weights: Array) -> tuple[Trees, Array]:
+        bags = self._every_row._replace(seed=unsigned(seed), weight_per_draw=weights)
+        if getattr(self._template, "class_weight", None) is not None:
+            table = self._template._with_class_weights(dataclasses.replace(self._table, weights=weights))
+            bags = plan_bags(seed, len(weights), None, table.weights, None)
+        tree = self._plot.grow(bags)
+        return tree, tree_verdicts(with_verdicts(tree), self._table.values, self._n_jobs)
+
+
+class EstimatorLearner:
+    """Fits clones of `template` on `X`, the table as it came."""
+
+    def __init__(self, template: Any, table: TrainingTable, X: Any) -> None:
+        self._template, self._X, self._classes = template, X, table.classes
+        self._y = table.target if table.classes is None else table.classes[table.target]
+
+    def fit(self, seed: int, weights: Array) -> tuple[Any, Array]:
+        """A regressor's weights are counts of draws, so it is given the rows themselves."""
+        member = clone(self._template)
+        seeded = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
+        member.set_params(**{name: seed ^ number for number, name in enumerate(seeded)})
+        if self._classes is None:
+            rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+            member.fit(_safe_indexing(self._X, rows), self._y[rows])
+        else:
+            member.fit(self._X, self._y, sample_weight=weights.copy())
+        return member, estimator_verdicts(member, self._X, self._classes)
+
+
+def estimator_verdicts(member: Any, X: Any, classes: Array | None) -> Array:
+    predictions, source = np.ravel(member.predict(X)), f"The prediction of {type(member).__name__}"
+    if classes is None:
+        return read_numbers(predictions, len(predictions), source)
+    positions = np.minimum(np.searchsorted(classes, predictions), len(classes) - 1)
+    if (strays := predictions[classes[positions] != predictions]).size:
+        raise ValueError(f"{source} holds {strays[0]}, which is not a class. estimator must be a classifier.")
+    return positions

@@ -1,0 +1,223 @@
+"""Grow isolation trees (Liu, Ting and Zhou 2008): random cuts on a few rows, with no target.
+
+A tree reads so little of the table that it cuts the values themselves, and needs no ranks. A
+leaf's answer is its path's length over the average for the tree's rows, so 1 is unremarkable.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
+from bagwood.runtime.lanes import where
+from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
+from bagwood.runtime.threads import new_stop_flag, run_tasks, spans
+from bagwood.tables.matrix import Matrix, as_matrix, cell
+from bagwood.trees.nodes import (
+    CATEGORICAL,
+    GAPS_GO_RIGHT,
+    NODE,
+    Trees,
+    join_trees,
+    starts_of,
+    write_leaf,
+    write_split,
+)
+from bagwood.trees.search import cut_between
+
+_LARGEST = float(np.finfo(np.float64).max)
+_WORK_FOR_A_ROW = 150
+_WORK_IN_A_TASK = 1_000_000
+
+
+class Subsamples(NamedTuple):
+    """What each tree is given. The functions draw for a range of trees, as trees by draws."""
+
+    n_rows: int
+    draw_rows: Callable[[int, int], Array]
+    draw_features: Callable[[int, int], Array]
+
+
+class _Ground(NamedTuple):
+    """What all the trees share."""
+
+    matrix: Matrix
+    is_categorical: Array
+    average_paths: Array  # by a leaf's number of rows
+    max_depth: int
+    seed: int  # unsigned
+
+
+class _Tree(NamedTuple):
+    """The tree being grown, and its scratch memory."""
+
+    generator: Array
+    rows: Array  # each node owns a range of them
+    features: Array  # those known to be constant in the node come first
+    positions: Array
+    values: Array  # by place in `rows`, the feature being tried
+
+
+def average_paths(most_rows: int) -> Array:
+    """c(n) = 2 (H(n) - 1) for each n from 0: the mean number of random cuts that isolate one of n rows."""
+    return np.concatenate([[0.0, 0.0], np.cumsum(2 / np.arange(2, most_rows + 1))])
+
+
+@inlined
+def _order_levels(ground: _Ground, tree: _Tree, feature: int) -> None:
+    """Shuffle the levels that the tree's rows hold. All others count as gaps."""
+    levels, n_present = tree.values, 0
+    for row in tree.rows:
+        level = np.uint32(cell(ground.matrix, row, feature))
+        if level and not tree.positions[level]:
+            place = draw_below(tree.generator, n_present + 1)
+            levels[n_present] = levels[place]
+            levels[place], tree.positions[level] = level, 1
+            n_present += 1
+    for place in range(n_present):
+        tree.positions[np.uint32(levels[place])] = place + 1
+
+
+@inlined
+def _gather(ground: _Ground, tree: _Tree, feature: int, start: int, stop: int) -> None:
+    for i in range(unsigned(start), unsigned(stop)):
+        tree.values[i] = cell(ground.matrix, tree.rows[i], feature)
+    if ground.is_categorical[feature]:
+        for i in range(unsigned(start), unsigned(stop)):
+            position = tree.positions[np.uint32(tree.values[i])]
+            tree.values[i] = position if position else np.nan
+
+
+@inlined
+def _extremes(values: Array, limit: float) -> tuple[float, float]:
+    """The least and the greatest of the values that are no further than `limit` from 0."""
+    low, high = np.inf, -np.inf
+    for value in values:
+        counts = abs(value) <= limit
+        low, high = min(low, where(counts, value, np.inf)), max(high, where(counts, value, -np.inf))
+    return low, high
+
+
+@inlined
+def _draw_threshold(values: Array, generator: Array) -> float:
+    """A threshold that parts the values, or NaN if none does. Infinity parts them from the gaps."""
+    low, high = _extremes(values, _LARGEST)
+    if low < high:
+        return cut_between(low, high, draw_unit(generator))
+    low, high = _extremes(values, np.inf)
+    if low < high:
+        return -np.inf if low == -np.inf else _LARGEST
+    n_gaps = 0
+    for value in values:
+        n_gaps += np.isnan(value)
+    return np.inf if 0 < n_gaps < len(values) else np.nan
+
+
+@inlined
+def _draw_split(ground: _Ground, tree: _Tree, start: int, stop: int, n_constant: int) -> tuple[int, float, int]:
+    """A feature that varies in the node, or -1; its threshold; and how many are now known not to."""
+    features = tree.features
+    while n_constant < len(features):
+        drawn = n_constant + draw_below(tree.generator, len(features) - n_constant)
+        feature = features[drawn]
+        _gather(ground, tree, feature, start, stop)
+        threshold = _draw_threshold(tree.values[start:stop], tree.generator)
+        if not np.isnan(threshold):
+            return feature, threshold, n_constant
+        features[drawn], features[n_constant] = features[n_constant], feature
+        n_constant += 1
+    return -1, np.nan, n_constant
+
+
+@inlined
+def _partition(tree: _Tree, start: int, stop: int, threshold: float, gaps_right: bool) -> int:
+    """Swap the left rows to the front of the node's range, and give where the right ones start."""
+    middle = start
+    for i in range(unsigned(start), unsigned(stop)):
+        value, row = tree.values[i], tree.rows[i]
+        tree.rows[i] = tree.rows[unsigned(middle)]
+        tree.rows[unsigned(middle)] = row
+        middle += (value <= threshold) | (np.isnan(value) & (not gaps_right))
+    return middle
+
+
+@inlined
+def _push(pending: Array, place: int, node: int, start: int, stop: int, depth: int, n_constant: int) -> None:
+    pending[place, 0], pending[place, 1], pending[place, 2] = node, start, stop
+    pending[place, 3], pending[place, 4] = depth, n_constant
+
+
+@kernel
+def _grow(
+    ground: _Ground,
+    first_member: int,
+    rows: Array,
+    features: Array,
+    positions: Array,
+    generator: Array,
+    values: Array,
+    pending: Array,
+    nodes: Array,
+    sizes: Array,
+    give_up: Array,
+) -> None:
+    """Grow a tree depth first for each row of `rows`, and lay them end to end in `nodes`."""
+    average = ground.average_paths[rows.shape[1]]
+    for number in range(len(rows)):
+        tree = _Tree(generator, rows[number], features[number], positions[number], values)
+        start_generator(generator, ground.seed, first_member + number)
+        for feature in tree.features:
+            if ground.is_categorical[feature]:
+                _order_levels(ground, tree, feature)
+        _push(pending, 0, 0, 0, len(tree.rows), 0, 0)
+        n_pending, n_nodes = 1, 1
+        while n_pending and not give_up[0]:
+            n_pending -= 1
+            waiting = pending[n_pending]
+            index, start, stop, depth, feature = waiting[0], waiting[1], waiting[2], waiting[3], -1
+            if stop - start > 1 and depth < ground.max_depth:
+                feature, threshold, n_constant = _draw_split(ground, tree, start, stop, waiting[4])
+            if feature < 0:
+                path = depth + ground.average_paths[stop - start]
+                write_leaf(nodes[index], path / average if average else 1.0, np.float64(stop - start))
+                continue
+            gaps_right = threshold == np.inf or draw_below(generator, 2) == 1
+            middle = _partition(tree, start, stop, threshold, gaps_right)
+            flags = CATEGORICAL * ground.is_categorical[feature] + GAPS_GO_RIGHT * gaps_right
+            write_split(nodes[index], n_nodes - index, feature, flags, threshold)
+            _push(pending, n_pending, n_nodes + 1, middle, stop, depth + 1, n_constant)
+            _push(pending, n_pending + 1, n_nodes, start, middle, depth + 1, n_constant)
+            n_pending, n_nodes = n_pending + 2, n_nodes + 2
+        sizes[number], nodes = n_nodes, nodes[n_nodes:]
+
+
+def grow_isolation_trees(
+    values: Array,
+    level_counts: Array,
+    subsamples: Subsamples,
+    n_trees: int,
+    seed: int,
+    n_jobs: int | None,
+    advance: Callable[[int], None],
+) -> Trees:
+    """`advance` is told how many more trees are done."""
+    n_rows, n_levels, give_up = subsamples.n_rows, int(level_counts.sum()), new_stop_flag()
+    # Outliers are isolated early, so a tree need be no deeper than a balanced one.
+    max_depth = (n_rows - 1).bit_length()
+    ground = _Ground(as_matrix(values), level_counts > 0, average_paths(n_rows), max_depth, unsigned(seed))
+
+    def grow_batch(span: tuple[int, int]) -> Trees:
+        size = span[1] - span[0]
+        nodes, sizes = np.empty(2 * n_rows * size, NODE), np.empty(size, np.int64)
+        positions = np.zeros((size, n_levels + 1 if n_levels else 0), np.uint16)
+        drawn = subsamples.draw_rows(*span), subsamples.draw_features(*span)
+        scratch = np.empty(1, np.uint64), np.empty(n_rows), np.empty((max_depth + 1, 5), np.int64)
+        _grow(ground, span[0], *drawn, positions, *scratch, nodes, sizes, give_up)
+        advance(size)
+        nodes = nodes[: sizes.sum()].view(np.uint64).copy().view(NODE)
+        return Trees(nodes, starts_of(sizes), np.empty(0), np.zeros(size + 1, np.int64), positions, 0, 1.0)
+
+    tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts)
+    tasks = spans(n_trees, _WORK_IN_A_TASK // tree_work)
+    return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, give_up))
