@@ -18,7 +18,7 @@ def test_each_draw_is_in_proportion_to_the_weight_that_is_left(weights, replace)
 
 
 def test_the_lightest_items_are_drawn_once_the_others_are_gone():
-    weights = np.array([0, 1e300, 1e-300, 1, 0, 1e-300])
+    weights = np.array([0, 1e300, 1e-300, 1e290, 0, 1e-300])
     drawn = np.sort(subsampler(0, 6, weights, 3, False)(0, 100))
     assert set(map(tuple, drawn.tolist())) == {(1, 2, 3), (1, 3, 5)}
 

@@ -135,7 +135,7 @@ def test_members_from_another_library(name, member, tmp_path):
 
 def test_a_bagwood_member_that_is_not_one_tree_points_to_pickle(tmp_path):
     model = AdaBoostRegressor(bagwood.ExtraTreesRegressor(3, oob_score=False), n_estimators=2).fit(X, Y)
-    with pytest.raises(TypeError, match="not over ExtraTreesRegressor. Use pickle"):
+    with pytest.raises(TypeError, match=r"not over ExtraTreesRegressor\. Use pickle"):
         bagwood.save(model, tmp_path / "model")
 
 
@@ -159,9 +159,9 @@ def test_two_classes_have_the_log_odds_of_the_exponential_loss():
 
 @pytest.mark.parametrize("depth", [1, 3, None])
 def test_probabilities_of_ten_separable_classes_are_informative(depth):
-    features, y = make_blobs(1000, 10, centers=10, cluster_std=0.3, random_state=0)
+    features, y = make_blobs(1000, centers=5 * np.eye(10), cluster_std=0.3, random_state=0)
     model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=depth), random_state=0).fit(features, y)
-    assert model.predict_proba(features)[np.arange(1000), y].mean() > 0.7
+    assert model.predict_proba(features)[np.arange(1000), y].mean() > 0.9
 
 
 @pytest.mark.parametrize("model_class", BOTH)
@@ -173,12 +173,11 @@ def test_a_perfect_first_member_is_the_only_one(model_class):
 
 
 def test_a_perfect_later_member_decides_alone():
-    y = (X[:, 0] > 0) ^ (X[:, 1] > 1)
-    model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=500, random_state=0)
-    model.fit(X[:, :2], y)
+    stump = DecisionTreeClassifier(max_depth=1, max_features=1)
+    model = AdaBoostClassifier(stump, n_estimators=500, learning_rate=3, random_state=0).fit(X, X[:, 4] > 0)
     assert 1 < len(model) < 500
     assert model.estimator_errors_[len(model) - 1] == 0
-    fresh = numbers(2000, 2, seed=1)[0]
+    fresh = numbers(2000, seed=1)[0]
     np.testing.assert_array_equal(model.predict(fresh), model[-1].predict(fresh))
 
 
@@ -238,7 +237,9 @@ def test_units_do_not_matter(scale):
 def test_any_number_of_threads_gives_the_same_bits(model_class):
     frame, y = mixed(20_000)
     models = [model_class(n_estimators=20, n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2, 7)]
-    assert len({answers(model.fit(frame, target_for(model_class, y)), frame).tobytes() for model in models}) == 1
+    assert (
+        len({answers(model.fit(frame, target_for(model_class, y)), frame).tobytes() for model in models}) == 1
+    )
 
 
 def test_the_seed_may_be_large_or_a_generator():
@@ -276,7 +277,10 @@ def test_a_wrong_argument_is_named(arguments, message):
 
 @pytest.mark.parametrize(
     "model",
-    [AdaBoostRegressor(loss="square"), AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, criterion="entropy"))],
+    [
+        AdaBoostRegressor(loss="square"),
+        AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, criterion="entropy")),
+    ],
 )
 def test_a_loaded_model_is_the_same_to_the_bit(model, tmp_path):
     model = clone(model).set_params(random_state=0).fit(FRAME, target_for(type(model), FRAME_Y))
@@ -293,3 +297,10 @@ def test_stored_weights_must_fit_the_members(weights):
     header, arrays = AdaBoostRegressor(n_estimators=3, random_state=0).fit(X, Y)._to_state()
     with pytest.raises(ValueError, match="member_weights"):
         AdaBoostRegressor()._from_state(header, arrays | {"member_weights": weights})
+
+
+def test_an_ensemble_is_the_list_of_its_members():
+    assert AdaBoostRegressor()
+    model = AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, Y)
+    assert [tree.get_depth() for tree in model] == [3] * 4
+    np.testing.assert_array_equal(model[1:][-1].predict(X), model.estimators_[3].predict(X))

@@ -86,7 +86,13 @@ def test_identical_rows_are_neutral(n_rows, contamination):
 
 @pytest.mark.parametrize(
     ("usual", "strange"),
-    [(["a", "b"], "c"), (["a", "a"], None), ([1.0, 1.0], np.nan), ([1.0, 1.0], np.inf), ([1.0, 1.0], -np.inf)],
+    [
+        (["a", "b"], "c"),
+        (["a", "a"], None),
+        ([1.0, 1.0], np.nan),
+        ([1.0, 1.0], np.inf),
+        ([1.0, 1.0], -np.inf),
+    ],
 )
 def test_a_rare_level_gap_or_infinity_is_the_outlier(usual, strange):
     table = pd.DataFrame({"column": [*usual * 100, strange]})
@@ -102,7 +108,9 @@ def test_named_categories_have_no_order():
     assert np.ptp(as_levels) < np.ptp(as_numbers) / 4
 
 
-@pytest.mark.parametrize(("max_samples", "expected"), [("auto", 256), (40, 40), (0.25, 150), (1e-9, 1), (1.0, 600)])
+@pytest.mark.parametrize(
+    ("max_samples", "expected"), [("auto", 256), (40, 40), (0.25, 150), (1e-9, 1), (1.0, 600)]
+)
 def test_max_samples(max_samples, expected):
     forest = seeded(max_samples=max_samples).fit(X)
     assert forest.max_samples_ == len(set(forest.estimators_samples_[-1])) == expected
@@ -131,7 +139,9 @@ def test_contamination_is_a_share_of_the_rows_or_of_their_weight():
 
 def test_heavy_rows_look_more_usual():
     heavy = X[:, 0] > 1
-    plain, weighted = (seeded().fit(X, sample_weight=w).score_samples(X[heavy]) for w in (None, 1 + 50 * heavy))
+    plain, weighted = (
+        seeded().fit(X, sample_weight=w).score_samples(X[heavy]) for w in (None, 1 + 50 * heavy)
+    )
     assert weighted.mean() > plain.mean() + 0.02
 
 
@@ -179,7 +189,8 @@ def test_a_loaded_forest_is_the_same_to_the_bit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"seed": -1}, {"rows_per_tree": 590}, {"n_rows": 599}, {"features_per_tree": 6}, {"replace": 2}]
+    "change",
+    [{"seed": -1}, {"rows_per_tree": 590}, {"n_rows": 599}, {"features_per_tree": 6}, {"replace": 2}],
 )
 def test_stored_draws_must_be_possible(change):
     header, arrays = seeded().fit(X, sample_weight=WEIGHTS)._to_state()

@@ -53,7 +53,8 @@ def _argument_to_json(value: Any) -> Any:
     if hasattr(value, "fit"):
         if type(value) not in _CLASSES.values():
             raise TypeError(
-                f"A model file cannot hold members from another library, such as this {type(value).__name__}. "
+                "A model file cannot hold members from another library, such as this "
+                f"{type(value).__name__}. "
                 "Use pickle."
             )
         return _estimator_to_json(value)

@@ -40,7 +40,9 @@ _LEARNING_RATE = number_between(1e-100, 1e100)
 
 def _members_of_kind(kind: str) -> Allowed:
     def is_member(value: Any) -> bool:
-        if isinstance(value, type) or not all(hasattr(value, name) for name in ("get_params", "fit", "predict")):
+        if isinstance(value, type) or not all(
+            hasattr(value, name) for name in ("get_params", "fit", "predict")
+        ):
             return False
         return not isinstance(value, BaseEstimator) or get_tags(value).estimator_type in (kind, None)
 
@@ -132,6 +134,7 @@ class _AdaBoost(HasMembers, Model):
     ) -> Iterator[tuple[Any, float, float]]:
         """Each member with its weight and error, until one is perfect or no better than guessing."""
         seed = draw_seed(self.random_state)
+        # With this generator a seed draws the rows that it does in scikit-learn, so the two can be compared.
         generator = np.random.RandomState(seed if seed < 2**32 else divmod(seed, 2**32))
         given = np.ones(len(table.values)) if table.weights is None else table.weights
         shares, taking_part, target = given / given.max(), given > 0, table.target.astype(np.float64)
@@ -139,8 +142,8 @@ class _AdaBoost(HasMembers, Model):
         weight_so_far = 0.0
         while True:
             shares = np.maximum(shares / shares.sum(), least_shares)
-            member_seed = int(generator.randint(2**31 - 1))
-            member, verdicts = learner.fit(member_seed, self._member_input(shares, generator))
+            seeds = [int(generator.randint(2**31 - 1)) for _ in range(learner.n_seeds)]
+            member, verdicts = learner.fit(seeds, self._member_input(shares, generator))
             losses = self._losses(verdicts, target, taking_part)
             error = min(float((shares * losses).sum()), 1.0)
             if error == 0:

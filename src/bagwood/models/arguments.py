@@ -87,7 +87,7 @@ def check_argument(name: str, value: Any, allowed: Allowed) -> None:
         raise ValueError(f"{name} must be {allowed.words}, but is {value!r}.")
 
 
-def check_arguments(estimator: Any, **own: Allowed) -> None:
+def check_arguments(estimator: Any, /, **own: Allowed) -> None:
     """Check those of the usual arguments that an estimator has, and those that are its `own`."""
     for name, allowed in (ARGUMENTS | own).items():
         if name in vars(estimator):

@@ -43,7 +43,10 @@ class Committee:
             "n_rounds": self.n_rounds,
             "by_entropy": self.by_entropy,
         }
-        return header, pack_trees(self.members) | {"member_weights": self.weights, "member_errors": self.errors}
+        return header, pack_trees(self.members) | {
+            "member_weights": self.weights,
+            "member_errors": self.errors,
+        }
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Committee":

@@ -8,7 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from bagwood.models.arguments import Allowed, count_features, draw_seed, fraction, is_whole, one_of, whole_from
+from bagwood.models.arguments import (
+    Allowed,
+    count_features,
+    draw_seed,
+    fraction,
+    is_whole,
+    one_of,
+    whole_from,
+)
 from bagwood.models.base import Model
 from bagwood.models.fitted import Fitted, State
 from bagwood.models.members import HasMembers, Members
@@ -79,7 +87,9 @@ class _Isolation:
             "its seed or the size of its samples is wrong",
         )
         if "weights" in arrays:
-            weights = stored_array(arrays, "weights", np.float64, (draws.n_rows,), 0, np.finfo(np.float64).max)
+            weights = stored_array(
+                arrays, "weights", np.float64, (draws.n_rows,), 0, np.finfo(np.float64).max
+            )
             require(np.count_nonzero(weights) >= draws.rows_per_tree, "too few of its rows have a weight")
             draws = dataclasses.replace(draws, weights=weights)
         require(-1 <= header["offset"] <= 0, "its offset is not a score")
@@ -158,7 +168,9 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         if not is_whole(self.max_samples):
             return max(1, int(self.max_samples * n_rows))
         if self.max_samples > n_rows:
-            message = f"max_samples is {self.max_samples}, but there are {n_rows} rows. Each tree draws {n_rows}."
+            message = (
+                f"max_samples is {self.max_samples}, but there are {n_rows} rows. Each tree draws {n_rows}."
+            )
             warnings.warn(message, stacklevel=3)
         return min(int(self.max_samples), n_rows)
 
@@ -213,7 +225,9 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
 
         def view(number: int) -> DecisionTreeRegressor:
             tree = self.estimator_
-            tree._fit_result = Fitted(fitted.schema, None, slice_trees(fitted.trees, number, number + 1), False)
+            tree._fit_result = Fitted(
+                fitted.schema, None, slice_trees(fitted.trees, number, number + 1), False
+            )
             return tree
 
         return Members(count_trees(fitted.trees), view)

@@ -1,6 +1,6 @@
 """The two ways in which AdaBoost gets its next member: from the CART grower, or from any estimator.
 
-A learner's `fit` takes a seed and a weight for each row. It gives a member, and the
+A learner's `fit` takes `n_seeds` seeds and a weight for each row. It gives a member, and the
 member's verdict on each training row: a number, or the position of a class.
 """
 
@@ -31,6 +31,8 @@ def is_cart(estimator: Any) -> bool:
 class TreeLearner:
     """Grows the trees that `template` would, on a table that is ranked once for all of them."""
 
+    n_seeds = 1
+
     def __init__(self, template: Any, table: TrainingTable, n_jobs: int | None) -> None:
         self._template, self._table, self._n_jobs = template, table, n_jobs
         self._every_row = plan_bags(0, len(table.values), None, None, None)
@@ -39,11 +41,11 @@ class TreeLearner:
         targets = make_targets(table.target, table.n_classes, table.weights)
         self._plot = Plot(table.values, ranks, targets, self._every_row, self.rules, n_jobs)
 
-    def fit(self, seed: int, weights: Array) -> tuple[Trees, Array]:
-        bags = self._every_row._replace(seed=unsigned(seed), weight_per_draw=weights)
+    def fit(self, seeds: list[int], weights: Array) -> tuple[Trees, Array]:
+        bags = self._every_row._replace(seed=unsigned(seeds[0]), weight_per_draw=weights)
         if getattr(self._template, "class_weight", None) is not None:
             table = self._template._with_class_weights(dataclasses.replace(self._table, weights=weights))
-            bags = plan_bags(seed, len(weights), None, table.weights, None)
+            bags = plan_bags(seeds[0], len(weights), None, table.weights, None)
         tree = self._plot.grow(bags)
         return tree, tree_verdicts(with_verdicts(tree), self._table.values, self._n_jobs)
 
@@ -54,12 +56,16 @@ class EstimatorLearner:
     def __init__(self, template: Any, table: TrainingTable, X: Any) -> None:
         self._template, self._X, self._classes = template, X, table.classes
         self._y = table.target if table.classes is None else table.classes[table.target]
+        self._seeded = sorted(
+            name for name in template.get_params() if name.split("__")[-1] == "random_state"
+        )
+        self.n_seeds = len(self._seeded)
 
-    def fit(self, seed: int, weights: Array) -> tuple[Any, Array]:
+    def fit(self, seeds: list[int], weights: Array) -> tuple[Any, Array]:
         """A regressor's weights are counts of draws, so it is given the rows themselves."""
         member = clone(self._template)
-        seeded = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
-        member.set_params(**{name: seed ^ number for number, name in enumerate(seeded)})
+        if seeds:
+            member.set_params(**dict(zip(self._seeded, seeds, strict=True)))
         if self._classes is None:
             rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
             member.fit(_safe_indexing(self._X, rows), self._y[rows])

@@ -32,6 +32,10 @@ class HasMembers:
     def estimators_(self) -> Sequence[Any]:
         raise NotImplementedError
 
+    def __bool__(self) -> bool:
+        """Python would otherwise ask for the length, which an unfitted ensemble does not have."""
+        return True
+
     def __len__(self) -> int:
         return len(self.estimators_)
 

@@ -23,7 +23,7 @@ from bagwood.tables.matrix import Matrix, cell
 from bagwood.trees.levels import BY_TARGET, order_all_levels, order_levels
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, write_leaf, write_split
 from bagwood.trees.ranking import Ranks, has_levels
-from bagwood.trees.search import Split, find_split
+from bagwood.trees.search import TIE, Split, find_split
 from bagwood.trees.summary import Summary, summarise
 from bagwood.trees.tallies import gather_ranks
 from bagwood.trees.workspace import GAP, RANDOM_CUT, Rules, Targets, Workspace
@@ -218,7 +218,8 @@ def choose_ordering_channels(
             for channel_number in range(root.n_scored):
                 order_levels(work, table, root, feature, channel_number, rules.mix_level_orders, BY_TARGET)
                 split = find_split(work, table, root, rules, signed(0))[0]
-                if split.gain > best_gain:
+                # Two orders often give the same cut. Rounding must not choose between them.
+                if split.gain * (1 - TIE) > best_gain:
                     chosen[feature], best_gain = channel_number, split.gain
 
 

@@ -115,7 +115,9 @@ def _draw_threshold(values: Array, generator: Array) -> float:
 
 
 @inlined
-def _draw_split(ground: _Ground, tree: _Tree, start: int, stop: int, n_constant: int) -> tuple[int, float, int]:
+def _draw_split(
+    ground: _Ground, tree: _Tree, start: int, stop: int, n_constant: int
+) -> tuple[int, float, int]:
     """A feature that varies in the node, or -1; its threshold; and how many are now known not to."""
     features = tree.features
     while n_constant < len(features):

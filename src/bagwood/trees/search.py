@@ -39,7 +39,7 @@ _FEW_ROWS = 32
 # A node that holds one of this many of the table's rows picks them from a sorted list faster than it sorts.
 _WORTH_PICKING = 8
 # Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
-_TIE = 2.0**-40
+TIE = 2.0**-40
 _LARGEST = float(np.finfo(np.float64).max)
 _COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
 
@@ -177,7 +177,7 @@ def _improve_split(
             n_cuts = _order_rows(work, extent, node.n_rows)
     if extent.has_gaps:
         tally_gaps(work, node)
-    tie, start = node_impurity * _TIE, 0
+    tie, start = node_impurity * TIE, 0
     while start < n_cuts:
         n_now = min(n_cuts - start, BUCKETS)
         if way == _COMPARING:
@@ -215,7 +215,7 @@ def _best_by_ratio(candidates: Array, n_candidates: int, weight: float, best: Sp
     for i in range(n_candidates):
         found = candidates[i]
         ratio = found.gain / split_information(found.left_weight, weight)
-        if found.gain >= average * (1 - _TIE) and ratio > best_ratio * (1 + _TIE):
+        if found.gain >= average * (1 - TIE) and ratio > best_ratio * (1 + TIE):
             best_ratio = ratio
             best = Split(
                 found.feature, found.gain, found.rank, found.gaps_left, found.left_weight, found.threshold
@@ -252,7 +252,7 @@ def find_split(
             kept = work.candidates[n_candidates]
             kept.feature, kept.gain, kept.rank, kept.gaps_left, kept.left_weight, kept.threshold = best
             best, n_candidates = no_split, n_candidates + 1
-        is_perfect = best.gain >= max(node_impurity * (1 - _TIE), 0.0)
+        is_perfect = best.gain >= max(node_impurity * (1 - TIE), 0.0)
         if is_perfect or (
             place - n_constant >= rules.features_per_node and (best.feature >= 0 or n_candidates > 0)
         ):
