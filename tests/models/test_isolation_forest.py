@@ -116,6 +116,18 @@ def test_max_samples(max_samples, expected):
     assert forest.max_samples_ == len(set(forest.estimators_samples_[-1])) == expected
 
 
+def test_rare_levels_score_lower_but_many_levels_do_not_make_every_row_strange():
+    rng = np.random.default_rng(0)
+    codes = np.c_[np.where(np.arange(3000) < 900, 0, rng.integers(1, 1000, 3000)), rng.normal(size=3000)]
+    scores = seeded(categorical_features=[0]).fit(codes).score_samples(codes)
+    assert scores[:900].mean() > scores[900:].mean() + 0.03
+    codes[:, 0] = rng.integers(1000, size=3000)
+    as_numbers, as_levels = (
+        seeded(categorical_features=named).fit(codes).score_samples(codes).mean() for named in (None, [0])
+    )
+    assert abs(as_levels - as_numbers) < 0.02
+
+
 def test_more_samples_than_rows_warns():
     with pytest.warns(UserWarning, match="there are 600 rows"):
         assert seeded(max_samples=601).fit(X).max_samples_ == 600

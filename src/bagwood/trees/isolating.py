@@ -44,6 +44,7 @@ class _Ground(NamedTuple):
 
     matrix: Matrix
     is_categorical: Array
+    level_starts: Array  # column c has the levels from level_starts[c] up to level_starts[c + 1]
     average_paths: Array  # by a leaf's number of rows
     max_depth: int
     seed: int  # unsigned
@@ -66,17 +67,13 @@ def average_paths(most_rows: int) -> Array:
 
 @inlined
 def _order_levels(ground: _Ground, tree: _Tree, feature: int) -> None:
-    """Shuffle the levels that the tree's rows hold. All others count as gaps."""
-    levels, n_present = tree.values, 0
-    for row in tree.rows:
-        level = np.uint32(cell(ground.matrix, row, feature))
-        if level and not tree.positions[level]:
-            place = draw_below(tree.generator, n_present + 1)
-            levels[n_present] = levels[place]
-            levels[place], tree.positions[level] = level, 1
-            n_present += 1
-    for place in range(n_present):
-        tree.positions[np.uint32(levels[place])] = place + 1
+    """Shuffle all of a column's levels. Were those outside the tree's rows taken as gaps, then in a
+    column of many levels most rows would go a way that none of the tree's own did, and look strange."""
+    positions = tree.positions[ground.level_starts[feature] : ground.level_starts[feature + 1]]
+    for level in range(len(positions)):
+        other = draw_below(tree.generator, level + 1)
+        positions[level] = positions[other]
+        positions[other] = level + 1
 
 
 @inlined
@@ -207,7 +204,14 @@ def grow_isolation_trees(
     n_rows, n_levels, give_up = subsamples.n_rows, int(level_counts.sum()), new_stop_flag()
     # Outliers are isolated early, so a tree need be no deeper than a balanced one.
     max_depth = (n_rows - 1).bit_length()
-    ground = _Ground(as_matrix(values), level_counts > 0, average_paths(n_rows), max_depth, unsigned(seed))
+    ground = _Ground(
+        as_matrix(values),
+        level_counts > 0,
+        1 + starts_of(level_counts),
+        average_paths(n_rows),
+        max_depth,
+        unsigned(seed),
+    )
 
     def grow_batch(span: tuple[int, int]) -> Trees:
         size = span[1] - span[0]
@@ -220,6 +224,6 @@ def grow_isolation_trees(
         nodes = nodes[: sizes.sum()].view(np.uint64).copy().view(NODE)
         return Trees(nodes, starts_of(sizes), np.empty(0), np.zeros(size + 1, np.int64), positions, 0, 1.0)
 
-    tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts)
+    tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts) + n_levels
     tasks = spans(n_trees, _WORK_IN_A_TASK // tree_work)
     return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, give_up))
