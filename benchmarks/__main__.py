@@ -2,22 +2,14 @@
 
 import argparse
 import importlib
+import pkgutil
 import warnings
 from pathlib import Path
 
+from benchmarks import suites
 from benchmarks.tables import Tables
 
-SUITES = [
-    "forest_speed",
-    "forest_accuracy",
-    "model_size",
-    "compile_time",
-    "importance",
-    "oob_honesty",
-    "selection",
-    "tuning",
-    "bootstrap",
-]
+SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -29,4 +21,4 @@ options = parser.parse_args()
 warnings.simplefilter("ignore")
 for suite in options.suite:
     print(f"\n## {suite}", flush=True)
-    importlib.import_module(f"benchmarks.{suite}").run(Tables(options.data, options.tables))
+    importlib.import_module(f"benchmarks.suites.{suite}").run(Tables(options.data, options.tables))

@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
     from bagwood.formats.model_file import load as load
     from bagwood.formats.model_file import save as save
+    from bagwood.models.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from bagwood.models.adaboost import AdaBoostRegressor as AdaBoostRegressor
     from bagwood.models.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
+    from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
@@ -33,6 +36,7 @@ _NAMES_BY_MODULE = {
     "analysis.selection": ["OOBFeatureSelector"],
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
+    "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
     "models.forests": [
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",
@@ -40,6 +44,7 @@ _NAMES_BY_MODULE = {
         "RandomForestRegressor",
     ],
     "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
+    "models.isolation_forest": ["IsolationForest"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files": ["read_table"],
