@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
-    from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap

@@ -10,8 +10,6 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.random_bits import draw_below, draw_many_below, draw_unit, start_generator
-from bagwood.runtime.threads import run_tasks, spans
-from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
 # No unit is drawn more than this many times as often as the average one. Each is then left

@@ -8,8 +8,7 @@ import numpy as np
 
 from bagwood.analysis import tuning
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import forests, multiway_trees, single_trees
-from bagwood.models import adaboost, forests, isolation_forest, single_trees
+from bagwood.models import adaboost, forests, isolation_forest, multiway_trees, single_trees
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -78,7 +77,11 @@ def _argument_to_json(value: Any) -> Any:
 
 def _argument_from_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return _estimator_from_json(value) if "class" in value else dict(map(_argument_from_json, value["pairs"]))
+        return (
+            _estimator_from_json(value)
+            if "class" in value
+            else dict(map(_argument_from_json, value["pairs"]))
+        )
     return list(map(_argument_from_json, value)) if isinstance(value, list) else value
 
 

@@ -16,10 +16,8 @@ from bagwood.tables.training import TrainingTable, read_weights
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
-from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR
-from bagwood.views.tree_text import Line
 from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR, Rules
-from bagwood.views.tree_text import tree_text
+from bagwood.views.tree_text import Line
 
 
 class _SingleTree(Described, CartModel):

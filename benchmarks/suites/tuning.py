@@ -3,8 +3,8 @@
 from functools import partial
 
 import bagwood
-from benchmarks.forest_accuracy import default_forest, held_out_loss, peer_losses
 from benchmarks.measuring import print_table, race, with_means
+from benchmarks.suites.forest_accuracy import default_forest, held_out_loss, peer_losses
 from benchmarks.tables import Table, Tables
 
 
