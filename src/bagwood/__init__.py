@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bagwood.formats.model_file import save as save
     from bagwood.models.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from bagwood.models.adaboost import AdaBoostRegressor as AdaBoostRegressor
+    from bagwood.models.bagging import BaggingClassifier as BaggingClassifier
+    from bagwood.models.bagging import BaggingRegressor as BaggingRegressor
     from bagwood.models.forests import ExtraTreesClassifier as ExtraTreesClassifier
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
@@ -37,6 +39,7 @@ _NAMES_BY_MODULE = {
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
     "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
+    "models.bagging": ["BaggingClassifier", "BaggingRegressor"],
     "models.forests": [
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",

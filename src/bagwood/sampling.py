@@ -26,15 +26,24 @@ class Bags(NamedTuple):
     n_rows: int
     n_units: int
     n_draws: int  # 0: no drawing, every member gets every row once
+    replace: bool
     unit_of_row: Array  # empty: each row is a unit. Rows that take no part have unit `n_units`
     acceptance: Array  # by unit, the chance that a draw of it stands; empty: always
     weight_per_draw: Array  # by row; empty: 1
 
 
 def plan_bags(
-    seed: int, n_rows: int, share: float | None, weights: Array | None, groups: Array | None
+    seed: int,
+    n_rows: int,
+    share: float | None,
+    weights: Array | None,
+    groups: Array | None,
+    replace: bool = True,
 ) -> Bags:
-    """Plan bags that each make `share` draws for every unit. With None, nothing is drawn."""
+    """Plan bags that each make `share` draws for every unit. With None, nothing is drawn.
+
+    Without replacement a unit's chance cannot follow its weight, so its rows keep their weights.
+    """
     unit_of_row = np.empty(0, np.uint32) if groups is None else groups.astype(np.uint32)
     n_units = n_rows if groups is None else int(groups.max()) + 1
     acceptance = weight_per_draw = np.empty(0)
@@ -46,7 +55,7 @@ def plan_bags(
         if not taking_part.all():
             n_units = int(taking_part.sum())
             unit_of_row = np.where(taking_part, taking_part.cumsum() - 1, n_units)[units].astype(np.uint32)
-        if share is not None:
+        if share is not None and replace:
             mean_weights = np.bincount(units, weights) / np.maximum(members, 1)
             capped = np.minimum(mean_weights, _weight_cap(mean_weights[taking_part]))
             if capped[taking_part].min() < capped.max():
@@ -55,7 +64,7 @@ def plan_bags(
             weight_per_draw = weights / np.where(taking_part, capped, 1)[units]
     # The nudge keeps n * (k / n) from rounding down to k - 1.
     n_draws = 0 if share is None else max(1, int(n_units * share * (1 + 2**-50)))
-    return Bags(unsigned(seed), n_rows, n_units, n_draws, unit_of_row, acceptance, weight_per_draw)
+    return Bags(unsigned(seed), n_rows, n_units, n_draws, replace, unit_of_row, acceptance, weight_per_draw)
 
 
 def _weight_cap(weights: Array) -> float:
@@ -87,6 +96,7 @@ def draw_bag(bags: Bags, member: int, generator: Array, counts: Array) -> None:
         unit = unsigned(draw_below(generator, bags.n_units))
         # Rejection needs no table, and under the cap at least a third of the draws stand.
         stands = len(bags.acceptance) == 0 or draw_unit(generator) < bags.acceptance[unit]
+        stands &= bags.replace or counts[unit] == 0
         counts[unit] += stands
         drawn += stands
 
@@ -123,20 +133,41 @@ def times_drawn(bags: Bags, counts: Array, row: int) -> Any:
     return counts[bags.unit_of_row[row]] if len(bags.unit_of_row) else counts[row]
 
 
+@inlined
+def draw_features(generator: Array, features: Array, n_drawn: int) -> None:
+    """Bring a member's own features to the front, once its bag is drawn."""
+    for place in range(n_drawn if n_drawn < len(features) else 0):
+        drawn = place + draw_below(generator, len(features) - place)
+        features[place], features[drawn] = features[drawn], features[place]
+
+
 @kernel
-def _count_rows(bags: Bags, member: int, generator: Array, counts: Array, by_row: Array) -> None:
+def _count_rows(
+    bags: Bags, member: int, generator: Array, counts: Array, by_row: Array, features: Array, n_features: int
+) -> None:
     draw_bag(bags, member, generator, counts)
+    draw_features(generator, features, n_features)
     for row in range(bags.n_rows):
         by_row[row] = times_drawn(bags, counts, row)
 
 
-def drawn_rows(bags: Bags, member: int) -> Array:
-    """The rows of one bag in ascending order, each as often as it was drawn."""
-    by_row = np.empty(bags.n_rows, np.intp)
-    _count_rows(bags, member, np.empty(1, np.uint64), new_counts(bags), by_row)
+def draw_member(bags: Bags, member: int, features: Array, n_features: int) -> tuple[Array, Array]:
+    """How often one bag holds each row, and the member's `n_features` of the features, in order."""
+    by_row, features = np.empty(bags.n_rows, np.intp), features.astype(np.uint32)
+    _count_rows(bags, member, np.empty(1, np.uint64), new_counts(bags), by_row, features, n_features)
     if len(bags.weight_per_draw):
         by_row[bags.weight_per_draw == 0] = 0
-    return np.repeat(np.arange(bags.n_rows), by_row)
+    return by_row, np.sort(features[:n_features]).astype(np.intp)
+
+
+def drawn_rows(bags: Bags, member: int) -> Array:
+    """The rows of one bag in ascending order, each as often as it was drawn."""
+    return np.repeat(np.arange(bags.n_rows), draw_member(bags, member, np.empty(0), 0)[0])
+
+
+def unpack_marks(marks: Array, n_rows: int) -> Array:
+    """One member's marks as the numbers of their rows."""
+    return np.flatnonzero(np.unpackbits(marks.view(np.uint8), count=n_rows, bitorder="little"))
 
 
 @kernel

@@ -37,7 +37,7 @@ def test_tuning_lowers_the_held_out_loss(tuned_class, plain_class):
 
 def test_a_small_forests_loss_is_carried_over_to_the_final_size():
     X, y = numbers(3000)
-    grid = {"min_samples_leaf": [1], "max_features": [1], "max_depth": [None] * 20}
+    grid = {"min_samples_leaf": [1], "max_features": [1], "max_depth": [None] * 60}
     results = TunedForestRegressor(param_grid=grid, random_state=0).fit(X, y).results_
     assert results["n_estimators"][-1] < 30 < results["n_estimators"][0]
     final = TunedForestRegressor(param_grid={"max_features": [1]}, random_state=0).fit(X, y).oob_error_

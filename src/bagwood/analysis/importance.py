@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from bagwood.analysis.association import related_columns
+from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table
 from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
-from bagwood.models.cart import rank_table
-from bagwood.models.forests import Forest
 from bagwood.runtime.compiling import Array
 from bagwood.tables.matrix import as_matrix
 from bagwood.tables.schema import Schema, find_columns
@@ -19,7 +18,6 @@ from bagwood.tables.training import TrainingTable
 from bagwood.trees.held_out_impurity import held_out_decreases
 from bagwood.trees.left_out import Study
 from bagwood.trees.permutation import permutation_rises
-from bagwood.trees.workspace import RANDOM_CUT
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 
@@ -73,23 +71,25 @@ class Question:
     group_of: Array  # by column
     related: Array | None = None  # by group and column, for the conditional method
 
-    def ask(self, forest: Forest, table: TrainingTable, seed: int) -> tuple[Array, Array]:
+    def ask(self, ensemble: Any, table: TrainingTable, X: Any, seed: int) -> tuple[Array, Array]:
         """By group, the importance and its standard error."""
-        trees, weights = forest._fitted.trees, table.unit_weights
+        trees, weights, marks = ensemble._fitted.trees, table.unit_weights, mark_scored_rows(ensemble, table)
+        if trees is None:
+            return member_rises(ensemble, table, X, marks, self.group_of, seed)
         target = np.where(weights > 0, table.target, 0) / trees.unit
         study = Study(
             trees,
             as_matrix(table.values),
             target,
             weights,
-            mark_scored_rows(forest, table),
+            marks,
             self.group_of.astype(np.uint32),
             int(self.group_of.max()) + 1,
         )
         if self.method == "impurity":
-            mean, error = held_out_decreases(study, forest.n_jobs)
+            mean, error = held_out_decreases(study, ensemble.n_jobs)
         else:
-            mean, error = permutation_rises(study, self.related, seed, forest.n_jobs)
+            mean, error = permutation_rises(study, self.related, seed, ensemble.n_jobs)
         return mean * trees.unit * trees.unit, error * trees.unit * trees.unit
 
 
@@ -117,13 +117,17 @@ def oob_importance(
     check_argument("n_permutations", n_permutations, whole_from(0))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])
     table = recall_training_table(model, X, y)
-    forest, seed = getattr(model, "forest_", model), draw_seed(random_state)
+    ensemble, seed = getattr(model, "forest_", model), draw_seed(random_state)
+    if method != "permutation" and ensemble._fitted.trees is None:
+        raise ValueError(
+            f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
+        )
     names, group_of = _group_columns(table.schema, feature_groups)
     question = Question(
         method, group_of, _related_to_groups(table, group_of) if method == "conditional" else None
     )
-    mean, standard_error = question.ask(forest, table, seed)
-    p_value = _p_values(question, forest, table, mean, n_permutations, seed) if n_permutations else None
+    mean, standard_error = question.ask(ensemble, table, X, seed)
+    p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
     return Importance(np.array(names, object), mean, standard_error, p_value, method)
 
 
@@ -157,18 +161,24 @@ def _related_to_groups(table: TrainingTable, group_of: Array) -> Array:
 
 
 def _p_values(
-    question: Question, forest: Forest, table: TrainingTable, observed: Array, n_permutations: int, seed: int
+    question: Question,
+    ensemble: Any,
+    table: TrainingTable,
+    X: Any,
+    observed: Array,
+    n_permutations: int,
+    seed: int,
 ) -> Array:
     """The share of fits, the real one among them, in which a feature looks at least as important."""
     rng, n_as_high = np.random.default_rng(seed), np.ones(len(observed))
     ranks, refit = (
-        rank_table(table, forest._CUTS == RANDOM_CUT, forest.n_jobs),
-        clone(forest).set_params(oob_score=False, verbose=0),
+        ensemble._rank(table),
+        clone(ensemble).set_params(oob_score=False, verbose=0),
     )
     for _ in range(n_permutations):
         shuffled = dataclasses.replace(table, target=shuffle_target(table, rng))
-        refit.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks)
-        n_as_high += question.ask(refit, shuffled, draw_seed(rng))[0] >= observed
+        refit.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks, X)
+        n_as_high += question.ask(refit, shuffled, X, draw_seed(rng))[0] >= observed
     return n_as_high / (n_permutations + 1)
 
 

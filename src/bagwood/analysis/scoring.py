@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.metrics import roc_auc_score
 
-from bagwood.models.out_of_bag import row_errors, score_numbers, weighted_mean
+from bagwood.models.out_of_bag import baseline_error, row_errors, score_numbers, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.views import charts
@@ -71,6 +71,11 @@ class Evaluation(Shown):
 
     def plot(self, ax: Any = None) -> Any:
         return self.plot_predictions(ax)
+
+
+def answers_of(model: Any, X: Any) -> Array:
+    """Class probabilities, or predictions."""
+    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
 
 
 def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
@@ -138,8 +143,8 @@ def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
     error, scored = weighted_mean(errors, weights), (weights > 0) & ~np.isnan(errors)
     interval = error_interval(error, errors, table)
     answers, target, weights = answers[scored], table.target[scored], weights[scored]
+    baseline = baseline_error(target, weights, table.n_classes)
     if table.classes is None:
-        baseline = weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
         r2 = score_numbers(answers, target, weights, None).score
         metrics = {
             "rmse": math.sqrt(error),
@@ -152,6 +157,5 @@ def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
     confusion = np.bincount(target * n_classes + predicted, given_weights, n_classes**2).reshape(
         n_classes, -1
     )
-    baseline = float(1 - confusion.sum(axis=1).max() / confusion.sum())
     metrics = _class_metrics(answers, target, weights, confusion, table.classes)
     return Evaluation(error, interval, baseline, metrics, confusion, table.classes, target, predicted, [])

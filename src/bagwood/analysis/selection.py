@@ -9,10 +9,10 @@ from sklearn.feature_selection import SelectorMixin
 
 from bagwood.analysis.folds import make_folds
 from bagwood.analysis.importance import Question
-from bagwood.analysis.scoring import standard_error
+from bagwood.analysis.scoring import answers_of, standard_error
 from bagwood.models.arguments import NONE, Allowed, draw_seed, fraction, one_of, whole_from
+from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
-from bagwood.models.cart import rank_table
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
 from bagwood.models.out_of_bag import row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
@@ -22,7 +22,6 @@ from bagwood.tables.schema import Schema, match_columns
 from bagwood.tables.sources import open_table, take
 from bagwood.tables.training import TrainingTable, holds_classes
 from bagwood.trees.ranking import Ranks
-from bagwood.trees.workspace import RANDOM_CUT
 from bagwood.views import charts
 
 
@@ -45,17 +44,20 @@ class _Selection:
 
 @dataclasses.dataclass(frozen=True)
 class _Trials:
-    """Fits of one forest to some of one table's rows and columns. The table is ranked once."""
+    """Fits of one forest or bag to some of one table's rows and columns. The table is ranked once."""
 
-    forest: Forest
+    forest: Any
     table: TrainingTable
-    ranks: Ranks
+    ranks: Ranks | None
+    X: Any
 
     def on_rows(self, rows: Array) -> "_Trials":
         return dataclasses.replace(self, table=self.table.only_rows(rows))
 
-    def fit(self, columns: Array) -> Forest:
-        return self.forest._fit_table(dataclasses.replace(self.table, usable_columns=columns), self.ranks)
+    def fit(self, columns: Array) -> Any:
+        return self.forest._fit_table(
+            dataclasses.replace(self.table, usable_columns=columns), self.ranks, self.X
+        )
 
 
 class OOBFeatureSelector(SelectorMixin, Model):
@@ -65,7 +67,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
     since it was chosen by it. `nested_error_` is the honest one.
 
     Args:
-        estimator: a forest. By default a random forest, for classes or numbers as the target suggests.
+        estimator: a forest or a bag. By default a random forest, of the kind that the target suggests.
         drop_fraction: the share of the features to drop in a round; at least one goes.
         min_features: where to stop.
         rule: "min" keeps the subset with the lowest error, the smaller on a tie. "1se" keeps the
@@ -78,8 +80,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "estimator": NONE
         | Allowed(
-            lambda value: isinstance(value, Forest) and value.bootstrap,
-            "one of bagwood's forests with bootstrap=True, so that it has bags",
+            lambda value: isinstance(value, Forest | Bagging) and (value.bootstrap or value.max_samples),
+            "one of bagwood's forests or bagging models with bootstrap=True, so that it has bags",
         ),
         "drop_fraction": fraction(),
         "min_features": whole_from(1),
@@ -120,7 +122,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
         trials = _Trials(
             clone(forest).set_params(verbose=0, n_jobs=count_threads(forest.n_jobs)),
             table,
-            rank_table(table, forest._CUTS == RANDOM_CUT, forest.n_jobs),
+            forest._rank(table),
+            X,
         )
         times_kept, errors, weights = np.zeros(table.values.shape[1]), [], []
         with progress_bar("Selecting", 1 + len(folds), bool(self.verbose)) as advance:
@@ -131,7 +134,9 @@ class OOBFeatureSelector(SelectorMixin, Model):
                 columns = self._choose(self._eliminate(in_fold))
                 times_kept[columns] += 1
                 errors.append(
-                    row_errors(in_fold.fit(columns)._answers(table.values[held_out]), table.target[held_out])
+                    row_errors(
+                        answers_of(in_fold.fit(columns), take(X, held_out, axis=0)), table.target[held_out]
+                    )
                 )
                 weights.append(table.unit_weights[held_out])
                 advance(1)
@@ -163,7 +168,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         question = Question("permutation", columns)
         while True:
             forest = trials.fit(columns)
-            importance = question.ask(forest, table, draw_seed(rng))[0][columns]
+            importance = question.ask(forest, table, trials.X, draw_seed(rng))[0][columns]
             errors = row_errors(forest._out_of_bag.answers, table.target)
             rounds.append(
                 _Round(

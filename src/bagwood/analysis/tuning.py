@@ -21,6 +21,7 @@ from bagwood.runtime.threads import count_threads
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots
+from bagwood.trees.ranking import Ranks
 from bagwood.views import charts
 
 
@@ -99,13 +100,15 @@ class _TunedForest(Bagged):
         """Search the settings, grow the final forest, and recalibrate it. The table is ranked once."""
         return self._fit_table(self._read(X, y, sample_weight, groups))._warn_of_unscored_rows()
 
-    def _fit_table(self, table: TrainingTable) -> Self:
+    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None) -> Self:
         settings, seed, n_trees = (
             list_settings(self.param_grid, table),
             draw_seed(self.random_state),
             int(self.n_estimators),
         )
-        ranks = rank_table(table, any(setting["splitter"] == "random" for setting in settings), self.n_jobs)
+        ranks = ranks or rank_table(
+            table, any(setting["splitter"] == "random" for setting in settings), self.n_jobs
+        )
         with progress_bar("Trying settings", count_trials(settings), bool(self.verbose)) as advance:
             best, trials = search_settings(
                 settings, table, ranks, n_trees, seed, count_threads(self.n_jobs), advance

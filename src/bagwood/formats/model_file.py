@@ -8,7 +8,7 @@ import numpy as np
 
 from bagwood.analysis import tuning
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import adaboost, forests, isolation_forest, multiway_trees, single_trees
+from bagwood.models import adaboost, bagging, forests, isolation_forest, multiway_trees, single_trees
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -19,6 +19,8 @@ _CLASSES = {
     for model_class in (
         adaboost.AdaBoostClassifier,
         adaboost.AdaBoostRegressor,
+        bagging.BaggingClassifier,
+        bagging.BaggingRegressor,
         isolation_forest.IsolationForest,
         forests.RandomForestClassifier,
         forests.RandomForestRegressor,

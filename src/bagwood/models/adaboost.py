@@ -21,12 +21,14 @@ from bagwood.models.arguments import NONE, Allowed, draw_seed, number_between, o
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.committee import Committee
 from bagwood.models.fitted import Fitted
-from bagwood.models.learners import EstimatorLearner, TreeLearner, estimator_verdicts, is_cart
+from bagwood.models.foreign import estimator_verdicts
+from bagwood.models.learners import EstimatorLearner, TreeLearner, is_cart
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.tables.training import TrainingTable, read_training_table
+from bagwood.tables.schema import names_columns
+from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.weighted_votes import fill_medians, tree_verdicts, weighted_medians, weighted_votes
 from bagwood.trees.workspace import SQUARED_ERROR
@@ -47,10 +49,6 @@ def _members_of_kind(kind: str) -> Allowed:
         return not isinstance(value, BaseEstimator) or get_tags(value).estimator_type in (kind, None)
 
     return NONE | Allowed(is_member, f"an instance of a scikit-learn {kind}")
-
-
-def _names_columns(categorical_features: Any) -> bool:
-    return not (categorical_features is None or np.array_equal(categorical_features, "from_dtype"))
 
 
 class _AdaBoost(HasMembers, Model):
@@ -80,21 +78,17 @@ class _AdaBoost(HasMembers, Model):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit up to `n_estimators` members. `sample_weight` gives the rows' weights in the first round."""
-        self._check_arguments()
-        named = self.categorical_features
-        if is_cart(self._template) and not _names_columns(named):
-            named = self._template.categorical_features
-        table = read_training_table(
-            X, y, sample_weight, None, classify=is_classifier(self), categorical_features=named
-        )
-        return self._fit_table(table, X)
+        return self._fit_table(self._read(X, y, sample_weight), X)
+
+    def _trees_read_for(self) -> list[Any]:
+        return [self._template] if is_cart(self._template) else []
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
         template, name = self._template, type(self._template).__name__
         if is_cart(template):
             template._check_arguments()
-        elif _names_columns(self.categorical_features):
+        elif names_columns(self.categorical_features):
             raise ValueError(
                 f"categorical_features has no effect on {name}, which gets the table as it came. Tell the "
                 "estimator itself which columns are categories."

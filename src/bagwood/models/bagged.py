@@ -6,22 +6,38 @@ from typing import Any, Self
 
 import numpy as np
 
+from bagwood.models.arguments import draw_seed, share_drawn
 from bagwood.models.base import Classifier, Model, Regressor
-from bagwood.models.fitted import OutOfBag
+from bagwood.models.cart import count_taking_part
+from bagwood.models.fitted import OutOfBag, Training
 from bagwood.models.members import Members
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import drawn_rows
+from bagwood.tables.fingerprint import fingerprint
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots
+from bagwood.trees.ranking import Ranks
 
 
 class Bagged(Model):
     """An estimator whose fitted record has `training` and `out_of_bag`."""
 
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: bool | str
     n_jobs: int | None
+    random_state: Any
 
     @property
     def _n_members(self) -> int:
+        raise NotImplementedError
+
+    def _rank(self, table: TrainingTable) -> Ranks | None:
+        """Ranks that serve every fit of this model to the table's features."""
+        raise NotImplementedError
+
+    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None) -> Self:
+        """`X` is the table as it came, which only members from other libraries need."""
         raise NotImplementedError
 
     def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
@@ -31,6 +47,28 @@ class Bagged(Model):
     def _finish(self, mean_votes: Array) -> Array:
         """From the mean of some members' ballots to the answers that the model would give."""
         return mean_votes
+
+    def _plan_training(self, table: TrainingTable, can_paste: bool) -> Training:
+        """With `can_paste`, bags may be drawn without replacement."""
+        share = share_drawn(self.max_samples, count_taking_part(table))
+        if not self.bootstrap and self.max_samples is not None and (share > 1 or not can_paste):
+            raise ValueError(
+                f"max_samples={self.max_samples} needs bootstrap=True. Without it no row is drawn twice, and "
+                "a forest's trees get all the rows."
+            )
+        has_bags = self.bootstrap or share < 1
+        if not has_bags and self.oob_score and self.oob_score != "auto":
+            raise ValueError("oob_score=True needs bootstrap=True. Without it no row is left out of bag.")
+        seed, mark = draw_seed(self.random_state), fingerprint(table.values, table.target, self.n_jobs)
+        return Training(
+            seed,
+            len(table.values),
+            share if has_bags else None,
+            table.weights,
+            table.groups,
+            mark,
+            bool(self.bootstrap),
+        )
 
     def _warn_of_unscored_rows(self) -> Self:
         scores = self._fitted.out_of_bag

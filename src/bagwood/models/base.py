@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
 from bagwood.runtime.compiling import Array
-from bagwood.tables.schema import Schema, align
+from bagwood.tables.schema import Schema, align, names_columns
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable, read_training_table
 
@@ -45,14 +45,19 @@ class Model(BaseEstimator):
 
     def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingTable:
         self._check_arguments()
+        choices = (model.categorical_features for model in (self, *self._trees_read_for()))
         return read_training_table(
             X,
             y,
             sample_weight,
             groups,
             classify=is_classifier(self),
-            categorical_features=self.categorical_features,
+            categorical_features=next(filter(names_columns, choices), None),
         )
+
+    def _trees_read_for(self) -> list[Any]:
+        """Members that share this model's reading of the table, and so may name its categories."""
+        return []
 
     def _align(self, X: Any) -> Array:
         return align(self._fitted.schema, X, type(self).__name__)

@@ -63,14 +63,13 @@ class CartModel(Model):
     def _growth_rules(
         self, table: TrainingTable, cuts: int, *, in_forest: bool, features_per_tree: bool = False
     ) -> Rules:
-        features = np.arange(table.values.shape[1]) if table.usable_columns is None else table.usable_columns
-        n_rows, n_features = count_taking_part(table), len(features)
+        n_rows, n_features = count_taking_part(table), len(table.features)
         n_drawn = count_features(self.max_features, n_features)
         min_leaf = count_rows(self.min_samples_leaf, n_rows)
         return Rules(
             criterion=_CRITERIA[self.criterion],
             cuts=cuts,
-            features=features.astype(np.uint32),
+            features=table.features.astype(np.uint32),
             features_per_tree=n_drawn if features_per_tree else n_features,
             features_per_node=n_drawn,
             max_depth=int(self.max_depth or n_rows),

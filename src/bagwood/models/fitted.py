@@ -27,9 +27,10 @@ class Training:
     weights: Array | None
     groups: Array | None
     fingerprint: str
+    replace: bool = True
 
     def bags(self) -> Bags:
-        return plan_bags(self.seed, self.n_rows, self.share, self.weights, self.groups)
+        return plan_bags(self.seed, self.n_rows, self.share, self.weights, self.groups, self.replace)
 
     def to_state(self) -> State:
         header = {
@@ -37,6 +38,7 @@ class Training:
             "n_rows": self.n_rows,
             "share": self.share,
             "fingerprint": self.fingerprint,
+            "replace": self.replace,
         }
         arrays = {"weights": self.weights, "groups": self.groups}
         return header, {name: array for name, array in arrays.items() if array is not None}
@@ -48,14 +50,15 @@ class Training:
             type(seed) is type(n_rows) is int and 0 <= seed < 2**64 and 0 < n_rows <= MAX_ROWS,
             "its seed or number of rows is wrong",
         )
-        require(share is None or 0 < share <= 100, "its bags' size is wrong")
+        replace = bool(header.get("replace", True))
+        require(share is None or 0 < share <= (100 if replace else 1), "its bags' size is wrong")
         weights = groups = None
         if "weights" in arrays:
             weights = stored_array(arrays, "weights", np.float64, (n_rows,), 0, np.finfo(np.float64).max)
             require(weights.any(), "its weights are all zero")
         if "groups" in arrays:
             groups = stored_array(arrays, "groups", np.intp, (n_rows,), 0, n_rows - 1)
-        return cls(seed, n_rows, share, weights, groups, str(header["fingerprint"]))
+        return cls(seed, n_rows, share, weights, groups, str(header["fingerprint"]), replace)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +67,7 @@ class OutOfBag:
 
     answers: Array  # class shares, or predictions
     fit: Array  # the share of the row's own class, or its target less its prediction
-    spread: Array | None  # for numbers, the standard deviation of the members' answers
+    spread: Array | None  # for numbers, the standard deviation of a forest's trees
     error: float
     score: float
 
@@ -77,11 +80,13 @@ class OutOfBag:
         return {}, arrays | ({} if self.spread is None else {"oob_spread": self.spread})
 
     @classmethod
-    def from_state(cls, arrays: Mapping[str, Array], n_rows: int, n_classes: int) -> "OutOfBag":
+    def from_state(
+        cls, arrays: Mapping[str, Array], n_rows: int, n_classes: int, has_spread: bool
+    ) -> "OutOfBag":
         return cls(
             stored_array(arrays, "oob_answers", np.float64, (n_rows, n_classes) if n_classes else (n_rows,)),
             stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
-            None if n_classes else stored_array(arrays, "oob_spread", np.float64, (n_rows,)),
+            stored_array(arrays, "oob_spread", np.float64, (n_rows,)) if has_spread else None,
             *stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist(),
         )
 
@@ -134,7 +139,9 @@ class Fitted:
         if "training" in header:
             fitted.training = Training.from_state(header["training"], arrays)
             if "out_of_bag" in header:
-                fitted.out_of_bag = OutOfBag.from_state(arrays, fitted.training.n_rows, n_classes)
+                fitted.out_of_bag = OutOfBag.from_state(
+                    arrays, fitted.training.n_rows, n_classes, not n_classes
+                )
         return fitted
 
 

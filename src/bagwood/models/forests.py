@@ -3,16 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from bagwood.models.arguments import draw_seed, share_drawn, weigh_classes
+from bagwood.models.arguments import weigh_classes
 from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
-from bagwood.models.cart import CartClassifier, CartModel, CartRegressor, count_taking_part, weigh_shares
-from bagwood.models.fitted import Fitted, OutOfBag, Training
-from bagwood.models.members import Members
+from bagwood.models.cart import (
+    CartClassifier,
+    CartModel,
+    CartRegressor,
+    rank_table,
+    weigh_shares,
+)
+from bagwood.models.fitted import Fitted, OutOfBag
+from bagwood.models.members import HasMembers, Members
 from bagwood.models.out_of_bag import score_out_of_bag
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, mark_left_out
-from bagwood.tables.fingerprint import fingerprint
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots, ballots_of_trees
@@ -22,16 +27,13 @@ from bagwood.trees.votes import count_votes, find_leaves
 from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
 
 
-class Forest(CartModel, Bagged):
+class Forest(HasMembers, CartModel, Bagged):
     """Many trees, each grown on its own bag of rows."""
 
     _CUTS: ClassVar[int] = SPACED_CUTS
     _MEMBER: ClassVar[type[CartModel]]
     n_estimators: int
     feature_sampling: str
-    bootstrap: bool
-    max_samples: float | None
-    oob_score: bool | str
     verbose: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -46,9 +48,12 @@ class Forest(CartModel, Bagged):
         """
         return self._fit_table(self._read(X, y, sample_weight, groups))._warn_of_unscored_rows()
 
-    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
+    def _rank(self, table: TrainingTable) -> Ranks:
+        return rank_table(table, self._CUTS == RANDOM_CUT, self.n_jobs)
+
+    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None) -> Self:
         class_weights = self._class_weights(table)
-        training = self._plan_training(table)
+        training = self._plan_training(table, can_paste=False)
         bags = training.bags()
         rules = self._growth_rules(
             table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
@@ -73,17 +78,6 @@ class Forest(CartModel, Bagged):
         if table.classes is None:
             return None
         return weigh_classes(self.class_weight, table.classes, table.target, table.weights)
-
-    def _plan_training(self, table: TrainingTable) -> Training:
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("max_samples needs bootstrap=True. Without it every tree gets all the rows.")
-        if not self.bootstrap and self.oob_score and self.oob_score != "auto":
-            raise ValueError("oob_score=True needs bootstrap=True. Without it no row is left out of bag.")
-        share = share_drawn(self.max_samples, count_taking_part(table)) if self.bootstrap else None
-        mark = fingerprint(table.values, table.target, self.n_jobs)
-        return Training(
-            draw_seed(self.random_state), len(table.values), share, table.weights, table.groups, mark
-        )
 
     def _score_left_out(self, table: TrainingTable, bags: Bags, fitted: Fitted) -> OutOfBag:
         left_out = mark_left_out(bags, count_trees(fitted.trees), self.n_jobs)

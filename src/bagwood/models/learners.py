@@ -8,14 +8,14 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from bagwood.models.cart import rank_table
+from bagwood.models.foreign import estimator_verdicts, seed_arguments, seeded_clone
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array, unsigned
 from bagwood.sampling import plan_bags
-from bagwood.tables.training import TrainingTable, read_numbers
+from bagwood.tables.sources import take
+from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import Trees
 from bagwood.trees.planting import make_targets
 from bagwood.trees.replanting import Plot
@@ -56,29 +56,14 @@ class EstimatorLearner:
     def __init__(self, template: Any, table: TrainingTable, X: Any) -> None:
         self._template, self._X, self._classes = template, X, table.classes
         self._y = table.target if table.classes is None else table.classes[table.target]
-        self._seeded = sorted(
-            name for name in template.get_params() if name.split("__")[-1] == "random_state"
-        )
-        self.n_seeds = len(self._seeded)
+        self.n_seeds = len(seed_arguments(template))
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Any, Array]:
         """A regressor's weights are counts of draws, so it is given the rows themselves."""
-        member = clone(self._template)
-        if seeds:
-            member.set_params(**dict(zip(self._seeded, seeds, strict=True)))
+        member = seeded_clone(self._template, seeds)
         if self._classes is None:
             rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
-            member.fit(_safe_indexing(self._X, rows), self._y[rows])
+            member.fit(take(self._X, rows, axis=0), self._y[rows])
         else:
             member.fit(self._X, self._y, sample_weight=weights.copy())
         return member, estimator_verdicts(member, self._X, self._classes)
-
-
-def estimator_verdicts(member: Any, X: Any, classes: Array | None) -> Array:
-    predictions, source = np.ravel(member.predict(X)), f"The prediction of {type(member).__name__}"
-    if classes is None:
-        return read_numbers(predictions, len(predictions), source)
-    positions = np.minimum(np.searchsorted(classes, predictions), len(classes) - 1)
-    if (strays := predictions[classes[positions] != predictions]).size:
-        raise ValueError(f"{source} holds {strays[0]}, which is not a class. estimator must be a classifier.")
-    return positions

@@ -60,13 +60,13 @@ class MultiwayClassifier(Described, Classifier):
 
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         """`ranks` that kept their distinct values spare a caller from sorting one table many times."""
-        n_features = table.values.shape[1]
+        n_features = len(table.features)
         rules = self._rules(count_features(self.max_features, n_features))
         _check_case_counts(table, rules)
         if ranks is None or not ranks.distinct.size:
             ranks = rank_table(table, True, self.n_jobs)
         seed = draw_seed(self.random_state) if rules.features_per_node < n_features else 0
-        tree = plant_tree(ranks, table.target, table.n_classes, table.weights, rules, seed)
+        tree = plant_tree(ranks, table.features, table.target, table.n_classes, table.weights, rules, seed)
         self._fit_result = MultiwayFit(table.schema, table.classes, tree)
         return self
 
@@ -75,6 +75,10 @@ class MultiwayClassifier(Described, Classifier):
 
     def _describe(self, max_depth: int | None) -> Iterator[Line]:
         return describe_multiway_tree(self._fitted.tree, self.schema_, self.classes_, max_depth)
+
+    def _tested_columns(self) -> Array:
+        nodes = self._fitted.tree.nodes
+        return np.unique(nodes["feature"][nodes["n_children"] > 0])
 
     def get_n_leaves(self) -> int:
         """In C4.5, a level that no case brought to a test has an empty leaf, which counts."""

@@ -22,6 +22,13 @@ def row_errors(answers: Array, target: Array) -> Array:
     return (target - answers) ** 2
 
 
+def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
+    """The error of always guessing the commonest class, or the mean."""
+    if n_classes:
+        return float(1 - np.bincount(target, weights).max() / weights.sum())
+    return weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
+
+
 def score_numbers(predictions: Array, target: Array, weights: Array, spread: Array | None) -> OutOfBag:
     weights = weights * ~np.isnan(predictions)
     scored = target[weights > 0]
@@ -31,7 +38,7 @@ def score_numbers(predictions: Array, target: Array, weights: Array, spread: Arr
         target = target / unit
         residuals = target - predictions / unit
         error = weighted_mean(residuals**2, weights)
-        variance = weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
+        variance = baseline_error(target, weights, 0)
         is_constant = variance == 0 or (len(scored) and scored.min() == scored.max())
         score = float(error <= 2.0**-80) if is_constant else 1 - error / variance
         return OutOfBag(predictions, residuals * unit, spread, error * unit * unit, score)

@@ -13,10 +13,11 @@ from bagwood.models.fitted import Fitted
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import plan_bags
 from bagwood.tables.training import TrainingTable, read_weights
+from bagwood.trees.nodes import FLAG_BITS
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
-from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SQUARED_ERROR, Rules
+from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR, Rules
 from bagwood.views.tree_text import Line
 
 
@@ -34,9 +35,9 @@ class _SingleTree(Described, CartModel):
         weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
         return dataclasses.replace(table, weights=read_weights(weights, len(weights)))
 
-    def _own_rules(self, table: TrainingTable) -> Rules:
-        cuts = RANDOM_CUT if self.splitter == "random" else EVERY_CUT
-        return self._growth_rules(table, cuts, in_forest=False)
+    def _own_rules(self, table: TrainingTable, in_forest: bool = False) -> Rules:
+        cuts = RANDOM_CUT if self.splitter == "random" else SPACED_CUTS if in_forest else EVERY_CUT
+        return self._growth_rules(table, cuts, in_forest=in_forest)
 
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         table = self._with_class_weights(table)
@@ -53,6 +54,10 @@ class _SingleTree(Described, CartModel):
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
         return find_leaves(self._fitted.trees, self._align(X), self.n_jobs)[:, 0]
+
+    def _tested_columns(self) -> Array:
+        nodes = self._fitted.trees.nodes
+        return np.unique(nodes["test"][nodes["step"] > 0] >> FLAG_BITS)
 
     def get_n_leaves(self) -> int:
         return (len(self._fitted.trees.nodes) + 1) // 2

@@ -183,6 +183,10 @@ def _sorted_levels(column: Distinct) -> list[Level]:
     return levels if len(levels) <= MAX_LEVELS else sorted(levels, key=lambda level: -counts[level])
 
 
+def names_columns(categorical_features: Any) -> bool:
+    return not (isinstance(categorical_features, str | None) and categorical_features in (None, "from_dtype"))
+
+
 def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Array]:
     """The schema of a training table, and the table as numbers."""
     source = _open_features(table)
@@ -191,9 +195,7 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
     found, distinct = source.kinds(), functools.cache(source.distinct)
     schema = Schema(names, names_are_text, [kind or "number" for kind in found], {})
     named = set()
-    if categorical_features is not None and not (
-        isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    ):
+    if names_columns(categorical_features):
         named = set(find_columns(categorical_features, names, len(found), "categorical_features"))
     for column, kind in enumerate(found):
         if column in named:

@@ -25,12 +25,17 @@ class TrainingTable:
     classes: Array | None
     weights: Array | None
     groups: Array | None  # numbered from 0
-    usable_columns: Array | None = None  # hides the others from CART trees, with no copy
+    usable_columns: Array | None = None  # hides the others from trees, with no copy
 
     @property
     def n_classes(self) -> int:
         """0 for a numeric target."""
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def features(self) -> Array:
+        """The columns that a model may use."""
+        return np.arange(self.values.shape[1]) if self.usable_columns is None else self.usable_columns
 
     @property
     def unit_weights(self) -> Array:

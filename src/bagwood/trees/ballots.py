@@ -12,8 +12,9 @@ import numpy as np
 from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
 from bagwood.runtime.lanes import lowest_set_bit
 from bagwood.runtime.threads import run_tasks, spans
+from bagwood.sampling import unpack_marks
 from bagwood.tables.matrix import Matrix, as_matrix
-from bagwood.trees.nodes import Trees, add_answer, count_trees, point_answer
+from bagwood.trees.nodes import Trees, add_answer, count_trees, point_answer, starts_of
 from bagwood.trees.planting import binary_unit
 from bagwood.trees.walk import LEAF, ROW, TREE, Block, own_crowd, walk_crowd
 
@@ -45,6 +46,7 @@ class Replay(NamedTuple):
     curve: Array  # the error of the first 1, 2, ... members
     means: Array  # by row, the mean ballot of all the members; NaN without one
     half_means: tuple[Array, Array]  # the same for the first half of them, and for the second
+    member_errors: Array  # each on its own rows; NaN if it has none
     strength: float
     correlation: float
 
@@ -166,6 +168,24 @@ def _find_margins(alone: Array, marks: Array, count: _Count, rivals: Array, marg
         count.by_member[member, _FOR_RIVAL] = weight
 
 
+def ballots_of_answers(
+    answers: list[Array], marks: Array, n_rows: int, n_classes: int, hard: bool
+) -> Ballots:
+    """From each member's class shares or numbers, for the rows that it has marked."""
+    ballots, mixtures = np.zeros((len(answers), n_rows)), [np.empty(0)] * len(answers)
+    for member, found in enumerate(answers):
+        if n_classes > 2 and not hard:
+            mixture = np.empty((len(found), 1 + 2 * n_classes))
+            mixture[:, 0], mixture[:, 1::2], mixture[:, 2::2] = n_classes, np.arange(n_classes), found
+            mixtures[member], found = mixture.ravel(), -1.0 - mixture.shape[1] * np.arange(len(found))
+        elif n_classes:
+            found = found[:, 1] if n_classes == 2 and not hard else found.argmax(axis=1)
+        ballots[member, unpack_marks(marks[member], n_rows)] = found
+    starts = starts_of(np.array([len(mixture) for mixture in mixtures]))
+    voting = Voting(n_classes, np.concatenate(mixtures), starts, hard, np.ones(len(answers)), np.empty(0))
+    return Ballots(marks, lambda start, stop: ballots[:, start:stop].copy(), voting)
+
+
 def replay(ballots: Ballots, target: Array, weights: Array, n_jobs: int | None) -> Replay:
     n_rows, (n_members, n_words), n_classes = len(target), ballots.marks.shape, ballots.voting.n_classes
     target = np.where(weights > 0, target, 0.0)
@@ -207,11 +227,12 @@ def replay(ballots: Ballots, target: Array, weights: Array, n_jobs: int | None) 
             figures = _strength_and_correlation(margins, weights, 1 - errors, for_rival)
         else:
             figures = _regression_strength_and_correlation(target, weights, errors, curve[-1])
+        member_errors = by_member[_OWN_ERROR] / by_member[_OWN_WEIGHT] * unit * unit
         whole, early, late = (
             part[:, :-1] / part[:, -1:] if n_classes else part[:, 0] / part[:, 1] * unit
             for part in (sums, early_sums, sums - early_sums)
         )
-        return Replay(curve * unit * unit, whole, (early, late), *figures)
+        return Replay(curve * unit * unit, whole, (early, late), member_errors, *figures)
 
 
 def _mean_and_variance(by_row: Array, weights: Array) -> tuple[float, float]:

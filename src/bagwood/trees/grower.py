@@ -17,8 +17,7 @@ from bagwood.runtime.lanes import (
     where,
     whole_lanes,
 )
-from bagwood.runtime.random_bits import draw_below
-from bagwood.sampling import Bags, draw_bag, times_drawn
+from bagwood.sampling import Bags, draw_bag, draw_features, times_drawn
 from bagwood.tables.matrix import Matrix, cell
 from bagwood.trees.levels import BY_TARGET, order_all_levels, order_levels
 from bagwood.trees.nodes import (
@@ -65,10 +64,7 @@ def _choose_features(work: Workspace, rules: Rules) -> None:
     features = work.features[: len(rules.features)]
     for place in range(len(features)):
         features[place] = rules.features[place]
-    if rules.features_per_tree < len(features):
-        for place in range(rules.features_per_tree):
-            drawn = place + draw_below(work.generator, len(features) - place)
-            features[place], features[drawn] = features[drawn], features[place]
+    draw_features(work.generator, features, rules.features_per_tree)
 
 
 @inlined

@@ -56,7 +56,7 @@ class Plot:
         def fill(harvest: Harvest) -> None:
             grow_trees(work, table, targets, bags, rules, 0, harvest, stop)
 
-        if not grow_trees.signatures:  # type: ignore[attr-defined]
+        if not grow_trees.overloads:  # type: ignore[attr-defined]
             fill(harvest._replace(sizes=harvest.sizes[:0]))  # Compile where Ctrl-C can interrupt it.
         run_tasks(fill, [harvest], 1, self._tree_work, stop)
         n_nodes, n_mixtures = harvest.sizes[0].tolist()

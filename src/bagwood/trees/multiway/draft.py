@@ -133,10 +133,10 @@ def new_draft(
     return draft
 
 
-def new_search(n_rows: int, n_features: int, n_levels: int) -> Search:
+def new_search(n_rows: int, features: Array, n_features: int, n_levels: int) -> Search:
     return Search(
         generator=np.empty(1, np.uint64),
-        features=np.arange(n_features),
+        features=features.astype(np.int64),
         candidates=np.empty(n_features, CANDIDATE),
         bundles=np.empty(n_rows + 1, BUNDLE),
         histogram=np.zeros(min(_CELLS_FOR_A_CASE * n_rows, _MOST_CELLS)),

@@ -45,14 +45,14 @@ def _mark_known(draft: Draft, table: Ranks, feature: int, is_known: Array) -> in
 @inlined
 def _survey_levels(draft: Draft, search: Search, table: Ranks, weight: float) -> None:
     n_averaged = 0
-    for feature in range(len(search.features)):
+    for feature in search.features:
         search.is_averaged[feature] = (
             not has_levels(table, feature)
             or _mark_known(draft, table, feature, search.known_levels) < _MANY_LEVELS * weight - TOLERANCE
         )
         n_averaged += search.is_averaged[feature]
     search.known_levels[0] = False
-    for feature in range(len(search.features)):
+    for feature in search.features:
         search.is_averaged[feature] |= n_averaged == 0
 
 

@@ -19,7 +19,13 @@ _WORK_FOR_A_CELL = 8
 
 
 def plant_tree(
-    table: Ranks, target: Array, n_classes: int, weights: Array | None, rules: Rules, seed: int
+    table: Ranks,
+    features: Array,
+    target: Array,
+    n_classes: int,
+    weights: Array | None,
+    rules: Rules,
+    seed: int,
 ) -> MultiwayTree:
     """Grow and prune a tree on the rows of positive weight. `table` must have kept its distinct values."""
     rows = np.arange(len(target)) if weights is None else np.flatnonzero(weights)
@@ -29,7 +35,7 @@ def plant_tree(
 
     def attempt(n_cases: int) -> MultiwayTree | None:
         draft = new_draft(labels, n_classes, rows[:n_cases], case_weights[:n_cases], room, stop)
-        search = new_search(len(target), n_features, int(table.level_starts[-1]) - 1)
+        search = new_search(len(target), features, n_features, int(table.level_starts[-1]) - 1)
         grow(draft, search, table, rules, seed)
         if rules.confidence:
             prune(draft, table, Confidence(rules.confidence, -NormalDist().inv_cdf(rules.confidence)))
@@ -39,7 +45,7 @@ def plant_tree(
             return None
         return MultiwayTree(*_harvest(draft, table), search.known_levels, n_classes, rules.is_c45)
 
-    if not (prune if rules.confidence else grow).signatures:  # type: ignore[union-attr]
+    if not (prune if rules.confidence else grow).overloads:  # type: ignore[union-attr]
         attempt(1)  # Compile on this thread, where Ctrl-C can interrupt it.
     work = _WORK_FOR_A_CELL * (rules.features_per_node + 4) * len(rows) * len(rows).bit_length()
     # Gaps multiply cases without a useful bound, so a tree that outgrows its room starts again in more.

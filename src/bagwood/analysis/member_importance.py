@@ -1,0 +1,55 @@
+"""Permutation importance for a bag whose members can only be asked to predict."""
+
+from typing import Any
+
+import numpy as np
+
+from bagwood.models.bag_members import Rows, member_answers
+from bagwood.models.bagging import Bagging
+from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import run_tasks
+from bagwood.sampling import unpack_marks
+from bagwood.tables.sources import permute_columns
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.left_out import mean_and_standard_error
+
+_WORK_FOR_A_CELL = 50
+
+
+def member_rises(
+    bag: Bagging, table: TrainingTable, X: Any, marks: Array, group_of: Array, seed: int
+) -> tuple[Array, Array]:
+    """By group, the mean rise in a member's error and its standard error."""
+    record, every_row, weights = bag._fitted, bag._rows(X, table.values), table.unit_weights
+
+    def rises_of(number: int) -> Array:
+        member, columns, left_out = (
+            record.members[number],
+            record.columns[number],
+            unpack_marks(marks[number], len(weights)),
+        )
+        rows, rng = every_row.for_member(member).take(left_out), np.random.default_rng([seed, number])
+
+        def error(rows: Rows) -> float:
+            answers = member_answers(member, columns, rows, table.classes, record.hard_votes)
+            return weighted_mean(row_errors(answers, table.target[left_out]), weights[left_out])
+
+        # Permuting a column that the member never reads would change nothing.
+        read = (
+            member._tested_columns() if rows.table is None else table.features if columns is None else columns
+        )
+        rises, before = np.zeros(group_of.max() + 1), error(rows)
+        for group in np.unique(group_of[read]):
+            moved, order = np.flatnonzero(group_of == group), rng.permutation(len(left_out))
+            rises[group] = (
+                error(Rows(*(None if form is None else permute_columns(form, moved, order) for form in rows)))
+                - before
+            )
+        return rises
+
+    scored = np.flatnonzero(marks.any(axis=1)).tolist()
+    rises = np.array(
+        run_tasks(rises_of, scored, bag.n_jobs, _WORK_FOR_A_CELL * table.values.size * len(scored))
+    )
+    return mean_and_standard_error(len(rises), rises.sum(axis=0), (rises**2).sum(axis=0))

@@ -1,0 +1,128 @@
+"""What a bagging fit leaves behind, and its form in a model file."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bagwood.models.fitted import Fitted, OutOfBag, State, Training, classes_from_json, classes_to_json
+from bagwood.models.multiway_trees import MultiwayFit
+from bagwood.runtime.compiling import Array
+from bagwood.tables.schema import Schema
+from bagwood.tables.stored import require, stored_array
+from bagwood.trees.multiway.tree import MultiwayTree
+from bagwood.trees.nodes import Trees, count_trees
+from bagwood.trees.packing import pack_trees, unpack_trees
+
+
+@dataclasses.dataclass(frozen=True)
+class BagRecord:
+    schema: Schema
+    classes: Array | None
+    training: Training
+    templates: list[Any]  # the estimators that the members cycle through
+    trees: Trees | None  # the members, if they were grown as a forest's are
+    members: list[Any]  # or else, each on its own
+    columns: list[Array | None]  # by member of that list; None for all
+    n_features: int  # for each member
+    hard_votes: bool
+    member_weights: Array
+    out_of_bag: OutOfBag | None = None
+
+    def to_state(self) -> State:
+        header = {
+            "schema": self.schema.to_json(),
+            "classes": classes_to_json(self.classes),
+            "n_features": self.n_features,
+            "hard_votes": self.hard_votes,
+        }
+        arrays = {"member_weights": self.member_weights} | (
+            {} if self.trees is None else pack_trees(self.trees)
+        )
+        for number, member in enumerate(self.members):
+            fit = member._fitted
+            packed = fit.tree.pack() if isinstance(fit, MultiwayFit) else pack_trees(fit.trees)
+            arrays |= {f"{number}/{name}": array for name, array in packed.items()}
+        for name, part in ("training", self.training), ("out_of_bag", self.out_of_bag):
+            if part is not None:
+                header[name], its_arrays = part.to_state()
+                arrays |= its_arrays
+        return header, arrays
+
+    @classmethod
+    def from_state(
+        cls, header: dict[str, Any], arrays: Mapping[str, Array], templates: list[Any], as_forest: bool
+    ) -> "BagRecord":
+        schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
+        training, n_classes = (
+            Training.from_state(header["training"], arrays),
+            0 if classes is None else len(classes),
+        )
+        weights, n_features = (
+            stored_array(arrays, "member_weights", np.float64, (None,), 0, 1),
+            header["n_features"],
+        )
+        require(weights.any(), "no member has any weight")
+        require(
+            type(n_features) is int and 0 < n_features <= len(schema.kinds),
+            "its members' number of features is wrong",
+        )
+        trees = unpack_trees(arrays, schema.level_counts, n_classes) if as_forest else None
+        require(trees is None or count_trees(trees) == len(weights), "its weights do not fit its members")
+        members = (
+            []
+            if as_forest
+            else [
+                _unpack_member(templates[number % len(templates)], _Part(arrays, number), schema, classes)
+                for number in range(len(weights))
+            ]
+        )
+        out_of_bag = (
+            OutOfBag.from_state(arrays, training.n_rows, n_classes, False) if "out_of_bag" in header else None
+        )
+        return cls(
+            schema,
+            classes,
+            training,
+            templates,
+            trees,
+            members,
+            [None] * len(members),
+            n_features,
+            bool(header["hard_votes"]),
+            weights,
+            out_of_bag,
+        )
+
+
+class _Part(dict[str, Array]):
+    """One member's arrays among those of the file."""
+
+    def __init__(self, arrays: Mapping[str, Array], number: int) -> None:
+        self._arrays, self._prefix = arrays, f"{number}/"
+
+    def __contains__(self, name: object) -> bool:
+        return f"{self._prefix}{name}" in self._arrays
+
+    def __missing__(self, name: str) -> Array:
+        return self._arrays[self._prefix + name]
+
+
+def cart_member(template: Any, schema: Schema, classes: Array | None, tree: Trees) -> Any:
+    member = type(template)(**template.get_params())
+    member._fit_result = Fitted(schema, classes, tree, template.criterion not in ("gini", "squared_error"))
+    return member
+
+
+def _unpack_member(template: Any, arrays: Mapping[str, Array], schema: Schema, classes: Array | None) -> Any:
+    n_classes = 0 if classes is None else len(classes)
+    if template._FITTED is Fitted:
+        tree = unpack_trees(arrays, schema.level_counts, n_classes)
+        require(count_trees(tree) == 1, "a member is not one tree")
+        return cart_member(template, schema, classes, tree).set_params(n_jobs=1)
+    member = type(template)(**template.get_params() | {"n_jobs": 1})
+    member._fit_result = MultiwayFit(
+        schema, classes, MultiwayTree.unpack(arrays, schema.level_counts, n_classes)
+    )
+    return member
