@@ -320,3 +320,21 @@ def counting_from(_: Any, first: Any) -> Any:
 def lowest_set_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit of a 64-bit number that is not 0."""
     return types.intp(types.uint64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an item into the outer caches, without waiting for it."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, array, values[0], index, values[1], 1), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        for_reading, outer_caches, data = _INDEX(0), _INDEX(2), _INDEX(1)
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, for_reading, outer_caches, data],
+        )
+
+    return types.none(array, index), emit

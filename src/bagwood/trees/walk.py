@@ -17,6 +17,7 @@ from bagwood.runtime.lanes import (
     count,
     load,
     lowest_set_bit,
+    prefetch,
     reinterpret,
     repeat,
     store,
@@ -30,6 +31,7 @@ from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees
 
 CROWD = 256
 _STEPS_IN_A_ROUND = 6
+_NODES_READ_FOR_A_ROW, _NODES_IN_CACHE, _NODES_IN_A_CACHE_LINE = 24, 1 << 18, 4
 
 # The rows of a crowd's array. These are by walker:
 ROW, TREE, LEAF = range(3)
@@ -204,6 +206,22 @@ def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int, group_of
 
 
 @inlined
+def _prefetch_next_tree(trees: Trees, block: Block, tree: int, row: int) -> None:
+    """Fetch a share of the next tree for each 64 rows, if the block is going to read most of it."""
+    if tree + 1 < block.stop_tree:
+        start, stop, n_rows = (
+            trees.node_starts[tree + 1],
+            trees.node_starts[tree + 2],
+            block.stop_row - block.first_row,
+        )
+        if stop - start < min(_NODES_READ_FOR_A_ROW * n_rows, _NODES_IN_CACHE):
+            share = (stop - start) * 64 // n_rows + 1
+            first = start + share * ((row - block.first_row) >> 6)
+            for node in range(first, min(first + share, stop), _NODES_IN_A_CACHE_LINE):
+                prefetch(trees.nodes, node)
+
+
+@inlined
 def walk_crowd(
     trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int
 ) -> tuple[int, int, int]:
@@ -218,6 +236,7 @@ def walk_crowd(
         if len(block.marks):
             bits &= block.marks[tree, row >> 6]
         root = trees.node_starts[tree]
+        _prefetch_next_tree(trees, block, tree, row)
         while bits:
             enlist(trees, matrix, crowd, n_walkers, tree, row + lowest_set_bit(bits), root)
             bits &= bits - unsigned(1)
