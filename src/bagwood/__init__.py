@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from bagwood.tables.files import read_table as read_table
+    from bagwood.tables.files.dataset import read_table as read_table
 
 __version__ = "0.1.0"
 
@@ -28,7 +28,7 @@ _NAMES_BY_MODULE = {
         "RandomForestRegressor",
     ],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
-    "tables.files": ["read_table"],
+    "tables.files.dataset": ["read_table"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)

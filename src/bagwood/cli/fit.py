@@ -2,60 +2,78 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.terminal import INPUT, OUTPUT, check_output, notice
+from bagwood.cli.options import (
+    file_options,
+    jobs_option,
+    json_option,
+    role_options,
+    seed_option,
+    trees_option,
+)
+from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_output, notice, tell
+from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.text import printable
+
+if TYPE_CHECKING:
+    from bagwood.tables.files.dataset import Dataset
 
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
 @click.argument("data", type=INPUT)
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@role_options()
 @click.option("--model", "model_path", type=OUTPUT, help="Save the model to this file.")
-@click.option(
-    "--task", type=click.Choice(["classification", "regression"]), help="By default the target decides."
-)
-@click.option("--trees", type=click.IntRange(1), default=300, show_default=True, help="The number of trees.")
-@click.option(
-    "--seed", type=click.IntRange(0), default=0, show_default=True, help="The same seed gives the same model."
-)
-@click.option("--jobs", type=click.IntRange(1), help="The threads to use. By default, every core.")
+@trees_option
+@file_options
+@seed_option
+@jobs_option
+@json_option
 def fit(
     data: Path,
-    target: str,
+    roles: Roles,
+    options: FileOptions,
     model_path: Path | None,
-    task: str | None,
     trees: int,
     seed: int,
     jobs: int | None,
+    as_json: bool,
 ) -> None:
-    """Fit a random forest to a CSV or Parquet file, and print its out-of-bag error."""
+    """Fit a random forest to a CSV, Parquet or Excel file, and print its out-of-bag error."""
     check_output(model_path, data)
+    from bagwood.tables.files.dataset import read_dataset
+
+    dataset = read_dataset(data, roles, options)
+    tell(dataset.notices, dataset.warnings)
+
     from bagwood.formats.model_file import save
     from bagwood.models.forests import RandomForestClassifier, RandomForestRegressor
-    from bagwood.tables.files import holds_classes, read_table, split_target
 
-    table = read_table(data)
-    X, y = split_target(table, target)
-    if len(y) < len(table):
-        notice(f"Left out {len(table) - len(y):,} rows that have no {target}.")
-    classify = task == "classification" if task else holds_classes(y)
-    forest_class = RandomForestClassifier if classify else RandomForestRegressor
-    forest = forest_class(trees, random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty()).fit(X, y)
+    forest_class = RandomForestClassifier if dataset.task == "classification" else RandomForestRegressor
+    forest = forest_class(trees, random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
+    forest.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
+    dataset.attach_to(forest)
     if model_path:
         save(forest.set_params(verbose=0, n_jobs=None), model_path)
-    kind = "classification" if classify else "regression"
+        notice(f"Saved the model to {model_path}.")
+    if as_json:
+        click.echo(as_json_text(dataset.to_json() | {"error": forest.oob_error_}))
+    else:
+        _print_summary(forest, dataset)
+
+
+def _print_summary(forest: Any, dataset: "Dataset") -> None:
+    n_rows, n_features = dataset.features.shape
     click.echo(
-        f"A forest of {trees} trees for the {kind} of {printable(target)}, from {len(y):,} rows and "
-        f"{X.width:,} features."
+        f"A forest of {counted(forest.n_estimators, 'tree')} for the {dataset.task} of "
+        f"{printable(dataset.reading.target)}, from {counted(n_rows, 'row')} and {counted(n_features, 'feature')}."
     )
-    if classify:
+    if dataset.task == "classification":
         click.echo(f"OOB error: {forest.oob_error_:.2%} of rows misclassified.")
     else:
         click.echo(
             f"OOB error: {forest.oob_error_:.6g} mean squared (RMSE {forest.oob_error_**0.5:.6g}, R2 "
             f"{forest.oob_score_:.3f})."
         )
-    if model_path:
-        notice(f"Saved the model to {model_path}.")

@@ -1,5 +1,7 @@
 """The `bagwood` command."""
 
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -8,7 +10,7 @@ import click
 from bagwood import __version__
 from bagwood.cli.fit import fit
 from bagwood.cli.predict import predict
-from bagwood.cli.terminal import notice
+from bagwood.cli.terminal import warn
 from bagwood.views.text import printable
 
 
@@ -16,14 +18,30 @@ class _Commands(click.Group):
     """Shows the library's errors and warnings as plain lines, with no traceback."""
 
     def invoke(self, context: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
             try:
                 return super().invoke(context)
             except BrokenPipeError:
                 raise  # Click ends quietly when a reader such as `head` has had enough.
+            except click.UsageError as error:
+                raise _in_two_lines(error) from error
             except (ValueError, OSError) as error:
                 raise click.ClickException(printable(error)) from error
+            except MemoryError as error:
+                raise click.ClickException("There is not enough memory. Try fewer rows or trees.") from error
+
+
+def _in_two_lines(error: click.UsageError) -> click.ClickException:
+    """Click's own form takes four."""
+    command = error.ctx.command_path if error.ctx else "bagwood"
+    message = " ".join(error.format_message().split())
+    short = click.ClickException(f"{printable(message)}\nSee '{command} --help'.")
+    short.exit_code = error.exit_code  # type: ignore[misc]
+    return short
 
 
 @click.group(cls=_Commands, commands=[fit, predict])

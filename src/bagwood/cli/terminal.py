@@ -1,6 +1,10 @@
 """What the commands share: their file arguments, and how they speak."""
 
+import json
+import math
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,6 +16,41 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 def notice(text: str) -> None:
     click.echo(printable(text), err=True)
+
+
+def tell(notices: Iterable[str], warnings: Iterable[str] = ()) -> None:
+    for text in notices:
+        notice(text)
+    for text in warnings:
+        warn(text)
+
+
+def warn(text: str) -> None:
+    """Show a warning once, and keep it for `--json`."""
+    if text not in warnings_so_far():
+        warnings_so_far().append(text)
+        notice(f"Warning: {text}")
+
+
+def warnings_so_far() -> list[str]:
+    """This run's warnings, with those that the library raised."""
+    return click.get_current_context().meta.setdefault("bagwood.warnings", [])
+
+
+def as_json_text(answer: dict[str, Any]) -> str:
+    """One object, which ends with the run's `warnings`. It is ASCII, so that any terminal can show it."""
+    return json.dumps(_plain(answer | {"warnings": warnings_so_far()}))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no arrays of NumPy's, and no NaN."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.reading import Reading
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.stored import require
 from bagwood.tables.values import Kind, Level, as_level, as_number, kind_of, seconds
@@ -29,6 +30,12 @@ class Schema:
     kinds: list[Kind]
     # By categorical column. Those past MAX_LEVELS are its rarest, and share the last number.
     levels: dict[int, list[Level]]
+    # How the training file's text was read, if the table came from one.
+    reading: Reading | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    def remember(self, reading: Reading) -> None:
+        """Add the one part that a fit cannot know, since it sees a frame and not its file."""
+        object.__setattr__(self, "reading", reading)
 
     @functools.cached_property
     def level_counts(self) -> Array:
@@ -65,7 +72,7 @@ class Schema:
             "names_are_text": self.names_are_text,
             "kinds": self.kinds,
             "levels": levels,
-        }
+        } | ({} if self.reading is None else {"reading": self.reading.to_json()})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
@@ -90,6 +97,7 @@ class Schema:
             bool(stored["names_are_text"]),
             kinds,
             dict(zip(categorical, map(list, levels), strict=True)),
+            Reading.from_json(stored["reading"]) if "reading" in stored else None,
         )
 
 

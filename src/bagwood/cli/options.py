@@ -1,0 +1,101 @@
+"""The options that several commands share.
+
+`file_options` and `role_options` each hand a command one record in place of their many values.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from bagwood.tables.files.options import FileOptions, Roles
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    help="The same seed gives the same answer.",
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1), help="The threads to use. By default, every core."
+)
+trees_option = click.option(
+    "--trees", type=click.IntRange(1), default=300, show_default=True, help="The number of trees."
+)
+
+
+def _as_record(record: Any, argument: str, options: list[Decorator]) -> Decorator:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_record(**values: Any) -> Any:
+            given = {
+                field.name: values.pop(field.name)
+                for field in dataclasses.fields(record)
+                if field.name in values
+            }
+            return command(**values, **{argument: record(**given)})
+
+        return functools.reduce(lambda inner, option: option(inner), reversed(options), with_record)
+
+    return decorate
+
+
+def _column(flag: str, text: str, **settings: Any) -> Decorator:
+    return click.option(flag, metavar="COLUMN", help=text, **settings)
+
+
+file_options = _as_record(
+    FileOptions,
+    "options",
+    [
+        click.option("--na", multiple=True, metavar="VALUE", help="A value that means missing. Repeatable."),
+        click.option(
+            "--header/--no-header", default=None, help="With no header, columns are named 1, 2 and so on."
+        ),
+        click.option(
+            "--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the names."
+        ),
+        click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+        click.option("--separator", metavar="CHARACTER", help="What separates columns, such as ';' or tab."),
+        click.option("--encoding", metavar="NAME", help="The text's encoding, such as utf-8 or gb18030."),
+        click.option(
+            "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 is unclear."
+        ),
+        click.option(
+            "--date-order",
+            type=click.Choice(["dmy", "mdy", "ymd"]),
+            help="The order, where 01/02/03 is unclear.",
+        ),
+        click.option("--keep-case", is_flag=True, help="Take 'a' and 'A' as different levels."),
+    ],
+)
+
+
+def role_options(*, with_target: bool = True) -> Decorator:
+    """What each column is for, as the argument `roles`."""
+    features = [
+        _column("--drop", "Leave a column out. Repeatable.", multiple=True),
+        _column("--categorical", "Take a column as categories. Repeatable.", multiple=True),
+        _column("--numeric", "Take a column as numbers. Repeatable.", multiple=True),
+    ]
+    if not with_target:
+        return _as_record(Roles, "roles", features)
+    tasks = click.Choice(["classification", "regression"])
+    return _as_record(
+        Roles,
+        "roles",
+        [
+            _column("--target", "The column to predict.", required=True),
+            click.option("--task", type=tasks, help="By default the target decides."),
+            *features,
+            _column("--groups", "Rows that share this column's value are drawn together."),
+            _column("--weights", "Each row's weight."),
+        ],
+    )

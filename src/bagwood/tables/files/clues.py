@@ -1,0 +1,114 @@
+"""Count the ways in which each column's cells can be read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+import polars as pl
+
+from bagwood.tables.files import parsing
+from bagwood.tables.files.converting import is_gap
+from bagwood.tables.files.stacks import tally
+from bagwood.tables.reading import DateOrder, DecimalMark
+
+_SAMPLE_ROWS = 2000
+# A leading zero, or more digits than a float holds, is lost in a number.
+CODE = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$"
+
+
+class Clues(NamedTuple):
+    """How many of a column's cells, gaps aside, can be read in each way."""
+
+    cells: int = 0
+    truths: int = 0
+    numbers: int = 0
+    distinct_numbers: int = 0
+    distinct_words: int = 0
+    only_point: int = 0
+    only_comma: int = 0
+    either_mark: str | None = None  # an example, such as 1,234
+    durations: int = 0
+    dmy: int = 0
+    mdy: int = 0
+    ymd: int = 0
+    either_order: str | None = None  # an example, such as 01/02/2024
+
+    @property
+    def dates(self) -> int:
+        return max(self.dmy, self.mdy, self.ymd)
+
+    @property
+    def decimal(self) -> DecimalMark | None:
+        """The mark that the column itself shows."""
+        if self.only_point == self.only_comma:
+            return None
+        return "." if self.only_point > self.only_comma else ","
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        """The order that the column itself shows. A short year comes first only if nothing else fits."""
+        if self.ymd > max(self.dmy, self.mdy):
+            return "ymd"
+        if self.dmy == self.mdy:
+            return None
+        return "dmy" if self.dmy > self.mdy else "mdy"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more rows could change how the column is read."""
+        return not self.cells or bool(
+            (self.either_mark and not self.decimal) or (self.either_order and not self.date_order)
+        )
+
+
+def gather_clues(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    """By name. A sample of the rows is enough, unless it leaves something open."""
+    if not columns or len(columns[0]) <= _SAMPLE_ROWS:
+        return _count(columns, na)
+    rows = pl.int_range(len(columns[0]), eager=True).sample(_SAMPLE_ROWS, seed=0)
+    clues = _count([column.gather(rows) for column in columns], na)
+    return clues | _count([column for column in columns if clues[column.name].is_open], na)
+
+
+def _count(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    if not columns:
+        return {}
+    cells = tally(columns)
+    readings = _readings(cells["cell"].unique(), na)
+    count, cell, point, comma = pl.col("count"), pl.col("cell"), pl.col("point"), pl.col("comma")
+    is_number = point.is_not_null() | comma.is_not_null()
+    counts = (
+        cells.join(readings, "cell")
+        .group_by("column")
+        .agg(
+            cells=count.sum(),
+            truths=(count * pl.col("truth")).sum(),
+            numbers=(count * is_number).sum(),
+            distinct_numbers=is_number.sum(),
+            distinct_words=(~is_number).sum(),
+            only_point=(count * (is_number & comma.is_null())).sum(),
+            only_comma=(count * (is_number & point.is_null())).sum(),
+            either_mark=pl.when(point != comma).then(cell).min(),
+            durations=(count * pl.col("duration").is_not_null()).sum(),
+            **{order: (count * pl.col(order).is_not_null()).sum() for order in get_args(DateOrder)},
+            either_order=pl.when(pl.col("dmy") != pl.col("mdy")).then(cell).min(),
+        )
+    )
+    found = {place: Clues(*values) for place, *values in counts.iter_rows()}
+    return {column.name: found.get(place, Clues()) for place, column in enumerate(columns)}
+
+
+def _readings(cells: pl.Series, na: Sequence[str]) -> pl.DataFrame:
+    """Each distinct cell that is no gap, read in every way."""
+    table = pl.DataFrame({"cell": cells, "text": parsing.tidy(cells)})
+    table = table.filter(~is_gap(table["text"], na))
+    text = table["text"]
+    point, comma = parsing.numbers(text, "."), parsing.numbers(text, ",")
+    may_be_time = point.is_null() & comma.is_null() & text.str.contains(r"\d\D+\d")
+    rest = pl.select(pl.when(may_be_time).then(text)).to_series()
+    return table.with_columns(
+        point=point,
+        comma=comma,
+        truth=text.is_in(["true", "false"]),
+        duration=parsing.durations(rest),
+        **{order: parsing.dates(rest, order) for order in get_args(DateOrder)},
+    )

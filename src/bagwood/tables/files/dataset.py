@@ -1,0 +1,240 @@
+"""From a path to a typed table, or to all that a fit needs."""
+
+import dataclasses
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import polars as pl
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.files.guessing import Guesser
+from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, open_file
+from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
+from bagwood.tables.files.screening import ROW_NUMBER, reason_to_drop, warn_of_codes
+from bagwood.tables.reading import Reading, Spelling
+from bagwood.tables.values import Kind
+
+
+# A column of whole numbers with no more values than this is taken as classes.
+_MOST_NUMBERED_CLASSES = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A file, ready to fit. Categorical features are text, so an estimator needs no list of them."""
+
+    features: pl.DataFrame
+    target: pl.Series | None
+    weights: pl.Series | None
+    groups: pl.Series | None
+    task: Task | None
+    rows: Array  # each row's number in the file
+    reading: Reading
+    notices: list[str]
+    warnings: list[str]
+
+    @property
+    def dropped(self) -> dict[str, str]:
+        """Each column that was left out, and why."""
+        return self.reading.dropped
+
+    @property
+    def categorical(self) -> list[str]:
+        return [name for name, dtype in self.features.schema.items() if dtype == pl.String]
+
+    def to_json(self) -> dict[str, Any]:
+        """What was read, as a command's `--json` gives it."""
+        return {
+            "task": self.task,
+            "target": self.reading.target,
+            "rows": self.features.height,
+            "features": self.features.columns,
+            "categorical": self.categorical,
+            "dropped": self.dropped,
+            "notices": self.notices,
+        }
+
+    def attach_to(self, model: Any) -> None:
+        """Have a fitted model, and so its file, remember how this file was read."""
+        model.schema_.remember(self.reading)
+
+
+def read_table(
+    path: FilePath, *, categorical: Sequence[str] = (), numeric: Sequence[str] = (), **options: Any
+) -> pl.DataFrame:
+    """Read a CSV, TSV, gzip, Parquet or Excel file as the command does, with every row and column of data.
+
+    The options are the command's: `header`, `header_row`, `sheet`, `separator`, `encoding`, `na`,
+    `decimal`, `date_order` and `keep_case`.
+    """
+    notes = Notes()
+    _, columns, _, _ = _read(
+        path, Roles(categorical=categorical, numeric=numeric), FileOptions(**options), notes
+    )
+    for message in notes.warnings:
+        warnings.warn(message, stacklevel=2)
+    return pl.DataFrame(columns)
+
+
+def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOptions | None = None) -> Dataset:
+    """Read a file, leave out the rows and columns that a model cannot use, and decide the task."""
+    notes = Notes()
+    roles, columns, rows, reading = _read(path, roles or Roles(), options or FileOptions(), notes)
+    if not len(rows):
+        raise ValueError(f"{os.fspath(path)} has a header but no rows of data.")
+    table = pl.DataFrame(columns)
+    if roles.target and (n_gaps := columns[roles.target].null_count()):
+        if n_gaps == len(rows):
+            raise ValueError(f"The target {quoted(roles.target)} has no values.")
+        notes.notices.append(f"Left out {counted(n_gaps, 'row')} with no {quoted(roles.target)}.")
+        has_target = columns[roles.target].is_not_null()
+        table, rows = table.filter(has_target), rows[has_target.to_numpy()]
+    features = {column.name: column for column in table}
+    target, weights, groups = (
+        features.pop(name) if name else None for name in (roles.target, roles.weights, roles.groups)
+    )
+    task = None
+    if target is not None:
+        task, target = _decide_task(target, roles.task, rows, notes)
+    _check_weights_and_groups(weights, groups, rows)
+    dropped = reading.dropped | _screen(features, columns, roles, notes)
+    kept = [column for name, column in features.items() if name not in dropped]
+    if not kept:
+        raise ValueError(
+            f"No column is left to learn from{', having dropped ' * bool(dropped)}{listed(dropped)}. To keep a "
+            "dropped one, name it in --numeric or --categorical."
+        )
+    notes.warnings += warn_of_codes(kept if target is None else [target, *kept])
+    reading = dataclasses.replace(reading, dropped=dropped)
+    return Dataset(
+        pl.DataFrame(kept), target, weights, groups, task, rows, reading, notes.notices, notes.warnings
+    )
+
+
+def _read(
+    path: FilePath, roles: Roles, options: FileOptions, notes: Notes
+) -> tuple[Roles, dict[str, pl.Series], Array, Reading]:
+    """The roles under the file's own names, the typed columns, their rows' numbers, and what was decided."""
+    file = open_file(path, options, notes, wanted=filter(None, [roles.target]))
+    roles = _with_own_names(roles, file)
+    if file.may_lack_header:
+        notes.warnings.append(f"The columns are named {listed(file.names, 3)}. {NO_HEADER_HINT}")
+    cells, rows = file.whole()
+    fixed: dict[str, Kind] = {}
+    fixed |= {name: "number" for name in (*roles.numeric, roles.weights) if name}
+    fixed |= {name: "category" for name in (*roles.categorical, roles.groups) if name}
+    if roles.target and roles.task == "regression":
+        fixed[roles.target] = "number"
+    # The empty columns that a spreadsheet leaves beside a table have no name.
+    spare = {name for name in file.unnamed if cells[name].null_count() == len(rows) and name not in fixed}
+    left_out = {*roles.drop, *(spare - {roles.target})}
+    columns = [column for column in cells if column.name not in left_out]
+    typed = Guesser(file, options, fixed, notes).type_columns(columns, rows)
+    reading = Reading(
+        target=roles.target,
+        weights=roles.weights,
+        groups=roles.groups,
+        header=file.has_header,
+        width=len(file.names),
+        separator=file.separator,
+        encoding=file.encoding,
+        sheet=file.sheet,
+        na=list(options.na),
+        dropped=dict.fromkeys(roles.drop, "named in --drop"),
+        spellings={name: one for name, one in typed.spellings.items() if one != Spelling()},
+    )
+    return roles, typed.columns, rows, reading
+
+
+def _with_own_names(roles: Roles, file: OpenFile) -> Roles:
+    found: dict[str, Any] = {}
+    for role in "target", "weights", "groups":
+        found[role] = None if getattr(roles, role) is None else file.find([getattr(roles, role)])[0]
+    for role in "drop", "categorical", "numeric":
+        found[role] = file.find_listed(getattr(roles, role))
+    for rivals in ("target", "weights", "groups", "drop"), ("categorical", "numeric"):
+        role_of: dict[str, str] = {}
+        for role in rivals:
+            for name in found[role] if isinstance(found[role], list) else filter(None, [found[role]]):
+                # Whoever drops the column of groups or weights wants it out of the features, as it is anyway.
+                if role_of.setdefault(name, role) != role and not (
+                    role == "drop" and name != found["target"]
+                ):
+                    raise ValueError(
+                        f"Column {quoted(name)} is named in both --{role_of[name]} and --{role}."
+                    )
+    found["drop"] = [name for name in found["drop"] if name not in (found["weights"], found["groups"])]
+    return dataclasses.replace(roles, **found)
+
+
+def _refuse_rows(faulty: pl.Series, rows: Array, what: str) -> None:
+    if faulty.any():
+        raise ValueError(
+            f"Column {quoted(faulty.name)} {what} in {counted(int(faulty.sum()), 'row')}, first in row "
+            f"{rows[faulty.arg_true()[0]]}. Mend or remove those rows."
+        )
+
+
+def _check_weights_and_groups(weights: pl.Series | None, groups: pl.Series | None, rows: Array) -> None:
+    if weights is not None:
+        numbers = weights.cast(pl.Float64)
+        is_weight = (numbers.is_finite() & (numbers >= 0)).fill_null(False)
+        _refuse_rows(~is_weight, rows, "gives the weights, but is missing, negative or infinite")
+    if groups is not None:
+        _refuse_rows(groups.is_null(), rows, "gives the groups, but is missing")
+
+
+def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes) -> tuple[Task, pl.Series]:
+    name, is_numeric = quoted(target.name), target.dtype.is_numeric()
+    if target.dtype.is_temporal() or target.dtype.is_nested():
+        raise ValueError(
+            f"The target {name} holds values such as {quoted(target[0])}, which are not numbers. To take them as "
+            "classes, name it in --categorical."
+        )
+    n_values = target.n_unique()
+    if n_values == 1:
+        raise ValueError(
+            f"The target {name} is {quoted(target[0])} in every row, so there is nothing to learn."
+        )
+    if is_numeric:
+        _refuse_rows(target.cast(pl.Float64).is_infinite(), rows, "is the target, but is infinite")
+    is_whole = is_numeric and bool((target.cast(pl.Float64) % 1 == 0).all())
+    if task is None and is_numeric:
+        are_few = n_values <= min(_MOST_NUMBERED_CLASSES, max(2, len(target) // 2))
+        task, other = (
+            ("classification", "regression") if is_whole and are_few else ("regression", "classification")
+        )
+        if is_whole and 2 < n_values <= 10 * _MOST_NUMBERED_CLASSES:
+            notes.notices.append(
+                f"The target {name} holds {n_values} different whole numbers, so the task is {task}. For "
+                f"{other}, give --task."
+            )
+    elif task is None and n_values > max(20, len(target) / 2):
+        raise ValueError(
+            f"The target {name} holds {n_values:,} different texts in {len(target):,} rows, such as "
+            f"{quoted(target[0])}. Give --task regression if they are numbers, or --task classification if classes."
+        )
+    if task == "regression":
+        return task, target.cast(pl.Float64)
+    return "classification", target.cast(pl.Int64 if is_whole else pl.String) if is_numeric else target
+
+
+def _screen(
+    features: dict[str, pl.Series], with_all_rows: dict[str, pl.Series], roles: Roles, notes: Notes
+) -> dict[str, str]:
+    named = {*roles.categorical, *roles.numeric}
+    reasons = {
+        name: reason
+        for name, column in features.items()
+        if name not in named and (reason := reason_to_drop(column, with_all_rows[name]))
+    }
+    if len(features) == 1 and ROW_NUMBER in reasons.values():
+        return {}  # A table of only x and y means x to be used.
+    by_reason = defaultdict(list)
+    for name, reason in reasons.items():
+        by_reason[reason].append(name)
+    notes.notices += [f"Dropped {listed(names, 10)}: {reason}." for reason, names in by_reason.items()]
+    return reasons

@@ -1,0 +1,161 @@
+"""Decide what each column of a training file holds, and convert it."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.files.clues import CODE, Clues, gather_clues
+from bagwood.tables.files.converting import convert, without_codes
+from bagwood.tables.files.habits import Habits
+from bagwood.tables.files.levels import merge_levels
+from bagwood.tables.files.opening import OpenFile
+from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
+from bagwood.tables.files.stacks import by_column, stack, unstack
+from bagwood.tables.reading import DateOrder, DecimalMark, Spelling
+from bagwood.tables.values import Kind
+
+# A column is of a kind if this share of its cells are. The others are strays.
+_MOST_CELLS = 0.9
+# So is a column of many different numbers beside a few words, such as 'unknown', however common those are.
+_MANY_NUMBERS, _FEW_WORDS = 10, 3
+_EXACT_WHOLE = 2**53
+_USUAL_GAPS = ["NA", "?", "N/A", "n/a", "null", "NULL"]
+
+
+class Typed(NamedTuple):
+    columns: dict[str, pl.Series]
+    spellings: dict[str, Spelling]
+
+
+@dataclasses.dataclass
+class Guesser:
+    """Types the columns of one file. `fixed` holds the kinds that the user gave."""
+
+    file: OpenFile
+    options: FileOptions
+    fixed: Mapping[str, Kind]
+    notes: Notes
+
+    def type_columns(self, columns: Sequence[pl.Series], rows: Array) -> Typed:
+        typed = Typed({column.name: column for column in columns}, {})
+        if self.file.format == "parquet":
+            typed.columns.update({column.name: self._from_parquet(column) for column in columns})
+            text = [column for column in typed.columns.values() if column.dtype == pl.String]
+            self._convert([column for column in text if self.fixed.get(column.name) == "number"], rows, typed)
+        else:
+            self._convert(
+                [column for column in columns if self.fixed.get(column.name) != "category"], rows, typed
+            )
+        text = [column for column in typed.columns.values() if column.dtype == pl.String]
+        merged, cased = merge_levels(text, self.options, self.file.format != "parquet", self.notes)
+        typed.columns.update({column.name: column for column in merged})
+        typed.spellings.update(dict.fromkeys(cased, Spelling(keeps_case=True)))
+        return typed
+
+    def _from_parquet(self, column: pl.Series) -> pl.Series:
+        """Parquet says what a column holds, so its text is never taken for numbers."""
+        dtype, fixed = column.dtype, self.fixed.get(column.name)
+        if dtype.is_numeric():
+            column = without_codes(column, self.options.na)
+        is_long = (
+            dtype in (pl.Int64, pl.UInt64) and not fixed and column.to_numpy().max(initial=0) > _EXACT_WHOLE
+        )
+        is_text = dtype in (pl.Categorical, pl.Enum) or (fixed == "category" and not dtype.is_nested())
+        return column.cast(pl.String) if is_long or is_text else column
+
+    def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
+        plain = _plain_numbers(columns)
+        clues = gather_clues([column for column in columns if column.name not in plain], self.options.na)
+        has_commas = any(one.only_comma or one.either_mark for one in clues.values())
+        # Where commas may be decimal marks, 1.234 is no longer plain, and 0.5 is a clue.
+        if has_commas or self.options.decimal == "," or self.file.separator == ";":
+            clues |= gather_clues([column for column in columns if column.name in plain], self.options.na)
+        habits = Habits(self.file, self.options, clues)
+        kinds = {name: self._kind(name, one) for name, one in clues.items()}
+        forms = {
+            name: (kind, habits.spelling(name, kind, Spelling()))
+            for name, kind in kinds.items()
+            if kind != "category"
+        }
+        values, strays = convert([typed.columns[name] for name in forms], forms, self.options.na, rows)
+        values |= {name: without_codes(plain[name], self.options.na) for name in plain if name not in clues}
+        truths = {name for name in forms if 0 < clues[name].truths >= _MOST_CELLS * clues[name].cells}
+        values = self._narrowed(values, typed.columns, truths)
+        typed.columns.update(values)
+        for name, (kind, spelling) in forms.items():
+            if name in values:
+                typed.spellings[name] = spelling._replace(has_strays=name in strays)
+            if name in values and name in strays:
+                fix = " If they are gaps, give --na. If it holds categories, give --categorical."
+                self.notes.warnings.append(strays[name].warning(name, kind) + fix)
+        self.notes.notices += habits.notices(typed.spellings)
+
+    def _kind(self, name: str, clues: Clues) -> Kind:
+        enough = _MOST_CELLS * clues.cells
+        has_few_words = clues.distinct_numbers > _MANY_NUMBERS and clues.distinct_words <= _FEW_WORDS
+        if name in self.fixed and clues.cells and not clues.numbers + clues.truths:
+            raise ValueError(f"Column {quoted(name)} must hold numbers, but it has none.")
+        if name in self.fixed or clues.numbers >= enough or has_few_words or clues.truths == clues.cells:
+            return "number"
+        if clues.dates >= max(enough, clues.durations):
+            return "date"
+        if clues.durations >= enough:
+            return "duration"
+        if 2 * clues.numbers >= clues.cells:
+            self.notes.notices.append(
+                f"Column {quoted(name)} mixes numbers and words, so it is read as categories. To make the words "
+                "missing, give --numeric."
+            )
+        return "category"
+
+    def _narrowed(
+        self, values: dict[str, pl.Series], text: Mapping[str, pl.Series], truths: Collection[str]
+    ) -> dict[str, pl.Series]:
+        """Whole numbers as integers and days as dates. Codes that only look like numbers are left out."""
+        narrow = dict(values)
+        for name, column in values.items():
+            if column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all():
+                narrow[name] = column.cast(pl.Date)
+        whole = _whole_columns([column for column in values.values() if column.dtype == pl.Float64])
+        if not whole:
+            return narrow
+        are_codes = by_column(stack([text[column.name] for column in whole]).str.contains(CODE), len(whole))
+        codes = []
+        for column, is_code in zip(whole, are_codes.any(axis=1), strict=True):
+            if is_code and column.name not in self.fixed:
+                codes.append(narrow.pop(column.name).name)
+            elif np.abs([column.min() or 0, column.max() or 0]).max() <= _EXACT_WHOLE:
+                narrow[column.name] = column.cast(pl.Boolean if column.name in truths else pl.Int64)
+        if codes:
+            self.notes.notices.append(
+                f"Read {listed(codes)} as codes, for their leading zeros or their length. For numbers, give --numeric."
+            )
+        return narrow
+
+
+def _plain_numbers(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
+    """The columns that hold only numbers as a program writes them, and gaps. Most need no more than this."""
+    for n_rows in 20, None:  # The first rows rule out most columns of text.
+        if not columns:
+            return {}
+        sample = [column.slice(0, n_rows) for column in columns]
+        cells = stack(sample)
+        values = cells.cast(pl.Float64, strict=False)
+        plain = dict(enumerate(unstack(values, sample)))
+        if values.null_count() > cells.null_count():
+            is_odd = by_column(values.is_null() & ~cells.is_in(_USUAL_GAPS), len(columns)).any(axis=1)
+            plain = {place: column for place, column in plain.items() if not is_odd[place]}
+        columns = [columns[place] for place in plain]
+    return {column.name: column for column in plain.values()}
+
+
+def _whole_columns(columns: list[pl.Series]) -> list[pl.Series]:
+    if not columns:
+        return []
+    values = stack(columns)
+    has_fraction = by_column(values != values.floor(), len(columns)).any(axis=1)
+    return [column for column, is_out in zip(columns, has_fraction, strict=True) if not is_out]

@@ -1,0 +1,61 @@
+"""Find the training level that each cell of a later file spells."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from bagwood.tables.files.converting import without_codes
+from bagwood.tables.files.levels import folded
+from bagwood.tables.files.parsing import MISSING_AMONG_LEVELS
+from bagwood.tables.values import Level, as_level
+
+_DTYPE_OF_TYPES = {frozenset([int]): pl.Int64, frozenset([bool]): pl.Boolean}
+
+
+class KnownLevels:
+    """One column's levels. A model that was fitted in Python may have numbers or truth values among them."""
+
+    def __init__(self, levels: Sequence[Level], keeps_case: bool) -> None:
+        self._keeps_case = keeps_case
+        self._exact = {str(level): level for level in levels}
+        self._numbers: dict[Level | None, Level] = {
+            level: level for level in levels if not isinstance(level, str)
+        }
+        keys = folded(pl.Series(list(self._exact), dtype=pl.String), keeps_case).to_list()
+        n_levels = Counter(keys)
+        pairs = zip(keys, self._exact.values(), strict=True)
+        self._by_key = {key: level for key, level in pairs if n_levels[key] == 1}
+
+    def match(self, column: pl.Series, na: Sequence[str]) -> tuple[pl.Series, pl.Series]:
+        """The column as levels, and its cells that are neither a level nor a gap. Those keep their values."""
+        cells = (without_codes(column, na) if column.dtype.is_numeric() else column).cast(pl.String)
+        distinct = cells.drop_nulls().unique()
+        text = distinct.str.strip_chars()
+        keys = folded(text, self._keeps_case)
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        found: dict[str, Level | None] = {}
+        unseen = []
+        for cell, trimmed, key, number in zip(distinct, text, keys, numbers, strict=True):
+            level = self._exact.get(cell, self._exact.get(trimmed))
+            if trimmed in na or (level is None and trimmed in MISSING_AMONG_LEVELS):
+                level = None
+            elif level is None and (level := self._by_key.get(key, self._numbers.get(number))) is None:
+                unseen.append(cell)
+                level = trimmed if not self._numbers else None if number is None else as_level(number)
+            found[cell] = level
+        return self._column(cells, found), cells.filter(cells.is_in(unseen)) if unseen else cells.clear()
+
+    def _column(self, cells: pl.Series, found: dict[str, Level | None]) -> pl.Series:
+        if not self._numbers:
+            changed = {cell: level for cell, level in found.items() if cell != level}
+            return cells.replace(changed) if changed else cells
+        types = frozenset(
+            type(level) for level in [*self._exact.values(), *found.values()] if level is not None
+        )
+        if str in types:
+            return pl.Series(cells.name, [found.get(cell) for cell in cells], pl.Object)
+        values = pl.Series(list(found.values()), dtype=_DTYPE_OF_TYPES.get(types, pl.Float64), strict=False)
+        return cells.replace_strict(pl.Series(list(found), dtype=pl.String), values, default=None).cast(
+            values.dtype
+        )

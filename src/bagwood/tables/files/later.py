@@ -1,0 +1,200 @@
+"""Read a later file by a model's schema. No column's kind is guessed again."""
+
+import dataclasses
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.files.clues import gather_clues
+from bagwood.tables.files.converting import HELD, Strays, convert, without_codes
+from bagwood.tables.files.habits import Habits
+from bagwood.tables.files.layout import Block
+from bagwood.tables.files.known_levels import KnownLevels
+from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
+from bagwood.tables.files.options import FileOptions, Notes, counted, listed, quoted
+from bagwood.tables.files.parsing import MISSING_AMONG_LEVELS
+from bagwood.tables.files.stacks import stack
+from bagwood.tables.reading import Reading, Spelling
+from bagwood.tables.schema import Schema
+from bagwood.tables.values import Kind, Level, as_level
+
+
+class Rows(NamedTuple):
+    features: pl.DataFrame  # under the model's names, in its order
+    target: pl.Series | None
+    kept: list[pl.Series]  # as the file has them
+
+
+class LaterFile:
+    """Iterate over it for blocks of `Rows`. After that, `notes` and `unseen` tell what they held.
+
+    `target` is a column's name, or True for the one that the model was fitted to.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        model: Any,
+        options: FileOptions | None = None,
+        *,
+        target: str | bool = False,
+        keep: Sequence[str] = (),
+        stream: bool = True,
+    ) -> None:
+        schema: Schema = model.schema_
+        self.notes, self.n_rows = Notes(), 0
+        self.unseen: Counter[str] = Counter()  # by column, the rows whose level training did not hold
+        self._examples: dict[str, str] = {}
+        self._strays: dict[str, Strays] = {}
+        self._reading = reading = schema.reading or Reading()
+        self._options = options = _with_training_options(options or FileOptions(), reading)
+        self._features = schema.display_names
+        self._kinds: dict[str, Kind] = dict(zip(self._features, schema.kinds, strict=True))
+        self._levels = {
+            self._features[place]: KnownLevels(levels, self._keeps_case(self._features[place]))
+            for place, levels in schema.levels.items()
+        }
+        self._target = self._add_target(target, getattr(model, "classes_", None))
+        self._file = open_file(
+            path, options, self.notes, wanted=self._kinds, trained_on=reading, stream=stream
+        )
+        self._keep = self._file.find_listed(keep)
+        self._sources = dict(zip(self._kinds, self._find_sources(schema, path), strict=True))
+        self._spellings: dict[str, Spelling] = {}
+
+    def _keeps_case(self, name: str | None) -> bool:
+        return self._options.keep_case or self._reading.spelling(name).keeps_case
+
+    def _add_target(self, target: str | bool, classes: Array | None) -> str | None:
+        if target is False:
+            return None
+        name = self._reading.target if target is True else target
+        if name is None:
+            raise ValueError(
+                "The model was not fitted from a file, so it does not know its target. Give --target."
+            )
+        if name in self._kinds:
+            raise ValueError(
+                f"Column {quoted(name)} is one of the model's features, so it cannot be the target."
+            )
+        self._kinds[name] = "number" if classes is None else "category"
+        if classes is not None:
+            self._levels[name] = KnownLevels(
+                list(map(as_level, classes.tolist())), self._keeps_case(self._reading.target)
+            )
+        return name
+
+    def _find_sources(self, schema: Schema, path: FilePath) -> list[str]:
+        """The file's name for each feature, and then for the target."""
+        file, reading, names = self._file, self._reading, list(self._kinds)
+        lacks_target = not (file.has_header or reading.header) and len(file.names) == reading.width - 1
+        if lacks_target and reading.target and not self._target:
+            numbers = [str(number) for number in range(1, reading.width + 1) if str(number) != reading.target]
+            source_of = dict(zip(numbers, file.names, strict=False))
+            return file.find(source_of.get(name, name) for name in names)
+        has_names = schema.names_are_text and (file.has_header or not reading.header)
+        if has_names or (file.has_header and set(self._features) <= set(file.names)):
+            return file.find(names)
+        if file.may_lack_header:
+            raise ValueError(f"{os.fspath(path)} cannot be read. {NO_HEADER_HINT}")
+        target = file.find(names[len(self._features) :])
+        others = [name for name in file.names if name not in target]
+        if len(others) != len(self._features):
+            others = [name for name in others if name not in self._keep]
+        if len(others) != len(self._features):
+            raise ValueError(
+                f"With no names to go by, columns are matched by position. The model has {len(self._features)} "
+                f"features, but {os.fspath(path)} has {len(others)}."
+            )
+        return others + target
+
+    def __iter__(self) -> Iterator[Rows]:
+        for block in self._file.blocks:
+            self.n_rows += len(block.rows)
+            columns = self._convert(block)
+            target = columns.pop(self._target) if self._target else None
+            features = pl.DataFrame([columns[name] for name in self._features])
+            yield Rows(features, target, [block.cells[name] for name in self._keep])
+        self.notes.warnings += [
+            strays.warning(name, self._kinds[name]) for name, strays in self._strays.items()
+        ]
+        self.notes.notices += [
+            f"Column {quoted(name)} has a level that training did not in {counted(count, 'row')}, such as "
+            f"{quoted(self._examples[name])}.{' It is read as missing.' * (name != self._target)}"
+            for name, count in self.unseen.most_common()
+        ]
+
+    def whole(self) -> tuple[pl.DataFrame, pl.Series | None]:
+        """All the features and the target, less any rows that lack a wanted target."""
+        blocks = list(self)
+        features = pl.concat([block.features for block in blocks], how="vertical_relaxed")
+        if not self._target:
+            return features, None
+        target = pl.concat([block.target for block in blocks if block.target is not None])
+        if n_gaps := target.null_count():
+            self.notes.notices.append(f"Left out {counted(n_gaps, 'row')} with no {quoted(self._target)}.")
+        return features.filter(target.is_not_null()), target.drop_nulls()
+
+    def _convert(self, block: Block) -> dict[str, pl.Series]:
+        cells = {column.name: column for column in block.cells}
+        columns, text = {}, []
+        for name, kind in self._kinds.items():
+            column = cells[self._sources[name]].alias(name)
+            if kind == "category":
+                columns[name] = self._match_levels(column)
+            elif column.dtype in (pl.String, pl.Categorical, pl.Enum) or column.null_count() == len(column):
+                text.append(column.cast(pl.String))
+            else:
+                columns[name] = (
+                    without_codes(column, self._options.na) if column.dtype.is_numeric() else column
+                )
+        self._settle_spellings(text)
+        forms = {column.name: (self._kinds[column.name], self._spelling(column.name)) for column in text}
+        values, strays = convert(text, forms, self._options.na, block.rows)
+        for name, found in strays.items():
+            self._note_strays(name, found)
+        return columns | values
+
+    def _match_levels(self, column: pl.Series) -> pl.Series:
+        levels, unseen = self._levels[column.name].match(column, self._options.na)
+        if len(unseen):
+            self.unseen[column.name] += len(unseen)
+            self._examples.setdefault(column.name, unseen[0])
+        return levels
+
+    def _settle_spellings(self, columns: list[pl.Series]) -> None:
+        """A later file may come from another program, so a mark or an order that it shows overrules training's."""
+        unsettled = [column for column in columns if column.name not in self._spellings]
+        if not unsettled or not len(unsettled[0]):
+            return
+        marks = {self._options.decimal, *(one.decimal for one in self._reading.spellings.values())}
+        has_commas = "," in marks or stack(unsettled).str.contains(",", literal=True).any()
+        examined = [column for column in unsettled if has_commas or self._kinds[column.name] == "date"]
+        habits = Habits(self._file, self._options, gather_clues(examined, self._options.na))
+        for name in (column.name for column in unsettled):
+            self._spellings[name] = habits.spelling(name, self._kinds[name], self._reading.spelling(name))
+
+    def _spelling(self, name: str) -> Spelling:
+        return self._spellings.get(name, Spelling())
+
+    def _note_strays(self, name: str, found: Strays) -> None:
+        if not self._reading.spelling(name).has_strays:
+            raise ValueError(
+                f"Column {quoted(name)} held {HELD[self._kinds[name]]} in training, but row {found.row} holds "
+                f"{quoted(found.text)}. If that means missing, add --na {shlex.quote(found.text[:60])}."
+            )
+        first = self._strays.get(name, found._replace(n_cells=0))
+        self._strays[name] = first._replace(n_cells=first.n_cells + found.n_cells)
+
+
+def _with_training_options(options: FileOptions, reading: Reading) -> FileOptions:
+    lacks_header = options.header is None and not options.header_row and not reading.header
+    return dataclasses.replace(
+        options, na=[*reading.na, *options.na], header=False if lacks_header else options.header
+    )

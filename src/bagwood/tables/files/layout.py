@@ -1,0 +1,205 @@
+"""Find the table among a file's rows: its header, and the titles, units, totals and gaps around it."""
+
+import itertools
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.files.options import FileOptions, Notes, counted, listed, quoted
+from bagwood.tables.files.parsing import MISSING_AMONG_NUMBERS
+from bagwood.tables.files.text_files import too_many_cells
+
+HEAD_ROWS = 50
+_FOOT_ROWS = 20
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale?|totaal|итого|合计|总计|合計):?", re.IGNORECASE
+)
+
+
+class Block(NamedTuple):
+    """Some of a table's rows, and the number that each has in the file, counted from 1."""
+
+    cells: pl.DataFrame
+    rows: Array
+
+
+class Layout(NamedTuple):
+    names: list[str]  # empty for a column that has none
+    rows_above: int  # all that comes before the data
+
+
+def _trimmed(row: Iterable[str | None]) -> list[str]:
+    return [cell.strip() if cell else "" for cell in row]
+
+
+def _filled(row: Sequence[str]) -> int:
+    return len(row) - row.count("")
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
+
+
+def count_named(row: Iterable[str | None], wanted: Set[str]) -> int:
+    return len(wanted & {cell.strip().lower() for cell in row if cell})
+
+
+def find_layout(
+    head: Sequence[Sequence[str | None]], options: FileOptions, wanted: Set[str], notes: Notes
+) -> Layout:
+    """`wanted` are names, in lower case, that the header is expected to hold."""
+    rows = {number: row for number, row in enumerate(map(_trimmed, head), 1) if any(row)}
+    if not rows:
+        raise ValueError("it is empty.")
+    if options.header is False:
+        return Layout([""] * max(map(len, rows.values())), 0)
+    number = options.header_row or _find_header(rows, wanted)
+    if number not in rows:
+        raise ValueError(f"row {number} is empty, so it cannot be the --header-row.")
+    if options.header_row is None and number > min(rows):
+        notes.notices.append(
+            f"Took row {number} as the header, and left out what is above it. For another, give --header-row."
+        )
+    names = [" ".join(name.split()) for name in rows[number]]
+    below = {later: row for later, row in rows.items() if later > number}
+    if _has_row_names(names, list(below.values())):
+        names.insert(0, "")
+    if _has_units(list(below.values()), options.na):
+        number = min(below)
+        notes.notices.append(f"Left out row {number}, which gives units and not values.")
+    return Layout(names, number)
+
+
+def _find_header(rows: dict[int, list[str]], wanted: Set[str]) -> int:
+    """The fullest of the rows that come after any short titles and before the first full row with a number."""
+    filled = {number: _filled(row) for number, row in rows.items()}
+    most, usual = max(filled.values()), statistics.median_low(filled.values())
+    first, *rest = itertools.dropwhile(lambda number: 2 * filled[number] < most, rows)
+    above_data = list(
+        itertools.takewhile(lambda number: filled[number] < usual or not _has_number(rows[number]), rest)
+    )
+    if above_data == rest:  # With no numbers to go by, only a fuller row displaces the first.
+        above_data = [number for number in rest[:1] if _filled(rows[number][1:]) > _filled(rows[first][1:])]
+    # A header often has no name for a first column of row labels.
+    return max(
+        [first, *(number for number in above_data if not _has_number(rows[number]))],
+        key=lambda number: (count_named(rows[number], wanted), _filled(rows[number][1:])),
+    )
+
+
+def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:
+    """R writes a label before each row, and no cell for it in the header."""
+    return (
+        len(names) > 1
+        and len({row[0] for row in rows}) == len(rows) > 1
+        and all(len(row) == len(names) + 1 for row in rows)
+        and any(row[-1] for row in rows)
+    )
+
+
+def _has_units(rows: list[list[str]], na: Sequence[str]) -> bool:
+    """Whether the first row has words over the columns of numbers, and nothing over the others."""
+    if len(rows) < 3 or _has_number(rows[0]):
+        return False
+    units = {place: cell for place, cell in enumerate(rows[0]) if cell}
+    return (
+        len(units) > 1
+        and not any(cell in na or cell.lower() in MISSING_AMONG_NUMBERS - {"-"} for cell in units.values())
+        and all(any(_has_number(row[place : place + 1]) for row in rows[1:]) for place in units)
+    )
+
+
+def looks_like_data(names: list[str]) -> bool:
+    """Names may be numbers, such as years or wavelengths, but those come in order."""
+    numbers = pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    steps = np.diff(numbers)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    return 2 * len(numbers) > len(names) and not (in_order and (len(numbers) > 4 or (abs(steps) == 1).all()))
+
+
+def name_columns(layout: Layout, has_header: bool, notes: Notes) -> list[str]:
+    """A name of its own for each column."""
+    taken, seen, names = set(layout.names), Counter[str](), []
+    for position, given in enumerate(layout.names, 1):
+        name = stem = given or (f"column {position}" if has_header else str(position))
+        seen[stem] += 1
+        while name in taken and not (name == given and seen[stem] == 1):
+            name = f"{stem} ({max(2, seen[stem])})" if name == stem else f"{name}'"
+        taken.add(name)
+        names.append(name)
+    if renamed := [name for name, given in zip(names, layout.names, strict=True) if given and name != given]:
+        notes.warnings.append(
+            f"Some columns have the same name. The later ones are called {listed(renamed)}."
+        )
+    return names
+
+
+def data_blocks(
+    grids: Iterable[pl.DataFrame], layout: Layout, names: list[str], notes: Notes
+) -> Iterator[Block]:
+    """The rows of data. There is at least one block, though it may be empty."""
+    start, n_empty = 1, 0
+    for grid, following in itertools.pairwise(itertools.chain(grids, [None])):
+        assert grid is not None
+        rows = np.arange(start, start + grid.height)
+        start += grid.height
+        is_blank, is_data = _blank_rows(grid), rows > layout.rows_above
+        if following is None:
+            is_data[_find_foot(grid, rows, is_blank, is_data, notes) :] = False
+        # In a table of one column, an empty row is a missing value.
+        if len(names) > 1:
+            n_empty += int((is_data & is_blank).sum())
+            is_data &= ~is_blank
+        if grid.width > len(names):
+            if (is_long := is_data & ~_blank_rows(grid[:, len(names) :])).any():
+                raise too_many_cells(rows[is_long.argmax()], grid.width, len(names))
+            grid = grid[:, : len(names)]
+        kept = np.flatnonzero(is_data)
+        is_one_run = len(kept) and kept[-1] - kept[0] < len(kept)
+        cells = grid.slice(int(kept[0]), len(kept)) if is_one_run else grid[kept]
+        cells.columns = names
+        yield Block(cells, rows[kept])
+    if n_empty:
+        notes.notices.append(f"Left out {counted(n_empty, 'empty row')}.")
+
+
+def _blank_rows(grid: pl.DataFrame) -> Array:
+    rows = np.arange(grid.height)
+    for column in grid:
+        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]
+        if not len(rows):
+            break
+    is_blank = np.zeros(grid.height, bool)
+    is_blank[rows] = True
+    return is_blank
+
+
+def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array, notes: Notes) -> int:
+    """Where the data ends, and only totals, footnotes and empty rows follow."""
+    filled = np.flatnonzero(is_data & ~is_blank)[-_FOOT_ROWS:].tolist()
+    end = filled[-1] + 1 if filled else 0
+    for before, row in reversed(list(itertools.pairwise(filled))):
+        cells = _trimmed(grid.row(row))
+        place = next(place for place, cell in enumerate(cells) if cell)
+        label, *rest = filter(None, cells)
+        is_remark = not rest and place == 0 and grid.width > 2 and not _NUMBER.fullmatch(label)
+        is_total = (
+            _TOTAL.fullmatch(label)
+            and rest
+            and all(map(_NUMBER.search, rest))
+            and (grid.to_series(place) == label).sum() <= 1
+        )
+        if not (is_remark or is_total):
+            break
+        # A row with one cell is a footnote only if a gap sets it off, or it closes a Markdown fence.
+        if is_total or row > before + 1 or label == "```":
+            end = before + 1
+            notes.notices.append(f"Left out {quoted(label)} in row {rows[row]}, which is below the table.")
+    return end

@@ -1,0 +1,182 @@
+"""Open a file of any format as blocks of rows under the columns' names."""
+
+import contextlib
+import dataclasses
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Literal
+
+import numpy as np
+import polars as pl
+
+from bagwood.tables.files import text_files
+from bagwood.tables.files.layout import (
+    HEAD_ROWS,
+    Block,
+    data_blocks,
+    find_layout,
+    looks_like_data,
+    name_columns,
+)
+from bagwood.tables.files.levels import folded
+from bagwood.tables.files.options import FileOptions, Notes
+from bagwood.tables.reading import Reading
+from bagwood.tables.schema import missing_columns
+
+FilePath = str | os.PathLike[str]
+
+# A file's first bytes tell its format, where its name may not.
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_CHARACTERS_IN_A_BLOCK = 1 << 21
+_CELLS_IN_A_BLOCK = 1 << 19
+NO_HEADER_HINT = "Its first row looks like data. If it has no header, add --no-header."
+
+
+@dataclasses.dataclass
+class OpenFile:
+    """Cells are text, unless the format is Parquet."""
+
+    format: Literal["text", "workbook", "parquet"]
+    names: list[str]
+    blocks: Iterator[Block]
+    unnamed: set[str] = dataclasses.field(default_factory=set)
+    has_header: bool = True
+    may_lack_header: bool = False
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def find(self, wanted: Iterable[str]) -> list[str]:
+        """The file's own name for each wanted column. Spaces and letter case count only between rivals."""
+        wanted = list(wanted)
+        found = {name: name for name in {*wanted} & {*self.names}}
+        if absent := [name for name in wanted if name not in found]:
+            others = [name for name in self.names if name not in found]
+            by_key = dict(
+                zip(folded(pl.Series(self.names[::-1], dtype=pl.String)), self.names[::-1], strict=True)
+            )
+            keys = folded(pl.Series(absent))
+            near = {name: by_key[key] for name, key in zip(absent, keys, strict=True) if key in by_key}
+            found |= {name: match for name, match in near.items() if match not in found}
+            if absent := [name for name in absent if name not in found]:
+                raise ValueError(f"{missing_columns(absent, others)}{self._hint()}")
+        return [found[name] for name in wanted]
+
+    def find_listed(self, wanted: Iterable[str]) -> list[str]:
+        """The same for an option's values, each a name or several with commas between."""
+        known = set(folded(pl.Series(self.names, dtype=pl.String))) if wanted else set()
+        names = []
+        for value in [wanted] if isinstance(wanted, str) else wanted:
+            names += (
+                value.split(",") if "," in value and folded(pl.Series([value]))[0] not in known else [value]
+            )
+        return list(dict.fromkeys(self.find(names)))
+
+    def _hint(self) -> str:
+        if self.may_lack_header:
+            return f" {NO_HEADER_HINT}"
+        return " If it has more columns, give --separator." * (self.separator == text_files.NO_SEPARATOR)
+
+    def whole(self) -> Block:
+        cells, rows = zip(*self.blocks, strict=True)
+        return Block(pl.concat(cells), np.concatenate(rows))
+
+
+@contextlib.contextmanager
+def _blaming(path: FilePath) -> Iterator[None]:
+    """Put the file's name to whatever goes wrong in reading it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)} cannot be read: {error}") from error
+    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"{os.fspath(path)} is damaged or cut short: {cause}") from error
+
+
+def open_file(
+    path: FilePath,
+    options: FileOptions,
+    notes: Notes,
+    *,
+    wanted: Iterable[str] = (),
+    trained_on: Reading | None = None,
+    stream: bool = False,
+) -> OpenFile:
+    """`wanted` names help to find the sheet and the header. With `stream`, blocks are of a bounded size."""
+    # A pipe can be read only once.
+    source = Path(path) if os.path.isfile(path) else Path(path).read_bytes()
+    with _blaming(path):
+        names = {name.strip().lower() for name in wanted}
+        opened = _open(source, options, notes, names, trained_on or Reading(), stream)
+
+    def blocks(inner: Iterator[Block]) -> Iterator[Block]:
+        with _blaming(path):
+            yield from inner
+
+    return dataclasses.replace(opened, blocks=blocks(opened.blocks))
+
+
+def _open_bytes(source: Path | bytes) -> IO[bytes]:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def _open(
+    source: Path | bytes,
+    options: FileOptions,
+    notes: Notes,
+    wanted: set[str],
+    trained_on: Reading,
+    stream: bool,
+) -> OpenFile:
+    with _open_bytes(source) as file:
+        start = file.read(4)
+        workbook = start + file.read() if start in _WORKBOOKS else None
+    if start == _PARQUET:
+        table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        return OpenFile("parquet", table.collect_schema().names(), _parquet_blocks(table, stream))
+    n_head = HEAD_ROWS + (options.header_row or 0)
+    opened = OpenFile(
+        "workbook" if workbook else "text", [], iter(()), has_header=options.header is not False
+    )
+    if workbook:
+        from bagwood.tables.files.workbooks import read_sheet
+
+        opened.sheet, grid = read_sheet(workbook, options.sheet, trained_on.sheet, wanted, notes)
+        layout, grids = find_layout(grid.head(n_head).rows(), options, wanted, notes), iter([grid])
+    else:
+
+        def opener() -> IO[bytes]:
+            if not start.startswith(_GZIP):
+                return _open_bytes(source)
+            return gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source)  # type: ignore[return-value]
+
+        opened.encoding = encoding = options.encoding or text_files.find_encoding(opener, trained_on.encoding)
+        if not (options.encoding or encoding.startswith(("ascii", "utf"))):
+            notes.notices.append(f"Read the text as {encoding}. If letters look wrong, give --encoding.")
+        opened.separator = separator = options.separator or text_files.find_separator(
+            opener, encoding, trained_on.separator
+        )
+        head = text_files.first_records(opener, encoding, separator, n_head)
+        layout = find_layout(head, options, wanted, notes)
+        size = _CHARACTERS_IN_A_BLOCK if stream else -1
+        grids = text_files.text_blocks(opener, encoding, separator, max(map(len, head)), size)
+    opened.names = name_columns(layout, opened.has_header, notes)
+    opened.unnamed = {name for name, given in zip(opened.names, layout.names, strict=True) if not given}
+    opened.may_lack_header = (
+        options.header is None and not options.header_row and looks_like_data(layout.names)
+    )
+    opened.blocks = data_blocks(grids, layout, opened.names, notes)
+    return opened
+
+
+def _parquet_blocks(table: pl.LazyFrame, stream: bool) -> Iterator[Block]:
+    n_rows = table.select(pl.len()).collect().item()
+    step = max(256, _CELLS_IN_A_BLOCK // max(1, len(table.collect_schema()))) if stream else n_rows + 1
+    for start in range(0, max(1, n_rows), step):
+        cells = table.slice(start, step).collect()
+        yield Block(cells, np.arange(start + 1, start + 1 + cells.height))

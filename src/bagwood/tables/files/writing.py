@@ -1,0 +1,62 @@
+"""Write blocks of rows as CSV that is safe to open in a spreadsheet, as Parquet, or as JSON."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from bagwood.tables.files import parsing
+from bagwood.tables.files.options import quoted
+
+
+def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], to_terminal: bool = False) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    for number, block in enumerate(blocks):
+        if not number:
+            names = _guarded(pl.Series(block.columns), to_terminal)
+            file.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
+        columns = [_guarded(column, to_terminal) for column in block]
+        file.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+
+
+def _guarded(column: pl.Series, to_terminal: bool) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        raise ValueError(
+            f"Column {quoted(column.name)} does not fit in CSV. Give an --output that ends in .parquet."
+        )
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    if to_terminal:
+        text = text.str.replace_all(r"[\p{Cc}&&[^\n\t]]", "\ufffd")
+    suspects = text.filter(text.str.contains(r"^\s*[-+=@][\s\S]")).unique()
+    if suspects.is_empty():
+        return text
+    plain = suspects.str.strip_chars().str.to_lowercase()
+    is_number = parsing.numbers(plain, ".").is_not_null() | parsing.numbers(plain, ",").is_not_null()
+    would_run = suspects.filter(~is_number & (plain.str.len_chars() > 1))
+    return text.replace(would_run, "'" + would_run)
+
+
+def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    # Polars cannot add to a Parquet file, but it can join several without holding them all.
+    with tempfile.TemporaryDirectory(prefix="bagwood-") as folder:
+        parts = []
+        for number, block in enumerate(blocks):
+            parts.append(Path(folder, f"{number}.parquet"))
+            block.write_parquet(parts[-1], compression="lz4")
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def write_json_rows(blocks: Iterable[pl.DataFrame], file: IO[bytes], opening: bytes) -> None:
+    """A list with an object for each row. Nothing, not even the `opening`, is written before the first is ready."""
+    before, comma = opening + b"[", b""
+    for block in blocks:
+        rows = block.write_json().encode()[1:-1]
+        file.write(before + (comma + rows if rows else b""))
+        before, comma = b"", b"," if rows else comma
+    file.write(b"]")
