@@ -77,7 +77,16 @@ def model(penguins_csv, tmp_path):
 
 
 def test_the_options_reach_the_forest(penguins_csv):
-    roles = ["--drop", "sex", "--categorical", "flipper_length_mm", "--weights", "body_mass_g", "--groups", "island"]
+    roles = [
+        "--drop",
+        "sex",
+        "--categorical",
+        "flipper_length_mm",
+        "--weights",
+        "body_mass_g",
+        "--groups",
+        "island",
+    ]
     answer = fit_json(penguins_csv, "--target", "Bill_Depth_mm", *roles, "--trees", 40, "--seed", 3)
     table = bagwood.read_table(penguins_csv, categorical=["flipper_length_mm"]).drop_nulls("bill_depth_mm")
     forest = bagwood.RandomForestRegressor(40, random_state=3)
@@ -130,11 +139,31 @@ def test_a_file_with_no_header_is_predicted_with_or_without_its_target(penguins_
     table.write_csv(tmp_path / "all.csv", include_header=False)
     table.drop("species").write_csv(tmp_path / "new.csv", include_header=False)
     fit_json(tmp_path / "all.csv", "--no-header", "--target", 1, "--trees", 30, "--model", tmp_path / "model")
-    (printed,) = {run("predict", tmp_path / "model", tmp_path / name).stdout for name in ("all.csv", "new.csv")}
+    (printed,) = {
+        run("predict", tmp_path / "model", tmp_path / name).stdout for name in ("all.csv", "new.csv")
+    }
     assert len(printed.splitlines()) == 345
 
 
-def test_a_header_alone_gives_a_header_and_a_failure_leaves_the_old_output(model, penguins_csv, tmp_path, monkeypatch):
+def test_a_gap_in_a_file_of_one_column_is_a_row(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n" + "1,a\n2,b\n,c\n" * 10)
+    (tmp_path / "b.csv").write_text('x\n1\n\n2\n""\n\n')
+    fit_json(tmp_path / "a.csv", "--target", "y", "--trees", 30, "--model", tmp_path / "model")
+    predicted = pl.read_csv(run("predict", tmp_path / "model", tmp_path / "b.csv").stdout_bytes)
+    assert predicted["prediction"].to_list() == ["a", "c", "b", "c"]
+
+
+def test_a_parquet_column_of_lists_is_dropped_or_refused(tmp_path):
+    pl.DataFrame({"x": [1, 2] * 9, "tags": [[1], [2]] * 9, "y": [0, 1] * 9}).write_parquet(
+        data := tmp_path / "a"
+    )
+    assert fit_json(data, "--target", "y")["dropped"] == {"tags": "not single values"}
+    assert "not single values" in run("fit", data, "--target", "y", "--weights", "tags").stderr
+
+
+def test_a_header_alone_gives_a_header_and_a_failure_leaves_the_old_output(
+    model, penguins_csv, tmp_path, monkeypatch
+):
     text, new, output = penguins_csv.read_text(), tmp_path / "new.csv", tmp_path / "out.csv"
     new.write_text(text.splitlines()[0])
     assert run("predict", model, new, "--output", output).exit_code == 0
@@ -165,7 +194,9 @@ def test_public_files_fit_and_predict(name, words, dropped, n_rows, data_folder,
 
 def test_two_exports_of_one_table_give_one_error(data_folder):
     words = "--target", "CO(GT)", "--trees", 10, "--drop", "Time"
-    commas, export = (data_folder / "raw" / f"AirQualityUCI_{form}.csv" for form in ("decimal_comma", "excel_export"))
+    commas, export = (
+        data_folder / "raw" / f"AirQualityUCI_{form}.csv" for form in ("decimal_comma", "excel_export")
+    )
     assert "--na -200" in fit_json(commas, *words)["warnings"][0]
     errors = fit_json(commas, *words, "--na", -200), fit_json(export, *words, "--na", -200, "--drop", "Date")
     assert errors[0]["error"] == errors[1]["error"] < 0.3

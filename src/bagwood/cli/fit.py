@@ -68,7 +68,8 @@ def _print_summary(forest: Any, dataset: "Dataset") -> None:
     n_rows, n_features = dataset.features.shape
     click.echo(
         f"A forest of {counted(forest.n_estimators, 'tree')} for the {dataset.task} of "
-        f"{printable(dataset.reading.target)}, from {counted(n_rows, 'row')} and {counted(n_features, 'feature')}."
+        f"{printable(dataset.reading.target)}, from {counted(n_rows, 'row')} and "
+        f"{counted(n_features, 'feature')}."
     )
     if dataset.task == "classification":
         click.echo(f"OOB error: {forest.oob_error_:.2%} of rows misclassified.")

@@ -42,7 +42,10 @@ def _as_record(record: Any, argument: str, options: list[Decorator]) -> Decorato
             }
             return command(**values, **{argument: record(**given)})
 
-        return functools.reduce(lambda inner, option: option(inner), reversed(options), with_record)
+        decorated: Command = with_record
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 

@@ -44,7 +44,7 @@ class Reading:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
         spellings = {name: Spelling(**one) for name, one in stored["spellings"].items()}
-        reading = cls(**(stored | {"spellings": spellings}))
+        reading = dataclasses.replace(cls(**stored), spellings=spellings)
         names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet
         is_sound = (
             all(isinstance(name, str | None) for name in names)

@@ -86,7 +86,9 @@ def test_the_target_decides_the_task_unless_the_user_does(values, given, task, d
 
 
 def test_weights_and_groups_follow_the_rows_that_have_a_target(dataset):
-    data = dataset({"y": [None, 0, 1, 1] * 10, "w": range(N), "g": ["1", "007", "7", "7"] * 10}, weights="w", groups="g")
+    data = dataset(
+        {"y": [None, 0, 1, 1] * 10, "w": range(N), "g": ["1", "007", "7", "7"] * 10}, weights="w", groups="g"
+    )
     assert data.features.columns == ["x"]
     assert (data.weights[:3].to_list(), data.groups[:3].to_list()) == ([1, 2, 3], ["007", "7", "7"])
     assert "Left out 10 rows with no 'y'." in data.notices
@@ -113,7 +115,10 @@ def test_what_cannot_be_fitted_is_explained(columns, roles, message, dataset):
 
 @pytest.mark.parametrize("code", [-200, -999, 9999])
 def test_a_code_for_missing_is_pointed_out(code, dataset):
-    columns = {"level": np.where(np.arange(N) % 9, 20 + NOISE, code), "score": np.minimum(99, 90 + np.arange(N))}
+    columns = {
+        "level": np.where(np.arange(N) % 9, 20 + NOISE, code),
+        "score": np.minimum(99, 90 + np.arange(N)),
+    }
     (warning,) = dataset(columns).warnings
     assert f"in 'level', and may be a code for missing. If so, add --na {code}." in warning
     assert not dataset(columns, FileOptions(na=[str(code)])).warnings
@@ -141,6 +146,20 @@ def test_a_later_file_is_read_by_the_schema_and_not_by_guessing(dataset, later, 
     assert (features["country"][0], features["x"].null_count(), other.unseen) == ("ZA", 2, {"code": 1})
 
 
+def test_a_later_date_may_be_a_spreadsheets_count_of_days(dataset, later, tmp_path):
+    model = saved_model(dataset({"x": ["2024-01-31", "2024-02-01"] * 20}), tmp_path)
+    assert later(model, "x\n45188\n").whole()[0]["x"].dt.date()[0] == date(2023, 9, 19)
+
+
+def test_a_short_later_file_is_in_unicode_or_the_encoding_of_training(tmp_path):
+    text = "x,y\n" + "是,1\n否,0\n" * 30
+    (tmp_path / "a.csv").write_text(text, "gbk")
+    model = saved_model(read_dataset(tmp_path / "a.csv", Roles("y"), FileOptions(encoding="gbk")), tmp_path)
+    for encoding in "gbk", "utf-8", "utf-16":
+        (tmp_path / "b.csv").write_text("x\n否\n", encoding)
+        assert LaterFile(tmp_path / "b.csv", model).whole()[0].rows() == [("否",)]
+
+
 def test_a_word_among_later_numbers_is_an_error_unless_training_had_some(dataset, later, tmp_path):
     with pytest.raises(ValueError, match=r"row 3 holds 'unknown'. If that means missing, add --na unknown"):
         later(saved_model(dataset({}), tmp_path), "x\n1\nunknown\n").whole()
@@ -156,7 +175,9 @@ def test_a_later_target_is_spelt_as_the_classes_are(dataset, later, tmp_path):
         ([True, False], ["TRUE", "", "false"], [True, False]),
     ]:
         model = saved_model(dataset({"y": classes * 20}), tmp_path)
-        features, target = later(model, "x,y\n" + "".join(f"1,{cell}\n" for cell in cells), target=True).whole()
+        features, target = later(
+            model, "x,y\n" + "".join(f"1,{cell}\n" for cell in cells), target=True
+        ).whole()
         assert (features.height, target.to_list()) == (2, expected)
 
 
@@ -185,7 +206,9 @@ def test_a_model_without_names_matches_by_position(later):
         later(model, "id,a,b\n9,1,2\n")
 
 
-@pytest.mark.parametrize("damage", [{"na": "NA"}, {"separator": "ab"}, {"spellings": {"x": {"decimal": "]"}}}])
+@pytest.mark.parametrize(
+    "damage", [{"na": "NA"}, {"separator": "ab"}, {"spellings": {"x": {"decimal": "]"}}}]
+)
 def test_a_damaged_record_is_refused(damage):
     with pytest.raises(ValueError, match="record of how"):
         Reading.from_json(Reading().to_json() | damage)

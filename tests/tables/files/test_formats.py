@@ -57,8 +57,8 @@ FORMS = {
     "windows": as_text(lineterminator="\r\n").encode("utf-8-sig"),
     "old mac": as_text(lineterminator="\r"),
     "utf-16": as_text(delimiter="\t").encode("utf-16"),
-    "cp1252": as_text().encode("cp1252"),
     "gzip": gzip.compress(as_text().encode()),
+    "padded with NUL": as_text().replace("Köln", "Köln\0"),
     "all quoted": as_text(quoting=csv.QUOTE_ALL),
     "spaces after commas": as_text(delimiter="|", quoting=csv.QUOTE_ALL).replace("|", ", "),
     "separator line": "sep=;\n" + as_text(delimiter=";"),
@@ -83,12 +83,16 @@ def test_parquet_and_workbooks_give_the_clean_table(tmp_path):
     TABLE.write_parquet(tmp_path / "[a].data")
     assert_frame_equal(read_table(tmp_path / "[a].data"), TABLE)
     offset = [["Rents"], [], *([None, *row] for row in ROWS)]
-    assert_frame_equal(read_table(write_workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=offset)), TABLE)
+    assert_frame_equal(
+        read_table(write_workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=offset)), TABLE
+    )
     book = xlwt.Workbook()
     sheet = book.add_sheet("data")
     for number, row in enumerate(ROWS):
         for place, cell in enumerate(row):
-            sheet.write(number, place, cell, xlwt.easyxf(num_format_str="D-MMM-YY" if place == 3 else "general"))
+            sheet.write(
+                number, place, cell, xlwt.easyxf(num_format_str="D-MMM-YY" if place == 3 else "general")
+            )
     book.save(tmp_path / "a.xls")
     assert_frame_equal(read_table(tmp_path / "a.xls"), TABLE)
 
@@ -103,7 +107,7 @@ def test_a_sheet_and_a_header_row_can_be_chosen(tmp_path):
     path = write_workbook(tmp_path / "a.xlsx", first=ROWS, Second=[[], ["a", "b"], ["c", "d"], [1, 2]])
     assert read_table(path, sheet="second").columns == read_table(path, sheet=2).columns == ["a", "b"]
     assert read_table(path, sheet=2, header_row=3).columns == ["c", "d"]
-    with pytest.raises(ValueError, match="no sheet 'third'. It has 'first', 'Second'"):
+    with pytest.raises(ValueError, match=r"no sheet 'third'\. It has 'first', 'Second'"):
         read_table(path, sheet="third")
 
 
@@ -118,9 +122,26 @@ def test_the_first_letter_beyond_ascii_may_come_late(encoding, tmp_path):
     assert read(tmp_path, text.encode(encoding))["a"][-1] == "我们的数据在这里"
 
 
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("名称,价格,类别", "gbk"), ("Größe,Preis,Stück", "cp1252"), ("Цена,Город,Имя", "cp1251")],
+)
+def test_the_header_alone_may_show_the_encoding(header, encoding, tmp_path):
+    text = header + "\n" + "".join(f"user{i},{i * 3.3},red\n" for i in range(200))
+    assert read(tmp_path, text.encode(encoding)).columns == header.split(",")
+
+
 def test_loose_quotes_row_labels_and_repeated_names(tmp_path):
-    assert read(tmp_path, 'a,b\n5" pipe,1\n6" pipe,2\nvalve,3\n')["a"].to_list() == ['5" pipe', '6" pipe', "valve"]
-    assert read(tmp_path, "a\tb\nr1\t1\t2\nr2\t3\t4\n").row(0, named=True) == {"column 1": "r1", "a": 1, "b": 2}
+    assert read(tmp_path, 'a,b\n5" pipe,1\n6" pipe,2\nvalve,3\n')["a"].to_list() == [
+        '5" pipe',
+        '6" pipe',
+        "valve",
+    ]
+    assert read(tmp_path, "a\tb\nr1\t1\t2\nr2\t3\t4\n").row(0, named=True) == {
+        "column 1": "r1",
+        "a": 1,
+        "b": 2,
+    }
     with pytest.warns(UserWarning, match="same name"):
         assert read(tmp_path, "a,a,b,a\n1,2,3,4\n").columns == ["a", "a (2)", "b", "a (3)"]
 

@@ -39,12 +39,20 @@ def column(tmp_path):
         (["1", "2", "3+", "3+"], ["1", "2", "3+", "3+"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["18:30", "6:30:00 PM", "18.30.00"], [timedelta(hours=18.5)] * 3),
-        (["2024-01-31", "2024/1/31", "31 Jan 2024", "January 31st, 2024", "31-Jan-24"], [date(2024, 1, 31)] * 5),
+        (
+            ["2024-01-31", "2024/1/31", "31 Jan 2024", "January 31st, 2024", "31-Jan-24"],
+            [date(2024, 1, 31)] * 5,
+        ),
         (["31/01/2024", "01/02/2024"], [date(2024, 1, 31), date(2024, 2, 1)]),
         (["1/31/99", "1/2/24"], [date(1999, 1, 31), date(2024, 1, 2)]),
         (["01.02.2024", "2024年2月1日"], [date(2024, 2, 1)] * 2),
         (
-            ["2024-01-31 13:00:00", "2024-01-31T15:00:00+02:00", "2024-01-31T13:00:00.000Z", "1/31/2024 1:00 PM"],
+            [
+                "2024-01-31 13:00:00",
+                "2024-01-31T15:00:00+02:00",
+                "2024-01-31T13:00:00.000Z",
+                "1/31/2024 1:00 PM",
+            ],
             [datetime(2024, 1, 31, 13)] * 4,
         ),
     ],
@@ -58,12 +66,18 @@ def test_cells_are_read_as_they_were_meant(cells, values, column):
 def test_what_is_ambiguous_is_asked_unless_an_option_or_another_column_settles_it(column):
     with pytest.raises(ValueError, match=r"'01/02/2024'.*--date-order"):
         column(["01/02/2024"])
-    assert column(["01/02/2024"], date_order="mdy") == column(["01/02/2024"], ["1/31/2024"]) == [date(2024, 1, 2)]
+    assert (
+        column(["01/02/2024"], date_order="mdy")
+        == column(["01/02/2024"], ["1/31/2024"])
+        == [date(2024, 1, 2)]
+    )
     assert column(["01/02/03"], date_order="ymd") == [date(2001, 2, 3)]
     with pytest.raises(ValueError, match=r"'1,234'.*--decimal"):
         column(["1,234"])
     assert column(["1,234"], decimal=",") == column(["1,234"], ["0,5"]) == column(["1.234"]) == [1.234]
-    assert column(["1,234"], ["0.5"]) == column(["1.234"], ["0,5"]) == column(["1.234"], decimal=",") == [1234]
+    assert (
+        column(["1,234"], ["0.5"]) == column(["1.234"], ["0,5"]) == column(["1.234"], decimal=",") == [1234]
+    )
 
 
 def test_one_row_in_many_settles_a_column(column):

@@ -10,7 +10,7 @@ import polars as pl
 from bagwood.runtime.compiling import Array
 from bagwood.tables.files import parsing
 from bagwood.tables.files.options import counted, quoted
-from bagwood.tables.files.stacks import by_column, stack, unstack
+from bagwood.tables.files.stacks import any_by_column, stack, unstack
 from bagwood.tables.reading import Spelling
 from bagwood.tables.values import Kind
 
@@ -38,11 +38,12 @@ def convert(
     alike = defaultdict(list)
     for column in columns:
         alike[forms[column.name]].append(column)
-    converted, strays = {}, {}
+    converted: dict[str, pl.Series] = {}
+    strays = {}
     for (kind, spelling), group in alike.items():
         values, is_stray = _convert_cells(stack(group), kind, spelling, na)
         converted |= {column.name: column for column in unstack(values, group)}
-        for place in np.flatnonzero(by_column(is_stray, len(group)).any(axis=1)) if is_stray.any() else ():
+        for place in np.flatnonzero(any_by_column(is_stray, len(group))).tolist():
             found = is_stray.slice(place * len(rows), len(rows)).arg_true()
             strays[group[place].name] = Strays(len(found), rows[found[0]], group[place][found[0]].strip())
     return converted, strays
@@ -68,6 +69,20 @@ def _convert_cells(
     return without_codes(values, na) if kind == "number" else values, is_left
 
 
+def is_single(dtype: pl.DataType) -> bool:
+    """Whether a Parquet column's cells are single values, and not lists, records or bytes."""
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
+def require_single(column: pl.Series) -> None:
+    if not is_single(column.dtype):
+        raise ValueError(f"Column {quoted(column.name)} holds {column.dtype}, and not single values.")
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+
+
 def is_gap(text: pl.Series, na: Sequence[str]) -> pl.Series:
     return text.is_in([*parsing.MISSING_AMONG_NUMBERS, *(word.lower() for word in na)])
 
@@ -85,7 +100,7 @@ def _parse_quickly(cells: pl.Series, kind: Kind, spelling: Spelling) -> pl.Serie
 
 def _parse(text: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
     if kind == "date":
-        return parsing.dates(text, spelling.date_order or "dmy")
+        return parsing.dates(text, spelling.date_order or "dmy").fill_null(parsing.serial_dates(text))
     if kind == "duration":
         return parsing.durations(text)
     # The column's own mark decides only the cells that can be read both ways.

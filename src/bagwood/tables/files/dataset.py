@@ -5,18 +5,18 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files.converting import require_single
 from bagwood.tables.files.guessing import Guesser
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, open_file
 from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
 from bagwood.tables.files.screening import ROW_NUMBER, reason_to_drop, warn_of_codes
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.values import Kind
-
 
 # A column of whole numbers with no more values than this is taken as classes.
 _MOST_NUMBERED_CLASSES = 10
@@ -104,7 +104,8 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
     kept = [column for name, column in features.items() if name not in dropped]
     if not kept:
         raise ValueError(
-            f"No column is left to learn from{', having dropped ' * bool(dropped)}{listed(dropped)}. To keep a "
+            f"No column is left to learn from{', having dropped ' * bool(dropped)}{listed(dropped)}. To keep "
+            "a "
             "dropped one, name it in --numeric or --categorical."
         )
     notes.warnings += warn_of_codes(kept if target is None else [target, *kept])
@@ -128,6 +129,8 @@ def _read(
     fixed |= {name: "category" for name in (*roles.categorical, roles.groups) if name}
     if roles.target and roles.task == "regression":
         fixed[roles.target] = "number"
+    for name in filter(None, [*fixed, roles.target]):
+        require_single(cells[name])
     # The empty columns that a spreadsheet leaves beside a table have no name.
     spare = {name for name in file.unnamed if cells[name].null_count() == len(rows) and name not in fixed}
     left_out = {*roles.drop, *(spare - {roles.target})}
@@ -189,9 +192,10 @@ def _check_weights_and_groups(weights: pl.Series | None, groups: pl.Series | Non
 
 def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes) -> tuple[Task, pl.Series]:
     name, is_numeric = quoted(target.name), target.dtype.is_numeric()
-    if target.dtype.is_temporal() or target.dtype.is_nested():
+    if target.dtype.is_temporal():
         raise ValueError(
-            f"The target {name} holds values such as {quoted(target[0])}, which are not numbers. To take them as "
+            f"The target {name} holds values such as {quoted(target[0])}, which are not numbers. To take "
+            "them as "
             "classes, name it in --categorical."
         )
     n_values = target.n_unique()
@@ -215,7 +219,8 @@ def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes
     elif task is None and n_values > max(20, len(target) / 2):
         raise ValueError(
             f"The target {name} holds {n_values:,} different texts in {len(target):,} rows, such as "
-            f"{quoted(target[0])}. Give --task regression if they are numbers, or --task classification if classes."
+            f"{quoted(target[0])}. Give --task regression if they are numbers, or --task classification if "
+            "classes."
         )
     if task == "regression":
         return task, target.cast(pl.Float64)

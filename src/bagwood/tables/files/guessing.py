@@ -1,6 +1,7 @@
 """Decide what each column of a training file holds, and convert it."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ import polars as pl
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.files.clues import CODE, Clues, gather_clues
-from bagwood.tables.files.converting import convert, without_codes
+from bagwood.tables.files.converting import as_text, convert, without_codes
 from bagwood.tables.files.habits import Habits
 from bagwood.tables.files.levels import merge_levels
 from bagwood.tables.files.opening import OpenFile
 from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
-from bagwood.tables.files.stacks import by_column, stack, unstack
-from bagwood.tables.reading import DateOrder, DecimalMark, Spelling
+from bagwood.tables.files.stacks import any_by_column, stack, unstack
+from bagwood.tables.reading import Spelling
 from bagwood.tables.values import Kind
 
 # A column is of a kind if this share of its cells are. The others are strays.
@@ -23,6 +24,7 @@ _MOST_CELLS = 0.9
 # So is a column of many different numbers beside a few words, such as 'unknown', however common those are.
 _MANY_NUMBERS, _FEW_WORDS = 10, 3
 _EXACT_WHOLE = 2**53
+_WORD = re.compile(r"[^\W\d]{3}|.[-/:].*[-/:]")
 _USUAL_GAPS = ["NA", "?", "N/A", "n/a", "null", "NULL"]
 
 
@@ -61,14 +63,17 @@ class Guesser:
         dtype, fixed = column.dtype, self.fixed.get(column.name)
         if dtype.is_numeric():
             column = without_codes(column, self.options.na)
-        is_long = (
-            dtype in (pl.Int64, pl.UInt64) and not fixed and column.to_numpy().max(initial=0) > _EXACT_WHOLE
+        elif fixed == "number" and dtype.is_temporal():
+            raise ValueError(f"Column {quoted(column.name)} must hold numbers, but it holds {dtype}.")
+        is_long = dtype in (pl.Int64, pl.UInt64) and not fixed and (column > _EXACT_WHOLE).any()
+        return (
+            as_text(column)
+            if is_long or fixed == "category" or dtype in (pl.Categorical, pl.Enum)
+            else column
         )
-        is_text = dtype in (pl.Categorical, pl.Enum) or (fixed == "category" and not dtype.is_nested())
-        return column.cast(pl.String) if is_long or is_text else column
 
     def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
-        plain = _plain_numbers(columns)
+        plain = _plain_numbers(columns, self.options.na)
         clues = gather_clues([column for column in columns if column.name not in plain], self.options.na)
         has_commas = any(one.only_comma or one.either_mark for one in clues.values())
         # Where commas may be decimal marks, 1.234 is no longer plain, and 0.5 is a clue.
@@ -82,7 +87,7 @@ class Guesser:
             if kind != "category"
         }
         values, strays = convert([typed.columns[name] for name in forms], forms, self.options.na, rows)
-        values |= {name: without_codes(plain[name], self.options.na) for name in plain if name not in clues}
+        values |= {name: plain[name] for name in plain if name not in clues}
         truths = {name for name in forms if 0 < clues[name].truths >= _MOST_CELLS * clues[name].cells}
         values = self._narrowed(values, typed.columns, truths)
         typed.columns.update(values)
@@ -107,7 +112,8 @@ class Guesser:
             return "duration"
         if 2 * clues.numbers >= clues.cells:
             self.notes.notices.append(
-                f"Column {quoted(name)} mixes numbers and words, so it is read as categories. To make the words "
+                f"Column {quoted(name)} mixes numbers and words, so it is read as categories. To make the "
+                "words "
                 "missing, give --numeric."
             )
         return "category"
@@ -123,39 +129,41 @@ class Guesser:
         whole = _whole_columns([column for column in values.values() if column.dtype == pl.Float64])
         if not whole:
             return narrow
-        are_codes = by_column(stack([text[column.name] for column in whole]).str.contains(CODE), len(whole))
+        are_codes = any_by_column(
+            stack([text[column.name] for column in whole]).str.contains(CODE), len(whole)
+        )
         codes = []
-        for column, is_code in zip(whole, are_codes.any(axis=1), strict=True):
+        for column, is_code in zip(whole, are_codes, strict=True):
             if is_code and column.name not in self.fixed:
                 codes.append(narrow.pop(column.name).name)
-            elif np.abs([column.min() or 0, column.max() or 0]).max() <= _EXACT_WHOLE:
+            elif not (np.abs(column.to_numpy()) > _EXACT_WHOLE).any():
                 narrow[column.name] = column.cast(pl.Boolean if column.name in truths else pl.Int64)
         if codes:
             self.notes.notices.append(
-                f"Read {listed(codes)} as codes, for their leading zeros or their length. For numbers, give --numeric."
+                f"Read {listed(codes)} as codes, for their leading zeros or their length. For numbers, give "
+                "--numeric."
             )
         return narrow
 
 
-def _plain_numbers(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
+def _plain_numbers(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, pl.Series]:
     """The columns that hold only numbers as a program writes them, and gaps. Most need no more than this."""
-    for n_rows in 20, None:  # The first rows rule out most columns of text.
-        if not columns:
-            return {}
-        sample = [column.slice(0, n_rows) for column in columns]
-        cells = stack(sample)
-        values = cells.cast(pl.Float64, strict=False)
-        plain = dict(enumerate(unstack(values, sample)))
-        if values.null_count() > cells.null_count():
-            is_odd = by_column(values.is_null() & ~cells.is_in(_USUAL_GAPS), len(columns)).any(axis=1)
-            plain = {place: column for place, column in plain.items() if not is_odd[place]}
-        columns = [columns[place] for place in plain]
-    return {column.name: column for column in plain.values()}
+    # The first cell rules out most columns of words and dates.
+    columns = [column for column in columns if len(column) and not _WORD.search(column[0] or "")]
+    if not columns:
+        return {}
+    cells = stack(columns)
+    values = cells.cast(pl.Float64, strict=False)
+    is_odd = [False] * len(columns)
+    if values.null_count() > cells.null_count():
+        is_odd = any_by_column(values.is_null() & ~cells.is_in(_USUAL_GAPS), len(columns))
+    numbers = unstack(without_codes(values, na), columns)
+    return {column.name: column for column, is_out in zip(numbers, is_odd, strict=True) if not is_out}
 
 
 def _whole_columns(columns: list[pl.Series]) -> list[pl.Series]:
     if not columns:
         return []
     values = stack(columns)
-    has_fraction = by_column(values != values.floor(), len(columns)).any(axis=1)
+    has_fraction = any_by_column(values != values.floor(), len(columns))
     return [column for column, is_out in zip(columns, has_fraction, strict=True) if not is_out]

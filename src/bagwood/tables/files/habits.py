@@ -40,7 +40,8 @@ class Habits:
         if "." in clues.either_order[:3]:  # Nobody puts the month first in a date with points.
             return "dmy"
         raise ValueError(
-            f"Column {quoted(name)} holds dates such as {quoted(clues.either_order)}, in which the day or the month "
+            f"Column {quoted(name)} holds dates such as {quoted(clues.either_order)}, in which the day or "
+            "the month "
             "may come first. Add --date-order dmy or --date-order mdy."
         )
 
@@ -57,7 +58,8 @@ class Habits:
         if self._file.separator in _USUAL_MARK:
             return _USUAL_MARK[self._file.separator]
         raise ValueError(
-            f"Column {quoted(name)} holds numbers such as {quoted(clues.either_mark)}, in which the comma may mark "
+            f"Column {quoted(name)} holds numbers such as {quoted(clues.either_mark)}, in which the comma "
+            "may mark "
             "decimals or thousands. Add --decimal ',' or --decimal '.'"
         )
 

@@ -1,11 +1,12 @@
 """Find the training level that each cell of a later file spells."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
-from bagwood.tables.files.converting import without_codes
+from bagwood.tables.files.converting import as_text, without_codes
 from bagwood.tables.files.levels import folded
 from bagwood.tables.files.parsing import MISSING_AMONG_LEVELS
 from bagwood.tables.values import Level, as_level
@@ -22,15 +23,22 @@ class KnownLevels:
         self._numbers: dict[Level | None, Level] = {
             level: level for level in levels if not isinstance(level, str)
         }
-        keys = folded(pl.Series(list(self._exact), dtype=pl.String), keeps_case).to_list()
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Level]:
+        """The levels that another spelling can stand for. It cannot choose between 'Aa' and 'aa'."""
+        keys = folded(pl.Series(list(self._exact), dtype=pl.String), self._keeps_case).to_list()
         n_levels = Counter(keys)
-        pairs = zip(keys, self._exact.values(), strict=True)
-        self._by_key = {key: level for key, level in pairs if n_levels[key] == 1}
+        return {
+            key: level for key, level in zip(keys, self._exact.values(), strict=True) if n_levels[key] == 1
+        }
 
     def match(self, column: pl.Series, na: Sequence[str]) -> tuple[pl.Series, pl.Series]:
         """The column as levels, and its cells that are neither a level nor a gap. Those keep their values."""
-        cells = (without_codes(column, na) if column.dtype.is_numeric() else column).cast(pl.String)
+        cells = as_text(without_codes(column, na) if column.dtype.is_numeric() else column)
         distinct = cells.drop_nulls().unique()
+        if not self._numbers and all(cell in self._exact and cell not in na for cell in distinct.to_list()):
+            return cells, cells.clear()
         text = distinct.str.strip_chars()
         keys = folded(text, self._keeps_case)
         numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -7,22 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.files.clues import gather_clues
-from bagwood.tables.files.converting import HELD, Strays, convert, without_codes
+from bagwood.tables.files.converting import HELD, Strays, convert, require_single, without_codes
 from bagwood.tables.files.habits import Habits
-from bagwood.tables.files.layout import Block
 from bagwood.tables.files.known_levels import KnownLevels
+from bagwood.tables.files.layout import Block
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
-from bagwood.tables.files.options import FileOptions, Notes, counted, listed, quoted
-from bagwood.tables.files.parsing import MISSING_AMONG_LEVELS
+from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
 from bagwood.tables.files.stacks import stack
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.schema import Schema
-from bagwood.tables.values import Kind, Level, as_level
+from bagwood.tables.values import Kind, as_level
 
 
 class Rows(NamedTuple):
@@ -109,7 +107,8 @@ class LaterFile:
             others = [name for name in others if name not in self._keep]
         if len(others) != len(self._features):
             raise ValueError(
-                f"With no names to go by, columns are matched by position. The model has {len(self._features)} "
+                "With no names to go by, columns are matched by position. The model has "
+                f"{len(self._features)} "
                 f"features, but {os.fspath(path)} has {len(others)}."
             )
         return others + target
@@ -146,6 +145,7 @@ class LaterFile:
         columns, text = {}, []
         for name, kind in self._kinds.items():
             column = cells[self._sources[name]].alias(name)
+            require_single(column)
             if kind == "category":
                 columns[name] = self._match_levels(column)
             elif column.dtype in (pl.String, pl.Categorical, pl.Enum) or column.null_count() == len(column):
@@ -169,7 +169,7 @@ class LaterFile:
         return levels
 
     def _settle_spellings(self, columns: list[pl.Series]) -> None:
-        """A later file may come from another program, so a mark or an order that it shows overrules training's."""
+        """A later file may come from another program, so what it shows overrules training."""
         unsettled = [column for column in columns if column.name not in self._spellings]
         if not unsettled or not len(unsettled[0]):
             return
@@ -186,7 +186,8 @@ class LaterFile:
     def _note_strays(self, name: str, found: Strays) -> None:
         if not self._reading.spelling(name).has_strays:
             raise ValueError(
-                f"Column {quoted(name)} held {HELD[self._kinds[name]]} in training, but row {found.row} holds "
+                f"Column {quoted(name)} held {HELD[self._kinds[name]]} in training, but row {found.row} "
+                "holds "
                 f"{quoted(found.text)}. If that means missing, add --na {shlex.quote(found.text[:60])}."
             )
         first = self._strays.get(name, found._replace(n_cells=0))

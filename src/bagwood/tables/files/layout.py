@@ -78,7 +78,7 @@ def find_layout(
 
 
 def _find_header(rows: dict[int, list[str]], wanted: Set[str]) -> int:
-    """The fullest of the rows that come after any short titles and before the first full row with a number."""
+    """The fullest row between any short titles and the first full row with a number."""
     filled = {number: _filled(row) for number, row in rows.items()}
     most, usual = max(filled.values()), statistics.median_low(filled.values())
     first, *rest = itertools.dropwhile(lambda number: 2 * filled[number] < most, rows)
@@ -112,7 +112,7 @@ def _has_units(rows: list[list[str]], na: Sequence[str]) -> bool:
     return (
         len(units) > 1
         and not any(cell in na or cell.lower() in MISSING_AMONG_NUMBERS - {"-"} for cell in units.values())
-        and all(any(_has_number(row[place : place + 1]) for row in rows[1:]) for place in units)
+        and all(2 * sum(_has_number(row[place : place + 1]) for row in rows) > len(rows) for place in units)
     )
 
 
@@ -151,6 +151,8 @@ def data_blocks(
         rows = np.arange(start, start + grid.height)
         start += grid.height
         is_blank, is_data = _blank_rows(grid), rows > layout.rows_above
+        if grid.width == 1:  # Here "" is how a row with a missing value is written.
+            is_blank = grid.to_series().is_null().to_numpy()
         if following is None:
             is_data[_find_foot(grid, rows, is_blank, is_data, notes) :] = False
         # In a table of one column, an empty row is a missing value.
@@ -185,7 +187,7 @@ def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array,
     """Where the data ends, and only totals, footnotes and empty rows follow."""
     filled = np.flatnonzero(is_data & ~is_blank)[-_FOOT_ROWS:].tolist()
     end = filled[-1] + 1 if filled else 0
-    for before, row in reversed(list(itertools.pairwise(filled))):
+    for before, row in reversed(list(itertools.pairwise(filled if grid.width > 1 else []))):
         cells = _trimmed(grid.row(row))
         place = next(place for place, cell in enumerate(cells) if cell)
         label, *rest = filter(None, cells)

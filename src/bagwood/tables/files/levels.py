@@ -80,7 +80,7 @@ def _columns_of_cased_codes(shared: pl.DataFrame) -> list[int]:
 
 def _tell_merges(merges: pl.DataFrame, columns: Sequence[pl.Series], notes: Notes) -> None:
     if merges.height:
-        place, spelt, level = merges.sort("column", "spelt").select("column", "spelt", "level").row(0)
+        spelt, level = merges.sort("column", "spelt").select("spelt", "level").row(0)
         names = listed(columns[place].name for place in sorted(set(merges["column"])))
         notes.notices.append(
             f"Merged the spellings of one level in {names}, such as {quoted(spelt)} with {quoted(level)}. If "

@@ -52,7 +52,7 @@ class FileOptions:
 
 @dataclasses.dataclass(frozen=True)
 class Roles:
-    """What the user says of the columns. A column named as categorical or numeric is never dropped unasked."""
+    """What the user says of the columns. One named as categorical or numeric is always kept."""
 
     target: str | None = None
     task: Task | None = None

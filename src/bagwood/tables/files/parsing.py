@@ -108,6 +108,12 @@ def dates(text: pl.Series, order: DateOrder) -> pl.Series:
     return moments.set(text.str.contains(r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d$").fill_null(False), None)
 
 
+def serial_dates(text: pl.Series) -> pl.Series:
+    """A spreadsheet's count of days, from 1927 to 2091: a date that has lost its format."""
+    days = pl.when(text.str.contains(r"^[1-6][0-9]{4}(?:\.[0-9]+)?$")).then(text).cast(pl.Float64)
+    return pl.select(pl.datetime(1899, 12, 30) + pl.duration(seconds=(days * 86_400).round())).to_series()
+
+
 def iso_dates(cells: pl.Series) -> pl.Series:
     """The quick way, for raw text in whichever ISO form its first cell has."""
     example = next(iter(cells.drop_nulls().head(1)), "")

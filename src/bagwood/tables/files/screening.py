@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files.converting import is_single
 from bagwood.tables.files.options import listed
 
 ROW_NUMBER = "a row number"
@@ -27,7 +28,7 @@ def reason_to_drop(column: pl.Series, with_all_rows: pl.Series) -> str | None:
     dtype, n_gaps = column.dtype, column.null_count()
     if n_gaps == len(column):
         return "empty"
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+    if not is_single(dtype):
         return "not single values"
     # One value beside gaps still tells rows apart.
     if not n_gaps and column.min() == column.max():
@@ -65,13 +66,14 @@ def warn_of_codes(columns: Iterable[pl.Series]) -> list[str]:
     for column in columns:
         if column.dtype.is_numeric() and column.null_count() < len(column):
             for end, pattern in (column.min(), _LOW_CODE), (column.max(), _HIGH_CODE):
-                code = f"{end:.7g}"
+                code = format(end, ".7g")
                 if pattern.fullmatch(code) and _stands_apart(
                     column.drop_nulls().cast(pl.Float64).to_numpy(), code
                 ):
                     names[code].append(column.name)
     return [
-        f"The value {code} stands apart in {listed(found)}, and may be a code for missing. If so, add --na {code}."
+        f"The value {code} stands apart in {listed(found)}, and may be a code for missing. If so, add --na "
+        f"{code}."
         for code, found in names.items()
     ]
 

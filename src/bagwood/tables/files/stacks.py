@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from bagwood.runtime.compiling import Array
-
 
 def stack(columns: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(columns, rechunk=len(columns[0]) < 10_000).alias("cell")
@@ -17,9 +15,10 @@ def unstack(cells: pl.Series, like: Sequence[pl.Series]) -> list[pl.Series]:
     return [cells.slice(place * n_rows, n_rows).alias(column.name) for place, column in enumerate(like)]
 
 
-def by_column(marks: pl.Series, n_columns: int) -> Array:
-    """A stack of truth values as columns by rows. A gap is false."""
-    return marks.fill_null(False).to_numpy().reshape(n_columns, len(marks) // n_columns)
+def any_by_column(marks: pl.Series, n_columns: int) -> list[bool]:
+    """For a stack of truth values, whether each column has a true one."""
+    by_column = marks.fill_null(False).to_numpy().reshape(n_columns, len(marks) // n_columns)
+    return np.asarray(by_column.any(axis=1)).tolist()
 
 
 def tally(columns: Sequence[pl.Series]) -> pl.DataFrame:

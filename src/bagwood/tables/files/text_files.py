@@ -16,27 +16,35 @@ Opener = Callable[[], IO[bytes]]
 
 _SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # for a file of one column
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
 _MOST_LINES_IN_A_CELL = 1000
 _CELLS_IN_A_SLOW_BLOCK = 500_000
 
 
+def _telling_lines(opener: Opener) -> bytes:
+    """Some lines that go beyond ASCII. The others read the same in most encodings, and drown them."""
+    with opener() as file:
+        chunks = iter(lambda: file.read(1 << 16), b"")
+        first = next(chunks, b"")
+        sample = next((chunk for chunk in itertools.chain([first], chunks) if not chunk.isascii()), first)
+        sample += file.read(1 << 16)
+    if sample.isascii() or b"\0" in sample:  # UTF-16 cannot be cut at a byte.
+        return sample
+    return b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
+
+
 def find_encoding(opener: Opener, trained_on: str | None) -> str:
     """A short later file gives few clues, so it is taken to be Unicode or in the training file's encoding."""
-    with opener() as file:
-        # ASCII reads the same in nearly every encoding, so the sample starts where the rest does.
-        chunks = iter(lambda: file.read(4096), b"")
-        first = next(chunks, b"")
-        telling = next((chunk for chunk in itertools.chain([first], chunks) if not chunk.isascii()), first)
-        sample = telling + file.read(100_000)
+    sample = _telling_lines(opener)
     known = trained_on and lookup_encoding(trained_on)
+    candidates = [*_UNICODE, known] if known and known not in _UNICODE else None
     encoding = chardet.detect(
         sample,
+        # A few accents fit the code pages of DOS as well as they fit those in use today.
+        encoding_era=chardet.EncodingEra.ALL if candidates else chardet.EncodingEra.MODERN_WEB,
+        include_encodings=candidates,
         compat_names=False,
         prefer_superset=not sample.isascii(),
-        include_encodings=[*_UNICODE, "ascii", known]
-        if known and known not in ["ascii", *_UNICODE]
-        else None,
         no_match_encoding=None,
     )["encoding"]
     if encoding is None:
@@ -58,6 +66,7 @@ def find_separator(opener: Opener, encoding: str, trained_on: str | None) -> str
     with _decoded(opener, encoding) as file:
         sample = file.readline() + "".join(file.readlines(8000))
         sample += _rest_of_cell(sample, file)
+    sample = sample.replace("\0", "")  # Fixed-width exports pad with it, and CleverCSV refuses it.
     if not sample.strip():
         raise ValueError("it is empty.")
     dialect = clevercsv.Detector().detect(sample, delimiters=sorted({*_SEPARATORS, *(trained_on or "")}))

@@ -53,7 +53,7 @@ def _promise(cells: pl.DataFrame, wanted: Set[str]) -> tuple[int, int]:
 
 
 def _exact_text(text: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """fastexcel rounds to nine decimals when it makes text, and gives a date to a time and a time to a date."""
+    """fastexcel's text has only nine decimals, and gives a date to a time and a time to a date."""
     return text.select(
         pl.when(column.cast(pl.Float64, strict=False) != exact)
         .then(exact.cast(pl.String))

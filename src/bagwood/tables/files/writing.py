@@ -8,6 +8,7 @@ from typing import IO
 import polars as pl
 
 from bagwood.tables.files import parsing
+from bagwood.tables.files.converting import as_text, is_single
 from bagwood.tables.files.options import quoted
 
 
@@ -22,15 +23,13 @@ def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], to_terminal: bool
 
 
 def _guarded(column: pl.Series, to_terminal: bool) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype == pl.Binary:
+    if not is_single(column.dtype):
         raise ValueError(
             f"Column {quoted(column.name)} does not fit in CSV. Give an --output that ends in .parquet."
         )
-    if column.dtype == pl.Duration:
-        return column.dt.to_string()
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Duration):
         return column
-    text = column.cast(pl.String)
+    text = as_text(column)
     if to_terminal:
         text = text.str.replace_all(r"[\p{Cc}&&[^\n\t]]", "\ufffd")
     suspects = text.filter(text.str.contains(r"^\s*[-+=@][\s\S]")).unique()
@@ -53,7 +52,7 @@ def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def write_json_rows(blocks: Iterable[pl.DataFrame], file: IO[bytes], opening: bytes) -> None:
-    """A list with an object for each row. Nothing, not even the `opening`, is written before the first is ready."""
+    """A list with an object for each row. Even the `opening` waits until the first block is ready."""
     before, comma = opening + b"[", b""
     for block in blocks:
         rows = block.write_json().encode()[1:-1]
