@@ -64,6 +64,12 @@ def test_a_wrong_option_is_two_lines(penguins_csv):
     assert (result.exit_code, len(result.stderr.splitlines())) == (2, 2)
 
 
+def test_a_name_is_understood_under_an_ascii_locale(tmp_path):
+    (tmp_path / "a.csv").write_text("x,好瓜\n" + "1,是\n2,否\n" * 9, "utf-8")
+    as_it_arrives = "好瓜".encode().decode("ascii", "surrogateescape")
+    assert fit_json(tmp_path / "a.csv", "--target", as_it_arrives)["target"] == "好瓜"
+
+
 def fit_json(*words):
     result = run("fit", *words, "--json")
     assert result.exit_code == 0, result.stderr

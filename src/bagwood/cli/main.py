@@ -17,6 +17,12 @@ from bagwood.views.text import printable
 class _Commands(click.Group):
     """Shows the library's errors and warnings as plain lines, with no traceback."""
 
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        try:
+            return super().parse_args(context, words)
+        except click.NoSuchOption as error:
+            raise _in_two_lines(error) from error
+
     def invoke(self, context: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell

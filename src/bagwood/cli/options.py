@@ -50,22 +50,38 @@ def _as_record(record: Any, argument: str, options: list[Decorator]) -> Decorato
     return decorate
 
 
-def _column(flag: str, text: str, **settings: Any) -> Decorator:
-    return click.option(flag, metavar="COLUMN", help=text, **settings)
+def _table_text(word: str) -> str:
+    """Under an ASCII locale, Python leaves the other bytes of an argument undecoded."""
+    return word.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def column_option(flag: str, text: str, **settings: Any) -> Decorator:
+    return click.option(flag, type=_table_text, metavar="COLUMN", help=text, **settings)
 
 
 file_options = _as_record(
     FileOptions,
     "options",
     [
-        click.option("--na", multiple=True, metavar="VALUE", help="A value that means missing. Repeatable."),
+        click.option(
+            "--na",
+            type=_table_text,
+            multiple=True,
+            metavar="VALUE",
+            help="A value that means missing. Repeatable.",
+        ),
         click.option(
             "--header/--no-header", default=None, help="With no header, columns are named 1, 2 and so on."
         ),
         click.option(
             "--header-row", type=click.IntRange(1), metavar="N", help="The row that holds the names."
         ),
-        click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+        click.option(
+            "--sheet",
+            type=_table_text,
+            metavar="NAME",
+            help="A workbook's sheet, by name or by number from 1.",
+        ),
         click.option("--separator", metavar="CHARACTER", help="What separates columns, such as ';' or tab."),
         click.option("--encoding", metavar="NAME", help="The text's encoding, such as utf-8 or gb18030."),
         click.option(
@@ -84,9 +100,9 @@ file_options = _as_record(
 def role_options(*, with_target: bool = True) -> Decorator:
     """What each column is for, as the argument `roles`."""
     features = [
-        _column("--drop", "Leave a column out. Repeatable.", multiple=True),
-        _column("--categorical", "Take a column as categories. Repeatable.", multiple=True),
-        _column("--numeric", "Take a column as numbers. Repeatable.", multiple=True),
+        column_option("--drop", "Leave a column out. Repeatable.", multiple=True),
+        column_option("--categorical", "Take a column as categories. Repeatable.", multiple=True),
+        column_option("--numeric", "Take a column as numbers. Repeatable.", multiple=True),
     ]
     if not with_target:
         return _as_record(Roles, "roles", features)
@@ -95,10 +111,10 @@ def role_options(*, with_target: bool = True) -> Decorator:
         Roles,
         "roles",
         [
-            _column("--target", "The column to predict.", required=True),
+            column_option("--target", "The column to predict.", required=True),
             click.option("--task", type=tasks, help="By default the target decides."),
             *features,
-            _column("--groups", "Rows that share this column's value are drawn together."),
-            _column("--weights", "Each row's weight."),
+            column_option("--groups", "Rows that share this column's value are drawn together."),
+            column_option("--weights", "Each row's weight."),
         ],
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bagwood.cli.options import file_options, jobs_option, json_option
+from bagwood.cli.options import column_option, file_options, jobs_option, json_option
 from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_output, notice, tell
 from bagwood.runtime.writing import replacing
 from bagwood.tables.files.options import FileOptions, counted
@@ -23,7 +23,7 @@ _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".zip", ".json")
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data", type=INPUT)
 @click.option("--output", type=OUTPUT, help="Write to this CSV or .parquet file, and not to standard output.")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output. Repeatable.")
+@column_option("--keep", "Copy a column to the output. Repeatable.", multiple=True)
 @file_options
 @jobs_option
 @json_option

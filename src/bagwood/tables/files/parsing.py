@@ -117,7 +117,7 @@ def serial_dates(text: pl.Series) -> pl.Series:
 def iso_dates(cells: pl.Series) -> pl.Series:
     """The quick way, for raw text in whichever ISO form its first cell has."""
     example = next(iter(cells.drop_nulls().head(1)), "")
-    form = "%Y-%m-%d" if len(example) <= 10 else f"%Y-%m-%d{'T' if 'T' in example else ' '}%H:%M:%S"
+    form = "%Y-%m-%d" if len(example) <= 10 else f"%Y-%m-%d{'T' if 'T' in example else ' '}%H:%M:%S%.f"
     moments = cells.str.to_datetime(form, time_unit="us", strict=False)
     # Polars would take the 10 of 10-03-04 as a year.
     return moments.set(~cells.str.contains(r"^[0-9]{4}-").fill_null(True), None)
