@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
     from bagwood.tables.files import read_table as read_table
+    from bagwood.tables.files.dataset import read_table as read_table
 
 __version__ = "0.1.0"
 
@@ -51,6 +52,7 @@ _NAMES_BY_MODULE = {
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files": ["read_table"],
+    "tables.files.dataset": ["read_table"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)
