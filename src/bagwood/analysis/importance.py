@@ -38,6 +38,8 @@ class Importance(Shown):
     p_value: Array | None  # from shuffled targets, if they were asked for
     method: str
 
+    _SOURCE = "OOB"
+
     def _heading(self) -> str:
         return f"{_MEANINGS[self.method]}."
 
@@ -59,7 +61,7 @@ class Importance(Shown):
             table["feature"],
             table["mean"],
             2 * np.array(table["standard_error"]),
-            f"OOB {self.method} importance",
+            f"{self._SOURCE} {self.method} importance",
         )
 
 

@@ -19,7 +19,7 @@ def _label_errors(ax: Any, prefix: str, are_shares: bool) -> None:
     )
 
 
-def error_curve(ax: Any, curve: Any, interval: tuple[float, float], baseline: float, are_shares: bool) -> Any:
+def error_curve(ax: Any, curve: Any, interval: tuple[float, float], baseline: float, are_shares: bool, source: str = "OOB") -> Any:
     ax = prepare_axes(ax)
     ax.plot(np.arange(1, len(curve) + 1), curve, color=MAIN, label="Error so far")
     if np.isfinite(interval[1]):
@@ -29,7 +29,7 @@ def error_curve(ax: Any, curve: Any, interval: tuple[float, float], baseline: fl
         ax.axhline(baseline, color=MUTED, linestyle="--", label="Baseline")
     ax.set(xlabel="Members", ylim=(0, None))
     ax.locator_params("x", integer=True)
-    _label_errors(ax, "OOB", are_shares)
+    _label_errors(ax, source, are_shares)
     ax.legend(frameon=False)
     return ax
 

@@ -1,0 +1,37 @@
+"""The honest error of any supervised model, and the columns that matter to it."""
+
+import dataclasses
+from typing import Any
+
+from bagwood.analysis.cross_validation import cross_validate
+from bagwood.analysis.evaluation import oob_evaluation
+from bagwood.analysis.importance import Importance, oob_importance
+from bagwood.analysis.scoring import Evaluation
+from bagwood.models.bagged import Bagged
+from bagwood.models.base import Classifier, Regressor
+
+
+@dataclasses.dataclass(frozen=True)
+class Assessment:
+    evaluation: Evaluation
+    importance: Importance
+
+
+def has_bags(model: Any) -> bool:
+    return isinstance(model, Bagged) and model._fitted.training.share is not None
+
+
+def assess(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, seed: int = 0
+) -> Assessment:
+    """Judge a fitted model on its training table: out of bag if it has bags, and else by cross-validation.
+
+    A model with bags remembers its weights and groups, so those given here serve only the others.
+    """
+    if not isinstance(model, Classifier | Regressor):
+        raise ValueError(
+            f"model must be one of bagwood's classifiers or regressors, but is a {type(model).__name__}."
+        )
+    if has_bags(model):
+        return Assessment(oob_evaluation(model, X, y), oob_importance(model, X, y, random_state=seed))
+    return Assessment(*cross_validate(model, X, y, sample_weight, groups, seed))
