@@ -7,9 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bagwood.analysis.dependence import partial_dependence as partial_dependence
     from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
     from bagwood.analysis.importance import oob_importance as oob_importance
+    from bagwood.analysis.interactions import interactions as interactions
     from bagwood.analysis.selection import OOBFeatureSelector as OOBFeatureSelector
+    from bagwood.analysis.shap import shap_values as shap_values
     from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
     from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
     from bagwood.formats.model_file import load as load
@@ -31,9 +34,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "analysis.dependence": ["partial_dependence"],
     "analysis.evaluation": ["oob_evaluation"],
     "analysis.importance": ["oob_importance"],
+    "analysis.interactions": ["interactions"],
     "analysis.selection": ["OOBFeatureSelector"],
+    "analysis.shap": ["shap_values"],
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
     "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],

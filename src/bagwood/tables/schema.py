@@ -46,6 +46,10 @@ class Schema:
             for column, levels in self.levels.items()
         }
 
+    def level_of(self, column: int, number: float) -> Level:
+        """The level that a number other than 0 stands for in an aligned table."""
+        return self.levels[column][int(number) - 1 - int(self.level_counts[:column].sum())]
+
     @functools.cached_property
     def is_numeric(self) -> bool:
         return set(self.kinds) == {"number"}

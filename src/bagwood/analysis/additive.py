@@ -1,0 +1,66 @@
+"""A model as a sum of trees, and the steps that turn that sum into its answers."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from bagwood.analysis.calibration import calibrate
+from bagwood.models.base import Model
+from bagwood.models.cart import CartModel, weigh_shares
+from bagwood.runtime.compiling import Array
+from bagwood.trees.nodes import Trees, count_trees
+from bagwood.trees.sums import TreeSum
+from bagwood.trees.weighted_votes import with_verdicts
+
+
+@dataclasses.dataclass(frozen=True)
+class Additive:
+    """The steps after the sum are taken in the order of these fields."""
+
+    tree_sum: TreeSum  # for hard votes, its leaves hold verdicts
+    link: str = "identity"  # a key of INVERSE_LINKS; or "shares" if the sum is of class shares
+    class_weights: Array | None = None
+    calibration: Array | None = None
+
+    def answers(self, sums: Array) -> Array:
+        """From sums by row and output to what `predict_proba` or a regressor's `predict` gives."""
+        if self.link == "shares":
+            answers = weigh_shares(self.by_class(sums, 1.0), self.class_weights)
+        else:
+            answers = sums[:, 0]
+        return answers if self.calibration is None else calibrate(answers, self.calibration)
+
+    def by_class(self, sums: Array, total: float) -> Array:
+        """Trees of two classes sum only the second's share. The first has the rest of `total`."""
+        n_classes = self.tree_sum.trees.n_classes
+        return np.concatenate((total - sums, sums), axis=-1)[..., :n_classes] if n_classes in (1, 2) else sums
+
+
+def require_model(model: Any, function: str) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"{function} takes one of bagwood's estimators, not a {type(model).__name__}.")
+    if not hasattr(model, "predict"):
+        hint = " Pass its estimator_." if hasattr(type(model), "estimator_") else ""
+        raise ValueError(f"{type(model).__name__} predicts nothing for {function} to explain.{hint}")
+
+
+def _average(trees: Trees, hard_votes: bool, weights: Array | None = None, **steps: Any) -> Additive:
+    weights = np.ones(count_trees(trees)) if weights is None else weights
+    tree_sum = TreeSum(
+        with_verdicts(trees) if hard_votes else trees,
+        weights / weights.sum(),
+        np.zeros(len(weights), np.uint32),
+        np.zeros(trees.n_classes if trees.n_classes > 2 else 1),
+    )
+    return Additive(tree_sum, "shares" if trees.n_classes else "identity", **steps)
+
+
+def as_additive(model: Model) -> Additive | None:
+    """A CART tree, a forest, a tuned forest, bagged CART or gradient boosting. None for any other model."""
+    fitted = model._fitted
+    if isinstance(model, CartModel):
+        return _average(fitted.trees, fitted.hard_votes, class_weights=fitted.class_weights)
+    if hasattr(model, "forest_"):
+        return _average(model.forest_._fitted.trees, False, calibration=fitted.calibration)
+    return None

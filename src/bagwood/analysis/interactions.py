@@ -1,0 +1,98 @@
+"""Which features act together? Friedman's H statistic, not normalised."""
+
+import dataclasses
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bagwood.analysis.additive import require_model
+from bagwood.analysis.probing import Probe
+from bagwood.models.arguments import ARGUMENTS, NONE, check_argument, draw_seed, whole_from
+from bagwood.runtime.compiling import Array
+from bagwood.views.charts import ranked_bars
+from bagwood.views.shown import Shown
+
+# The work grows with the square of the sample, and is far less for a sum of trees.
+_ROWS_FOR_TREES, _ROWS_FOR_OTHERS = 200, 60
+_CANDIDATES_FOR_A_PLACE = 3
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Interactions(Shown):
+    """The strongest pair comes first. A strength has the units of the model's answer."""
+
+    pairs: Array  # by pair, its two features' names
+    strength: Array
+
+    def _heading(self) -> str:
+        return "The part of each pair's joint effect that its two separate effects do not explain."
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        first, second = self.pairs.T.tolist()
+        return {"first": first, "second": second, "strength": self.strength.tolist()}
+
+    def plot(self, ax: Any = None, max_pairs: int = 10) -> Any:
+        """Bars for the strongest pairs."""
+        check_argument("max_pairs", max_pairs, whole_from(1))
+        names = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in self.pairs[:max_pairs]]
+        return ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
+
+
+class _Effect(NamedTuple):
+    average: Array  # by sampled row and output: the centred partial dependence at that row's values
+    swing: float  # how far the rows' own curves move, which an effect that averages out also shows in
+
+
+def _root_mean_square(numbers: Array) -> float:
+    largest = np.abs(numbers).max() or 1.0  # Squares in this unit neither overflow nor vanish.
+    return float(largest * np.sqrt(np.mean((numbers / largest) ** 2)))
+
+
+def _effect(probe: Probe, rows: Array, columns: tuple[int, ...]) -> _Effect:
+    curves = probe.scores(rows, dict.fromkeys(columns, rows))
+    curves = curves - curves[:, :1]  # A flat curve is now exactly zero, whatever its height.
+    curves -= curves.mean(axis=1, keepdims=True)
+    return _Effect(curves.mean(axis=0), _root_mean_square(curves))
+
+
+def _candidates(model: Any, n_places: int) -> list[int]:
+    """On a wide table, the model's own importances spare most features from being probed."""
+    n_wanted, n_features = _CANDIDATES_FOR_A_PLACE * n_places, model.n_features_in_
+    if n_features <= n_wanted or not hasattr(model, "feature_importances_"):
+        return list(range(n_features))
+    return np.argsort(-model.feature_importances_, kind="stable")[:n_wanted].tolist()
+
+
+def interactions(
+    model: Any, X: Any, *, max_features: int = 8, n_rows: int | None = None, random_state: Any = 0
+) -> Interactions:
+    """Measure how far each pair of the leading features is from acting separately.
+
+    A pair's strength is the root mean square, over a sample of rows, of its centred partial
+    dependence less that of each of its two features.
+
+    Args:
+        model: any fitted bagwood estimator. Those that `shap_values` takes are measured on its scale.
+        max_features: how many features to pair. Those that move the rows' answers most are taken.
+        n_rows: the size of the sample: 200 for the models that `shap_values` takes, and 60 for others.
+        random_state: the seed of the sample.
+    """
+    require_model(model, "interactions")
+    check_argument("max_features", max_features, whole_from(2))
+    check_argument("n_rows", n_rows, NONE | whole_from(2))
+    check_argument("random_state", random_state, ARGUMENTS["random_state"])
+    probe = Probe(model, X)
+    n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
+    rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]
+    alone = {column: _effect(probe, rows, (column,)) for column in _candidates(model, max_features)}
+    leading = sorted(sorted(alone, key=lambda column: -alone[column].swing)[:max_features])
+    pairs = list(itertools.combinations(leading, 2))
+    strength = np.array(
+        [
+            _root_mean_square(_effect(probe, rows, (i, j)).average - alone[i].average - alone[j].average)
+            for i, j in pairs
+        ]
+    )
+    order, names = np.argsort(-strength, kind="stable"), np.array(model.schema_.display_names, object)
+    return Interactions(names[np.array(pairs, np.intp).reshape(-1, 2)[order]], strength[order])

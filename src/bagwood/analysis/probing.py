@@ -1,0 +1,66 @@
+"""Ask a model what it would say of some rows, if some of their features had the values of other rows."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from bagwood.analysis.additive import as_additive
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import spans
+from bagwood.tables.grafting import graft
+from bagwood.tables.schema import match_columns
+from bagwood.tables.sources import open_table
+from bagwood.trees.sweeping import sweep_features
+
+_CELLS_IN_A_BATCH = 1 << 21
+
+# By swept column, the row that lends its value to each point.
+Donors = dict[int, Array]
+
+
+class Probe:
+    """A model and a table. Sums of trees are swept; any other model predicts on copies of the rows."""
+
+    def __init__(self, model: Any, X: Any) -> None:
+        self.model, self.values, self.additive = model, model._align(X), as_additive(model)
+        self.classes = model.classes_ if is_classifier(model) else None
+        self._source = open_table(X)
+
+    def scores(self, rows: Array, donors: Donors) -> Array:
+        """By row, point and output: the sum of the trees if there is one, and else the answers."""
+        if self.additive is None:
+            n_cells = len(next(iter(donors.values()))) * self._source.shape[1]
+            batches = spans(len(rows), _CELLS_IN_A_BATCH // n_cells)
+            return np.concatenate([self._predict(rows[start:stop], donors) for start, stop in batches])
+        settings = np.array([self.values[lenders, column] for column, lenders in donors.items()])
+        return sweep_features(
+            self.additive.tree_sum, self.values[rows], list(donors), settings, self.model.n_jobs
+        )
+
+    def answers(self, rows: Array, donors: Donors) -> Array:
+        """By row, point and output: predictions, class probabilities or outlier scores."""
+        scores = self.scores(rows, donors)
+        if self.additive is None:
+            return scores
+        return self.additive.answers(scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1)
+
+    def _predict(self, rows: Array, donors: Donors) -> Array:
+        # A member from another library needs the table in the form in which it came.
+        model, n_points = self.model, len(next(iter(donors.values())))
+        positions = match_columns(model.schema_, self._source, type(model).__name__, donors)
+        lenders = [np.tile(lenders, len(rows)) for lenders in donors.values()]
+        table = graft(self._source, rows.repeat(n_points), dict(zip(positions, lenders, strict=True)))
+        method = next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(model, name))
+        return getattr(model, method)(table).reshape(len(rows), n_points, -1)
+
+
+def find_class(classes: Array | None, of_class: Any) -> int | None:
+    """The position of the class that a chart was asked to show."""
+    if of_class is None:
+        return None
+    if classes is None:
+        raise ValueError(f"of_class is {of_class!r}, but this model has no classes. Leave it out.")
+    if of_class not in (labels := list(classes)):
+        raise ValueError(f"of_class is {of_class!r}, which is not one of the classes {classes.tolist()[:20]}.")
+    return labels.index(of_class)
