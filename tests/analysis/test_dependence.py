@@ -22,6 +22,8 @@ MODELS = [
     small(bagwood.AdaBoostClassifier),
     small(bagwood.AdaBoostRegressor),
     bagwood.C45Classifier(),
+    small(bagwood.BaggingClassifier, weighting="oob"),
+    small(bagwood.BaggingClassifier, estimator=bagwood.C45Classifier(), n_estimators=3, oob_score=False),
 ]
 
 

@@ -77,6 +77,21 @@ def test_a_tuned_forest_is_explained_before_its_recalibration(kind):
     np.testing.assert_allclose(totals(bagwood.shap_values(tuned, X)), answers(tuned.forest_, X), atol=1e-12)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("depths", [[4], [2, 5]])
+@pytest.mark.parametrize("arguments", [{"voting": "hard"}, {"voting": "soft", "weighting": "oob"}])
+def test_a_bag_of_cart_trees_adds_up(n_classes, depths, arguments):
+    X, y = mixed(120)
+    if n_classes:
+        members = [bagwood.DecisionTreeClassifier(max_depth=depth) for depth in depths]
+        bag, y = bagwood.BaggingClassifier(members, 30, **arguments), as_classes(y, n_classes)
+    else:
+        members = [bagwood.DecisionTreeRegressor(max_depth=depth) for depth in depths]
+        bag = bagwood.BaggingRegressor(members, 30, weighting=arguments.get("weighting", "uniform"))
+    bag.set_params(max_features=4, random_state=0).fit(X, y)
+    np.testing.assert_allclose(totals(bagwood.shap_values(bag, X)), answers(bag, X), atol=1e-12)
+
+
 @pytest.mark.parametrize("X", [np.eye(160), np.eye(160)[:, :80] - np.eye(160)[:, 80:]])
 def test_depth_costs_no_precision(X):
     y = np.random.default_rng(0).permutation(160) ** 3.0
@@ -135,7 +150,12 @@ def test_reasons_speak_for_the_predicted_class(kind, n_classes):
 
 def test_other_models_are_refused_by_name():
     X, y = numbers(50)
-    for model in bagwood.C45Classifier(), bagwood.AdaBoostClassifier(n_estimators=2), bagwood.IsolationForest(n_estimators=2):
+    for model in (
+        bagwood.C45Classifier(),
+        bagwood.AdaBoostClassifier(n_estimators=2),
+        bagwood.IsolationForest(n_estimators=2),
+        bagwood.BaggingClassifier(bagwood.C45Classifier(), 2, oob_score=False),
+    ):
         with pytest.raises(ValueError, match=f"cannot explain this {type(model).__name__}"):
             bagwood.shap_values(model.fit(X, as_classes(y)), X)
     with pytest.raises(TypeError, match="not a LinearRegression"):

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from bagwood.analysis.calibration import calibrate
+from bagwood.models.bag_members import is_cart
+from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.cart import CartModel, weigh_shares
 from bagwood.runtime.compiling import Array
-from bagwood.trees.nodes import Trees, count_trees
+from bagwood.trees.nodes import Trees, count_trees, join_trees
 from bagwood.trees.sums import TreeSum
 from bagwood.trees.weighted_votes import with_verdicts
 
@@ -63,4 +65,7 @@ def as_additive(model: Model) -> Additive | None:
         return _average(fitted.trees, fitted.hard_votes, class_weights=fitted.class_weights)
     if hasattr(model, "forest_"):
         return _average(model.forest_._fitted.trees, False, calibration=fitted.calibration)
+    if isinstance(model, Bagging) and all(map(is_cart, fitted.templates)):
+        trees = fitted.trees or join_trees([member._fitted.trees for member in fitted.members])
+        return _average(trees, fitted.hard_votes, fitted.member_weights)
     return None

@@ -1,6 +1,7 @@
 """Why this prediction? Each feature's share of it, as a Shapley value."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,12 +40,15 @@ class ShapValues(Shown):
 
     values: Array  # by row and feature, and by class if each class has an answer
     base_values: Array  # by row, and by class likewise
-    features: Array
     classes: Array | None
     predicted: Array | None  # by row, the position of its predicted class
     scale: str
     data: Array  # the rows, as the schema turns them into numbers
     schema: Schema
+
+    @functools.cached_property
+    def features(self) -> Array:
+        return np.array(self.schema.display_names, object)
 
     def _heading(self) -> str:
         rows = "1 row" if len(self.values) == 1 else f"{len(self.values):,} rows"
@@ -121,7 +125,8 @@ class ShapValues(Shown):
             return str(self.schema.level_of(column, number)) if number else "missing or new"
         if np.isnan(number):
             return "missing"
-        return format_number(number) if kind == "number" else describe(number, kind)
+        # A whole number may be a year or a code, which has no commas and is never rounded.
+        return describe(number, kind) if kind != "number" or number.is_integer() else format_number(number)
 
 
 def shap_values(model: Any, X: Any) -> ShapValues:
@@ -142,18 +147,14 @@ def shap_values(model: Any, X: Any) -> ShapValues:
             f"shap_values cannot explain this {type(model).__name__}. It takes CART trees, forests, tuned "
             "forests, bags of CART trees and gradient boosting. partial_dependence takes any model."
         )
-    data, schema, classes = model._align(X), model.schema_, model._fitted.classes
-    values, base = shapley_values(additive.tree_sum, data, model.n_jobs)
-    values, base = additive.by_class(values, 0.0), np.tile(additive.by_class(base, 1.0), (len(data), 1))
+    data, classes = model._align(X), model._fitted.classes
+    found = shapley_values(additive.tree_sum, data, model.n_jobs)
+    base = np.tile(additive.by_class(found.means, 1.0), (len(data), 1))
+    values = additive.by_class(found.values, 0.0)
+    if len(found.features) < data.shape[1]:
+        tested, values = values, np.zeros((*data.shape, base.shape[1]))
+        values[:, found.features] = tested
+    predicted = None if classes is None else model.predict_proba(X).argmax(axis=1)
     if additive.link not in ("shares", "softmax"):
         values, base = values[:, :, 0], base[:, 0]
-    return ShapValues(
-        values,
-        base,
-        np.array(schema.display_names, object),
-        classes,
-        None if classes is None else model._answers(data).argmax(axis=1),
-        _SCALES[additive.link],
-        data.copy(),
-        schema,
-    )
+    return ShapValues(values, base, classes, predicted, _SCALES[additive.link], data, model.schema_)
