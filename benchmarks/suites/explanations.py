@@ -13,17 +13,18 @@ import bagwood
 from benchmarks.measuring import THREADS, print_table, race, seconds, with_means
 from benchmarks.tables import Table, Tables
 
-N_TREES, TRAINING_ROWS, EXPLAINED_ROWS, AVERAGED_ROWS = 20, 10_000, 32, 1000
+N_TREES, DEFAULT_TREES = 20, 300
+TRAINING_ROWS, EXPLAINED_ROWS, AVERAGED_ROWS = 10_000, 32, 1000
 TABLES = ["sonar", "gene_leukemia", "magic_gamma", "letter", "california_housing", "adult", "diamonds"]
 
 
-def forests(table: Table, X: np.ndarray, y: np.ndarray) -> list:
+def forests(table: Table, X: np.ndarray, y: np.ndarray, n_trees: int) -> list:
     name = "RandomForestClassifier" if table.has_classes else "RandomForestRegressor"
     settings = {"max_features": "sqrt" if table.has_classes else 0.5, "n_jobs": 1, "random_state": 0}
-    return [getattr(library, name)(N_TREES, **settings).fit(X, y) for library in (bagwood, sklearn.ensemble)]
+    return [getattr(library, name)(n_trees, **settings).fit(X, y) for library in (bagwood, sklearn.ensemble)]
 
 
-def compare(table: Table, ours, theirs, **more) -> dict:
+def compare(table: Table, ours, theirs) -> dict:
     ours()
     times = race({"ours": ours, "theirs": theirs}, turns=2)
     return {
@@ -31,7 +32,7 @@ def compare(table: Table, ours, theirs, **more) -> dict:
         "bagwood, ms": 1e3 * times["ours"],
         "peer, ms": 1e3 * times["theirs"],
         "times as fast": times["theirs"] / times["ours"],
-    } | more
+    }
 
 
 def time_shap(table: Table, ours, theirs, rows: np.ndarray) -> dict:
@@ -47,7 +48,11 @@ def time_shap(table: Table, ours, theirs, rows: np.ndarray) -> dict:
         for some in (rows, rows[:1])
     )
     size = len(ours._fitted.trees.nodes) / sum(tree.tree_.node_count for tree in theirs.estimators_)
-    return found | {"for one row": one_row["times as fast"], "nodes, ours / theirs": size, "sum's error": miss}
+    return found | {
+        "for one row": one_row["times as fast"],
+        "nodes, ours / theirs": size,
+        "sum's error": miss,
+    }
 
 
 def time_dependence(table: Table, ours, theirs, rows: np.ndarray) -> dict:
@@ -92,9 +97,12 @@ def run(tables: Tables) -> None:
     for table in tables.each(TABLES):
         rows = np.random.default_rng(0).permutation(len(table.y))[:TRAINING_ROWS]
         X = table.coded()[rows]
-        models = forests(table, X, table.y[rows])
+        models = forests(table, X, table.y[rows], N_TREES)
         shap_rows.append(time_shap(table, *models, X[:EXPLAINED_ROWS]))
         dependence_rows.append(time_dependence(table, *models, X[:AVERAGED_ROWS]))
+        if len(X) < AVERAGED_ROWS:  # So few trees on so few rows take little more than the call itself.
+            found = time_shap(table, *forests(table, X, table.y[rows], DEFAULT_TREES), X[:EXPLAINED_ROWS])
+            shap_rows.append(found | {"table": f"{table.name}, {DEFAULT_TREES} trees"})
     print_table(with_means(shap_rows, "times as fast", "for one row"))
     print_table(with_means(dependence_rows, "times as fast", "for two features"))
     print_table(friedman())

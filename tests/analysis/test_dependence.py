@@ -102,7 +102,9 @@ def test_the_average_is_of_all_rows_when_only_some_curves_are_kept(monkeypatch):
 def test_a_wrong_feature_is_named(features, message):
     X, y = mixed(30)
     with pytest.raises(ValueError, match=message):
-        bagwood.partial_dependence(bagwood.DecisionTreeRegressor().fit(X, y), X.assign(count=np.nan), features)
+        bagwood.partial_dependence(
+            bagwood.DecisionTreeRegressor().fit(X, y), X.assign(count=np.nan), features
+        )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,9 @@ def test_a_wrong_feature_is_named(features, message):
 def test_results_print_and_plot(features, n_classes, of_class, label):
     X, y = mixed(80)
     tree = bagwood.DecisionTreeClassifier() if n_classes else bagwood.DecisionTreeRegressor()
-    result = bagwood.partial_dependence(tree.fit(X, as_classes(y, n_classes) if n_classes else y), X, features)
+    result = bagwood.partial_dependence(
+        tree.fit(X, as_classes(y, n_classes) if n_classes else y), X, features
+    )
     ax = result.plot(of_class=of_class)
     ax.figure.canvas.draw()
     assert ax.get_ylabel() == label

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.analysis.calibration import calibrate
-from bagwood.models.bag_members import is_cart
+from bagwood.models.bag_record import is_cart
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.cart import CartModel, weigh_shares

@@ -62,5 +62,7 @@ def find_class(classes: Array | None, of_class: Any) -> int | None:
     if classes is None:
         raise ValueError(f"of_class is {of_class!r}, but this model has no classes. Leave it out.")
     if of_class not in (labels := list(classes)):
-        raise ValueError(f"of_class is {of_class!r}, which is not one of the classes {classes.tolist()[:20]}.")
+        raise ValueError(
+            f"of_class is {of_class!r}, which is not one of the classes {classes.tolist()[:20]}."
+        )
     return labels.index(of_class)

@@ -111,7 +111,12 @@ def _new_path(depth: int, n_features: int, n_outputs: int, width: int) -> _Path:
 @kernel
 def _fill_survey(model: TreeSum, amounts: Array, survey: _Survey) -> None:
     """Children come after their parent, so one pass backwards sums them. A tested column is marked 1."""
-    nodes, starts, weights, heights = model.trees.nodes, model.trees.node_starts, survey.weights, survey.heights
+    nodes, starts, weights, heights = (
+        model.trees.nodes,
+        model.trees.node_starts,
+        survey.weights,
+        survey.heights,
+    )
     for tree in range(len(starts) - 1):
         for index in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
             if nodes[index].step > 0:
@@ -222,7 +227,7 @@ def _explain_block(
     sums: Array,
     stop: Array,
 ) -> None:
-    """Add what some trees give to `sums`, which is by feature, output and row. `columns` is by feature and row."""
+    """Add what some trees give to `sums`, by feature, output and row. `columns` is by feature and row."""
     trees, n_rows, width = model.trees, columns.shape[1], sums.shape[2]
     for tree in range(group[0], group[1]):
         height, depth = _push(path, 0, trees.node_starts[tree], 0, 0), 0

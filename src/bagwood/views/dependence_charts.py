@@ -1,5 +1,6 @@
 """The charts of partial dependence. A grid of objects holds levels. Each gives back its axes."""
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,17 @@ def _lay_out(axis: Any, name: str, grid: Any) -> Any:
     if grid.dtype.kind == "O":
         labels = list(map(chart_label, grid))
         is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 50
-        slant = {"rotation": 45 if len(grid) < 25 else 90, "ha": "right", "va": "center"} if is_crowded else {}
+        slant = (
+            {"rotation": 45 if len(grid) < 25 else 90, "ha": "right", "va": "center"} if is_crowded else {}
+        )
         size = "medium" if len(grid) <= 12 else "x-small"
         axis.set_ticks(range(len(grid)), labels, size=size, rotation_mode="anchor", **slant)
         return np.arange(len(grid))
     if grid.dtype.kind == "M":
-        from matplotlib import dates
-
+        dates: Any = importlib.import_module("matplotlib.dates")
         axis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
-        return dates.date2num(grid)  
+        return dates.date2num(grid)
     axis.axes.locator_params(axis.axis_name, nbins=6)
     return grid / np.timedelta64(1, "s") if grid.dtype.kind == "m" else grid
 

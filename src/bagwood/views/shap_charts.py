@@ -21,7 +21,9 @@ def _name_lines(ax: Any, names: Any) -> None:
 
 def _spread(values: Any, span: float, rng: np.random.Generator) -> Any:
     """Offsets that make a line of dots thickest where it is most crowded."""
-    _, bins, counts = np.unique(np.round(values / span * _SWARM_BINS), return_inverse=True, return_counts=True)
+    _, bins, counts = np.unique(
+        np.round(values / span * _SWARM_BINS), return_inverse=True, return_counts=True
+    )
     return rng.uniform(-0.38, 0.38, len(values)) * np.sqrt((counts[bins] - 1) / counts.max())
 
 
