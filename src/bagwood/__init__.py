@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
-    from bagwood.tables.files import read_table as read_table
     from bagwood.tables.files.dataset import read_table as read_table
 
 __version__ = "0.1.0"
@@ -51,7 +50,6 @@ _NAMES_BY_MODULE = {
     "models.isolation_forest": ["IsolationForest"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
-    "tables.files": ["read_table"],
     "tables.files.dataset": ["read_table"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
