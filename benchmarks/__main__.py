@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.tables import Tables
 
-SUITES = ["forest_speed", "forest_accuracy", "model_size", "compile_time"]
+SUITES = ["forest_speed", "forest_accuracy", "gradient_boosting", "model_size", "compile_time"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.gradient_boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from bagwood.models.gradient_boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.tables.files import read_table as read_table
@@ -27,6 +29,7 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "tables.files": ["read_table"],
 }

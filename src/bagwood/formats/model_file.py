@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import forests, single_trees
+from bagwood.models import forests, gradient_boosting, single_trees
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -20,6 +20,8 @@ _CLASSES = {
         forests.RandomForestRegressor,
         forests.ExtraTreesClassifier,
         forests.ExtraTreesRegressor,
+        gradient_boosting.GradientBoostingClassifier,
+        gradient_boosting.GradientBoostingRegressor,
         single_trees.DecisionTreeClassifier,
         single_trees.DecisionTreeRegressor,
     )

@@ -320,3 +320,46 @@ def counting_from(_: Any, first: Any) -> Any:
 def lowest_set_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit of a 64-bit number that is not 0."""
     return types.intp(types.uint64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
+def signed_floats(_: Any, lanes: Any) -> Any:
+    """Whole numbers as floats, with the top bit read as a sign."""
+    result = _LanesType(types.float64)
+    return result(lanes), lambda context, builder, _, values: builder.sitofp(
+        values[0], context.get_value_type(result)
+    )
+
+
+def _rearrangement(picks: list[int]) -> Any:
+    def rearrange(_: Any, first: Any, second: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            halves = [
+                _shuffle(builder, values[0], values[1], half) for half in (picks[:LANES], picks[LANES:])
+            ]
+            return context.make_tuple(builder, signature.return_type, halves)
+
+        return types.UniTuple(first, 2)(first, second), emit
+
+    return intrinsic(rearrange)
+
+
+# Two sets of lanes as eight pairs, and eight pairs as their first and their second items.
+zip_pairs = _rearrangement([i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+unzip_pairs = _rearrangement([*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])
+
+
+@intrinsic
+def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add two numbers to the items at `index` and after it, in one step."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vector = ir.VectorType(values[2].type, 2)
+        pair = ir.Constant(vector, ir.Undefined)
+        for i in 0, 1:
+            pair = builder.insert_element(pair, values[2 + i], _INDEX(i))
+        address = _address(context, builder, array, values[0], index, values[1], 2)
+        address = builder.bitcast(address, vector.as_pointer())
+        builder.store(_ADD(builder, builder.load(address, align=1, typ=vector), pair), address, align=1)
+
+    return types.none(array, index, array.dtype, array.dtype), emit

@@ -18,7 +18,7 @@ BY_TARGET, _BY_FREQUENCY, _AT_RANDOM = range(3)
 # Ordering thin levels by the target fits noise, and the more so the more levels there are. They
 # are thin if they have fewer in-bag rows each than their own number, held within these bounds.
 _ALWAYS_THIN, _NEVER_THIN = 10, 300
-_LEVEL_BITS = 16
+LEVEL_BITS = 16
 
 
 @inlined
@@ -34,10 +34,10 @@ def _sum_by_level(work: Workspace, table: Ranks, root: Summary, feature: int, ch
 
 
 @inlined
-def _sortable(number: float) -> int:
+def sortable(number: float) -> int:
     """The leading bits of a float, changed so that they order as the floats do."""
     bits = np.float64(number).view(np.int64)
-    return unsigned(bits ^ (bits >> 63 | -(1 << 63))) >> unsigned(_LEVEL_BITS)
+    return unsigned(bits ^ (bits >> 63 | -(1 << 63))) >> unsigned(LEVEL_BITS)
 
 
 @inlined
@@ -66,10 +66,10 @@ def order_levels(
     if order != _AT_RANDOM:
         for i in range(n_present):
             sums = work.level_sums[first + np.int64(levels[i])]
-            levels[i] |= _sortable(sums[1] / sums[0] if order == BY_TARGET else sums[0]) << unsigned(
-                _LEVEL_BITS
+            levels[i] |= sortable(sums[1] / sums[0] if order == BY_TARGET else sums[0]) << unsigned(
+                LEVEL_BITS
             )
-        sort_by_bits(work.sorting, work.digit_counts, n_present, _LEVEL_BITS, 64)
+        sort_by_bits(work.sorting, work.digit_counts, n_present, LEVEL_BITS, 64)
     for i in range(n_present):
         work.positions[first + np.uint16(levels[i])] = i + 1
 

@@ -61,6 +61,18 @@ def _add_votes(
 
 
 @kernel
+def _add_answers(
+    trees: Trees, matrix: Matrix, block: Block, crowd: Array, outputs: Array, sums: Array
+) -> None:
+    tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.unit
+    while tree < block.stop_tree:
+        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
+        for walker in range(n_walkers):
+            answer = trees.nodes[crowd[LEAF, walker]].value * per_unit
+            sums[crowd[ROW, walker], outputs[crowd[TREE, walker]]] += answer
+
+
+@kernel
 def _note_leaves(trees: Trees, matrix: Matrix, block: Block, crowd: Array, leaves: Array) -> None:
     tree, next_row = block.first_tree, block.first_row
     while tree < block.stop_tree:
@@ -129,6 +141,18 @@ def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: i
         sums /= n_trees[:, None]
         spread = np.sqrt(np.maximum(squares / n_trees - (sums[:, 0] - first) ** 2, 0)) * trees.unit
     return Votes(_as_answers(trees, sums), n_trees.astype(np.intp), spread)
+
+
+def add_answers(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
+    """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
+    matrix = as_matrix(values)
+    _in_blocks(
+        lambda block: _add_answers(trees, matrix, block, own_crowd(), outputs, sums),
+        trees,
+        values,
+        EVERY_ROW,
+        n_jobs,
+    )
 
 
 def find_leaves(trees: Trees, values: Array, n_jobs: int | None) -> Array:

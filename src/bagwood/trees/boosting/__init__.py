@@ -1,0 +1,1 @@
+"""Gradient boosting's kernels: bins, losses, histograms and a leaf-wise grower that threads share."""

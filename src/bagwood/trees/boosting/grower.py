@@ -1,0 +1,191 @@
+"""The steps of a round of boosting, each cut into tasks that threads share.
+
+step        one task for each     does
+GRADIENTS   chunk of rows         finds the gradients and hessians of one output
+SPLIT       shard of rows         draws the root's rows, or splits the best leaf's
+SEARCH      group of features     finds the best cuts of the new leaves; then SPLIT again
+LEAVES      leaf                  sets its value
+SCORES      shard of rows         adds the leaves' values; then GRADIENTS for the next output
+HELD_OUT    chunk of rows         sums the loss
+"""
+
+from typing import Any
+
+from bagwood.runtime.compiling import Array, inlined, kernel
+from bagwood.runtime.teamwork import claim_task, finish_task, post_tasks
+from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.cuts import find_cut, may_split, order_levels
+from bagwood.trees.boosting.histograms import add_rows, clear, gather_amounts, merge, subtract
+from bagwood.trees.boosting.leaves import add_to_scores, reads_rows, settle_leaf
+from bagwood.trees.boosting.losses import (
+    QUANTILE,
+    SQUARED,
+    Objective,
+    count_chunks,
+    find_gradients,
+    held_out_loss,
+)
+from bagwood.trees.boosting.planning import (
+    Harvest,
+    begin_tree,
+    harvest_tree,
+    make_root,
+    queue_children,
+    split_best_leaf,
+)
+from bagwood.trees.boosting.shards import fill_root, partition
+from bagwood.trees.boosting.workspace import Rules, Search, Shards, Tree, Workspace
+
+BEGIN, _GRADIENTS, _SPLIT, _SEARCH, _LEAVES, _SCORES, _HELD_OUT, _DONE, DIVERGED = range(9)
+# Targets and weights are near 1, so no fit that is converging has gradients this large.
+_RUNAWAY = 1e100
+
+
+@inlined
+def _split(
+    shards: Shards, shard: int, tree: Tree, bins: Bins, objective: Objective, rules: Rules, plan: Any
+) -> None:
+    if plan.parent < 0:
+        fill_root(shards, shard, objective, rules, plan.round)
+    else:
+        left = min(plan.small, plan.large)
+        partition(shards, shard, plan.parent, left, bins, tree.positions, tree.cuts[plan.parent])
+    if not plan.searches:
+        return
+    for side in range(_count_summed(plan)):
+        sums = gather_amounts(shards, shard, plan.large if side else plan.small, objective.gradients, plan)
+        if plan.parent < 0:
+            shards.sums[shard, 0], shards.sums[shard, 1] = sums
+    if plan.by_shard:
+        for block in range(len(bins.codes)):
+            clear(shards.histograms[shard], bins, bins.block_starts[block], bins.block_starts[block + 1])
+            add_rows(shards.histograms[shard], bins, block, shards, shard, plan.small)
+
+
+@inlined
+def _count_summed(plan: Any) -> int:
+    """How many of the new nodes are summed from their rows: the smaller, or both."""
+    return 1 if plan.subtracts or plan.parent < 0 else 2
+
+
+@inlined
+def _sum_block(shards: Shards, tree: Tree, bins: Bins, block: int, plan: Any) -> None:
+    for side in range(_count_summed(plan)):
+        index = plan.large if side else plan.small
+        histogram = tree.histograms[tree.nodes[index].slot]
+        clear(histogram, bins, bins.block_starts[block], bins.block_starts[block + 1])
+        for shard in range(len(shards.ranges)):
+            add_rows(histogram, bins, block, shards, shard, index)
+
+
+@inlined
+def _search(
+    shards: Shards, tree: Tree, search: Search, thread: int, task: int, bins: Bins, rules: Rules, plan: Any
+) -> None:
+    if plan.by_shard:
+        first, stop = len(bins.counts) * task // plan.n_tasks, len(bins.counts) * (task + 1) // plan.n_tasks
+    else:
+        first, stop = bins.block_starts[task], bins.block_starts[task + 1]
+        _sum_block(shards, tree, bins, task, plan)
+    smaller = tree.histograms[tree.nodes[plan.small].slot]
+    for feature in range(first, stop):
+        if plan.by_shard:
+            merge(smaller, shards.histograms, bins, feature)
+        if plan.subtracts:
+            subtract(tree.histograms[tree.nodes[plan.large].slot], smaller, bins, feature)
+        if plan.parent < 0 and bins.is_categorical[feature]:
+            order_levels(tree, search, thread, bins.starts[feature], bins.counts[feature], plan)
+        for side in range(1 + (plan.parent >= 0)):
+            node, cut = tree.nodes[plan.large if side else plan.small], search.candidates[feature, side]
+            if may_split(node, rules, plan):
+                find_cut(tree, bins, feature, node, rules.min_leaf, plan, search.ordered[thread], cut)
+
+
+@inlined
+def _sum_chunks(chunk_sums: Array, n_chunks: int) -> tuple[float, float]:
+    first = second = 0.0
+    for chunk in range(n_chunks):
+        first, second = first + chunk_sums[chunk, 0], second + chunk_sums[chunk, 1]
+    return first, second
+
+
+@inlined
+def _next_step(
+    work: Workspace, bins: Bins, objective: Objective, rules: Rules, harvest: Harvest
+) -> tuple[int, int]:
+    """Act on the step that has just ended. Gives the next, and its number of tasks."""
+    plan, tree, n_shards = work.plan[0], work.tree, len(work.shards.ranges)
+    if plan.step == _GRADIENTS:
+        gradient_sum, hessian_sum = _sum_chunks(work.chunk_sums, plan.n_tasks)
+        if not gradient_sum + hessian_sum < _RUNAWAY:
+            return DIVERGED, 0
+        begin_tree(plan, rules, gradient_sum, hessian_sum)
+        return _SPLIT, n_shards
+    if plan.step == _SPLIT:
+        if plan.parent < 0:
+            make_root(tree, work.shards, rules, plan)
+        if plan.searches:
+            return _SEARCH, n_shards if plan.by_shard else len(bins.codes)
+    if plan.step == _SEARCH:
+        queue_children(tree, work.search, rules, plan)
+    if plan.step in (_SPLIT, _SEARCH):
+        if plan.n_queued == 0 or plan.n_nodes == len(tree.nodes):
+            return _LEAVES, plan.n_nodes if reads_rows(objective, rules) else 1
+        split_best_leaf(tree, rules, plan, objective.loss in (SQUARED, QUANTILE))
+        return _SPLIT, n_shards
+    if plan.step == _LEAVES:
+        harvest_tree(tree, bins, plan, harvest)
+        return _SCORES, n_shards
+    if plan.step == _SCORES:
+        plan.output = (plan.output + 1) % len(objective.scores)
+        plan.round += plan.output == 0
+        if plan.output == 0 and objective.n_rows > objective.n_training:
+            return _HELD_OUT, count_chunks(objective.n_rows - objective.n_training)
+    if plan.step == _HELD_OUT:
+        harvest.losses[plan.n_trees // len(objective.scores) - 1] = _sum_chunks(
+            work.chunk_sums, plan.n_tasks
+        )[0]
+    if plan.n_trees == len(harvest.sizes):
+        return _DONE, 0
+    return _GRADIENTS, count_chunks(objective.n_training)
+
+
+@kernel
+def take_part(
+    work: Workspace,
+    bins: Bins,
+    objective: Objective,
+    rules: Rules,
+    harvest: Harvest,
+    board: Array,
+    thread: int,
+    stop: Array,
+) -> int:
+    """Do tasks until `harvest` is full or none is to be had. Gives the number done."""
+    plan, shards, tree, n_done = work.plan[0], work.shards, work.tree, 0
+    while not stop[0]:
+        task = claim_task(board, thread)
+        if task < 0:
+            break
+        if plan.step == _GRADIENTS:
+            work.chunk_sums[task, 0], work.chunk_sums[task, 1] = find_gradients(objective, plan.output, task)
+        elif plan.step == _SPLIT:
+            _split(shards, task, tree, bins, objective, rules, plan)
+        elif plan.step == _SEARCH:
+            _search(shards, tree, work.search, thread, task, bins, rules, plan)
+        elif plan.step == _LEAVES:
+            for index in range(task, plan.n_nodes, plan.n_tasks):
+                if tree.nodes[index].child == 0:
+                    settle_leaf(tree.nodes[index], index, shards, objective, rules, plan)
+        elif plan.step == _SCORES:
+            add_to_scores(tree.nodes[: plan.n_nodes], shards, task, objective.scores[plan.output])
+        elif plan.step == _HELD_OUT:
+            work.chunk_sums[task, 0] = held_out_loss(objective, task)
+        n_done += 1
+        if finish_task(board):
+            plan.step, plan.n_tasks = _next_step(work, bins, objective, rules, harvest)
+            plan.by_shard = len(shards.histograms) > 0 and _count_summed(plan) == 1
+            if plan.n_tasks == 0:
+                stop[0] = 1
+            post_tasks(board, plan.n_tasks)
+    return n_done

@@ -1,0 +1,102 @@
+"""Sum gradients by bin, in whole numbers.
+
+Whole numbers add up to the same bits in any order, so threads may share the rows as they like, and
+a parent less one child is exactly the other. Each tree scales its gradients and hessians so that
+their totals nearly fill 64 bits. A bin holds two sums: the gradient, and the *mass*, which is the
+hessian in its high bits and the number of rows in its low `count_bits`.
+"""
+
+import math
+from typing import Any
+
+from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.lanes import LANES, add_pair, load, store
+from bagwood.trees.boosting.bins import BLOCK, Bins
+from bagwood.trees.boosting.workspace import Shards
+
+# A shard's parts: the rows that the tree is grown on, and those that only follow its splits.
+DRAWN, FOLLOWING = range(2)
+
+
+@inlined
+def scale_to_bits(amount: float, bits: int) -> float:
+    """The power of two that brings an amount to just under 2**bits."""
+    return math.ldexp(1.0, bits - math.frexp(max(amount, 1e-100))[1])
+
+
+@inlined
+def count_in(mass: Any, plan: Any) -> Any:
+    return mass & (1 << plan.count_bits) - 1
+
+
+@inlined
+def hessian_in(mass: Any, plan: Any) -> Any:
+    return mass >> plan.count_bits
+
+
+@inlined
+def gather_amounts(shards: Shards, shard: int, node: int, gradients: Array, plan: Any) -> tuple[int, int]:
+    """Lay the amounts of a node's rows side by side, for every block to read. Gives their sums."""
+    gradient_scale, hessian_scale, count_bits = plan.gradient_scale, plan.hessian_scale, plan.count_bits
+    start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
+    rows, amounts = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop]
+    gradient_sum = mass_sum = 0
+    for i in range(len(rows)):
+        row = signed(rows[i])
+        gradient = signed(gradients[2 * row] * gradient_scale)
+        # Every row keeps some hessian, so that nothing is divided by zero.
+        mass = max(signed(gradients[2 * row + 1] * hessian_scale + 0.5), 1) << count_bits | 1
+        amounts[2 * i], amounts[2 * i + 1] = gradient, mass
+        gradient_sum, mass_sum = gradient_sum + gradient, mass_sum + mass
+    return gradient_sum, mass_sum
+
+
+@inlined
+def clear(histogram: Array, bins: Bins, first: int, stop: int) -> None:
+    """Empty the bins of some features."""
+    for at in range(2 * bins.starts[first], 2 * bins.starts[stop], LANES):
+        store(histogram, at, 0)
+
+
+@inlined
+def add_rows(histogram: Array, bins: Bins, block: int, shards: Shards, shard: int, node: int) -> None:
+    """Add one shard of a node to the bins of one block. Most of a fit's time is spent here."""
+    start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
+    rows, amounts, codes = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop], bins.codes[block]
+    first, width = bins.block_starts[block], bins.block_starts[block + 1] - bins.block_starts[block]
+    # A tuple stays in registers. An array would be read again after each write.
+    at = bins.starts[first:]
+    offsets = (
+        at[0],
+        at[min(1, width)],
+        at[min(2, width)],
+        at[min(3, width)],
+        at[min(4, width)],
+        at[min(5, width)],
+        at[min(6, width)],
+        at[min(7, width)],
+    )
+    flat = codes.reshape(codes.size)
+    for i in range(len(rows)):
+        gradient, mass, row = amounts[2 * i], amounts[2 * i + 1], signed(rows[i])
+        for j in range(BLOCK):
+            if j >= width:
+                break
+            add_pair(histogram, 2 * (offsets[j] + flat[unsigned(row * BLOCK + j)]), gradient, mass)
+
+
+@inlined
+def merge(histogram: Array, parts: Array, bins: Bins, feature: int) -> None:
+    """Sum the shards' histograms of a feature."""
+    for at in range(2 * bins.starts[feature], 2 * bins.starts[feature + 1], LANES):
+        sums = load(parts, (0, at))
+        for shard in range(1, len(parts)):
+            sums += load(parts, (shard, at))
+        store(histogram, at, sums)
+
+
+@inlined
+def subtract(histogram: Array, sibling: Array, bins: Bins, feature: int) -> None:
+    """Turn a parent's histogram of a feature into that of its larger child."""
+    for at in range(2 * bins.starts[feature], 2 * bins.starts[feature + 1], LANES):
+        store(histogram, at, load(histogram, at) - load(sibling, at))

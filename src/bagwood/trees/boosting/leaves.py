@@ -1,0 +1,76 @@
+"""Give the leaves of a grown tree their values, and add those to the rows' scores."""
+
+from typing import Any
+
+from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.lanes import where
+from bagwood.runtime.random_bits import scramble
+from bagwood.trees.boosting.histograms import DRAWN, count_in, hessian_in
+from bagwood.trees.boosting.losses import QUANTILE, Objective
+from bagwood.trees.boosting.workspace import Rules, Shards
+
+
+@inlined
+def reads_rows(objective: Objective, rules: Rules) -> bool:
+    """Whether a leaf needs more than its two sums."""
+    return rules.is_weighted | (objective.loss == QUANTILE)
+
+
+@inlined
+def _weighted_quantile(pairs: Array, wanted: float) -> float:
+    """Among pairs of value and weight, the least value with `wanted` weight at or below it."""
+    length, pivot = len(pairs) // 2, 0.0
+    while length:
+        pivot = pairs[2 * signed(scramble(unsigned(length)) % unsigned(length))]
+        below = up_to = 0.0
+        for i in range(length):
+            below += where(pairs[2 * i] < pivot, pairs[2 * i + 1], 0.0)
+            up_to += where(pairs[2 * i] <= pivot, pairs[2 * i + 1], 0.0)
+        if below < wanted <= up_to:
+            break
+        side, wanted = (-1.0, wanted) if wanted <= below else (1.0, wanted - up_to)
+        n_kept = 0
+        for i in range(length):
+            value = pairs[2 * i]
+            pairs[unsigned(2 * n_kept)], pairs[unsigned(2 * n_kept + 1)] = value, pairs[2 * i + 1]
+            n_kept += (value - pivot) * side > 0
+        length = n_kept
+    return pivot
+
+
+@inlined
+def _read_rows(shards: Shards, index: int, objective: Objective) -> tuple[float, Array]:
+    """A leaf's weight, and for a quantile its residuals and weights, in the spent gradients' place."""
+    first, weight = 0, 0.0
+    for ranges in shards.ranges:
+        first += ranges[index, DRAWN, 0] - ranges[0, DRAWN, 0]
+    pairs, length = objective.gradients[2 * first :], 0
+    for ranges in shards.ranges:
+        for row in shards.rows[ranges[index, DRAWN, 0] : ranges[index, DRAWN, 1]]:
+            weight += objective.weights[row]
+            if objective.loss == QUANTILE:
+                pairs[unsigned(length)] = objective.targets[row] - objective.scores[0, row]
+                pairs[unsigned(length + 1)] = objective.weights[row]
+                length += 2
+    return weight, pairs[:length]
+
+
+@inlined
+def settle_leaf(leaf: Any, index: int, shards: Shards, objective: Objective, rules: Rules, plan: Any) -> None:
+    hessian = max(hessian_in(leaf.mass, plan) + plan.l2, plan.min_hessian, 1.0) / plan.hessian_scale
+    step, leaf.weight = -leaf.gradient / plan.gradient_scale / hessian, count_in(leaf.mass, plan)
+    if reads_rows(objective, rules):
+        leaf.weight, pairs = _read_rows(shards, index, objective)
+        if objective.loss == QUANTILE:
+            step = _weighted_quantile(pairs, objective.quantile * leaf.weight)
+    leaf.value = min(max(rules.learning_rate * step, -rules.max_step), rules.max_step)
+
+
+@inlined
+def add_to_scores(nodes: Array, shards: Shards, shard: int, scores: Array) -> None:
+    for index in range(len(nodes)):
+        if nodes[index].child == 0:
+            value, ranges = nodes[index].value, shards.ranges[shard, index]
+            for part in range(2):
+                for row in shards.rows[ranges[part, 0] : ranges[part, 1]]:
+                    scores[row] += value

@@ -1,0 +1,136 @@
+"""The rules of a boosted tree, and the memory in which threads grow it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.lanes import LANES, aligned_empty
+from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.losses import CHUNK, Objective
+
+# Leaves past this much memory keep no histogram, and so both their children are counted afresh.
+_HISTOGRAM_BYTES = 1 << 29
+SPARE_SLOTS = 2
+
+
+class Rules(NamedTuple):
+    """Weights and targets are in the units of the `Objective`."""
+
+    seed: int  # unsigned
+    learning_rate: float
+    max_leaves: int
+    max_depth: int
+    min_leaf: int
+    min_hessian: float
+    l2: float
+    max_step: float  # of a leaf, after shrinking
+    subsample: float
+    features_per_node: int
+    is_weighted: bool
+
+
+def _record(whole: str, floats: str) -> np.dtype:
+    fields = [(name, "i8") for name in whole.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+# `gradient` and `mass` are the two sums that `histograms.py` describes.
+# A node of the growing tree. `slot` holds its histogram, and `child` is 0 while it is a leaf.
+_NODE = _record("gradient mass depth slot child", "value weight")
+# The best cut of a node, with the sums on its left. Positions above `position` go right.
+_CUT = _record("feature position gaps_right gradient mass", "gain")
+# Where the work stands. Only the thread that plans the next step writes it.
+_PLAN = _record(
+    "step n_tasks round output n_trees n_nodes n_queued n_slots count_bits "
+    # The node being split, and its children. The root is `small`, and the others are then -1.
+    "parent small large "
+    # Whether the children are searched; whether `large` is `parent` less `small`; whether each
+    # shard of rows makes a histogram of its own, or each block of features is counted whole.
+    "searches subtracts by_shard",
+    # The last two are in the scale of the hessians.
+    "gradient_scale hessian_scale l2 min_hessian",
+)
+
+
+class Shards(NamedTuple):
+    """The rows, in one shard for each thread. A node is a range of each part of each shard."""
+
+    rows: Array
+    spare: Array
+    amounts: Array  # by place in `rows`: the row's gradient and mass
+    ranges: Array  # by shard, node and part: start and stop
+    sums: Array  # by shard, the gradient and mass of its part of the root
+    histograms: Array  # by shard
+
+
+class Tree(NamedTuple):
+    """The tree being grown."""
+
+    nodes: Array
+    cuts: Array  # by node
+    queue: Array  # a heap of the leaves that have a cut, with the greatest gain first
+    histograms: Array  # by slot. The first SPARE_SLOTS are for leaves that keep none
+    positions: Array  # by bin, its place in the tree's order. A number's bins keep theirs
+    bin_at: Array  # the inverse
+
+
+class Search(NamedTuple):
+    """Room for choosing a node's cut."""
+
+    candidates: Array  # by feature and child
+    features: Array
+    generator: Array
+    ordered: Array  # by thread, a categorical histogram in the tree's order
+    sorting: Array  # by thread
+    digit_counts: Array  # by thread
+
+
+class Workspace(NamedTuple):
+    plan: Array  # one record
+    chunk_sums: Array
+    shards: Shards
+    tree: Tree
+    search: Search
+
+
+def _zeros(*shape: int) -> Array:
+    array = aligned_empty(shape, np.int64)
+    array[:] = 0
+    return array
+
+
+def new_workspace(bins: Bins, objective: Objective, rules: Rules, n_threads: int) -> Workspace:
+    n_rows, n_features, n_nodes = objective.n_rows, len(bins.counts), 2 * rules.max_leaves - 1
+    n_bins, most_levels = int(bins.starts[-1]), int(bins.counts[bins.is_categorical].max(initial=0))
+    n_slots = SPARE_SLOTS + min(rules.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
+    # With many blocks, the threads share those and need no histograms of their own.
+    n_own = n_threads if 1 < n_threads and len(bins.codes) < 4 * n_threads else 0
+    shards = Shards(
+        np.empty(n_rows, np.uint32),
+        np.empty(n_rows, np.uint32),
+        np.empty(2 * n_rows, np.int64),
+        np.zeros((n_threads, n_nodes, 2, 2), np.int64),
+        np.zeros((n_threads, 2), np.int64),
+        _zeros(n_own, 2 * n_bins) if n_own else np.empty((0, 0), np.int64),
+    )
+    positions = (np.arange(n_bins) - np.repeat(bins.starts[:-1], np.diff(bins.starts))).astype(np.uint16)
+    tree = Tree(
+        np.zeros(n_nodes, _NODE),
+        np.zeros(n_nodes, _CUT),
+        np.empty(rules.max_leaves, np.int64),
+        aligned_empty((n_slots, 2 * n_bins), np.int64),
+        positions,
+        positions.copy(),
+    )
+    search = Search(
+        np.zeros((n_features, 2), _CUT),
+        np.arange(n_features),
+        np.zeros(1, np.uint64),
+        _zeros(n_threads, 2 * (most_levels + LANES)),
+        np.empty((n_threads, 2, most_levels), np.uint64),
+        np.empty((n_threads, 256), np.int64),
+    )
+    plan = np.zeros(1, _PLAN)
+    plan["count_bits"] = objective.n_training.bit_length()
+    return Workspace(plan, np.zeros((n_rows // CHUNK + 1, 2)), shards, tree, search)
