@@ -102,7 +102,7 @@ class GradientBoosting(Model):
         rows, n_training = self._arrange_rows(table, seed)
         problem = pose_problem(table, rows, n_training, self.loss, getattr(self, "quantile", 0.5))
         rules = self._growth_rules(table, problem, seed)
-        bins, meanings = bin_columns(
+        bins = bin_columns(
             table.values,
             ranks or rank_table(table, False, self.n_jobs),
             rows,
@@ -111,7 +111,7 @@ class GradientBoosting(Model):
             min(rules.min_leaf, _ROWS_FOR_A_LEVEL),
             self.n_jobs,
         )
-        rounds = Rounds(bins, meanings, table.schema.level_counts, problem.objective, rules, self.n_jobs)
+        rounds = Rounds(bins, table.schema.level_counts, problem.objective, rules, self.n_jobs)
         self._run(rounds)
         with np.errstate(over="ignore"):
             losses = functools.reduce(np.multiply, problem.loss_factors, np.array(rounds.losses))

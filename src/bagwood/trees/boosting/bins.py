@@ -5,64 +5,48 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import LANES, load_word
+from bagwood.runtime.lanes import load_word
 from bagwood.runtime.threads import per_thread, run_tasks, spans
-from bagwood.trees.nodes import starts_of
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
 
-# The histograms of this many features fit the fastest cache together.
-BLOCK = 8
+_CELLS_IN_A_TASK = 1 << 16
 # This share of the bins is spent on the two ends of a column, where even bins span the most.
 _TAIL_SHARE, _FINEST_TAIL = 0.1, 1e-4
 
 
 class Bins(NamedTuple):
-    """A table of bin numbers, cut into blocks of features."""
+    """A table of bin numbers, and what turns a cut between bins back into a split on values."""
 
-    codes: Array  # by block, row, and feature within the block
-    block_starts: Array  # block b has the features from block_starts[b] up to block_starts[b + 1]
+    codes: Array  # by feature and row
     counts: Array  # by feature, its number of bins
-    starts: Array  # by feature, where its bins start in a histogram: on a whole set of lanes
     is_categorical: Array
-
-
-class BinMeanings(NamedTuple):
-    """What turns a cut between bins back into a split on values."""
-
     neighbours: Array  # by feature and bin: a row of its highest value << 32 | a row of the next value
     bin_of_level: Array
 
 
 def bin_columns(
-    values: Array,
-    ranks: Ranks,
-    rows: Array,
-    n_training: int,
-    max_bins: int,
-    least_for_a_level: int,
-    n_jobs: int | None,
-) -> tuple[Bins, BinMeanings]:
+    values: Array, ranks: Ranks, rows: Array, n_training: int, max_bins: int, least_for_a_level: int, n_jobs: int | None
+) -> Bins:
     """Bin the rows that were ranked, in this order. Levels are counted in the first `n_training`."""
     n_rows, n_features = values.shape
     bin_of_level = _bin_levels(values, ranks.level_starts, rows[:n_training], least_for_a_level)
     max_bins = min(max_bins, len(rows))
-    blocks = spans(n_features, BLOCK)
-    codes = np.zeros((len(blocks), len(rows), BLOCK), np.min_scalar_type(max(max_bins, bin_of_level.max())))
-    counts = np.empty(n_features, np.int64)
-    meanings = BinMeanings(np.zeros((n_features, max_bins + 1), np.uint64), bin_of_level)
+    bins = Bins(
+        np.empty((n_features, len(rows)), np.min_scalar_type(max(max_bins, bin_of_level.max()))),
+        np.empty(n_features, np.int64),
+        np.diff(ranks.level_starts) > 0,
+        np.zeros((n_features, max_bins + 1), np.uint64),
+        bin_of_level,
+    )
     edges = _edges(max_bins)
     scratch = per_thread(lambda: np.empty((2, max(n_rows + 1, len(bin_of_level))), np.uint32))
-
-    def bin_block(block: int) -> None:
-        first, stop = blocks[block]
-        _bin_block(ranks, first, rows, edges, scratch(), codes[block], counts[first:stop], meanings)
-
-    run_tasks(bin_block, range(len(blocks)), n_jobs, 5 * values.size)
-    sizes = -(-counts // LANES) * LANES
-    # Histograms that lie a whole page apart would compete for the same few cache lines.
-    starts = starts_of(sizes + LANES * (sizes % 256 == 0))
-    block_starts = np.array([0, *(stop for _, stop in blocks)])
-    return Bins(codes, block_starts, counts, starts, np.diff(ranks.level_starts) > 0), meanings
+    run_tasks(
+        lambda span: _bin_features(ranks, *span, rows, edges, scratch(), bins),
+        spans(n_features, _CELLS_IN_A_TASK // n_rows),
+        n_jobs,
+        5 * values.size,
+    )
+    return bins
 
 
 def _bin_levels(values: Array, level_starts: Array, rows: Array, least: int) -> Array:
@@ -122,24 +106,15 @@ def _group_ranks(sizes: Array, row_of_rank: Array, edges: Array, neighbours: Arr
 
 
 @kernel
-def _bin_block(
-    ranks: Ranks,
-    first: int,
-    rows: Array,
-    edges: Array,
-    scratch: Array,
-    codes: Array,
-    counts: Array,
-    meanings: BinMeanings,
-) -> None:
+def _bin_features(ranks: Ranks, first: int, stop: int, rows: Array, edges: Array, scratch: Array, bins: Bins) -> None:
     bin_of_rank, row_of_rank = scratch[0], scratch[1]
-    for place in range(len(counts)):
-        feature, last_bin = first + place, 0
+    for feature in range(first, stop):
+        codes, last_bin = bins.codes[feature], 0
         start, stride, mask = locate_column(ranks, feature, ranks.few_rows)
         if has_levels(ranks, feature):
             for level in range(ranks.level_starts[feature], ranks.level_starts[feature + 1]):
-                bin_of_rank[level] = meanings.bin_of_level[level]
-                last_bin = max(last_bin, meanings.bin_of_level[level])
+                bin_of_rank[level] = bins.bin_of_level[level]
+                last_bin = max(last_bin, bins.bin_of_level[level])
         else:
             highest = 0
             for rank in range(min(mask, len(rows)) + 1):
@@ -149,8 +124,8 @@ def _bin_block(
                 bin_of_rank[unsigned(rank)] += 1
                 row_of_rank[unsigned(rank)], highest = rows[i], max(highest, rank)
             last_bin = _group_ranks(
-                bin_of_rank[1 : highest + 1], row_of_rank[1:], edges, meanings.neighbours[feature]
+                bin_of_rank[1 : highest + 1], row_of_rank[1:], edges, bins.neighbours[feature]
             )
-        bin_of_rank[0], counts[place] = 0, last_bin + 1
+        bin_of_rank[0], bins.counts[feature] = 0, last_bin + 1
         for i in range(len(rows)):
-            codes[i, place] = bin_of_rank[unsigned(load_word(ranks.packed, start + rows[i] * stride) & mask)]
+            codes[i] = bin_of_rank[unsigned(load_word(ranks.packed, start + rows[i] * stride) & mask)]

@@ -11,6 +11,7 @@ import numpy as np
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
 from bagwood.runtime.lanes import (
     LANES,
+    add_pair,
     counting_from,
     lane,
     largest,
@@ -25,7 +26,7 @@ from bagwood.runtime.lanes import (
     whole_lanes,
 )
 from bagwood.runtime.random_bits import draw_below
-from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.bundles import Features
 from bagwood.trees.boosting.histograms import count_in, hessian_in
 from bagwood.trees.boosting.workspace import Rules, Search, Tree
 from bagwood.trees.levels import LEVEL_BITS, sortable
@@ -44,28 +45,36 @@ def may_split(node: Any, rules: Rules, plan: Any) -> bool:
 
 
 @inlined
-def order_levels(tree: Tree, search: Search, thread: int, start: int, n_bins: int, plan: Any) -> None:
+def order_levels(sums: Array, feature: Any, tree: Tree, search: Search, thread: int, plan: Any) -> None:
     """Order a feature's levels by their steps at the root. The whole tree cuts that order."""
-    root, sorting = tree.nodes[0], search.sorting[thread]
-    sums = tree.histograms[root.slot, 2 * start :]
+    root, sorting, n_bins = tree.nodes[0], search.sorting[thread], feature.n_bins
     smoothing = _LEVEL_SMOOTHING * (hessian_in(root.mass, plan) / count_in(root.mass, plan))
     for code in range(1, n_bins):
         step = -sums[2 * code] / (hessian_in(sums[2 * code + 1], plan) + smoothing)
         sorting[0, code - 1] = sortable(step) << unsigned(LEVEL_BITS) | unsigned(code)
     sort_by_bits(sorting, search.digit_counts[thread], n_bins - 1, 40, 64)
     for position in range(1, n_bins):
-        code = np.uint16(sorting[0, position - 1])
-        tree.bin_at[start + position], tree.positions[start + code] = code, position
+        tree.positions[feature.start + np.uint16(sorting[0, position - 1])] = position
 
 
 @inlined
-def _in_order(sums: Array, bin_at: Array, n_bins: int, ordered: Array) -> Array:
-    for position in range(n_bins):
-        code = signed(bin_at[position])
-        ordered[2 * position], ordered[2 * position + 1] = sums[2 * code], sums[2 * code + 1]
-    store(ordered, 2 * n_bins, 0)
-    store(ordered, 2 * n_bins + LANES, 0)
-    return ordered
+def by_position(sums: Array, feature: Any, features: Features, positions: Array, node: Any, room: Array) -> Array:
+    """A feature's histogram in the order in which it is cut, from that of its column."""
+    if feature.usual_bin < 0 and not feature.is_categorical:
+        return sums
+    positions = positions[feature.start :]
+    for at in range(2 * whole_lanes(feature.n_bins)):
+        store(room, at * LANES, 0)
+    if feature.is_categorical:
+        for code in range(feature.n_bins):
+            add_pair(room, 2 * positions[code], sums[2 * code], sums[2 * code + 1])
+        return room
+    gradient, mass = node.gradient, node.mass
+    for code in features.unusual_codes[feature.unusual_start : feature.unusual_stop]:
+        add_pair(room, 2 * positions[code], sums[2 * code], sums[2 * code + 1])
+        gradient, mass = gradient - sums[2 * code], mass - sums[2 * code + 1]
+    add_pair(room, 2 * feature.usual_bin, gradient, mass)
+    return room
 
 
 @inlined
@@ -105,15 +114,9 @@ def _scan(sums: Array, n_bins: int, gaps_right: int, node: Any, min_leaf: int, p
 
 
 @inlined
-def find_cut(
-    tree: Tree, bins: Bins, feature: int, node: Any, min_leaf: int, plan: Any, ordered: Array, cut: Any
-) -> None:
+def find_cut(sums: Array, n_bins: int, node: Any, min_leaf: int, plan: Any, cut: Any) -> None:
     """Put a feature's best cut in `cut`. Its `gaps_right` is -1 if the node has no gap to go by."""
-    start, n_bins = bins.starts[feature], bins.counts[feature]
-    sums = tree.histograms[node.slot, 2 * start :]
-    if bins.is_categorical[feature]:
-        sums = _in_order(sums, tree.bin_at[start:], n_bins, ordered)
-    cut.feature, cut.gain, gap_mass = feature, 0.0, sums[1]
+    cut.gain, gap_mass = 0.0, sums[1]
     for gaps_right in range(1 + (gap_mass != 0)):
         _scan(sums, n_bins, gaps_right, node, min_leaf, plan, cut)
     if gap_mass == 0:

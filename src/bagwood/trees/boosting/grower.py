@@ -3,7 +3,7 @@
 step        one task for each     does
 GRADIENTS   chunk of rows         finds the gradients and hessians of one output
 SPLIT       shard of rows         draws the root's rows, or splits the best leaf's
-SEARCH      group of features     finds the best cuts of the new leaves; then SPLIT again
+SEARCH      group of columns      finds the best cuts of the new leaves; then SPLIT again
 LEAVES      leaf                  sets its value
 SCORES      shard of rows         adds the leaves' values; then GRADIENTS for the next output
 HELD_OUT    chunk of rows         sums the loss
@@ -13,8 +13,8 @@ from typing import Any
 
 from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.runtime.teamwork import claim_task, finish_task, post_tasks
-from bagwood.trees.boosting.bins import Bins
-from bagwood.trees.boosting.cuts import find_cut, may_split, order_levels
+from bagwood.trees.boosting.bundles import Columns, Features
+from bagwood.trees.boosting.cuts import by_position, find_cut, may_split, order_levels
 from bagwood.trees.boosting.histograms import add_rows, clear, gather_amounts, merge, subtract
 from bagwood.trees.boosting.leaves import add_to_scores, reads_rows, settle_leaf
 from bagwood.trees.boosting.losses import (
@@ -34,7 +34,7 @@ from bagwood.trees.boosting.planning import (
     split_best_leaf,
 )
 from bagwood.trees.boosting.shards import fill_root, partition
-from bagwood.trees.boosting.workspace import Rules, Search, Shards, Tree, Workspace
+from bagwood.trees.boosting.workspace import Rules, Shards, Tree, Workspace
 
 BEGIN, _GRADIENTS, _SPLIT, _SEARCH, _LEAVES, _SCORES, _HELD_OUT, _DONE, DIVERGED = range(9)
 # Targets and weights are near 1, so no fit that is converging has gradients this large.
@@ -42,14 +42,14 @@ _RUNAWAY = 1e100
 
 
 @inlined
-def _split(
-    shards: Shards, shard: int, tree: Tree, bins: Bins, objective: Objective, rules: Rules, plan: Any
-) -> None:
+def _split(work: Workspace, shard: int, columns: Columns, features: Features, objective: Objective, rules: Rules) -> None:
+    plan, shards = work.plan[0], work.shards
     if plan.parent < 0:
         fill_root(shards, shard, objective, rules, plan.round)
     else:
-        left = min(plan.small, plan.large)
-        partition(shards, shard, plan.parent, left, bins, tree.positions, tree.cuts[plan.parent])
+        left, cut = min(plan.small, plan.large), work.tree.cuts[plan.parent]
+        feature = features.records[cut.feature]
+        partition(shards, shard, plan.parent, left, columns, feature.column, work.tree.positions[feature.start :], cut)
     if not plan.searches:
         return
     for side in range(_count_summed(plan)):
@@ -57,9 +57,9 @@ def _split(
         if plan.parent < 0:
             shards.sums[shard, 0], shards.sums[shard, 1] = sums
     if plan.by_shard:
-        for block in range(len(bins.codes)):
-            clear(shards.histograms[shard], bins, bins.block_starts[block], bins.block_starts[block + 1])
-            add_rows(shards.histograms[shard], bins, block, shards, shard, plan.small)
+        for block in range(len(columns.codes)):
+            clear(shards.histograms[shard], columns, columns.block_starts[block], columns.block_starts[block + 1])
+            add_rows(shards.histograms[shard], columns, block, shards, shard, plan.small)
 
 
 @inlined
@@ -69,36 +69,46 @@ def _count_summed(plan: Any) -> int:
 
 
 @inlined
-def _sum_block(shards: Shards, tree: Tree, bins: Bins, block: int, plan: Any) -> None:
+def _sum_block(shards: Shards, tree: Tree, columns: Columns, block: int, plan: Any) -> None:
     for side in range(_count_summed(plan)):
         index = plan.large if side else plan.small
         histogram = tree.histograms[tree.nodes[index].slot]
-        clear(histogram, bins, bins.block_starts[block], bins.block_starts[block + 1])
+        clear(histogram, columns, columns.block_starts[block], columns.block_starts[block + 1])
         for shard in range(len(shards.ranges)):
-            add_rows(histogram, bins, block, shards, shard, index)
+            add_rows(histogram, columns, block, shards, shard, index)
 
 
 @inlined
-def _search(
-    shards: Shards, tree: Tree, search: Search, thread: int, task: int, bins: Bins, rules: Rules, plan: Any
-) -> None:
+def _search_column(work: Workspace, thread: int, column: int, start: int, features: Features, rules: Rules) -> None:
+    plan, tree, search = work.plan[0], work.tree, work.search
+    for side in range(1 + (plan.parent >= 0)):
+        node = tree.nodes[plan.large if side else plan.small]
+        if not may_split(node, rules, plan):
+            continue
+        sums = tree.histograms[node.slot, 2 * start :]
+        for number in features.by_column[features.column_starts[column] : features.column_starts[column + 1]]:
+            feature = features.records[number]
+            if plan.parent < 0 and feature.is_categorical:
+                order_levels(sums, feature, tree, search, thread, plan)
+            own = by_position(sums, feature, features, tree.positions, node, search.ordered[thread])
+            find_cut(own, feature.n_bins, node, rules.min_leaf, plan, search.candidates[number, side])
+
+
+@inlined
+def _search(work: Workspace, thread: int, task: int, columns: Columns, features: Features, rules: Rules) -> None:
+    plan, tree, n_columns = work.plan[0], work.tree, len(columns.starts) - 1
     if plan.by_shard:
-        first, stop = len(bins.counts) * task // plan.n_tasks, len(bins.counts) * (task + 1) // plan.n_tasks
+        first, stop = n_columns * task // plan.n_tasks, n_columns * (task + 1) // plan.n_tasks
     else:
-        first, stop = bins.block_starts[task], bins.block_starts[task + 1]
-        _sum_block(shards, tree, bins, task, plan)
+        first, stop = columns.block_starts[task], columns.block_starts[task + 1]
+        _sum_block(work.shards, tree, columns, task, plan)
     smaller = tree.histograms[tree.nodes[plan.small].slot]
-    for feature in range(first, stop):
+    for column in range(first, stop):
         if plan.by_shard:
-            merge(smaller, shards.histograms, bins, feature)
+            merge(smaller, work.shards.histograms, columns, column)
         if plan.subtracts:
-            subtract(tree.histograms[tree.nodes[plan.large].slot], smaller, bins, feature)
-        if plan.parent < 0 and bins.is_categorical[feature]:
-            order_levels(tree, search, thread, bins.starts[feature], bins.counts[feature], plan)
-        for side in range(1 + (plan.parent >= 0)):
-            node, cut = tree.nodes[plan.large if side else plan.small], search.candidates[feature, side]
-            if may_split(node, rules, plan):
-                find_cut(tree, bins, feature, node, rules.min_leaf, plan, search.ordered[thread], cut)
+            subtract(tree.histograms[tree.nodes[plan.large].slot], smaller, columns, column)
+        _search_column(work, thread, column, columns.starts[column], features, rules)
 
 
 @inlined
@@ -111,7 +121,7 @@ def _sum_chunks(chunk_sums: Array, n_chunks: int) -> tuple[float, float]:
 
 @inlined
 def _next_step(
-    work: Workspace, bins: Bins, objective: Objective, rules: Rules, harvest: Harvest
+    work: Workspace, n_blocks: int, features: Features, objective: Objective, rules: Rules, harvest: Harvest
 ) -> tuple[int, int]:
     """Act on the step that has just ended. Gives the next, and its number of tasks."""
     plan, tree, n_shards = work.plan[0], work.tree, len(work.shards.ranges)
@@ -125,7 +135,7 @@ def _next_step(
         if plan.parent < 0:
             make_root(tree, work.shards, rules, plan)
         if plan.searches:
-            return _SEARCH, n_shards if plan.by_shard else len(bins.codes)
+            return _SEARCH, n_shards if plan.by_shard else n_blocks
     if plan.step == _SEARCH:
         queue_children(tree, work.search, rules, plan)
     if plan.step in (_SPLIT, _SEARCH):
@@ -134,7 +144,7 @@ def _next_step(
         split_best_leaf(tree, rules, plan, objective.loss in (SQUARED, QUANTILE))
         return _SPLIT, n_shards
     if plan.step == _LEAVES:
-        harvest_tree(tree, bins, plan, harvest)
+        harvest_tree(tree, features, plan, harvest)
         return _SCORES, n_shards
     if plan.step == _SCORES:
         plan.output = (plan.output + 1) % len(objective.scores)
@@ -153,7 +163,8 @@ def _next_step(
 @kernel
 def take_part(
     work: Workspace,
-    bins: Bins,
+    columns: Columns,
+    features: Features,
     objective: Objective,
     rules: Rules,
     harvest: Harvest,
@@ -170,9 +181,9 @@ def take_part(
         if plan.step == _GRADIENTS:
             work.chunk_sums[task, 0], work.chunk_sums[task, 1] = find_gradients(objective, plan.output, task)
         elif plan.step == _SPLIT:
-            _split(shards, task, tree, bins, objective, rules, plan)
+            _split(work, task, columns, features, objective, rules)
         elif plan.step == _SEARCH:
-            _search(shards, tree, work.search, thread, task, bins, rules, plan)
+            _search(work, thread, task, columns, features, rules)
         elif plan.step == _LEAVES:
             for index in range(task, plan.n_nodes, plan.n_tasks):
                 if tree.nodes[index].child == 0:
@@ -183,7 +194,7 @@ def take_part(
             work.chunk_sums[task, 0] = held_out_loss(objective, task)
         n_done += 1
         if finish_task(board):
-            plan.step, plan.n_tasks = _next_step(work, bins, objective, rules, harvest)
+            plan.step, plan.n_tasks = _next_step(work, len(columns.codes), features, objective, rules, harvest)
             plan.by_shard = len(shards.histograms) > 0 and _count_summed(plan) == 1
             if plan.n_tasks == 0:
                 stop[0] = 1

@@ -11,7 +11,7 @@ from typing import Any
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
 from bagwood.runtime.lanes import LANES, add_pair, load, store
-from bagwood.trees.boosting.bins import BLOCK, Bins
+from bagwood.trees.boosting.bundles import BLOCK, Columns
 from bagwood.trees.boosting.workspace import Shards
 
 # A shard's parts: the rows that the tree is grown on, and those that only follow its splits.
@@ -52,20 +52,20 @@ def gather_amounts(shards: Shards, shard: int, node: int, gradients: Array, plan
 
 
 @inlined
-def clear(histogram: Array, bins: Bins, first: int, stop: int) -> None:
-    """Empty the bins of some features."""
-    for at in range(2 * bins.starts[first], 2 * bins.starts[stop], LANES):
+def clear(histogram: Array, columns: Columns, first: int, stop: int) -> None:
+    """Empty the bins of some columns."""
+    for at in range(2 * columns.starts[first], 2 * columns.starts[stop], LANES):
         store(histogram, at, 0)
 
 
 @inlined
-def add_rows(histogram: Array, bins: Bins, block: int, shards: Shards, shard: int, node: int) -> None:
+def add_rows(histogram: Array, columns: Columns, block: int, shards: Shards, shard: int, node: int) -> None:
     """Add one shard of a node to the bins of one block. Most of a fit's time is spent here."""
     start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
-    rows, amounts, codes = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop], bins.codes[block]
-    first, width = bins.block_starts[block], bins.block_starts[block + 1] - bins.block_starts[block]
+    rows, amounts, codes = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop], columns.codes[block]
+    first, width = columns.block_starts[block], columns.block_starts[block + 1] - columns.block_starts[block]
     # A tuple stays in registers. An array would be read again after each write.
-    at = bins.starts[first:]
+    at = columns.starts[first:]
     offsets = (
         at[0],
         at[min(1, width)],
@@ -86,9 +86,9 @@ def add_rows(histogram: Array, bins: Bins, block: int, shards: Shards, shard: in
 
 
 @inlined
-def merge(histogram: Array, parts: Array, bins: Bins, feature: int) -> None:
-    """Sum the shards' histograms of a feature."""
-    for at in range(2 * bins.starts[feature], 2 * bins.starts[feature + 1], LANES):
+def merge(histogram: Array, parts: Array, columns: Columns, column: int) -> None:
+    """Sum the shards' histograms of a column."""
+    for at in range(2 * columns.starts[column], 2 * columns.starts[column + 1], LANES):
         sums = load(parts, (0, at))
         for shard in range(1, len(parts)):
             sums += load(parts, (shard, at))
@@ -96,7 +96,7 @@ def merge(histogram: Array, parts: Array, bins: Bins, feature: int) -> None:
 
 
 @inlined
-def subtract(histogram: Array, sibling: Array, bins: Bins, feature: int) -> None:
-    """Turn a parent's histogram of a feature into that of its larger child."""
-    for at in range(2 * bins.starts[feature], 2 * bins.starts[feature + 1], LANES):
+def subtract(histogram: Array, sibling: Array, columns: Columns, column: int) -> None:
+    """Turn a parent's histogram of a column into that of its larger child."""
+    for at in range(2 * columns.starts[column], 2 * columns.starts[column + 1], LANES):
         store(histogram, at, load(histogram, at) - load(sibling, at))

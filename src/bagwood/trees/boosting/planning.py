@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, signed
-from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.bundles import Features
 from bagwood.trees.boosting.cuts import choose_feature, may_split
 from bagwood.trees.boosting.histograms import count_in, hessian_in, scale_to_bits
 from bagwood.trees.boosting.workspace import SPARE_SLOTS, Rules, Search, Shards, Tree
@@ -17,7 +17,7 @@ class Harvest(NamedTuple):
 
     nodes: Array  # by tree and node
     sizes: Array
-    level_bins: Array  # by level, its bin's place in a histogram
+    level_bins: Array  # by level, its bin's place in `Tree.positions`
     positions: Array  # by tree and level
     losses: Array  # by round, the sum over held-out rows
     gains: Array  # by feature
@@ -81,6 +81,7 @@ def queue_children(tree: Tree, search: Search, rules: Rules, plan: Any) -> None:
             feature = choose_feature(search, side, rules.features_per_node)
             if feature >= 0:
                 tree.cuts[index] = search.candidates[feature, side]
+                tree.cuts[index].feature = feature
                 _enqueue(tree, plan, index)
 
 
@@ -111,15 +112,16 @@ def split_best_leaf(tree: Tree, rules: Rules, plan: Any, hessian_is_weight: bool
 
 
 @inlined
-def harvest_tree(tree: Tree, bins: Bins, plan: Any, harvest: Harvest) -> None:
+def harvest_tree(tree: Tree, features: Features, plan: Any, harvest: Harvest) -> None:
     nodes, positions = harvest.nodes[plan.n_trees], harvest.positions[plan.n_trees]
     for index in range(plan.n_nodes):
         node, cut = tree.nodes[index], tree.cuts[index]
         if node.child == 0:
             write_leaf(nodes[index], node.value, node.weight)
             continue
-        flags = CATEGORICAL * bins.is_categorical[cut.feature] + GAPS_GO_RIGHT * cut.gaps_right
-        position = np.inf if cut.position == bins.counts[cut.feature] - 1 else cut.position + 0.5
+        feature = features.records[cut.feature]
+        flags = CATEGORICAL * feature.is_categorical + GAPS_GO_RIGHT * cut.gaps_right
+        position = np.inf if cut.position == feature.n_bins - 1 else cut.position + 0.5
         write_split(nodes[index], node.child - index, cut.feature, flags, position)
         harvest.gains[cut.feature] += (
             cut.gain / plan.gradient_scale * plan.hessian_scale / plan.gradient_scale

@@ -8,7 +8,8 @@ from bagwood.runtime.compiling import Array, kernel
 from bagwood.runtime.teamwork import run_team
 from bagwood.runtime.threads import count_threads, new_stop_flag
 from bagwood.tables.matrix import as_matrix
-from bagwood.trees.boosting.bins import BinMeanings, Bins
+from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.bundles import lay_out
 from bagwood.trees.boosting.grower import BEGIN, DIVERGED, take_part
 from bagwood.trees.boosting.losses import Objective, count_chunks, held_out_loss
 from bagwood.trees.boosting.planning import Harvest
@@ -33,30 +34,20 @@ def _whole_held_out_loss(objective: Objective) -> float:
 class Rounds:
     """A fit in progress. Each round adds one tree for each output."""
 
-    def __init__(
-        self,
-        bins: Bins,
-        meanings: BinMeanings,
-        level_counts: Array,
-        objective: Objective,
-        rules: Rules,
-        n_jobs: int | None,
-    ) -> None:
-        self._bins, self._meanings, self._objective, self._rules = bins, meanings, objective, rules
-        n_features = len(bins.counts)
-        tree_work = objective.n_rows * (n_features + 10) + rules.max_leaves * int(bins.starts[-1])
+    def __init__(self, bins: Bins, level_counts: Array, objective: Objective, rules: Rules, n_jobs: int | None) -> None:
+        columns, features = lay_out(bins, n_jobs)
+        self._neighbours, self._objective, self._rules = bins.neighbours, objective, rules
+        tree_work = objective.n_rows * (len(columns.starts) + 10) + rules.max_leaves * int(bins.counts.sum())
         self._round_work = (tree_work + 1000) * len(objective.scores)
-        self._n_threads = min(
-            count_threads(n_jobs, _WORK_IN_A_BATCH), max(1, tree_work // _TREE_WORK_FOR_A_THREAD)
-        )
-        self._work = new_workspace(bins, objective, rules, self._n_threads)
-        self._work.search.generator[0] = rules.seed
-        # Level 0 is a gap, as is the first bin of a histogram.
-        first_bins = np.repeat(bins.starts[:-1], level_counts)
-        self._level_bins = np.append(0, first_bins) + meanings.bin_of_level if len(first_bins) else first_bins
+        self._n_threads = min(count_threads(n_jobs, _WORK_IN_A_BATCH), max(1, tree_work // _TREE_WORK_FOR_A_THREAD))
+        self._work = new_workspace(columns, features, objective, rules, self._n_threads)
+        self._take_part = functools.partial(take_part, self._work, columns, features, objective, rules)
+        # Level 0 is a gap, as is bin 0 of any categorical feature.
+        starts = np.repeat(features.records["start"], level_counts)
+        self._level_bins = np.append(starts[0], starts) + bins.bin_of_level if len(starts) else starts
         self._batches: list[tuple[Array, Array, Array]] = []
         self.n_done = 0
-        self.gains = np.zeros(n_features)
+        self.gains = np.zeros(len(bins.counts))
         self.losses: list[float] = []  # summed over the held-out rows: before the first round, and after each
         if objective.n_rows > objective.n_training:
             self.losses.append(_whole_held_out_loss(objective))
@@ -74,7 +65,7 @@ class Rounds:
             self.gains,
         )
         plan["step"], plan["n_trees"] = BEGIN, 0
-        grow = functools.partial(take_part, self._work, self._bins, self._objective, self._rules, harvest)
+        grow = functools.partial(self._take_part, harvest)
         # A call that is told to stop only compiles: on this thread, where Ctrl-C can interrupt it.
         grow(np.empty((0, 0), np.int64), 0, new_stop_flag() + 1)
         run_team(grow, self._n_threads, n_rounds * self._round_work)
@@ -97,7 +88,7 @@ class Rounds:
         with np.errstate(over="ignore"):
             value[is_leaf] = np.clip(value[is_leaf] * unit, -_LARGEST, _LARGEST)
         on_numbers = ~is_leaf & (nodes["test"] & CATEGORICAL == 0) & (value < np.inf)
-        neighbours = self._meanings.neighbours[
+        neighbours = self._neighbours[
             nodes["test"][on_numbers] >> FLAG_BITS, value[on_numbers].astype(int)
         ]
         value[on_numbers] = neighbours.view(np.float64)

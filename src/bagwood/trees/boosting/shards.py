@@ -4,7 +4,7 @@ from typing import Any
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
 from bagwood.runtime.random_bits import INCREMENT, scramble
-from bagwood.trees.boosting.bins import BLOCK, Bins
+from bagwood.trees.boosting.bundles import BLOCK, Columns
 from bagwood.trees.boosting.histograms import DRAWN, FOLLOWING
 from bagwood.trees.boosting.losses import Objective
 from bagwood.trees.boosting.workspace import Rules, Shards
@@ -54,15 +54,12 @@ def fill_root(shards: Shards, shard: int, objective: Objective, rules: Rules, ro
 
 
 @inlined
-def partition(
-    shards: Shards, shard: int, parent: int, left: int, bins: Bins, positions: Array, cut: Any
-) -> None:
+def partition(shards: Shards, shard: int, parent: int, left: int, columns: Columns, column: int, positions: Array, cut: Any) -> None:
     """Move a node's left rows to the front of its ranges, and give its children the two pieces."""
-    block = cut.feature // BLOCK
-    while bins.block_starts[block + 1] <= cut.feature:
+    block, ranges = column // BLOCK, shards.ranges[shard]
+    while columns.block_starts[block + 1] <= column:
         block += 1
-    codes = bins.codes[block].reshape(bins.codes[block].size)[cut.feature - bins.block_starts[block] :]
-    positions, ranges = positions[bins.starts[cut.feature] :], shards.ranges[shard]
+    codes = columns.codes[block].reshape(columns.codes[block].size)[column - columns.block_starts[block] :]
     # Taking 1 away wraps a gap round from the first position to the last.
     wrap, last_left = unsigned(cut.gaps_right), unsigned(cut.position - cut.gaps_right)
     for part in range(2):

@@ -6,7 +6,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.lanes import LANES, aligned_empty
-from bagwood.trees.boosting.bins import Bins
+from bagwood.trees.boosting.bundles import Columns, Features
 from bagwood.trees.boosting.losses import CHUNK, Objective
 
 # Leaves past this much memory keep no histogram, and so both their children are counted afresh.
@@ -46,7 +46,7 @@ _PLAN = _record(
     # The node being split, and its children. The root is `small`, and the others are then -1.
     "parent small large "
     # Whether the children are searched; whether `large` is `parent` less `small`; whether each
-    # shard of rows makes a histogram of its own, or each block of features is counted whole.
+    # shard of rows makes a histogram of its own, or each block of columns is counted whole.
     "searches subtracts by_shard",
     # The last two are in the scale of the hessians.
     "gradient_scale hessian_scale l2 min_hessian",
@@ -71,8 +71,7 @@ class Tree(NamedTuple):
     cuts: Array  # by node
     queue: Array  # a heap of the leaves that have a cut, with the greatest gain first
     histograms: Array  # by slot. The first SPARE_SLOTS are for leaves that keep none
-    positions: Array  # by bin, its place in the tree's order. A number's bins keep theirs
-    bin_at: Array  # the inverse
+    positions: Array  # by feature and code: a number's bin, or a level's place in the tree's order
 
 
 class Search(NamedTuple):
@@ -81,7 +80,7 @@ class Search(NamedTuple):
     candidates: Array  # by feature and child
     features: Array
     generator: Array
-    ordered: Array  # by thread, a categorical histogram in the tree's order
+    ordered: Array  # by thread, one feature's histogram by position
     sorting: Array  # by thread
     digit_counts: Array  # by thread
 
@@ -100,12 +99,12 @@ def _zeros(*shape: int) -> Array:
     return array
 
 
-def new_workspace(bins: Bins, objective: Objective, rules: Rules, n_threads: int) -> Workspace:
-    n_rows, n_features, n_nodes = objective.n_rows, len(bins.counts), 2 * rules.max_leaves - 1
-    n_bins, most_levels = int(bins.starts[-1]), int(bins.counts[bins.is_categorical].max(initial=0))
+def new_workspace(columns: Columns, features: Features, objective: Objective, rules: Rules, n_threads: int) -> Workspace:
+    n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * rules.max_leaves - 1
+    n_bins, most_bins = int(columns.starts[-1]), int(features.records["n_bins"].max())
     n_slots = SPARE_SLOTS + min(rules.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
     # With many blocks, the threads share those and need no histograms of their own.
-    n_own = n_threads if 1 < n_threads and len(bins.codes) < 4 * n_threads else 0
+    n_own = n_threads if 1 < n_threads and len(columns.codes) < 4 * n_threads else 0
     shards = Shards(
         np.empty(n_rows, np.uint32),
         np.empty(n_rows, np.uint32),
@@ -114,21 +113,19 @@ def new_workspace(bins: Bins, objective: Objective, rules: Rules, n_threads: int
         np.zeros((n_threads, 2), np.int64),
         _zeros(n_own, 2 * n_bins) if n_own else np.empty((0, 0), np.int64),
     )
-    positions = (np.arange(n_bins) - np.repeat(bins.starts[:-1], np.diff(bins.starts))).astype(np.uint16)
     tree = Tree(
         np.zeros(n_nodes, _NODE),
         np.zeros(n_nodes, _CUT),
         np.empty(rules.max_leaves, np.int64),
         aligned_empty((n_slots, 2 * n_bins), np.int64),
-        positions,
-        positions.copy(),
+        features.bins.copy(),
     )
     search = Search(
         np.zeros((n_features, 2), _CUT),
         np.arange(n_features),
-        np.zeros(1, np.uint64),
-        _zeros(n_threads, 2 * (most_levels + LANES)),
-        np.empty((n_threads, 2, most_levels), np.uint64),
+        np.array([rules.seed], np.uint64),
+        _zeros(n_threads, 2 * (most_bins + LANES)),
+        np.empty((n_threads, 2, most_bins), np.uint64),
         np.empty((n_threads, 256), np.int64),
     )
     plan = np.zeros(1, _PLAN)
