@@ -1,4 +1,4 @@
-"""Gradient boosting beside LightGBM: 200 rounds of 31 leaves on two thirds of a table, then the other third."""
+"""Fit and predict beside LightGBM: 200 rounds of 31 leaves on two thirds of a table, then the rest."""
 
 import sys
 from functools import partial

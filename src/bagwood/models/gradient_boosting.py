@@ -111,17 +111,18 @@ class GradientBoosting(Model):
             min(rules.min_leaf, _ROWS_FOR_A_LEVEL),
             self.n_jobs,
         )
-        rounds = Rounds(bins, table.schema.level_counts, problem.objective, rules, self.n_jobs)
+        rounds = Rounds(bins, problem.objective, rules, self.n_jobs)
         self._run(rounds)
+        trees, gains = rounds.finish(table.values, problem.score_unit)
         with np.errstate(over="ignore"):
             losses = functools.reduce(np.multiply, problem.loss_factors, np.array(rounds.losses))
         self._fit_result = Boosted(
             table.schema,
             table.classes,
-            rounds.trees(table.values, problem.score_unit),
+            trees,
             problem.initial_scores,
             problem.link,
-            rounds.gains / (rounds.gains.sum() or 1.0),
+            gains / (gains.sum() or 1.0),
             losses,
             seed,
         )
@@ -135,12 +136,14 @@ class GradientBoosting(Model):
             return rows, len(rows)
         if is_whole(self.validation_fraction) and self.validation_fraction >= len(rows):
             raise ValueError(
-                f"validation_fraction is {self.validation_fraction} rows, but there are only {len(rows)}. Hold out fewer."
+                f"validation_fraction is {self.validation_fraction} rows, but there are only {len(rows)}. "
+                "Hold out fewer."
             )
         is_held = hold_out(table, rows, self.validation_fraction, seed)
         if not is_held.any() and not is_automatic:
             raise ValueError(
-                f"early_stopping=True needs rows to hold out, but with n_samples={len(rows)} and these classes and "
+                f"early_stopping=True needs rows to hold out, but with n_samples={len(rows)} and these "
+                "classes and "
                 "groups, none can be spared. Raise validation_fraction, or pass early_stopping=False."
             )
         return np.concatenate((rows[~is_held], rows[is_held])), len(rows) - int(is_held.sum())
@@ -198,7 +201,7 @@ class GradientBoosting(Model):
 
     @property
     def validation_score_(self) -> Array:
-        """Minus the held-out rows' mean loss, before the first round and after each. Empty if there are none."""
+        """Minus the held-out rows' mean loss, if there are any, before the first round and after each."""
         return -self._fitted.held_out_losses
 
     @property

@@ -34,8 +34,10 @@ class Problem(NamedTuple):
 def check_counts(target: Array) -> None:
     if (negative := target < 0).any():
         raise ValueError(
-            f"loss='poisson' needs a target of zero or more, but y is negative in {negative.sum()} of its rows, "
-            f"first in row {negative.argmax()} ({target[negative.argmax()]}). Drop those rows or use another loss."
+            f"loss='poisson' needs a target of zero or more, but y is negative in {negative.sum()} of its "
+            "rows, "
+            f"first in row {negative.argmax()} ({target[negative.argmax()]}). Drop those rows or use another "
+            "loss."
         )
 
 
@@ -50,7 +52,8 @@ def _best_constant(kind: int, quantile: float, targets: Array, weights: Array, n
     mean = np.clip(np.average(targets, weights=weights, keepdims=True), targets.min(), targets.max())
     if kind == POISSON and mean == 0:
         raise ValueError(
-            "loss='poisson' needs a positive target in some row, but y is 0 in all that are trained on. Use another loss."
+            "loss='poisson' needs a positive target in some row, but y is 0 in all that are trained on. Use "
+            "another loss."
         )
     return np.log(mean) if kind == POISSON else mean
 
@@ -77,7 +80,6 @@ def pose_problem(table: TrainingTable, rows: Array, n_training: int, loss: str, 
         np.pad(weights, (0, LANES)),
         scores,
         aligned_empty(scores.shape, np.float64),
-        aligned_empty((2 * (len(rows) + LANES),), np.float64),
     )
     per_weight = 1 / (weights[n_training:].sum() or 1.0)
     factors = (per_weight, unit, {"squared_error": unit, "absolute_error": 2.0}.get(loss, 1.0))

@@ -19,13 +19,19 @@ class Bins(NamedTuple):
 
     codes: Array  # by feature and row
     counts: Array  # by feature, its number of bins
-    is_categorical: Array
+    level_counts: Array
     neighbours: Array  # by feature and bin: a row of its highest value << 32 | a row of the next value
     bin_of_level: Array
 
 
 def bin_columns(
-    values: Array, ranks: Ranks, rows: Array, n_training: int, max_bins: int, least_for_a_level: int, n_jobs: int | None
+    values: Array,
+    ranks: Ranks,
+    rows: Array,
+    n_training: int,
+    max_bins: int,
+    least_for_a_level: int,
+    n_jobs: int | None,
 ) -> Bins:
     """Bin the rows that were ranked, in this order. Levels are counted in the first `n_training`."""
     n_rows, n_features = values.shape
@@ -34,7 +40,7 @@ def bin_columns(
     bins = Bins(
         np.empty((n_features, len(rows)), np.min_scalar_type(max(max_bins, bin_of_level.max()))),
         np.empty(n_features, np.int64),
-        np.diff(ranks.level_starts) > 0,
+        np.diff(ranks.level_starts),
         np.zeros((n_features, max_bins + 1), np.uint64),
         bin_of_level,
     )
@@ -106,7 +112,9 @@ def _group_ranks(sizes: Array, row_of_rank: Array, edges: Array, neighbours: Arr
 
 
 @kernel
-def _bin_features(ranks: Ranks, first: int, stop: int, rows: Array, edges: Array, scratch: Array, bins: Bins) -> None:
+def _bin_features(
+    ranks: Ranks, first: int, stop: int, rows: Array, edges: Array, scratch: Array, bins: Bins
+) -> None:
     bin_of_rank, row_of_rank = scratch[0], scratch[1]
     for feature in range(first, stop):
         codes, last_bin = bins.codes[feature], 0

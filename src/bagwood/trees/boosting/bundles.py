@@ -12,7 +12,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, kernel
 from bagwood.runtime.lanes import LANES
-from bagwood.runtime.threads import run_tasks, spans
+from bagwood.runtime.threads import run_tasks
 from bagwood.trees.boosting.bins import Bins
 from bagwood.trees.nodes import starts_of
 
@@ -37,12 +37,24 @@ class Features(NamedTuple):
     by_column: Array  # the features, column after column
     column_starts: Array  # where each column's are in `by_column`
     bins: Array  # by feature and code, its bin
+    level_places: Array  # by level, the place of its code in `bins`; empty if there are none
     unusual_codes: Array  # by bundled feature, the codes at which it is not in its usual bin
 
 
-# The starts and the stop are places in the last two arrays. `usual_bin` is -1 outside a bundle.
+# `start` is its place in `bins`. `usual_bin` is -1 outside a bundle.
 _FEATURE = np.dtype(
-    [(name, "i8") for name in ("column", "n_bins", "is_categorical", "usual_bin", "start", "unusual_start", "unusual_stop")],
+    [
+        (name, "i8")
+        for name in (
+            "column",
+            "n_bins",
+            "is_categorical",
+            "usual_bin",
+            "start",
+            "unusual_start",
+            "unusual_stop",
+        )
+    ],
     align=True,
 )
 
@@ -70,7 +82,7 @@ def _combine(codes: Array, bins: Array, code_of_pair: Array, combined: Array, ex
 def _bundle(bins: Bins) -> Iterator[_Column]:
     """Each feature of few values joins those before it, until their codes would be too many."""
     most = min(_MOST_CODES, bins.codes.shape[1] // _ROWS_FOR_A_CODE)
-    has_few = (bins.counts <= most // 4) & ~bins.is_categorical
+    has_few = (bins.counts <= most // 4) & (bins.level_counts == 0)
     no_examples, growing = np.empty(0, np.intp), None
     for feature, own in enumerate(bins.codes):
         if not has_few[feature]:
@@ -94,7 +106,11 @@ def _describe_features(bins: Bins, columns: list[_Column], n_codes: Array) -> Fe
     sizes = [len(column.features) for column in columns]
     records = np.zeros(len(by_column), _FEATURE)
     records["column"][by_column] = np.repeat(np.arange(len(columns)), sizes)
-    records["n_bins"], records["is_categorical"], records["usual_bin"] = bins.counts, bins.is_categorical, -1
+    records["n_bins"], records["is_categorical"], records["usual_bin"] = (
+        bins.counts,
+        bins.level_counts > 0,
+        -1,
+    )
     starts = starts_of(n_codes[records["column"]])
     records["start"] = starts[:-1]
     bin_of_code = (np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))).astype(np.uint16)
@@ -106,22 +122,27 @@ def _describe_features(bins: Bins, columns: list[_Column], n_codes: Array) -> Fe
             record["usual_bin"], record["unusual_start"] = np.bincount(own).argmax(), len(unusual)
             unusual += np.flatnonzero(own != record["usual_bin"]).tolist()
             record["unusual_stop"] = len(unusual)
-    return Features(records, by_column, starts_of(np.array(sizes)), bin_of_code, np.array(unusual, np.uint8))
+    # Level 0 is a gap, as is bin 0 of any categorical feature.
+    firsts = np.repeat(starts[:-1], bins.level_counts)
+    level_places = np.append(firsts[0], firsts) + bins.bin_of_level if len(firsts) else firsts
+    return Features(
+        records, by_column, starts_of(np.array(sizes)), bin_of_code, level_places, np.array(unusual, np.uint8)
+    )
 
 
-def lay_out(bins: Bins, n_jobs: int | None) -> tuple[Columns, Features]:
+def lay_out(bins: Bins, n_threads: int) -> tuple[Columns, Features]:
     columns = list(_bundle(bins))
-    blocks = spans(len(columns), BLOCK)
-    codes = np.empty((len(blocks), bins.codes.shape[1], BLOCK), bins.codes.dtype)
+    n_blocks = min(len(columns), n_threads * -(-len(columns) // (BLOCK * n_threads)))
+    block_starts = len(columns) * np.arange(n_blocks + 1) // n_blocks
+    codes = np.empty((n_blocks, bins.codes.shape[1], BLOCK), bins.codes.dtype)
 
     def fill_block(block: int) -> None:
-        for place, column in enumerate(columns[slice(*blocks[block])]):
+        for place, column in enumerate(columns[block_starts[block] : block_starts[block + 1]]):
             codes[block, :, place] = column.codes
 
-    run_tasks(fill_block, range(len(blocks)), n_jobs, codes.size)
+    run_tasks(fill_block, range(n_blocks), n_threads, codes.size)
     n_codes = np.array([len(column.examples) or bins.counts[column.features[0]] for column in columns])
     sizes = -(-n_codes // LANES) * LANES
     # Histograms that lie a whole page apart would compete for the same few cache lines.
     starts = starts_of(sizes + LANES * (sizes % 256 == 0))
-    block_starts = np.array([0, *(stop for _, stop in blocks)])
     return Columns(codes, block_starts, starts), _describe_features(bins, columns, n_codes)

@@ -58,7 +58,9 @@ def order_levels(sums: Array, feature: Any, tree: Tree, search: Search, thread: 
 
 
 @inlined
-def by_position(sums: Array, feature: Any, features: Features, positions: Array, node: Any, room: Array) -> Array:
+def by_position(
+    sums: Array, feature: Any, features: Features, positions: Array, node: Any, room: Array
+) -> Array:
     """A feature's histogram in the order in which it is cut, from that of its column."""
     if feature.usual_bin < 0 and not feature.is_categorical:
         return sums

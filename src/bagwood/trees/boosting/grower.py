@@ -15,14 +15,16 @@ from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.runtime.teamwork import claim_task, finish_task, post_tasks
 from bagwood.trees.boosting.bundles import Columns, Features
 from bagwood.trees.boosting.cuts import by_position, find_cut, may_split, order_levels
-from bagwood.trees.boosting.histograms import add_rows, clear, gather_amounts, merge, subtract
+from bagwood.trees.boosting.histograms import add_rows, clear, count_in, gather_amounts, merge, subtract
 from bagwood.trees.boosting.leaves import add_to_scores, reads_rows, settle_leaf
 from bagwood.trees.boosting.losses import (
     QUANTILE,
+    SOFTMAX,
     SQUARED,
     Objective,
     count_chunks,
     find_gradients,
+    find_shares,
     held_out_loss,
 )
 from bagwood.trees.boosting.planning import (
@@ -31,6 +33,7 @@ from bagwood.trees.boosting.planning import (
     harvest_tree,
     make_root,
     queue_children,
+    restart_draws,
     split_best_leaf,
 )
 from bagwood.trees.boosting.shards import fill_root, partition
@@ -42,23 +45,39 @@ _RUNAWAY = 1e100
 
 
 @inlined
-def _split(work: Workspace, shard: int, columns: Columns, features: Features, objective: Objective, rules: Rules) -> None:
+def _split(
+    work: Workspace, shard: int, columns: Columns, features: Features, objective: Objective, rules: Rules
+) -> None:
     plan, shards = work.plan[0], work.shards
     if plan.parent < 0:
         fill_root(shards, shard, objective, rules, plan.round)
     else:
         left, cut = min(plan.small, plan.large), work.tree.cuts[plan.parent]
         feature = features.records[cut.feature]
-        partition(shards, shard, plan.parent, left, columns, feature.column, work.tree.positions[feature.start :], cut)
+        partition(
+            shards,
+            shard,
+            plan.parent,
+            left,
+            columns,
+            feature.column,
+            work.tree.positions[feature.start :],
+            cut,
+        )
     if not plan.searches:
         return
     for side in range(_count_summed(plan)):
-        sums = gather_amounts(shards, shard, plan.large if side else plan.small, objective.gradients, plan)
+        sums = gather_amounts(shards, shard, plan.large if side else plan.small, work.gradients, plan)
         if plan.parent < 0:
             shards.sums[shard, 0], shards.sums[shard, 1] = sums
     if plan.by_shard:
         for block in range(len(columns.codes)):
-            clear(shards.histograms[shard], columns, columns.block_starts[block], columns.block_starts[block + 1])
+            clear(
+                shards.histograms[shard],
+                columns,
+                columns.block_starts[block],
+                columns.block_starts[block + 1],
+            )
             add_rows(shards.histograms[shard], columns, block, shards, shard, plan.small)
 
 
@@ -79,7 +98,9 @@ def _sum_block(shards: Shards, tree: Tree, columns: Columns, block: int, plan: A
 
 
 @inlined
-def _search_column(work: Workspace, thread: int, column: int, start: int, features: Features, rules: Rules) -> None:
+def _search_column(
+    work: Workspace, thread: int, column: int, start: int, features: Features, rules: Rules
+) -> None:
     plan, tree, search = work.plan[0], work.tree, work.search
     for side in range(1 + (plan.parent >= 0)):
         node = tree.nodes[plan.large if side else plan.small]
@@ -95,7 +116,9 @@ def _search_column(work: Workspace, thread: int, column: int, start: int, featur
 
 
 @inlined
-def _search(work: Workspace, thread: int, task: int, columns: Columns, features: Features, rules: Rules) -> None:
+def _search(
+    work: Workspace, thread: int, task: int, columns: Columns, features: Features, rules: Rules
+) -> None:
     plan, tree, n_columns = work.plan[0], work.tree, len(columns.starts) - 1
     if plan.by_shard:
         first, stop = n_columns * task // plan.n_tasks, n_columns * (task + 1) // plan.n_tasks
@@ -130,6 +153,7 @@ def _next_step(
         if not gradient_sum + hessian_sum < _RUNAWAY:
             return DIVERGED, 0
         begin_tree(plan, rules, gradient_sum, hessian_sum)
+        restart_draws(work.search, rules, plan.round * len(objective.scores) + plan.output)
         return _SPLIT, n_shards
     if plan.step == _SPLIT:
         if plan.parent < 0:
@@ -149,7 +173,7 @@ def _next_step(
     if plan.step == _SCORES:
         plan.output = (plan.output + 1) % len(objective.scores)
         plan.round += plan.output == 0
-        if plan.output == 0 and objective.n_rows > objective.n_training:
+        if plan.output == 0 and len(harvest.losses) and objective.n_rows > objective.n_training:
             return _HELD_OUT, count_chunks(objective.n_rows - objective.n_training)
     if plan.step == _HELD_OUT:
         harvest.losses[plan.n_trees // len(objective.scores) - 1] = _sum_chunks(
@@ -172,14 +196,20 @@ def take_part(
     thread: int,
     stop: Array,
 ) -> int:
-    """Do tasks until `harvest` is full or none is to be had. Gives the number done."""
+    """Do tasks until `harvest` is full or none is to be had. Gives the number done.
+
+    For a harvest of part of a round, the caller finds the class shares and the held-out loss.
+    """
     plan, shards, tree, n_done = work.plan[0], work.shards, work.tree, 0
     while not stop[0]:
         task = claim_task(board, thread)
         if task < 0:
             break
         if plan.step == _GRADIENTS:
-            work.chunk_sums[task, 0], work.chunk_sums[task, 1] = find_gradients(objective, plan.output, task)
+            if objective.loss == SOFTMAX and plan.output == 0 and len(harvest.losses):
+                find_shares(objective, task)
+            sums = find_gradients(objective, plan.output, task, work.gradients)
+            work.chunk_sums[task, 0], work.chunk_sums[task, 1] = sums
         elif plan.step == _SPLIT:
             _split(work, task, columns, features, objective, rules)
         elif plan.step == _SEARCH:
@@ -187,15 +217,20 @@ def take_part(
         elif plan.step == _LEAVES:
             for index in range(task, plan.n_nodes, plan.n_tasks):
                 if tree.nodes[index].child == 0:
-                    settle_leaf(tree.nodes[index], index, shards, objective, rules, plan)
+                    settle_leaf(work, index, objective, rules)
         elif plan.step == _SCORES:
             add_to_scores(tree.nodes[: plan.n_nodes], shards, task, objective.scores[plan.output])
         elif plan.step == _HELD_OUT:
             work.chunk_sums[task, 0] = held_out_loss(objective, task)
         n_done += 1
         if finish_task(board):
-            plan.step, plan.n_tasks = _next_step(work, len(columns.codes), features, objective, rules, harvest)
-            plan.by_shard = len(shards.histograms) > 0 and _count_summed(plan) == 1
+            plan.step, plan.n_tasks = _next_step(
+                work, len(columns.codes), features, objective, rules, harvest
+            )
+            n_summed = (
+                objective.n_training if plan.parent < 0 else count_in(tree.nodes[plan.small].mass, plan)
+            )
+            plan.by_shard = n_summed > plan.many_rows and _count_summed(plan) == 1
             if plan.n_tasks == 0:
                 stop[0] = 1
             post_tasks(board, plan.n_tasks)

@@ -1,13 +1,11 @@
 """Give the leaves of a grown tree their values, and add those to the rows' scores."""
 
-from typing import Any
-
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
 from bagwood.runtime.lanes import where
 from bagwood.runtime.random_bits import scramble
 from bagwood.trees.boosting.histograms import DRAWN, count_in, hessian_in
 from bagwood.trees.boosting.losses import QUANTILE, Objective
-from bagwood.trees.boosting.workspace import Rules, Shards
+from bagwood.trees.boosting.workspace import Rules, Shards, Workspace
 
 
 @inlined
@@ -39,12 +37,12 @@ def _weighted_quantile(pairs: Array, wanted: float) -> float:
 
 
 @inlined
-def _read_rows(shards: Shards, index: int, objective: Objective) -> tuple[float, Array]:
-    """A leaf's weight, and for a quantile its residuals and weights, in the spent gradients' place."""
+def _read_rows(shards: Shards, index: int, objective: Objective, room: Array) -> tuple[float, Array]:
+    """A leaf's weight, and for a quantile its rows' residuals and weights, in a part of `room`."""
     first, weight = 0, 0.0
     for ranges in shards.ranges:
         first += ranges[index, DRAWN, 0] - ranges[0, DRAWN, 0]
-    pairs, length = objective.gradients[2 * first :], 0
+    pairs, length = room[2 * first :], 0
     for ranges in shards.ranges:
         for row in shards.rows[ranges[index, DRAWN, 0] : ranges[index, DRAWN, 1]]:
             weight += objective.weights[row]
@@ -56,11 +54,12 @@ def _read_rows(shards: Shards, index: int, objective: Objective) -> tuple[float,
 
 
 @inlined
-def settle_leaf(leaf: Any, index: int, shards: Shards, objective: Objective, rules: Rules, plan: Any) -> None:
+def settle_leaf(work: Workspace, index: int, objective: Objective, rules: Rules) -> None:
+    leaf, plan = work.tree.nodes[index], work.plan[0]
     hessian = max(hessian_in(leaf.mass, plan) + plan.l2, plan.min_hessian, 1.0) / plan.hessian_scale
     step, leaf.weight = -leaf.gradient / plan.gradient_scale / hessian, count_in(leaf.mass, plan)
     if reads_rows(objective, rules):
-        leaf.weight, pairs = _read_rows(shards, index, objective)
+        leaf.weight, pairs = _read_rows(work.shards, index, objective, work.gradients)
         if objective.loss == QUANTILE:
             step = _weighted_quantile(pairs, objective.quantile * leaf.weight)
     leaf.value = min(max(rules.learning_rate * step, -rules.max_step), rules.max_step)

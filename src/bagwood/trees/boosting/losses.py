@@ -40,12 +40,16 @@ class Objective(NamedTuple):
     weights: Array
     scores: Array  # by output and row
     shares: Array  # the softmax of the scores as the round began
-    gradients: Array  # by row, its weighted gradient and then its weighted hessian
 
 
 @inlined
 def count_chunks(n_rows: int) -> int:
     return (n_rows + CHUNK - 1) // CHUNK
+
+
+@inlined
+def _training_rows(objective: Objective, chunk: int) -> range:
+    return range(chunk * CHUNK, min((chunk + 1) * CHUNK, objective.n_training), LANES)
 
 
 @inlined
@@ -94,18 +98,22 @@ def _derivatives(objective: Objective, output: int, row: int) -> tuple[Lanes, La
 
 
 @inlined
-def find_gradients(objective: Objective, output: int, chunk: int) -> tuple[float, float]:
-    """Fill a chunk of `gradients`. Gives the sums of the gradients' sizes and of the hessians."""
+def find_shares(objective: Objective, chunk: int) -> None:
+    for row in _training_rows(objective, chunk):
+        _softmax(objective.scores, objective.shares, row)
+
+
+@inlined
+def find_gradients(objective: Objective, output: int, chunk: int, pairs: Array) -> tuple[float, float]:
+    """Fill a chunk of `pairs`. Gives the sums of the gradients' sizes and of the hessians."""
     gradient_sum = hessian_sum = repeat(0.0)
-    for row in range(chunk * CHUNK, min((chunk + 1) * CHUNK, objective.n_training), LANES):
-        if objective.loss == SOFTMAX and output == 0:
-            _softmax(objective.scores, objective.shares, row)
+    for row in _training_rows(objective, chunk):
         gradients, hessians = _derivatives(objective, output, row)
         weights = where(counting_from(row) < objective.n_training, load(objective.weights, row), 0.0)
         gradients, hessians = gradients * weights, hessians * weights
         first, second = zip_pairs(gradients, hessians)
-        store(objective.gradients, 2 * row, first)
-        store(objective.gradients, 2 * row + LANES, second)
+        store(pairs, 2 * row, first)
+        store(pairs, 2 * row + LANES, second)
         gradient_sum, hessian_sum = gradient_sum + max(gradients, 0.0 - gradients), hessian_sum + hessians
     return total(gradient_sum), total(hessian_sum)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, signed
+from bagwood.runtime.random_bits import start_generator
 from bagwood.trees.boosting.bundles import Features
 from bagwood.trees.boosting.cuts import choose_feature, may_split
 from bagwood.trees.boosting.histograms import count_in, hessian_in, scale_to_bits
@@ -13,14 +14,13 @@ from bagwood.trees.nodes import CATEGORICAL, GAPS_GO_RIGHT, write_leaf, write_sp
 
 
 class Harvest(NamedTuple):
-    """Room for the trees of some rounds. A split's value is still a position, not a threshold."""
+    """Room for the trees of some rounds, or of part of one. A split's value is still a position."""
 
     nodes: Array  # by tree and node
     sizes: Array
-    level_bins: Array  # by level, its bin's place in `Tree.positions`
+    gains: Array  # by tree and node
     positions: Array  # by tree and level
-    losses: Array  # by round, the sum over held-out rows
-    gains: Array  # by feature
+    losses: Array  # by whole round, the sum over held-out rows
 
 
 @inlined
@@ -38,6 +38,13 @@ def begin_tree(plan: Any, rules: Rules, gradient_sum: float, hessian_sum: float)
     plan.l2, plan.min_hessian = rules.l2 * plan.hessian_scale, rules.min_hessian * plan.hessian_scale
     plan.parent, plan.small, plan.large = -1, 0, -1
     plan.n_nodes, plan.n_queued, plan.n_slots, plan.searches, plan.subtracts = 1, 0, 0, True, False
+
+
+@inlined
+def restart_draws(search: Search, rules: Rules, tree_number: int) -> None:
+    start_generator(search.generator, rules.seed, tree_number)
+    for feature in range(len(search.features)):
+        search.features[feature] = feature
 
 
 @inlined
@@ -123,10 +130,10 @@ def harvest_tree(tree: Tree, features: Features, plan: Any, harvest: Harvest) ->
         flags = CATEGORICAL * feature.is_categorical + GAPS_GO_RIGHT * cut.gaps_right
         position = np.inf if cut.position == feature.n_bins - 1 else cut.position + 0.5
         write_split(nodes[index], node.child - index, cut.feature, flags, position)
-        harvest.gains[cut.feature] += (
+        harvest.gains[plan.n_trees, index] = (
             cut.gain / plan.gradient_scale * plan.hessian_scale / plan.gradient_scale
         )
     for level in range(len(positions)):
-        positions[level] = tree.positions[signed(harvest.level_bins[level])]
+        positions[level] = tree.positions[signed(features.level_places[level])]
     harvest.sizes[plan.n_trees] = plan.n_nodes
     plan.n_trees += 1

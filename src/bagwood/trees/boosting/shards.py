@@ -37,13 +37,13 @@ def fill_root(shards: Shards, shard: int, objective: Objective, rules: Rules, ro
     if rules.subsample < 1:
         # Each row has a draw of its own, which no other row or shard changes.
         origin, limit, n_drawn = (
-            scramble(scramble(rules.seed) + unsigned(round_number)),
+            scramble(scramble(~rules.seed) + unsigned(round_number)),
             rules.subsample * 2.0**53,
             0,
         )
         for row in range(first, stop):
             rows[unsigned(n_drawn)] = spare[unsigned(row - first - n_drawn)] = row
-            n_drawn += signed(scramble(origin + unsigned(row) * INCREMENT) >> unsigned(11)) < limit
+            n_drawn += signed(scramble(origin + unsigned(row + 1) * INCREMENT) >> unsigned(11)) < limit
         _copy(spare[: stop - first - n_drawn], rows[n_drawn:])
     else:
         _count_up(first, stop, rows)
@@ -54,7 +54,16 @@ def fill_root(shards: Shards, shard: int, objective: Objective, rules: Rules, ro
 
 
 @inlined
-def partition(shards: Shards, shard: int, parent: int, left: int, columns: Columns, column: int, positions: Array, cut: Any) -> None:
+def partition(
+    shards: Shards,
+    shard: int,
+    parent: int,
+    left: int,
+    columns: Columns,
+    column: int,
+    positions: Array,
+    cut: Any,
+) -> None:
     """Move a node's left rows to the front of its ranges, and give its children the two pieces."""
     block, ranges = column // BLOCK, shards.ranges[shard]
     while columns.block_starts[block + 1] <= column:

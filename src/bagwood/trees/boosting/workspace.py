@@ -42,7 +42,7 @@ _NODE = _record("gradient mass depth slot child", "value weight")
 _CUT = _record("feature position gaps_right gradient mass", "gain")
 # Where the work stands. Only the thread that plans the next step writes it.
 _PLAN = _record(
-    "step n_tasks round output n_trees n_nodes n_queued n_slots count_bits "
+    "step n_tasks round output n_trees n_nodes n_queued n_slots count_bits many_rows "
     # The node being split, and its children. The root is `small`, and the others are then -1.
     "parent small large "
     # Whether the children are searched; whether `large` is `parent` less `small`; whether each
@@ -87,6 +87,7 @@ class Search(NamedTuple):
 
 class Workspace(NamedTuple):
     plan: Array  # one record
+    gradients: Array  # by row, its weighted gradient and then its weighted hessian
     chunk_sums: Array
     shards: Shards
     tree: Tree
@@ -99,12 +100,14 @@ def _zeros(*shape: int) -> Array:
     return array
 
 
-def new_workspace(columns: Columns, features: Features, objective: Objective, rules: Rules, n_threads: int) -> Workspace:
+def new_workspace(
+    columns: Columns, features: Features, objective: Objective, rules: Rules, n_threads: int
+) -> Workspace:
     n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * rules.max_leaves - 1
     n_bins, most_bins = int(columns.starts[-1]), int(features.records["n_bins"].max())
     n_slots = SPARE_SLOTS + min(rules.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
     # With many blocks, the threads share those and need no histograms of their own.
-    n_own = n_threads if 1 < n_threads and len(columns.codes) < 4 * n_threads else 0
+    n_own = n_threads if n_threads > 1 and len(columns.codes) < 4 * n_threads else 0
     shards = Shards(
         np.empty(n_rows, np.uint32),
         np.empty(n_rows, np.uint32),
@@ -122,12 +125,21 @@ def new_workspace(columns: Columns, features: Features, objective: Objective, ru
     )
     search = Search(
         np.zeros((n_features, 2), _CUT),
-        np.arange(n_features),
-        np.array([rules.seed], np.uint64),
+        np.empty(n_features, np.int64),
+        np.empty(1, np.uint64),
         _zeros(n_threads, 2 * (most_bins + LANES)),
         np.empty((n_threads, 2, most_bins), np.uint64),
         np.empty((n_threads, 256), np.int64),
     )
     plan = np.zeros(1, _PLAN)
     plan["count_bits"] = objective.n_training.bit_length()
-    return Workspace(plan, np.zeros((n_rows // CHUNK + 1, 2)), shards, tree, search)
+    # Threads must pass each other either their histograms or their rows. They pass the smaller.
+    plan["many_rows"] = n_bins if n_own else n_rows
+    return Workspace(
+        plan,
+        aligned_empty((2 * (n_rows + LANES),), np.float64),
+        np.zeros((n_rows // CHUNK + 1, 2)),
+        shards,
+        tree,
+        search,
+    )

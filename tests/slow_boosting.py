@@ -1,0 +1,79 @@
+"""Gradient boosting written the slow and obvious way, with no bins, histograms or threads."""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+
+def derivatives(loss, y, scores, quantile):
+    """By row and output."""
+    y = y[:, None]
+    if loss == "squared_error":
+        return scores - y, np.ones_like(scores)
+    if loss == "quantile":
+        return (1 - quantile) * (scores > y) - quantile * (scores < y), np.ones_like(scores)
+    if loss == "poisson":
+        return np.exp(scores) - y, np.exp(scores)
+    if scores.shape[1] == 1:
+        return expit(scores) - y, expit(scores) * expit(-scores)
+    shares = softmax(scores, axis=1)
+    return shares - (y == np.arange(scores.shape[1])), shares * (1 - shares)
+
+
+def weighted_quantile(values, weights, quantile):
+    return np.quantile(values, quantile, weights=weights, method="inverted_cdf")
+
+
+def best_constant(loss, y, weights, quantile):
+    if loss == "quantile":
+        return [weighted_quantile(y, weights, quantile)]
+    if loss == "log_loss":
+        logs = np.log(np.bincount(y, weights))
+        return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+    mean = np.average(y, weights=weights)
+    return [np.log(mean) if loss == "poisson" else mean]
+
+
+def best_cut(X, rows, g, h, min_leaf, l2):
+    """The gain, and the rows of each side."""
+
+    def term(part):
+        return g[part].sum() ** 2 / (h[part].sum() + l2)
+
+    best = (1e-9, None, None)
+    for column in X[rows].T:
+        for value in np.unique(column[~np.isnan(column)]):
+            for is_left in (column <= value, ~(column > value))[: 1 + np.isnan(column).any()]:
+                left, right = rows[is_left], rows[~is_left]
+                if min(len(left), len(right)) >= min_leaf:
+                    best = max(
+                        best, (term(left) + term(right) - term(rows), left, right), key=lambda cut: cut[0]
+                    )
+    return best
+
+
+def grow(X, g, h, max_leaves, min_leaf, l2):
+    """The rows of each leaf."""
+    leaves = [np.arange(len(X))]
+    cuts = [best_cut(X, leaves[0], g, h, min_leaf, l2)]
+    while len(leaves) < max_leaves:
+        best = np.argmax([cut[0] for cut in cuts])
+        if cuts[best][1] is None:
+            break
+        leaves[best : best + 1] = cuts[best][1:]
+        cuts[best : best + 1] = [best_cut(X, rows, g, h, min_leaf, l2) for rows in cuts[best][1:]]
+    return leaves
+
+
+def boost(X, y, weights, loss, n_rounds, rate, max_leaves, min_leaf, l2, quantile=None):
+    """The training rows' raw scores, by row and output."""
+    scores = np.tile(best_constant(loss, y, weights, quantile), (len(y), 1))
+    for _ in range(n_rounds):
+        gradients, hessians = (weights * part.T for part in derivatives(loss, y, scores, quantile))
+        for output, (g, h) in enumerate(zip(gradients, hessians, strict=True)):
+            for rows in grow(X, g, h, max_leaves, min_leaf, l2):
+                if loss == "quantile":
+                    step = weighted_quantile(y[rows] - scores[rows, 0], weights[rows], quantile)
+                else:
+                    step = -g[rows].sum() / (h[rows].sum() + l2)
+                scores[rows, output] += rate * step
+    return scores
