@@ -13,7 +13,7 @@ from benchmarks.tables import SPEED_TABLES, Table, Tables
 N_ROUNDS, WARM_UP_ROUNDS = 200, 2
 LEAST_ROWS = 15_000
 # A fit of more cells than this, over all its outputs, takes so long that one turn measures it well.
-MANY_CELLS = 10_000_000
+MANY_CELLS = 100_000_000
 
 
 def contestants(has_classes: bool, n_rounds: int, n_jobs: int = THREADS) -> dict:

@@ -54,16 +54,8 @@ def _split(
     else:
         left, cut = min(plan.small, plan.large), work.tree.cuts[plan.parent]
         feature = features.records[cut.feature]
-        partition(
-            shards,
-            shard,
-            plan.parent,
-            left,
-            columns,
-            feature.column,
-            work.tree.positions[feature.start :],
-            cut,
-        )
+        positions = work.tree.positions[feature.start :]
+        partition(shards, shard, plan.parent, left, columns, feature.column, positions, cut)
     if not plan.searches:
         return
     for side in range(_count_summed(plan)):
@@ -72,12 +64,7 @@ def _split(
             shards.sums[shard, 0], shards.sums[shard, 1] = sums
     if plan.by_shard:
         for block in range(len(columns.codes)):
-            clear(
-                shards.histograms[shard],
-                columns,
-                columns.block_starts[block],
-                columns.block_starts[block + 1],
-            )
+            clear(shards.histograms[shard], columns, block)
             add_rows(shards.histograms[shard], columns, block, shards, shard, plan.small)
 
 
@@ -88,11 +75,18 @@ def _count_summed(plan: Any) -> int:
 
 
 @inlined
+def _sums_by_shard(tree: Tree, n_training: int, plan: Any) -> bool:
+    """Whether SPLIT makes a histogram of each shard, or SEARCH sums each block over all shards."""
+    n_rows = n_training if plan.parent < 0 else count_in(tree.nodes[plan.small].mass, plan)
+    return n_rows > plan.many_rows and _count_summed(plan) == 1
+
+
+@inlined
 def _sum_block(shards: Shards, tree: Tree, columns: Columns, block: int, plan: Any) -> None:
     for side in range(_count_summed(plan)):
         index = plan.large if side else plan.small
         histogram = tree.histograms[tree.nodes[index].slot]
-        clear(histogram, columns, columns.block_starts[block], columns.block_starts[block + 1])
+        clear(histogram, columns, block)
         for shard in range(len(shards.ranges)):
             add_rows(histogram, columns, block, shards, shard, index)
 
@@ -176,9 +170,8 @@ def _next_step(
         if plan.output == 0 and len(harvest.losses) and objective.n_rows > objective.n_training:
             return _HELD_OUT, count_chunks(objective.n_rows - objective.n_training)
     if plan.step == _HELD_OUT:
-        harvest.losses[plan.n_trees // len(objective.scores) - 1] = _sum_chunks(
-            work.chunk_sums, plan.n_tasks
-        )[0]
+        loss, _ = _sum_chunks(work.chunk_sums, plan.n_tasks)
+        harvest.losses[plan.n_trees // len(objective.scores) - 1] = loss
     if plan.n_trees == len(harvest.sizes):
         return _DONE, 0
     return _GRADIENTS, count_chunks(objective.n_training)
@@ -200,7 +193,7 @@ def take_part(
 
     For a harvest of part of a round, the caller finds the class shares and the held-out loss.
     """
-    plan, shards, tree, n_done = work.plan[0], work.shards, work.tree, 0
+    plan, shards, tree, n_blocks, n_done = work.plan[0], work.shards, work.tree, len(columns.codes), 0
     while not stop[0]:
         task = claim_task(board, thread)
         if task < 0:
@@ -224,13 +217,8 @@ def take_part(
             work.chunk_sums[task, 0] = held_out_loss(objective, task)
         n_done += 1
         if finish_task(board):
-            plan.step, plan.n_tasks = _next_step(
-                work, len(columns.codes), features, objective, rules, harvest
-            )
-            n_summed = (
-                objective.n_training if plan.parent < 0 else count_in(tree.nodes[plan.small].mass, plan)
-            )
-            plan.by_shard = n_summed > plan.many_rows and _count_summed(plan) == 1
+            plan.step, plan.n_tasks = _next_step(work, n_blocks, features, objective, rules, harvest)
+            plan.by_shard = _sums_by_shard(tree, objective.n_training, plan)
             if plan.n_tasks == 0:
                 stop[0] = 1
             post_tasks(board, plan.n_tasks)

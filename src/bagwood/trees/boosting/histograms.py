@@ -52,8 +52,8 @@ def gather_amounts(shards: Shards, shard: int, node: int, gradients: Array, plan
 
 
 @inlined
-def clear(histogram: Array, columns: Columns, first: int, stop: int) -> None:
-    """Empty the bins of some columns."""
+def clear(histogram: Array, columns: Columns, block: int) -> None:
+    first, stop = columns.block_starts[block], columns.block_starts[block + 1]
     for at in range(2 * columns.starts[first], 2 * columns.starts[stop], LANES):
         store(histogram, at, 0)
 

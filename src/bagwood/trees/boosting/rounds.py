@@ -92,12 +92,8 @@ class Rounds:
 
     def _grow(self, team: int, harvest: Harvest) -> None:
         plan = self._workspaces[team].plan
-        plan["step"], plan["n_trees"], plan["round"], plan["output"] = (
-            BEGIN,
-            0,
-            self.n_done,
-            self._teams[team][0],
-        )
+        plan["step"], plan["n_trees"] = BEGIN, 0
+        plan["round"], plan["output"] = self.n_done, self._teams[team][0]
         run_team(self._kernel(team, harvest), self._team_size, len(harvest.sizes) * self._tree_work)
         if plan["step"] == DIVERGED:
             raise ValueError(
