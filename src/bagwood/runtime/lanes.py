@@ -363,3 +363,19 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
         builder.store(_ADD(builder, builder.load(address, align=1, typ=vector), pair), address, align=1)
 
     return types.none(array, index, array.dtype, array.dtype), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an item into the cache."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, array, values[0], index, values[1], 1), cgutils.voidptr_t
+        )
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        # For reading, into the nearest cache, as data.
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.none(array, index), emit

@@ -10,12 +10,19 @@ import math
 from typing import Any
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
-from bagwood.runtime.lanes import LANES, add_pair, load, store
+from bagwood.runtime.lanes import LANES, add_pair, load, prefetch, store
 from bagwood.trees.boosting.bundles import BLOCK, Columns
 from bagwood.trees.boosting.workspace import Shards
 
 # A shard's parts: the rows that the tree is grown on, and those that only follow its splits.
 DRAWN, FOLLOWING = range(2)
+_LOOK_AHEAD = 48
+
+
+@inlined
+def row_ahead(rows: Array, i: int) -> int:
+    """A node's rows are scattered, so what is to be read of this one is best asked for now."""
+    return signed(rows[unsigned(min(i + _LOOK_AHEAD, len(rows) - 1))])
 
 
 @inlined
@@ -42,6 +49,7 @@ def gather_amounts(shards: Shards, shard: int, node: int, gradients: Array, plan
     rows, amounts = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop]
     gradient_sum = mass_sum = 0
     for i in range(len(rows)):
+        prefetch(gradients, 2 * row_ahead(rows, i))
         row = signed(rows[i])
         gradient = signed(gradients[2 * row] * gradient_scale)
         # Every row keeps some hessian, so that nothing is divided by zero.
@@ -78,6 +86,7 @@ def add_rows(histogram: Array, columns: Columns, block: int, shards: Shards, sha
     )
     flat = codes.reshape(codes.size)
     for i in range(len(rows)):
+        prefetch(flat, row_ahead(rows, i) * BLOCK)
         gradient, mass, row = amounts[2 * i], amounts[2 * i + 1], signed(rows[i])
         for j in range(BLOCK):
             if j >= width:

@@ -3,11 +3,14 @@
 from typing import Any
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.lanes import prefetch
 from bagwood.runtime.random_bits import INCREMENT, scramble
 from bagwood.trees.boosting.bundles import BLOCK, Columns
-from bagwood.trees.boosting.histograms import DRAWN, FOLLOWING
+from bagwood.trees.boosting.histograms import DRAWN, FOLLOWING, row_ahead
 from bagwood.trees.boosting.losses import Objective
 from bagwood.trees.boosting.workspace import Rules, Shards
+
+_CODES_IN_CACHE = 1 << 19
 
 
 @inlined
@@ -75,6 +78,8 @@ def partition(
         start, stop = ranges[parent, part, 0], ranges[parent, part, 1]
         rows, spare, n_left = shards.rows[start:stop], shards.spare[start:stop], 0
         for i in range(len(rows)):
+            if len(codes) > _CODES_IN_CACHE:
+                prefetch(codes, row_ahead(rows, i) * BLOCK)
             row = rows[i]
             rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
             n_left += unsigned(positions[codes[unsigned(row * BLOCK)]]) - wrap <= last_left
