@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.gradient_boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from bagwood.models.gradient_boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
@@ -48,6 +50,7 @@ _NAMES_BY_MODULE = {
     ],
     "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
     "models.isolation_forest": ["IsolationForest"],
+    "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files.dataset": ["read_table"],

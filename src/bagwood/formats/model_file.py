@@ -8,7 +8,15 @@ import numpy as np
 
 from bagwood.analysis import tuning
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import adaboost, bagging, forests, isolation_forest, multiway_trees, single_trees
+from bagwood.models import (
+    adaboost,
+    bagging,
+    forests,
+    gradient_boosting,
+    isolation_forest,
+    multiway_trees,
+    single_trees,
+)
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -28,6 +36,8 @@ _CLASSES = {
         forests.ExtraTreesRegressor,
         multiway_trees.ID3Classifier,
         multiway_trees.C45Classifier,
+        gradient_boosting.GradientBoostingClassifier,
+        gradient_boosting.GradientBoostingRegressor,
         single_trees.DecisionTreeClassifier,
         single_trees.DecisionTreeRegressor,
         tuning.TunedForestClassifier,
