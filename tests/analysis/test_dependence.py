@@ -21,6 +21,8 @@ MODELS = [
     small(bagwood.TunedForestRegressor, param_grid={"min_samples_leaf": [5]}),
     small(bagwood.AdaBoostClassifier),
     small(bagwood.AdaBoostRegressor),
+    small(bagwood.GradientBoostingClassifier),
+    small(bagwood.GradientBoostingRegressor),
     bagwood.C45Classifier(),
     small(bagwood.BaggingClassifier, weighting="oob"),
     small(bagwood.BaggingClassifier, estimator=bagwood.C45Classifier(), n_estimators=3, oob_score=False),

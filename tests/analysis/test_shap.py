@@ -92,6 +92,22 @@ def test_a_bag_of_cart_trees_adds_up(n_classes, depths, arguments):
     np.testing.assert_allclose(totals(bagwood.shap_values(bag, X)), answers(bag, X), atol=1e-12)
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_boosted_classes_add_up_to_the_raw_score(n_classes):
+    X, y = mixed()
+    model = small(bagwood.GradientBoostingClassifier, subsample=0.7).fit(X, as_classes(y, n_classes))
+    np.testing.assert_allclose(totals(bagwood.shap_values(model, X)), model.decision_function(X), atol=1e-12)
+
+
+@pytest.mark.parametrize(("loss", "link"), [("squared_error", np.positive), ("poisson", np.log)])
+def test_boosted_numbers_add_up_to_the_raw_score(loss, link):
+    X, y = mixed()
+    model = small(bagwood.GradientBoostingRegressor, loss=loss).fit(X, 1000 * np.abs(y))
+    result, scores = bagwood.shap_values(model, X), link(model.predict(X))
+    np.testing.assert_allclose(totals(result), scores, rtol=1e-10)
+    np.testing.assert_allclose(result.base_values, scores.mean())
+
+
 @pytest.mark.parametrize("X", [np.eye(160), np.eye(160)[:, :80] - np.eye(160)[:, 80:]])
 def test_depth_costs_no_precision(X):
     y = np.random.default_rng(0).permutation(160) ** 3.0
@@ -140,7 +156,7 @@ def test_reasons_are_the_largest_values_with_their_signs():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("kind", [bagwood.RandomForestClassifier])
+@pytest.mark.parametrize("kind", [bagwood.RandomForestClassifier, bagwood.GradientBoostingClassifier])
 def test_reasons_speak_for_the_predicted_class(kind, n_classes):
     X, _ = numbers(300)
     names, values = bagwood.shap_values(small(kind).fit(X, as_classes(X[:, 3], n_classes)), X).reasons(1)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from bagwood.analysis.calibration import calibrate
-from bagwood.models.bag_record import is_cart
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
+from bagwood.models.boosted import INVERSE_LINKS, Boosted
 from bagwood.models.cart import CartModel, weigh_shares
+from bagwood.models.learners import is_cart
 from bagwood.runtime.compiling import Array
 from bagwood.trees.nodes import Trees, count_trees, join_trees
 from bagwood.trees.sums import TreeSum
@@ -30,7 +31,7 @@ class Additive:
         if self.link == "shares":
             answers = weigh_shares(self.by_class(sums, 1.0), self.class_weights)
         else:
-            answers = sums[:, 0]
+            answers = INVERSE_LINKS[self.link](sums)
         return answers if self.calibration is None else calibrate(answers, self.calibration)
 
     def by_class(self, sums: Array, total: float) -> Array:
@@ -68,4 +69,7 @@ def as_additive(model: Model) -> Additive | None:
     if isinstance(model, Bagging) and all(map(is_cart, fitted.templates)):
         trees = fitted.trees or join_trees([member._fitted.trees for member in fitted.members])
         return _average(trees, fitted.hard_votes, fitted.member_weights)
+    if isinstance(fitted, Boosted):
+        weights = np.ones(count_trees(fitted.trees))
+        return Additive(TreeSum(fitted.trees, weights, fitted.outputs, fitted.initial_scores), fitted.link)
     return None
