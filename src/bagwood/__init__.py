@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from bagwood.report.pages import write_report as write_report
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
     from bagwood.tables.files.dataset import read_table as read_table
 
@@ -58,6 +59,7 @@ _NAMES_BY_MODULE = {
     "models.isolation_forest": ["IsolationForest"],
     "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "report.pages": ["write_report"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files.dataset": ["read_table"],
 }

@@ -1,0 +1,64 @@
+"""A quick look inside a model: how its leading features act, alone and in pairs."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from bagwood.analysis.additive import as_additive
+from bagwood.analysis.dependence import PartialDependence, partial_dependence
+from bagwood.analysis.importance import Importance
+from bagwood.analysis.interactions import Interactions, interactions
+from bagwood.tables.sources import take
+
+_FEATURES_SHOWN, _FEATURES_PAIRED = 4, 6
+# Rows for the curves, points on each, and rows for the pairs. A sum of trees is far quicker to probe.
+_SIZES_FOR_TREES, _SIZES_FOR_OTHERS = (300, 40, 100), (60, 15, 25)
+# A model with no importances of its own has every column probed to find the ones to pair.
+_MOST_COLUMNS_PROBED = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Highlights:
+    n_rows: int
+    dependences: list[PartialDependence]
+    interactions: Interactions | None  # None if no pair interacts, or they were too many to try
+    strongest_pair: PartialDependence | None
+
+
+def highlight(model: Any, X: Any, importance: Importance) -> Highlights:
+    """Probe a model on a sample of rows, so that the time does not grow with their number."""
+    n_rows, n_points, n_paired_rows = _SIZES_FOR_TREES if as_additive(model) else _SIZES_FOR_OTHERS
+    n_all = X.shape[0] if hasattr(X, "shape") else len(X)
+    sample = take(X, np.sort(np.random.default_rng(0).permutation(n_all)[:n_rows]), axis=0)
+    varies = _varying_columns(model, sample)
+    leading = [
+        column
+        for column in np.argsort(-importance.mean, kind="stable").tolist()
+        if importance.mean[column] > 0 and varies[column]
+    ]
+    dependences = [
+        partial_dependence(model, sample, column, grid_resolution=n_points)
+        for column in leading[:_FEATURES_SHOWN]
+    ]
+    pairs, surface = _find_pairs(model, sample, n_paired_rows) if len(leading) > 1 else None, None
+    if pairs is not None:
+        columns = [model.schema_.display_names.index(name) for name in pairs.pairs[0]]
+        if all(varies[column] for column in columns):
+            surface = partial_dependence(model, sample, columns, grid_resolution=n_points // 3)
+    return Highlights(min(n_rows, n_all), dependences, pairs, surface)
+
+
+def _varying_columns(model: Any, sample: Any) -> list[bool]:
+    """Whether each has two known values to draw between. A missing category is numbered 0."""
+    return [
+        len(np.unique(cells[cells > 0 if kind == "category" else np.isfinite(cells)])) > 1
+        for kind, cells in zip(model.schema_.kinds, model._align(sample).T, strict=True)
+    ]
+
+
+def _find_pairs(model: Any, sample: Any, n_rows: int) -> Interactions | None:
+    if model.n_features_in_ > _MOST_COLUMNS_PROBED and not hasattr(model, "feature_importances_"):
+        return None
+    found = interactions(model, sample, max_features=_FEATURES_PAIRED, n_rows=n_rows)
+    return found if found.strength.any() else None

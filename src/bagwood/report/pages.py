@@ -1,0 +1,135 @@
+"""The pages of a fit, a selection and a comparison.
+
+Each takes the same account of the run: `dropped` maps a column to the reason, `notices` tell how the file
+was read, `warnings` are further reasons for distrust, and `command` is the line that repeats it all.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+from sklearn.base import is_classifier
+
+from bagwood import __version__
+from bagwood.analysis.assessment import Assessment, assess
+from bagwood.analysis.highlights import highlight
+from bagwood.analysis.selection import OOBFeatureSelector
+from bagwood.report import wording
+from bagwood.report.figures import draw
+from bagwood.runtime.writing import replacing
+from bagwood.views.tabular import format_cell, html_table
+from bagwood.views.text import printable
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("bagwood.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"draw": draw, "html_table": html_table, "version": __version__, "wording": wording}
+_TEMPLATES.filters |= {"printable": printable, "cell": format_cell, "count": "{:,}".format}
+_WRITE = 'bagwood.write_report(model, X, y, "report.html")'
+
+
+def _render(template: str, dropped: Mapping[str, str] | None, warnings: Sequence[str], **parts: Any) -> str:
+    page = _TEMPLATES.get_template(template)
+    return page.render(dropped=dropped or {}, warnings=list(dict.fromkeys(warnings)), **parts)
+
+
+def _target_name(model: Any, y: Any = None) -> Any:
+    reading = model.schema_.reading
+    return getattr(y, "name", None) or (reading and reading.target)
+
+
+def fit_page(
+    model: Any,
+    X: Any,
+    y: Any,
+    assessment: Assessment,
+    dropped: Mapping[str, str] | None = None,
+    notices: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    command: str | None = None,
+) -> str:
+    """The page of a fitted model. The assessment's own warnings are added to those given."""
+    return _render(
+        "fit.html",
+        dropped,
+        [*warnings, *assessment.evaluation.warnings],
+        notices=notices,
+        command=command or wording.python_to_repeat(model, _WRITE),
+        target=_target_name(model, y),
+        method=type(model).__name__,
+        shape=(len(y), model.n_features_in_),
+        evaluation=assessment.evaluation,
+        importance=assessment.importance,
+        highlights=highlight(model, X, assessment.importance),
+    )
+
+
+def selection_page(
+    selector: Any,
+    dropped: Mapping[str, str] | None = None,
+    notices: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    command: str | None = None,
+    target: str | None = None,
+) -> str:
+    """The page of a fitted `OOBFeatureSelector`, with its elimination path."""
+    return _render(
+        "selection.html",
+        dropped,
+        warnings,
+        notices=notices,
+        command=command or wording.python_to_repeat(selector, _WRITE),
+        target=target or _target_name(selector),
+        selector=selector,
+        kept=selector.support_,
+        has_classes=is_classifier(selector.estimator_),
+    )
+
+
+def comparison_page(
+    comparison: Any,
+    dropped: Mapping[str, str] | None = None,
+    notices: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    command: str | None = None,
+    target: str | None = None,
+) -> str:
+    """The page of any result that has `to_dict()` and `plot(ax)`."""
+    return _render(
+        "comparison.html", dropped, [*warnings, *getattr(comparison, "warnings", ())], notices=notices, command=command, target=target, result=comparison
+    )
+
+
+def write_page(page: str, path: str | os.PathLike[str]) -> None:
+    """A failure leaves an existing file whole."""
+    with replacing(path) as file:
+        file.write(page.encode("utf-8", "backslashreplace"))
+
+
+def write_report(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> None:
+    """Write one HTML page about a fitted model: its honest error, and the columns that matter.
+
+    Args:
+        model: any fitted bagwood classifier or regressor, or an `OOBFeatureSelector`.
+        X, y: its training table.
+        sample_weight, groups: those of the fit, for a single tree or boosting, which are cross-validated.
+            A forest or a bag remembers its own.
+    """
+    if isinstance(model, OOBFeatureSelector):
+        write_page(selection_page(model, target=_target_name(model, y)), path)
+        return
+    assessment, reading = assess(model, X, y, sample_weight, groups), model.schema_.reading
+    write_page(fit_page(model, X, y, assessment, reading.dropped if reading else None), path)
