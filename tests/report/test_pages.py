@@ -14,7 +14,13 @@ import bagwood
 from bagwood.analysis.assessment import assess
 from bagwood.report.pages import comparison_page, fit_page, selection_page, write_page
 
-NAMES = ["<script>alert(1)</script>", "$x$", "[red]", "喙的长度与宽度之比的年度平均值", '"><img src=x> {{ 1 }}']
+NAMES = [
+    "<script>alert(1)</script>",
+    "$x$",
+    "[red]",
+    "喙的长度与宽度之比的年度平均值",
+    '"><img src=x> {{ 1 }}',
+]
 LEVELS = np.array(["</svg><b>", "$a_$", "=1+1", "企鹅"])
 
 
@@ -55,8 +61,11 @@ def test_the_page_opens_with_the_error_and_keeps_its_order(awkward):
     page, evaluation = Page(awkward[0]), awkward[1].evaluation
     figures = evaluation.error, *evaluation.error_interval, evaluation.baseline_error
     assert re.findall(r"\d+\.\d%", page.text)[:4] == [f"{figure:.1%}" for figure in figures]
-    assert " ".join(page.sections) == "warnings importance predictions curve dependence interactions dropped repeat"
-    assert "http" not in awkward[0]
+    assert (
+        " ".join(page.sections)
+        == "warnings importance predictions curve dependence interactions dropped repeat"
+    )
+    assert "://" not in awkward[0]
 
 
 def test_users_text_stays_text(awkward):
@@ -89,6 +98,7 @@ def test_a_bag_of_other_learners_has_a_report_from_lists(tmp_path):
     bag = small(bagwood.BaggingRegressor, estimator=Ridge())
     page = report_of(bag, X.tolist(), y.tolist(), tmp_path)
     assert f"off by {bag.oob_error_**0.5:.4g}" in page.text
+    assert "from sklearn.linear_model import Ridge" in page.text
 
 
 @pytest.mark.parametrize("model_class", [bagwood.RandomForestRegressor, bagwood.DecisionTreeClassifier])
@@ -99,20 +109,21 @@ def test_a_table_with_nothing_to_learn_says_so(model_class, tmp_path):
 
 
 def test_weights_and_groups_reach_the_folds(tmp_path):
-    (X, y), tree = numbers(100, 1), small(bagwood.DecisionTreeRegressor)
+    (X, y), tree = numbers(100, 2), small(bagwood.DecisionTreeRegressor)
     roles = {"sample_weight": np.arange(100.0), "groups": np.arange(100) % 3}
     page = report_of(tree, X, y, tmp_path, **roles)
+    assert '"report.html", sample_weight=sample_weight, groups=groups)' in page.text
     assert f"off by {assess(tree, X, y, **roles).evaluation.error ** 0.5:.4g}" in page.text
 
 
 def test_the_pages_code_repeats_it_whatever_the_users_style(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    X, y = numbers(100, 1)
+    X, y = numbers(100, 2)
     page = report_of(bagwood.RandomForestRegressor(40), X, y, tmp_path)
     first = (tmp_path / "report.html").rename("first.html").read_bytes()
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
         before = matplotlib.rcParams.copy()
-        exec(next(text for text in page.texts if "model.fit" in text), {"bagwood": bagwood, "X": X, "y": y})
+        exec(next(text for text in page.texts if "model.fit" in text), {"X": X, "y": y})
         assert matplotlib.rcParams.copy() == before
     assert (tmp_path / "report.html").read_bytes() == first
 

@@ -84,7 +84,11 @@ class _Fold:
 
     def staged_errors(self, rows: Array) -> Array:
         """After each round of boosting, the mean error on some rows."""
-        target, weights, classes = self._table.target[rows], self._table.unit_weights[rows], self._table.classes
+        target, weights, classes = (
+            self._table.target[rows],
+            self._table.unit_weights[rows],
+            self._table.classes,
+        )
         stages = self._model.staged_predict(take(self._X, rows, axis=0))
         if classes is None:
             return np.array([weighted_mean(row_errors(found, target), weights) for found in stages])
@@ -158,7 +162,9 @@ def _choose_folds(table: TrainingTable, seed: int) -> tuple[list[tuple[Array, Ar
     n_units = len(rows if table.groups is None else np.unique(table.groups[rows]))
     if n_units < 2:
         unit = "row" if table.groups is None else "group"
-        raise ValueError(f"An honest error needs at least 2 {unit}s, so that one can be held out. There is 1.")
+        raise ValueError(
+            f"An honest error needs at least 2 {unit}s, so that one can be held out. There is 1."
+        )
     n_folds = min(_FOLDS, n_units)
     return make_folds(table, n_folds, seed)[: -(-_ENOUGH_UNITS * n_folds // n_units)], n_folds
 

@@ -27,7 +27,7 @@ _STYLE = {
 }
 # Of the axes, in inches: narrow enough to be read on a phone. Labels are added around them.
 _WIDTH, _NARROWEST, _WIDTH_WITH_LABELS, _HEIGHT, _ROW_HEIGHT, _MOST_HEIGHT = 3.8, 2.2, 4.4, 2.5, 0.26, 5.2
-_POINTS_IN_AN_EM = 13
+_POINTS_IN_AN_EM = 12.5
 # Matplotlib's settings are global, so threads take turns to borrow them.
 _DRAWING = threading.Lock()
 

@@ -30,7 +30,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {"draw": draw, "html_table": html_table, "version": __version__, "wording": wording}
 _TEMPLATES.filters |= {"printable": printable, "cell": format_cell, "count": "{:,}".format}
-_WRITE = 'bagwood.write_report(model, X, y, "report.html")'
 
 
 def _render(template: str, dropped: Mapping[str, str] | None, warnings: Sequence[str], **parts: Any) -> str:
@@ -59,7 +58,7 @@ def fit_page(
         dropped,
         [*warnings, *assessment.evaluation.warnings],
         notices=notices,
-        command=command or wording.python_to_repeat(model, _WRITE),
+        command=command or wording.python_to_repeat(model),
         target=_target_name(model, y),
         method=type(model).__name__,
         shape=(len(y), model.n_features_in_),
@@ -83,7 +82,7 @@ def selection_page(
         dropped,
         warnings,
         notices=notices,
-        command=command or wording.python_to_repeat(selector, _WRITE),
+        command=command or wording.python_to_repeat(selector),
         target=target or _target_name(selector),
         selector=selector,
         kept=selector.support_,
@@ -99,9 +98,15 @@ def comparison_page(
     command: str | None = None,
     target: str | None = None,
 ) -> str:
-    """The page of any result that has `to_dict()` and `plot(ax)`."""
+    """The page of any result that has `to_dict()` and `plot(ax)`. It opens with its `verdict()`, if any."""
     return _render(
-        "comparison.html", dropped, [*warnings, *getattr(comparison, "warnings", ())], notices=notices, command=command, target=target, result=comparison
+        "comparison.html",
+        dropped,
+        [*warnings, *getattr(comparison, "warnings", ())],
+        notices=notices,
+        command=command,
+        target=target,
+        result=comparison,
     )
 
 
@@ -132,4 +137,5 @@ def write_report(
         write_page(selection_page(model, target=_target_name(model, y)), path)
         return
     assessment, reading = assess(model, X, y, sample_weight, groups), model.schema_.reading
-    write_page(fit_page(model, X, y, assessment, reading.dropped if reading else None), path)
+    code = wording.python_to_repeat(model, sample_weight, groups)
+    write_page(fit_page(model, X, y, assessment, reading.dropped if reading else None, command=code), path)

@@ -1,7 +1,11 @@
 """A page's sentences and tables of figures, in words that need no statistics."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.analysis.cross_validation import CrossValidation
 from bagwood.analysis.scoring import Evaluation
@@ -76,7 +80,8 @@ def selection_verdict(selector: Any, has_classes: bool) -> str:
     if has_classes:
         return f"{kept} A model chosen this way is wrong on {error} of the rows that it has not seen."
     return (
-        f"{kept} On rows that it has not seen, a model chosen this way is typically off by {error} (root mean "
+        f"{kept} On rows that it has not seen, a model chosen this way is typically off by {error} (root "
+        "mean "
         "squared error)."
     )
 
@@ -87,15 +92,34 @@ def names_lost(before: list[str], after: list[str]) -> str:
     return ", ".join(lost) if len(lost) <= _NAMES_LISTED else f"{len(lost):,} columns"
 
 
-def python_to_repeat(model: Any, last_line: str) -> str:
-    """The fit as code, with the seed that was drawn if none was given."""
-    training = getattr(model._fitted, "training", None)
+def python_to_repeat(model: Any, sample_weight: Any = None, groups: Any = None) -> str:
+    """The fit and its report as code. A forest or a bag knows its seed, even one that was not given."""
     settings = model.get_params(deep=False)
-    if training is not None:
+    if (training := getattr(model._fitted, "training", None)) is not None:
         settings["random_state"] = training.seed
-    roles = {"sample_weight": "weights", "groups": "groups"}
-    given = "".join(
-        f", {argument}={name}" for argument, name in roles.items() if getattr(training, name, None) is not None
-    )
+        sample_weight = training.weights if sample_weight is None else sample_weight
+        groups = training.groups if groups is None else groups
+    roles = [name for name, given in [("sample_weight", sample_weight), ("groups", groups)] if given is not None]
+    to_report = "".join(f", {name}={name}" for name in roles)
+    to_fit = "".join(f", {name}={name}" for name in roles if has_fit_parameter(model, name))
     call = " ".join(line.strip() for line in type(model)(**settings).__repr__(100_000).splitlines())
-    return f"model = bagwood.{call}\nmodel.fit(X, y{given})\n{last_line}"
+    imports = "\n".join(sorted({_import_line(kind) for kind in _classes_in(model)}))
+    return (
+        f"import bagwood\n{imports}\n\nmodel = {call}\nmodel.fit(X, y{to_fit})\n"
+        f'bagwood.write_report(model, X, y, "report.html"{to_report})'
+    )
+
+
+def _classes_in(setting: Any) -> Iterator[type]:
+    """Those of the estimators that a setting is or holds."""
+    if isinstance(setting, BaseEstimator):
+        yield type(setting)
+        setting = list(setting.get_params(deep=False).values())
+    if isinstance(setting, list | tuple):
+        for part in setting:
+            yield from _classes_in(part)
+
+
+def _import_line(kind: type) -> str:
+    module = "bagwood" if kind.__module__.startswith("bagwood.") else kind.__module__.partition("._")[0]
+    return f"from {module} import {kind.__name__}"

@@ -19,7 +19,9 @@ def _label_errors(ax: Any, prefix: str, are_shares: bool) -> None:
     )
 
 
-def error_curve(ax: Any, curve: Any, interval: tuple[float, float], baseline: float, are_shares: bool, source: str = "OOB") -> Any:
+def error_curve(
+    ax: Any, curve: Any, interval: tuple[float, float], baseline: float, are_shares: bool, source: str = "OOB"
+) -> Any:
     ax = prepare_axes(ax)
     ax.plot(np.arange(1, len(curve) + 1), curve, color=MAIN, label="Error so far")
     if np.isfinite(interval[1]):

@@ -52,15 +52,19 @@ def curves(ax: Any, name: str, grid: Any, average: Any, individual: Any, scale: 
 def class_curves(ax: Any, name: str, grid: Any, averages: Any, classes: Any) -> Any:
     """An average for each of the first few classes."""
     ax = prepare_axes(ax)
-    lines = ax.plot(_lay_out(ax.xaxis, name, grid), averages[:, :_CLASSES_SHOWN], **_style(grid))
+    # In their sorted order, so that a class has one colour in the charts of all the features.
+    shown = np.argsort(classes[:_CLASSES_SHOWN])
+    lines = ax.plot(_lay_out(ax.xaxis, name, grid), averages[:, shown], **_style(grid))
+    labels = list(map(chart_label, classes[shown]))
     ax.set_ylabel("Average probability")
     ax.legend(
         lines,
-        list(map(chart_label, classes[:_CLASSES_SHOWN])),
+        labels,
         title=f"{len(lines)} of {len(classes)} classes" if len(lines) < len(classes) else None,
         frameon=False,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
+        ncols=min(4, max(1, 52 // (max(map(len, labels)) + 5))),
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
     )
     return ax
 
