@@ -99,7 +99,9 @@ def python_to_repeat(model: Any, sample_weight: Any = None, groups: Any = None) 
         settings["random_state"] = training.seed
         sample_weight = training.weights if sample_weight is None else sample_weight
         groups = training.groups if groups is None else groups
-    roles = [name for name, given in [("sample_weight", sample_weight), ("groups", groups)] if given is not None]
+    roles = [
+        name for name, given in [("sample_weight", sample_weight), ("groups", groups)] if given is not None
+    ]
     to_report = "".join(f", {name}={name}" for name in roles)
     to_fit = "".join(f", {name}={name}" for name in roles if has_fit_parameter(model, name))
     call = " ".join(line.strip() for line in type(model)(**settings).__repr__(100_000).splitlines())
