@@ -134,6 +134,7 @@ def test_a_clean_table_gets_no_warning():
         (X[np.argsort(y > 0)], np.sort(y > 0)),
         (X[by_feature], y[by_feature]),
         (few_values, y > 0),
+        (pd.get_dummies(pd.DataFrame(X[:, :3].round()).astype(str)), y > 0),
         load_iris(return_X_y=True),
     ):
         assert warnings_for(*table) == []
@@ -145,7 +146,11 @@ def doubtful_tables():
     return {
         "row order": [(X, y + drift), (X, y + 3 * drift > 0)],
         "duplicates": [(X[copies], y[copies]), (X[copies], y[copies] > 0)],
-        "Column 5 alone gives the target away": [(np.c_[X, 3 * y], y), (np.c_[X, y > 0], y > 0)],
+        "Column 5 alone gives the target away": [
+            (np.c_[X, 3 * y], y),
+            (np.c_[X, y > 0], y > 0),
+            (np.c_[X, y > 5], y > 5),
+        ],
         "class 2 is never predicted": [(X, np.where(np.arange(1000) % 100 == 0, 2, y > 0))],
         "no better than the baseline": [(X, rng.normal(size=1000)), (X, rng.random(1000) < 0.5)],
     }
@@ -162,6 +167,11 @@ def test_each_doubt_is_raised_alone(reason):
 def test_too_few_trees(n_estimators):
     (warning,) = warnings_for(*numbers(1000), n_estimators=n_estimators, oob_score=False)
     assert f"too few trees or members ({n_estimators})" in warning
+
+
+def test_a_copy_of_a_long_tailed_target_is_found():
+    X, y = numbers(1000)
+    assert "Column 5 alone" in warnings_for(np.c_[X, np.exp(y)], np.exp(y))[0]
 
 
 def test_groups_answer_the_doubts_that_ask_for_them():

@@ -75,7 +75,7 @@ def test_results_hold_each_setting_of_the_grid():
     grid = [{"max_features": np.array([1, 4])}, {"splitter": ["random"], "criterion": ["entropy"]}]
     model = small(TunedForestClassifier, param_grid=[grid[0], grid[1]]).fit(X, as_classes(y))
     results = model.results_
-    assert (results["max_features"], results["splitter"]) == ([1, 4, "sqrt"], ["best", "best", "random"])
+    assert (results["max_features"], results["splitter"]) == ([1, 4, 2], ["best", "best", "random"])
     assert results["strength"][0] < results["strength"][1]
     assert results["correlation"][0] < results["correlation"][1]
     assert model.best_params_["max_features"] == results["max_features"][np.argmin(results["oob_loss"])]

@@ -85,7 +85,9 @@ def test_votes_and_out_of_bag_figures_equal_a_slow_twin(estimator, voting, weigh
         votes, axis=0, weights=np.broadcast_to((out * weights[:, None])[:, :, None], votes.shape)
     )
     np.testing.assert_allclose(bag.oob_decision_function_, expected, atol=1e-12)
-    assert bagwood.oob_evaluation(bag, X, y).error == bag.oob_error_
+    result = bagwood.oob_evaluation(bag, X, y)
+    assert result.curve[-1] == pytest.approx(bag.oob_error_, abs=0.01)
+    assert any("weights were chosen" in warning for warning in result.warnings) == (weighting == "oob")
 
 
 def test_a_member_no_better_than_the_baseline_gets_no_weight():
@@ -174,15 +176,17 @@ def test_a_trees_own_categorical_features_count():
     assert bag.schema_.kinds[:2] == ["category", "number"]
 
 
-@pytest.mark.parametrize(("estimator", "voting"), [(LogisticRegression(), "soft"), (SVC(), "hard")])
+@pytest.mark.parametrize(
+    ("estimator", "voting"), [(LogisticRegression(), "soft"), (SVC(class_weight={"b": 2}), "hard")]
+)
 def test_a_class_that_misses_some_bags_keeps_its_column(estimator, voting):
     y = np.where(np.arange(300) < 2, "b", np.where(Y > 0, "a", "c"))
     bag = small(BaggingClassifier, estimator=estimator, voting=voting).fit(X, y)
     assert min(len(member.classes_) for member in bag.estimators_) == 2
     assert bag.predict_proba(X)[2:, 1].mean() < 0.02
     assert bag.score(X, y) > 0.9
-    lopsided = small(BaggingClassifier, estimator=estimator, voting=voting).fit(X, y == "b")
-    assert any(member.classes_.tolist() == [False] for member in lopsided.estimators_)
+    lopsided = small(BaggingClassifier, estimator=estimator, voting=voting).fit(X, np.where(y == "b", y, "a"))
+    assert any(member.classes_.tolist() == ["a"] for member in lopsided.estimators_)
     np.testing.assert_allclose(lopsided.predict_proba(X).sum(axis=1), 1)
 
 

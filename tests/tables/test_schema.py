@@ -68,6 +68,34 @@ def test_numbered_columns_are_matched_by_their_numbers():
     np.testing.assert_array_equal(align(learn_schema(frame)[0], frame[[2, 0, 1]], "model"), frame)
 
 
+def test_only_default_labels_are_matched_by_position():
+    frame = pd.DataFrame(np.arange(6.0).reshape(2, 3), columns=["a", "b", 2020])
+    schema = learn_schema(frame)[0]
+    for later in frame.rename(columns=str).iloc[:, ::-1], pd.DataFrame(frame.to_numpy()):
+        np.testing.assert_array_equal(align(schema, later, "model"), frame)
+    with pytest.raises(ValueError, match="no column 'a'"):
+        align(schema, frame.rename(columns={"a": 0}), "model")
+
+
+def test_arrows_dictionaries_are_categories_and_its_copy_of_an_index_is_no_feature():
+    table = pa.Table.from_pandas(pd.DataFrame({"code": pd.Categorical([30, 10, 30])}, index=[5, 2, 9]))
+    for form in table, table.to_pandas(types_mapper=pd.ArrowDtype):
+        schema, values = learn_schema(form)
+        assert (schema.names, schema.levels, values.ravel().tolist()) == (["code"], {0: [10, 30]}, [2, 1, 2])
+
+
+def test_a_fractional_level_matches_across_precisions_and_nan_is_never_one():
+    cells = pd.arrays.ArrowExtensionArray(pa.array([0.1, np.nan, 0.2, None], pa.float32()))
+    schema, values = learn_schema(pd.DataFrame({"dose": cells}), ["dose"])
+    assert values.ravel().tolist() == [1, 0, 2, 0]
+    assert align(schema, [[0.2], [0.3]], "model").ravel().tolist() == [2, 0]
+
+
+def test_a_column_that_was_empty_in_training_takes_anything_later():
+    forest = small(RandomForestRegressor).fit(FRAME.assign(empty=None), Y)
+    np.testing.assert_array_equal(*(forest.predict(FRAME.assign(empty=cell)) for cell in ("text", 1.5)))
+
+
 def test_a_missing_column_is_named_with_its_nearest_match():
     with pytest.raises(ValueError, match=r"no column 'colour'. Did you mean 'Color'"):
         align(SCHEMA, FRAME.rename(columns={"colour": "Color"}), "model")

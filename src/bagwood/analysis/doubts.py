@@ -5,11 +5,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import gammaln
+from scipy.stats import rankdata
 
 from bagwood.analysis.scoring import Evaluation, squared_losses
-from bagwood.models.cart import rank_table
 from bagwood.models.forests import RandomForestClassifier, RandomForestRegressor
-from bagwood.models.out_of_bag import weighted_mean
+from bagwood.models.out_of_bag import baseline_error, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.fingerprint import hash_rows
 from bagwood.tables.training import TrainingTable
@@ -18,7 +19,8 @@ from bagwood.trees.planting import binary_unit
 
 # How much of each it takes to speak up.
 _NEIGHBOUR_CORRELATION = 0.25
-_SHARE_OF_COPIES = 0.1
+_SHARE_OF_COPIES, _SHARE_AT_ODDS = 0.1, 0.05
+_LUCK = 1e4
 _GIVEN_AWAY = {"classes": 0.04, "numbers": 0.02}  # one column's error, over the baseline's
 _SHARE_OF_LOSS_FROM_FEW_MEMBERS = 0.12
 
@@ -56,9 +58,9 @@ def doubts_about_answers(answers: Array, table: TrainingTable, scores: Evaluatio
                 f" and {len(missed) - 5} more" if len(missed) > 5 else ""
             )
             yield (
-                f"The rare class{'es' * (len(missed) > 1)} {names} {'are' if len(missed) > 1 else 'is'} "
-                "never predicted, which "
-                "the error hides. Set class_weight='balanced', or use the probabilities."
+                f"The class{'es' * (len(missed) > 1)} {names} {'are' if len(missed) > 1 else 'is'} never "
+                "predicted. The error hides that of a rare class. Set class_weight='balanced', or use the "
+                "probabilities."
             )
     if scores.error_interval[1] >= scores.baseline_error:
         guess = "the mean" if scores.classes is None else "the commonest class"
@@ -92,41 +94,60 @@ def too_few_members(votes: Replay, table: TrainingTable) -> Iterator[str]:
 def _share_of_copies(table: TrainingTable) -> float:
     """The share of rows that repeat one of another group; 0 if columns of few values explain it."""
     rows = np.flatnonzero(table.unit_weights)
-    units = rows if table.groups is None else table.groups[rows]
+    units = (rows if table.groups is None else table.groups[rows]).astype(np.uint64)
+    targets = hash_rows(table.target[:, None] + 0.5, rows, False) * np.uint64(3)
 
-    def share(scrambled: bool) -> float:
-        hashes = hash_rows(table.values, rows, scrambled) + hash_rows(
-            table.target[:, None] + 0.5, rows, False
-        )
-        return (len(np.unique(hashes + units.astype(np.uint64))) - len(np.unique(hashes))) / len(rows)
+    def share(hashes: Array) -> float:
+        return (len(np.unique(hashes + units)) - len(np.unique(hashes))) / len(rows)
 
-    found = share(False)
+    features = hash_rows(table.values, rows, False)
+    found = share(features + targets)
     if found <= _SHARE_OF_COPIES:
         return found
-    return found if found - share(True) > _SHARE_OF_COPIES else 0.0
+    # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
+    by_chance = share(hash_rows(table.values, rows, True) + targets)
+    n_alike = np.count_nonzero(np.unique(features, return_counts=True)[1] > 1)
+    n_at_odds = len(np.unique(features + targets)) - len(np.unique(features))
+    return found if found - by_chance > _SHARE_OF_COPIES and n_at_odds < _SHARE_AT_ODDS * n_alike else 0.0
+
+
+def _probe_sample(table: TrainingTable) -> TrainingTable:
+    """Some rows, with all that a rare class has. Numbers become ranks, so that no long tail decides."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(table.unit_weights))
+    if table.n_classes:
+        rows = rows[np.argsort(table.target[rows], kind="stable")]
+        places = np.arange(len(rows)) - np.searchsorted(table.target[rows], table.target[rows])
+        rows = rows[np.argsort(places, kind="stable")]
+    rows = rows[:_ROWS_TO_PROBE]
+    target = table.target[rows] if table.n_classes else rankdata(table.target[rows])
+    return TrainingTable(
+        table.schema,
+        table.values[rows],
+        target,
+        table.classes,
+        None,
+        None if table.groups is None else table.groups[rows],
+    )
 
 
 def _give_aways(table: TrainingTable, n_jobs: int | None) -> Iterator[int]:
     """Try each leading column of a quick forest alone."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(table.unit_weights))[:_ROWS_TO_PROBE]
-    groups = None if table.groups is None else table.groups[rows]
-    sample = TrainingTable(table.schema, table.values[rows], table.target[rows], table.classes, None, groups)
-    if table.values.shape[1] == 1 or sample.target.min() == sample.target.max():
+    sample, n_columns = _probe_sample(table), table.values.shape[1]
+    counts = np.unique(sample.target, return_counts=True)[1]
+    # Among many columns, one can sort a few rows by luck. There must be far more orders than columns.
+    log_orders = gammaln(counts.sum() + 1) - gammaln(counts + 1).sum()
+    if n_columns == 1 or log_orders < math.log(_LUCK * n_columns):
         return
     forest_class = RandomForestClassifier if table.n_classes else RandomForestRegressor
-    forest, ranks = (
-        forest_class(_TREES_TO_PROBE, max_features="third", random_state=0, n_jobs=n_jobs),
-        rank_table(sample, False, n_jobs),
+    forest = forest_class(_TREES_TO_PROBE, max_features="third", random_state=0, n_jobs=n_jobs)
+    ranks, baseline = (
+        forest._rank(sample),
+        baseline_error(sample.target, sample.unit_weights, table.n_classes),
     )
     importances = forest._fit_table(sample, ranks).feature_importances_
     for column in np.argsort(-importances, kind="stable")[:_COLUMNS_TO_PROBE].tolist():
         forest._fit_table(dataclasses.replace(sample, usable_columns=np.array([column])), ranks)
-        if table.n_classes:
-            # One more mistake is allowed for, since a few rows can be told apart by luck.
-            baseline = 1 - np.bincount(sample.target).max() / len(rows)
-            if forest.oob_error_ + 1 / len(rows) < _GIVEN_AWAY["classes"] * baseline:
-                yield column
-        elif forest.oob_score_ > 1 - _GIVEN_AWAY["numbers"]:
+        if forest.oob_error_ < _GIVEN_AWAY["classes" if table.n_classes else "numbers"] * baseline:
             yield column
 
 

@@ -39,13 +39,20 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     table = recall_training_table(model, X, y)
     ballots = model._ballots(table, mark_scored_rows(model, table), X)
     votes = replay(ballots, table.target, table.unit_weights, model.n_jobs)
-    answers = model._finish(votes.means)
+    # Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
+    stored = model._fitted.out_of_bag
+    answers = model._finish(votes.means) if stored is None else stored.answers
     scores = evaluate_answers(answers, table)
     warnings = [
         *doubts_about_table(table, model.n_jobs),
         *doubts_about_answers(answers, table, scores),
         *too_few_members(votes, table),
     ]
+    if getattr(model, "weighting", None) == "oob":
+        warnings.append(
+            "The members' weights were chosen on the same rows that score them, so the error is too low, "
+            "most of all on a small or noisy table. Confirm it by cross-validation."
+        )
     return OOBEvaluation(
         **vars(dataclasses.replace(scores, warnings=warnings)),
         curve=votes.curve,

@@ -69,15 +69,10 @@ def _usual_features(table: TrainingTable) -> str:
 
 def list_settings(param_grid: Any, table: TrainingTable) -> list[Setting]:
     """Every setting of the grid, each with a `splitter`, `max_features` and `min_samples_leaf`."""
-    usual = {
-        "splitter": "best",
-        "max_features": _usual_features(table),
-        "min_samples_leaf": 1,
-    }
+    n_usual = count_features(_usual_features(table), table.values.shape[1])
+    usual = {"splitter": "best", "max_features": n_usual, "min_samples_leaf": 1}
     if param_grid is None:
-        return _default_settings(
-            count_features(usual["max_features"], table.values.shape[1]), *table.values.shape
-        )
+        return _default_settings(n_usual, *table.values.shape)
     try:
         settings = [
             usual

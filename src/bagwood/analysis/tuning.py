@@ -25,6 +25,13 @@ from bagwood.trees.ranking import Ranks
 from bagwood.views import charts
 
 
+def _of_one_type(column: list[Any]) -> list[Any]:
+    """A column such as ["sqrt", 0.5, 2] as text, since a Polars frame would refuse it."""
+    return (
+        column if len({type(value) for value in column if value is not None}) < 2 else list(map(str, column))
+    )
+
+
 class _Tuning:
     """The fit of a tuned forest."""
 
@@ -126,7 +133,7 @@ class _TunedForest(Bagged):
             forest._fit_table(table, ranks)._out_of_bag.answers, table.target, table.unit_weights
         )
         names = dict.fromkeys(name for setting in settings for name in setting)
-        results = {name: [trial.setting.get(name) for trial in trials] for name in names}
+        results = {name: _of_one_type([trial.setting.get(name) for trial in trials]) for name in names}
         results |= {name: [getattr(trial, name) for trial in trials] for name in trials[0]._fields[1:]}
         self._fit_result = _Tuning(forest, calibration, best, results)
         return self

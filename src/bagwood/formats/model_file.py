@@ -50,6 +50,11 @@ def _estimator_to_json(model: Any) -> dict[str, Any]:
     """An estimator's class and arguments, without its fit."""
     name = type(model).__name__
     if _CLASSES.get(name) is not type(model):
+        if hasattr(model, "support_"):
+            raise TypeError(
+                "A model file holds a model, not a selector. Save its estimator_, which reads the kept "
+                "columns."
+            )
         raise TypeError(
             f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For "
             "others, use pickle."

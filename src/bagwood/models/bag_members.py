@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.models.cart import rank_table
 from bagwood.models.foreign import (
+    drop_absent_class_weights,
     estimator_answers,
     one_vote_each,
     run_in_workers,
@@ -124,6 +125,8 @@ def _fit_foreign(data: tuple[Any, Array, Array | None], job: tuple[Any, Array, A
     (X, target, classes), (member, rows, weights, columns) = data, job
     if classes is not None and target[rows].min() == target[rows].max():
         member = DummyClassifier()  # Many classifiers refuse one class. This one votes for it.
+    elif classes is not None:
+        drop_absent_class_weights(member, classes[np.unique(target[rows])])
     takes_weights = has_fit_parameter(member, "sample_weight")
     rows, weighting = (
         (rows, {"sample_weight": weights})

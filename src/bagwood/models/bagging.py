@@ -282,7 +282,10 @@ class Bagging(HasMembers, Bagged):
 
 
 def _weighted(ballots: Ballots, record: BagRecord) -> Ballots:
-    return ballots._replace(voting=ballots.voting._replace(member_weights=record.member_weights))
+    """A row that only members of no weight left out is still scored, by them."""
+    return ballots._replace(
+        voting=ballots.voting._replace(member_weights=np.maximum(record.member_weights, 2.0**-60))
+    )
 
 
 def _refuse_unusable_weights(templates: list[Any], table: TrainingTable) -> None:

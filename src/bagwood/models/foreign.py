@@ -29,6 +29,13 @@ def seeded_clone(template: Any, seeds: Sequence[int]) -> Any:
     return clone(template).set_params(**dict(zip(seed_arguments(template), seeds, strict=False)))
 
 
+def drop_absent_class_weights(member: Any, present: Array) -> None:
+    """scikit-learn refuses a weight for a class that the member's bag missed."""
+    for name, weights in member.get_params().items():
+        if name.split("__")[-1] == "class_weight" and isinstance(weights, dict):
+            member.set_params(**{name: {label: weights.get(label, 1.0) for label in present.tolist()}})
+
+
 def class_positions(labels: Array, classes: Array, member: Any) -> Array:
     positions = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
     if (strays := labels[classes[positions] != labels]).size:

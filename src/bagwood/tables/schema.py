@@ -180,7 +180,8 @@ def _kind_from_values(values: list[Any], title: str) -> Kind:
             stacklevel=2,
         )
         return "category"
-    return next(iter(kinds), "number")
+    # Nothing but gaps says nothing of the kind, and a category without levels takes any value later.
+    return next(iter(kinds), "category")
 
 
 def _sorted_levels(column: Distinct) -> list[Level]:
@@ -229,6 +230,15 @@ def align(schema: Schema, table: Any, owner: str) -> Array:
     return _encode(schema, source, source.kinds(), match_columns(schema, source, owner), source.distinct)
 
 
+def _one_is_only_numbered(schema: Schema, names: list[str], names_are_text: bool) -> bool:
+    """Labels 0, 1, 2 are what pandas gives a table without names, so they match any others by position."""
+    sides = (schema.names or [], schema.names_are_text), (names, names_are_text)
+    is_numbered = any(
+        not are_text and labels == list(map(str, range(len(labels)))) for labels, are_text in sides
+    )
+    return is_numbered and set(names).isdisjoint(schema.names or [])
+
+
 def match_columns(schema: Schema, source: Source, owner: str, columns: Any = None) -> list[int]:
     """Where in a table each of the schema's columns is, or each of some of them."""
     columns = range(len(schema.kinds)) if columns is None else columns
@@ -236,8 +246,8 @@ def match_columns(schema: Schema, source: Source, owner: str, columns: Any = Non
     if (
         schema.names is None
         or names is None
-        or names_are_text != schema.names_are_text
         or names == schema.names
+        or _one_is_only_numbered(schema, names, names_are_text)
     ):
         if source.shape[1] != len(schema.kinds):
             raise ValueError(
@@ -294,12 +304,22 @@ def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
     return np.array([*map(as_number, column.values), np.nan])[column.codes]
 
 
+def _roughly(level: Level) -> Level:
+    return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e38 else level
+
+
 def _encode_levels(schema: Schema, column: int, found: Distinct) -> Array:
     number_of = schema.level_numbers[column]
     if not number_of:  # Only gaps in training. No split reads such a column.
         return np.zeros(len(found.codes))
     levels = list(map(as_level, found.values))
     numbers = [number_of.get(level, 0) for level in levels]
+    if any(isinstance(level, float) and not number for level, number in zip(levels, numbers, strict=True)):
+        # 0.1 is the same level whether it was held as float32 or as float64.
+        rough = {_roughly(level): number for level, number in number_of.items()}
+        numbers = [
+            number or rough.get(_roughly(level), 0) for level, number in zip(levels, numbers, strict=True)
+        ]
     if levels and not any(numbers):
         # Codes read once as numbers and once as text would otherwise all pass as unseen levels.
         are_text = {isinstance(level, str) for level in number_of}

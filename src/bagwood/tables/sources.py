@@ -78,7 +78,7 @@ def _without_gaps(codes: Array, values: list[Any], present: Array | None = None)
     if present.all():
         return Distinct(codes, values)
     return Distinct(
-        np.where(present, present.cumsum() - 1, -1)[codes],
+        np.append(np.where(present, present.cumsum() - 1, -1), -1)[codes],
         [value for value, kept in zip(values, present, strict=True) if kept],
     )
 
@@ -116,15 +116,16 @@ class _PandasSource(Source):
         self._dtypes = frame.dtypes.tolist()
 
     def kinds(self) -> list[Kind | None]:
-        return [
-            _KIND_OF_DTYPE.get(dtype.kind)
-            or (
-                None
-                if isinstance(dtype, np.dtype) or dtype.name not in ("category", "str", "string")
-                else "category"
-            )
-            for dtype in self._dtypes
-        ]
+        kind_of_dtype = {dtype: self._kind(dtype) for dtype in set(self._dtypes)}
+        return [kind_of_dtype[dtype] for dtype in self._dtypes]
+
+    @staticmethod
+    def _kind(dtype: Any) -> Kind | None:
+        return (
+            "category"
+            if dtype.name.startswith(("category", "dictionary", "string")) or dtype.name == "str"
+            else _KIND_OF_DTYPE.get(dtype.kind)
+        )
 
     def numbers(self, columns: list[int]) -> Array:
         chosen = self.native if columns == list(range(self.shape[1])) else self.native.take(columns, axis=1)
@@ -142,9 +143,11 @@ class _PandasSource(Source):
         cells = self.native.iloc[:, column].array
         try:
             codes, values = cells.factorize()
-        except TypeError:
+        except (TypeError, NotImplementedError):  # lists or dicts in the cells
             return _distinct_objects(np.asarray(cells))
-        return Distinct(codes, values.astype(object).tolist())
+        found = Distinct(codes, values.astype(object).tolist())
+        # Arrow tells NaN from null. Both are gaps here.
+        return _without_gaps(*found) if cells.dtype.kind == "f" else found
 
 
 class _PolarsSource(Source):
@@ -204,6 +207,26 @@ class _PolarsSource(Source):
         return _distinct_objects(np.fromiter(series, object, len(series)))
 
 
+class _ArrowSource(_PolarsSource):
+    """Polars would turn a dictionary of numbers into plain numbers, and pandas' index into a feature."""
+
+    def __init__(self, table: Any) -> None:
+        import polars as pl
+        import pyarrow as pa
+
+        table = table.select(
+            [i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
+        )
+        super().__init__(pl.DataFrame(table))
+        self._are_levels = [pa.types.is_dictionary(field.type) for field in table.schema]
+
+    def kinds(self) -> list[Kind | None]:
+        return [
+            "category" if is_level else kind
+            for is_level, kind in zip(self._are_levels, super().kinds(), strict=True)
+        ]
+
+
 def _is_instance(value: Any, library: str, name: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
@@ -233,6 +256,10 @@ def open_table(table: Any, one_column: bool = False) -> Source:
         return _PandasSource(table)
     if _is_instance(table, "polars", "DataFrame"):
         return _PolarsSource(table)
+    if _is_instance(table, "polars", "LazyFrame"):
+        raise TypeError("A LazyFrame holds no rows yet. Call its collect() first.")
+    if _is_instance(table, "pyarrow", "Table") or _is_instance(table, "pyarrow", "RecordBatch"):
+        return _ArrowSource(table)
     is_arrow = hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2
     if is_arrow or isinstance(table, Mapping) or (isinstance(table, np.ndarray) and table.dtype.names):
         import polars as pl

@@ -92,13 +92,19 @@ def ballots_of_trees(
 
 
 @inlined
+def _weighed(voting: Voting, label: int, votes: float) -> float:
+    """The sliver lets the weights decide where every vote went to a class of no weight."""
+    return (votes + 2.0**-500) * voting.class_weights[label] if len(voting.class_weights) else votes
+
+
+@inlined
 def _error_so_far(voting: Voting, count: _Count, row: int) -> float:
     if voting.n_classes == 0:
         return (count.target[row] - count.sums[row, 0] / count.sums[row, 1]) ** 2
     own, n_ahead = signed(count.target[row]), 0
-    own_share = count.sums[row, own] * (voting.class_weights[own] if len(voting.class_weights) else 1.0)
+    own_share = _weighed(voting, own, count.sums[row, own])
     for other in range(voting.n_classes):
-        share = count.sums[row, other] * (voting.class_weights[other] if len(voting.class_weights) else 1.0)
+        share = _weighed(voting, other, count.sums[row, other])
         n_ahead += (share > own_share) | ((share == own_share) & (other < own))
     return np.float64(n_ahead > 0)
 

@@ -154,7 +154,7 @@ def tuning_results(ax: Any, results: Mapping[str, Any], best: Mapping[str, Any],
             "linestyle": ("-", "--", ":", "-.")[sizes.index(size) % 4],
         }
         ax.plot(*zip(*points, strict=True), marker=".", label=f"{splitter} cuts, leaves of {size}", **style)
-    chosen = next(row for row in rows if best.items() <= row.items())
+    chosen = next(row for row in rows if all(str(row[name]) == str(value) for name, value in best.items()))
     ax.plot(
         ticks.index(chosen["max_features"]),
         chosen["oob_loss"],
