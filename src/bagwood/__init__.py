@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
     from bagwood.analysis.importance import oob_importance as oob_importance
+    from bagwood.analysis.proximity import proximity as proximity
     from bagwood.analysis.selection import OOBFeatureSelector as OOBFeatureSelector
     from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
     from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.imputer import ForestImputer as ForestImputer
     from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
+    from bagwood.models.quantile_forest import QuantileForestRegressor as QuantileForestRegressor
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
@@ -33,6 +36,7 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "analysis.evaluation": ["oob_evaluation"],
     "analysis.importance": ["oob_importance"],
+    "analysis.proximity": ["proximity"],
     "analysis.selection": ["OOBFeatureSelector"],
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
@@ -43,8 +47,10 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "models.imputer": ["ForestImputer"],
     "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
     "models.isolation_forest": ["IsolationForest"],
+    "models.quantile_forest": ["QuantileForestRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files": ["read_table"],

@@ -10,8 +10,9 @@ import numpy as np
 from bagwood.analysis.calibration import calibrate, fit_calibration
 from bagwood.analysis.search import Setting, count_trials, list_settings, new_forest, search_settings
 from bagwood.models.arguments import draw_seed
-from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.bagged import Bagged
 from bagwood.models.cart import rank_table
+from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.fitted import OutOfBag, State
 from bagwood.models.forests import Forest
 from bagwood.models.out_of_bag import score_numbers
@@ -31,6 +32,7 @@ class _Tuning:
         self, forest: Forest, calibration: Array, best: Setting, results: dict[str, list[Any]]
     ) -> None:
         self.forest, self.calibration, self.best, self.results = forest, calibration, best, results
+        self.trees = forest._fitted.trees
         self.schema, self.classes, self.training = (
             forest._fitted.schema,
             forest._fitted.classes,
@@ -162,7 +164,7 @@ class _TunedForest(Bagged):
         return charts.tuning_results(ax, self.results_, self.best_params_, self._fitted.classes is not None)
 
 
-class TunedForestClassifier(BaggedClassifier, _TunedForest):
+class TunedForestClassifier(GivesSets, _TunedForest):
     """A forest that picks its settings by out-of-bag Brier score, then sharpens its probabilities.
 
     Args:
@@ -180,11 +182,14 @@ class TunedForestClassifier(BaggedClassifier, _TunedForest):
         return calibrate(mean_votes, self._fitted.calibration)
 
 
-class TunedForestRegressor(BaggedRegressor, _TunedForest):
+class TunedForestRegressor(GivesIntervals, _TunedForest):
     """A forest that picks its settings by out-of-bag squared error, then corrects its predictions by a line.
 
     Its arguments are those of `TunedForestClassifier`.
     """
+
+    def _from_mean(self, mean_votes: Array) -> Array:
+        return calibrate(mean_votes, self._fitted.calibration)
 
     def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
         # A line through the mean of the ballots is the mean of the line through each.

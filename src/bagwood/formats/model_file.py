@@ -9,6 +9,7 @@ import numpy as np
 from bagwood.analysis import tuning
 from bagwood.formats.archive import Archive, write_archive
 from bagwood.models import adaboost, forests, isolation_forest, multiway_trees, single_trees
+from bagwood.models.quantile_forest import QuantileForestRegressor
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -26,6 +27,7 @@ _CLASSES = {
         forests.ExtraTreesRegressor,
         multiway_trees.ID3Classifier,
         multiway_trees.C45Classifier,
+        QuantileForestRegressor,
         single_trees.DecisionTreeClassifier,
         single_trees.DecisionTreeRegressor,
         tuning.TunedForestClassifier,

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from bagwood.models.arguments import draw_seed, share_drawn, weigh_classes
-from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.bagged import Bagged
 from bagwood.models.cart import CartClassifier, CartModel, CartRegressor, count_taking_part, weigh_shares
+from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.fitted import Fitted, OutOfBag, Training
 from bagwood.models.members import Members
 from bagwood.models.out_of_bag import score_out_of_bag
@@ -66,8 +67,12 @@ class Forest(CartModel, Bagged):
         )
         if self.bootstrap and self.oob_score:
             fitted.out_of_bag = self._score_left_out(table, bags, fitted)
-        self._fit_result = fitted
+        self._fit_result = self._complete(fitted, table, bags)
         return self
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+        """Add whatever else a kind of forest keeps of its training table."""
+        return fitted
 
     def _class_weights(self, table: TrainingTable) -> Array | None:
         if table.classes is None:
@@ -138,7 +143,7 @@ class Forest(CartModel, Bagged):
         return count_trees(self._fitted.trees)
 
 
-class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
+class _ForestClassifier(CartClassifier, GivesSets, Forest):
     _MEMBER = DecisionTreeClassifier
 
     def __init__(
@@ -165,7 +170,7 @@ class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
         self._take_arguments(locals())
 
 
-class _ForestRegressor(CartRegressor, BaggedRegressor, Forest):
+class _ForestRegressor(CartRegressor, GivesIntervals, Forest):
     _MEMBER = DecisionTreeRegressor
 
     def __init__(

@@ -204,7 +204,7 @@ class _PolarsSource(Source):
         return _distinct_objects(np.fromiter(series, object, len(series)))
 
 
-def _is_instance(value: Any, library: str, name: str) -> bool:
+def is_instance(value: Any, library: str, name: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 
@@ -223,15 +223,15 @@ def open_table(table: Any, one_column: bool = False) -> Source:
     """Open a table, or with `one_column` a series or a flat array as a table of one column."""
     if issparse(table):
         raise TypeError("Sparse matrices are not supported. Pass a dense table, such as X.toarray().")
-    if one_column and (_is_instance(table, "pandas", "Series") or _is_instance(table, "polars", "Series")):
+    if one_column and (is_instance(table, "pandas", "Series") or is_instance(table, "polars", "Series")):
         table = table.to_frame()
     elif one_column and (
-        _is_instance(table, "pyarrow", "Array") or _is_instance(table, "pyarrow", "ChunkedArray")
+        is_instance(table, "pyarrow", "Array") or is_instance(table, "pyarrow", "ChunkedArray")
     ):
         table = sys.modules["pyarrow"].table([table], ["column"])
-    if _is_instance(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas", "DataFrame"):
         return _PandasSource(table)
-    if _is_instance(table, "polars", "DataFrame"):
+    if is_instance(table, "polars", "DataFrame"):
         return _PolarsSource(table)
     is_arrow = hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2
     if is_arrow or isinstance(table, Mapping) or (isinstance(table, np.ndarray) and table.dtype.names):
@@ -248,6 +248,6 @@ def open_table(table: Any, one_column: bool = False) -> Source:
 
 def take(table: Any, indices: Any, axis: int) -> Any:
     """Some rows (axis 0) or columns (axis 1) of a table, in the table's own library and types."""
-    if not _is_instance(table, "pyarrow", "Table"):
+    if not is_instance(table, "pyarrow", "Table"):
         table = open_table(table).native
     return _safe_indexing(table, np.asarray(indices), axis=axis)

@@ -1,0 +1,89 @@
+"""How alike a forest finds rows, and which rows are like no other (Breiman 2001)."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from bagwood.analysis.tuning import TunedForestClassifier, TunedForestRegressor
+from bagwood.models.arguments import check_argument, whole_from
+from bagwood.models.forests import Forest
+from bagwood.runtime.compiling import Array
+from bagwood.trees.meetings import Neighbours, find_neighbours
+from bagwood.trees.nodes import starts_of
+from bagwood.views import charts
+from bagwood.views.shown import Shown
+from bagwood.views.tabular import ROWS_SHOWN
+
+# For normal data, these turn the median and the mean absolute deviation into a standard deviation.
+_PER_MEDIAN_DEVIATION, _PER_MEAN_DEVIATION = 1.4826, 1.2533
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Proximity(Shown):
+    """Each row's nearest rows, and how far it stands from its class."""
+
+    matrix: Any  # sparse, rows by rows: the share of the trees in which the two meet in a leaf
+    outlier_score: Array  # 0 for a usual row; the higher, the stranger
+
+    def _strangest_first(self) -> Array:
+        return np.argsort(-self.outlier_score, kind="stable")
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The rows from the strangest down. `nearest_row` is -1 for one that met no other."""
+        rows, closeness = self._strangest_first(), self.matrix.max(axis=1).toarray().ravel()
+        nearest = np.where(closeness > 0, np.asarray(self.matrix.argmax(axis=1)).ravel(), -1)
+        return {
+            "row": rows.tolist(),
+            "outlier_score": self.outlier_score[rows].tolist(),
+            "nearest_row": nearest[rows].tolist(),
+            "proximity": closeness[rows].tolist(),
+        }
+
+    def _heading(self) -> str:
+        return f"Proximity of {len(self.outlier_score):,} rows, the strangest first"
+
+    def plot(self, ax: Any = None) -> Any:
+        """The highest outlier scores."""
+        rows = self._strangest_first()[:ROWS_SHOWN]
+        names = [f"row {row}" for row in rows]
+        return charts.ranked_bars(ax, names, self.outlier_score[rows], None, "Outlier score")
+
+
+def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
+    """Find each row's nearest among the other rows of `X`, which need not be the training table.
+
+    Args:
+        model: a fitted forest, plain or tuned.
+        X: the rows to compare.
+        n_neighbors: how many to keep for each row. The outlier score uses all, whatever this is.
+    """
+    forest = model.forest_ if isinstance(model, TunedForestClassifier | TunedForestRegressor) else model
+    if not isinstance(forest, Forest):
+        raise ValueError(f"proximity needs one of bagwood's forests, but was given a {type(model).__name__}.")
+    check_argument("n_neighbors", n_neighbors, whole_from(1))
+    values, fitted = model._align(X), forest._fitted
+    kinds = (
+        np.zeros(len(values), np.intp) if fitted.classes is None else model._answers(values).argmax(axis=1)
+    )
+    found = find_neighbours(fitted.trees, values, kinds, min(int(n_neighbors), len(values)), forest.n_jobs)
+    return Proximity(_as_sparse(found, forest._n_members), _standardise_by_kind(1 / found.squares, kinds))
+
+
+def _as_sparse(found: Neighbours, n_trees: int) -> Any:
+    met, n_rows = found.counts > 0, len(found.counts)
+    parts = found.counts[met] / n_trees, found.rows[met], starts_of(met.sum(axis=1))
+    return csr_matrix(parts, shape=(n_rows, n_rows)).sorted_indices()
+
+
+def _standardise_by_kind(remoteness: Array, kinds: Array) -> Array:
+    """Classes differ in size and in how tight they are, so a row is measured against its own."""
+    scores = np.zeros(len(kinds))
+    for kind in np.unique(kinds):
+        rows = kinds == kind
+        excess = remoteness[rows] - np.median(remoteness[rows])
+        deviations = np.abs(excess)
+        scale = _PER_MEDIAN_DEVIATION * np.median(deviations) or _PER_MEAN_DEVIATION * deviations.mean()
+        scores[rows] = excess / (scale or 1)
+    return scores

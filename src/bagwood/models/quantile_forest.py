@@ -1,0 +1,81 @@
+"""Quantile regression forests (Meinshausen 2006)."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bagwood.models.fitted import Fitted, State
+from bagwood.models.forests import RandomForestRegressor
+from bagwood.runtime.compiling import Array
+from bagwood.sampling import Bags
+from bagwood.tables.stored import require, stored_array
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.nodes import starts_of
+from bagwood.trees.quantiles import LEAST_SHARE, Distributions, as_atoms, find_quantiles, gather_distributions
+
+
+@dataclasses.dataclass(kw_only=True)
+class _FittedWithLeaves(Fitted):
+    leaves: Distributions
+
+    def to_state(self) -> State:
+        header, arrays = super().to_state()
+        targets, atoms, starts = self.leaves
+        sizes = np.diff(starts)[self.trees.nodes["step"] <= 0]
+        return header, arrays | {
+            "targets": targets,
+            "atom_counts": sizes.astype(np.min_scalar_type(sizes.max())),
+            "atom_ranks": atoms["rank"].astype(np.min_scalar_type(len(targets))),
+            "atom_shares": np.ascontiguousarray(atoms["share"]),
+        }
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "_FittedWithLeaves":
+        forest, largest = Fitted.from_state(header, arrays), np.finfo(np.float64).max
+        targets = stored_array(arrays, "targets", np.float64, (None,), -largest, largest)
+        require((targets[1:] > targets[:-1]).all(), "its targets are not in order")
+        is_leaf = forest.trees.nodes["step"] <= 0
+        sizes = np.zeros(len(is_leaf), np.uint32)
+        sizes[is_leaf] = stored_array(arrays, "atom_counts", np.uint32, (int(is_leaf.sum()),), 1)
+        starts = starts_of(sizes)
+        shape = (int(starts[-1]),)
+        atoms = as_atoms(
+            stored_array(arrays, "atom_ranks", np.uint32, shape, 0, len(targets) - 1),
+            stored_array(arrays, "atom_shares", np.float32, shape, LEAST_SHARE, 1),
+        )
+        return cls(**vars(forest), leaves=Distributions(targets, atoms, starts))
+
+
+def _read_levels(quantiles: Any) -> Array:
+    levels = np.asarray(quantiles)
+    are_numbers = levels.dtype.kind in "iuf" and levels.ndim <= 1 and levels.size
+    if not (are_numbers and ((levels >= 0) & (levels <= 1)).all()):
+        raise ValueError(
+            f"quantiles must be a number from 0 to 1, or a list of them such as [0.05, 0.5, 0.95], but is "
+            f"{quantiles!r}."
+        )
+    return levels.astype(np.float64)
+
+
+class QuantileForestRegressor(RandomForestRegressor):
+    """A `RandomForestRegressor` whose leaves keep the distribution of their targets, not only the mean.
+
+    It takes the same arguments and grows the same trees, and `predict` still gives the mean.
+    """
+
+    _FITTED = _FittedWithLeaves
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+        leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)
+        return _FittedWithLeaves(**vars(fitted), leaves=leaves)
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
+        """The target's quantiles for each row, as rows by quantiles. A single number gives a flat array.
+
+        All come from one distribution for the row, so they never cross.
+        """
+        fitted, levels = self._fitted, _read_levels(quantiles)
+        found = find_quantiles(fitted.trees, fitted.leaves, self._align(X), levels.ravel(), self.n_jobs)
+        return found if levels.ndim else found[:, 0]

@@ -1,0 +1,222 @@
+"""Count the trees in which rows meet in a leaf, one row at a time, and keep each row's nearest.
+
+A small leaf is a list of its rows. A pure leaf can hold half of a table, and counting through
+lists like that would take minutes. So a crowded leaf is a bit for each row, added 512 at a time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
+from bagwood.runtime.lanes import LANES, aligned_empty, load, repeat, store
+from bagwood.runtime.threads import per_thread, run_tasks, spans
+from bagwood.trees.nodes import Trees, count_trees, slice_trees
+from bagwood.trees.votes import find_leaves
+
+# A leaf is crowded if it holds more than one in this many rows, so a tree has fewer such leaves.
+_MOST_CROWDS = 64
+# Row 512 * chunk + 64 * bit + byte is that bit of that byte, in a crowd's chunk of 64 bytes.
+_BLOCK, _CHUNK = 64, 512
+_LOW_BITS, _BYTE_MAX = 0x0101010101010101, 255
+_ROW_BITS = 32
+_ROW_MASK = (1 << _ROW_BITS) - 1
+_WALKS_IN_A_TASK, _STEPS_IN_A_TASK = 100_000, 200_000_000
+_WORK_FOR_A_WALK = 40
+
+
+class Neighbours(NamedTuple):
+    """By row. Where a row met fewer others than were asked for, the spare counts are 0."""
+
+    rows: Array
+    counts: Array
+    squares: Array  # the sum of the squared counts of all the rows of its kind, itself included
+
+
+class _Leaves(NamedTuple):
+    place: Array  # by tree and row: where its leaf's list starts in `members`, or ~(its crowd's number)
+    members: Array  # by tree, the lists end to end. The last row of each is stored as ~row
+    crowds: Array  # by crowd, its bytes
+    crowd_words: Array  # the same memory, eight bytes at a time
+
+
+class _Tally(NamedTuple):
+    """One row's meetings."""
+
+    counts: Array  # by row
+    touched: Array  # by block of rows, whether any count is above 0
+    its_crowds: Array
+    byte_counts: Array
+    byte_count_words: Array  # the same memory
+
+
+@kernel
+def _list_tree(leaf_of: Array, tree: int, sizes: Array, places: Array, leaves: _Leaves) -> None:
+    """`sizes` is by node, and is used up."""
+    n_listed, crowd = 0, tree * _MOST_CROWDS
+    for node in range(len(sizes)):
+        if sizes[node] > max(len(leaf_of) // _MOST_CROWDS, _BLOCK):
+            places[node], crowd = ~crowd, crowd + 1
+        else:
+            places[node], n_listed = n_listed, n_listed + sizes[node]
+    for row in range(len(leaf_of) - 1, -1, -1):
+        node = leaf_of[row]
+        place = leaves.place[tree, row] = places[node]
+        if place < 0:
+            leaves.crowds[~place, row // _CHUNK * _BLOCK + row % _BLOCK] |= 1 << row % _CHUNK // _BLOCK
+        else:
+            # A list is filled from its end, and a negative size shows that it has been begun.
+            n_left = abs(sizes[node]) - 1
+            leaves.members[tree, place + n_left] = ~row if sizes[node] > 0 else row
+            sizes[node] = -n_left
+
+
+def _list_leaves(trees: Trees, values: Array, order: Array, n_chunks: int, n_jobs: int | None) -> _Leaves:
+    n_trees, n_rows = count_trees(trees), len(values)
+    # Memory is spent only on the crowds that are written.
+    crowds = np.zeros((n_trees * _MOST_CROWDS, n_chunks * _BLOCK), np.uint8)
+    place, members = np.empty((2, n_trees, n_rows), np.int32)
+    leaves = _Leaves(place, members, crowds, crowds.view(np.uint64))
+
+    def list_some(span: tuple[int, int]) -> None:
+        found = find_leaves(slice_trees(trees, *span), values, 1)
+        for tree, column in enumerate(found.T, span[0]):
+            sizes = np.bincount(column)
+            _list_tree(column[order], tree, sizes, np.empty_like(sizes), leaves)
+
+    tasks = spans(n_trees, _WALKS_IN_A_TASK // n_rows)
+    run_tasks(list_some, tasks, n_jobs, n_trees * n_rows * _WORK_FOR_A_WALK)
+    return leaves
+
+
+@inlined
+def _add_list(members: Array, place: int, tally: _Tally) -> None:
+    while True:
+        member = members[unsigned(place)]
+        row = unsigned(max(member, ~member))
+        tally.counts[row] += 1
+        tally.touched[row // unsigned(_BLOCK)] = True
+        if member < 0:
+            return
+        place += 1
+
+
+@inlined
+def _add_crowds(crowd_words: Array, n_crowds: int, tally: _Tally) -> None:
+    """Sum up to 255 crowds, with a byte for each row, so that one addition serves 64 rows."""
+    for chunk in range(crowd_words.shape[1] // LANES):
+        for bit in range(8):
+            sums = repeat(unsigned(0))
+            for i in range(n_crowds):
+                words = load(crowd_words, (tally.its_crowds[i], chunk * LANES))
+                sums += words >> unsigned(bit) & unsigned(_LOW_BITS)
+            store(tally.byte_count_words, (chunk, bit * LANES), sums)
+    for row in range(len(tally.counts)):
+        tally.counts[row] += tally.byte_counts[row]
+    for block in range(len(tally.touched)):
+        tally.touched[block] = True
+
+
+@inlined
+def _count_meetings(leaves: _Leaves, row: int, tally: _Tally) -> None:
+    n_trees, n_crowds = len(leaves.place), 0
+    for tree in range(n_trees):
+        place = leaves.place[tree, row]
+        if place >= 0:
+            _add_list(leaves.members[tree], place, tally)
+        else:
+            tally.its_crowds[n_crowds] = ~place
+            n_crowds += 1
+        if n_crowds == _BYTE_MAX or (n_crowds and tree == n_trees - 1):
+            _add_crowds(leaves.crowd_words, n_crowds, tally)
+            n_crowds = 0
+
+
+@inlined
+def _replace_least(heap: Array, key: int) -> None:
+    parent = 0
+    while 2 * parent + 1 < len(heap):
+        child = 2 * parent + 1
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= key:
+            break
+        heap[parent], parent = heap[child], child
+    heap[parent] = key
+
+
+@inlined
+def _sum_squares(counts: Array) -> int:
+    total = 0
+    for i in range(len(counts)):
+        total += np.int64(counts[i]) * np.int64(counts[i])
+    return total
+
+
+@inlined
+def _keep_nearest(counts: Array, first_row: int, heap: Array) -> None:
+    """Offer a block's rows to the heap. Its keys are counts, then rows, the earlier winning a tie."""
+    most = np.uint32(0)
+    for i in range(len(counts)):
+        most = max(most, counts[i])
+    if most > heap[0] >> _ROW_BITS:
+        for i in range(len(counts)):
+            if counts[i] > heap[0] >> _ROW_BITS:
+                _replace_least(heap, np.int64(counts[i]) << _ROW_BITS | _ROW_MASK - first_row - i)
+
+
+@kernel
+def _meet_rows(
+    leaves: _Leaves, first: int, stop: int, kin: Array, tally: _Tally, nearest: Array, squares: Array
+) -> None:
+    """`kin` gives each row the range of the rows of its kind."""
+    for row in range(first, stop):
+        _count_meetings(leaves, row, tally)
+        total, tally.counts[row] = len(leaves.place) ** 2, 0
+        for block in range(len(tally.touched)):
+            if tally.touched[block]:
+                low, high = block * _BLOCK, (block + 1) * _BLOCK
+                total += _sum_squares(tally.counts[max(low, kin[row, 0]) : min(high, kin[row, 1])])
+                counts = tally.counts[low:high]
+                _keep_nearest(counts, low, nearest[row])
+                for i in range(len(counts)):
+                    counts[i] = 0
+                tally.touched[block] = False
+        squares[row] = total
+
+
+def _new_tally(n_chunks: int) -> _Tally:
+    words, n_rows = aligned_empty((n_chunks, _CHUNK // 8), np.uint64), n_chunks * _CHUNK
+    return _Tally(
+        np.zeros(n_rows, np.uint32),
+        np.zeros(n_rows // _BLOCK, np.bool_),
+        np.empty(_BYTE_MAX, np.uint32),
+        words.view(np.uint8).reshape(-1),
+        words,
+    )
+
+
+def find_neighbours(
+    trees: Trees, values: Array, kinds: Array, n_neighbours: int, n_jobs: int | None
+) -> Neighbours:
+    """For each row, the others that it meets most often. `kinds` numbers the rows' classes."""
+    n_rows, n_trees = len(values), count_trees(trees)
+    # An odd number of chunks keeps the crowds from competing for the same places in the cache.
+    n_chunks = -(-n_rows // _CHUNK) | 1
+    # Rows are renumbered so that each kind is a range.
+    order = np.argsort(kinds, kind="stable")
+    kin = np.column_stack([np.searchsorted(kinds[order], kinds[order], side) for side in ("left", "right")])
+    leaves = _list_leaves(trees, values, order, n_chunks, n_jobs)
+    own_tally = per_thread(lambda: _new_tally(n_chunks))
+    nearest, squares = np.zeros((n_rows, n_neighbours), np.int64), np.empty(n_rows, np.int64)
+    most_steps = n_trees * (n_rows // _MOST_CROWDS + _BLOCK) + n_rows
+    run_tasks(
+        lambda span: _meet_rows(leaves, *span, kin, own_tally(), nearest, squares),
+        spans(n_rows, min(_STEPS_IN_A_TASK // most_steps, 256)),
+        n_jobs,
+        n_rows * most_steps,
+    )
+    back = np.argsort(order)
+    nearest = nearest[back]
+    rows = order[np.where(nearest > 0, _ROW_MASK - (nearest & _ROW_MASK), 0)]
+    return Neighbours(rows, nearest >> _ROW_BITS, squares[back])

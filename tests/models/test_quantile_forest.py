@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from samples import mixed, numbers, small
+from scipy.stats import norm
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import bagwood
+
+LEVELS = [0.913, 0.0, 0.1037, 0.5011, 1.0, 0.1037]
+
+
+def forest(**arguments):
+    return small(bagwood.QuantileForestRegressor, **arguments)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(
+    [forest()],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "weights steer a draw"
+    },
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"min_samples_leaf": 10}, {"bootstrap": False, "max_depth": 2}])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n_rows", "decimals"), [(200, 0), (5000, 9)])
+def test_quantiles_equal_meinshausens_weights(arguments, weighted, n_rows, decimals):
+    (frame, y), new = mixed(n_rows), mixed(20, seed=1)[0]
+    y, weights = y.round(decimals), np.random.default_rng(0).integers(4, size=n_rows) if weighted else None
+    model = forest(n_estimators=12, oob_score=False, **arguments).fit(frame, y, weights)
+    homes = model.apply(frame)
+    in_bag = np.transpose([np.bincount(rows, minlength=n_rows) for rows in model.estimators_samples_])
+    if weighted and not model.bootstrap:  # Else these weights, all under the cap, have steered the draw.
+        in_bag = in_bag * weights[:, None]
+    for leaves, found in zip(model.apply(new), model.predict_quantiles(new, LEVELS), strict=True):
+        mates = (homes == leaves) * in_bag
+        mass = (mates / mates.sum(axis=0)).mean(axis=1)
+        expected = np.quantile(y[mass > 0], LEVELS, weights=mass[mass > 0], method="inverted_cdf")
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_a_level_that_is_met_exactly_is_not_lost_to_rounding():
+    for n_rows in 10, 25, 49:
+        y = np.arange(1.0, n_rows + 1)
+        model = forest(bootstrap=False).fit(np.zeros((n_rows, 1)), y)
+        np.testing.assert_array_equal(model.predict_quantiles([[0]], y / n_rows), [y])
+
+
+def test_quantiles_follow_the_noise_and_never_cross():
+    rng, levels = np.random.default_rng(0), np.linspace(0.1, 0.9, 33)
+    X = rng.integers(1, 4, size=(9000, 1))
+    model = forest().fit(X, X[:, 0] * rng.normal(size=9000))
+    found = model.predict_quantiles([[1], [2], [3]], levels)
+    np.testing.assert_allclose(found / [[1], [2], [3]], np.tile(norm.ppf(levels), (3, 1)), atol=0.1)
+    assert (np.diff(found) >= 0).all()
+    np.testing.assert_array_equal(model.predict_quantiles([[1], [2], [3]], 0.1), found[:, 0], strict=True)
+
+
+def test_it_is_a_forest_like_the_others():
+    X, y = numbers()
+    ours, plain = forest().fit(X, y), small(bagwood.RandomForestRegressor).fit(X, y)
+    np.testing.assert_array_equal(ours.predict(X), plain.predict(X))
+    assert bagwood.oob_evaluation(ours, X, y).error == pytest.approx(plain.oob_error_)
+    assert bagwood.oob_importance(ours, X, y).mean.argmax() == 0
+
+
+def test_the_mean_of_the_quantiles_is_the_prediction():
+    X, y = numbers()
+    model = forest(min_samples_leaf=5, oob_score=False).fit(X, y, np.exp(3 * X[:, 2]), np.arange(300) // 2)
+    quantiles = model.predict_quantiles(X[:20], (np.arange(5000) + 0.5) / 5000)
+    np.testing.assert_allclose(quantiles.mean(axis=1), model.predict(X[:20]), atol=0.002)
+
+
+def test_one_huge_leaf_costs_no_more_than_its_distinct_targets():
+    X, y = numbers(2000)
+    y = np.where(X[:, 0] > 1.5, y, 0.0)
+    assert len(forest().fit(X, y)._fitted.leaves.atoms) < 40 * 2 * np.count_nonzero(y)
+
+
+def test_threads_and_units_do_not_matter():
+    X, y = numbers(4000)
+    expected = forest(n_jobs=1).fit(X, y).predict_quantiles(X, LEVELS)
+    np.testing.assert_array_equal(
+        forest(n_jobs=7).fit(X, y * 2.0**-900).predict_quantiles(X, LEVELS), expected * 2.0**-900
+    )
+
+
+def test_it_saves_and_loads(tmp_path):
+    frame, y = mixed()
+    model = forest().fit(frame, y, np.linspace(1, 2, 300))
+    bagwood.save(model, tmp_path / "model")
+    loaded = bagwood.load(tmp_path / "model")
+    np.testing.assert_array_equal(
+        loaded.predict_quantiles(frame, LEVELS), model.predict_quantiles(frame, LEVELS)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("targets", lambda array: array[:-1]),
+        ("targets", lambda array: array[::-1]),
+        ("atom_counts", lambda array: array + 1),
+        ("atom_counts", lambda array: np.r_[0, int(array[:2].sum()), array[2:]]),
+        ("atom_ranks", lambda array: array.astype(int) - 1),
+        ("atom_shares", lambda array: array * np.nan),
+    ],
+)
+def test_a_damaged_state_is_refused(name, change):
+    header, arrays = forest().fit(*numbers())._to_state()
+    with pytest.raises(ValueError, match=r"atom_|targets"):
+        forest()._from_state(header, arrays | {name: change(arrays[name])})
+
+
+@pytest.mark.parametrize("quantiles", [[], [5, 95], -0.1, [np.nan], "median", None, [[0.5]]])
+def test_bad_quantiles_are_refused(quantiles):
+    X, y = numbers()
+    with pytest.raises(ValueError, match="quantiles must be a number from 0 to 1"):
+        forest().fit(X, y).predict_quantiles(X, quantiles)
