@@ -1,4 +1,4 @@
-"""The imputer with a fifth of the cells removed, beside medians and scikit-learn's imputer over its forests."""
+"""The imputer with a fifth of the cells removed, beside medians and scikit-learn's iterative imputer."""
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor

@@ -1,4 +1,4 @@
-"""Fill gaps by missForest (Stekhoven and Bühlmann 2012): each column is predicted from the others, in turn."""
+"""Fill gaps by missForest (Stekhoven and Bühlmann 2012): predict each column in turn from the others."""
 
 import dataclasses
 import warnings
@@ -73,8 +73,8 @@ class _Completion:
 
     def start(self, values: Array, gaps: Array) -> list[int]:
         """Put first guesses into the gaps, and give the columns to work on."""
-        has_gaps = gaps.any(axis=0)
-        columns = [column for column in self.guesses if has_gaps[column]]
+        n_gaps = gaps.sum(axis=0)
+        columns = [column for column in self.guesses if n_gaps[column]]
         for column in columns:
             values[gaps[:, column], column] = self.guesses[column]
         return columns

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class QuantileForestRegressor(RandomForestRegressor):
     It takes the same arguments and grows the same trees, and `predict` still gives the mean.
     """
 
-    _FITTED = _FittedWithLeaves
+    _FITTED: ClassVar[Any] = _FittedWithLeaves
 
     def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
         leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)

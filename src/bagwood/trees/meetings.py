@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import LANES, aligned_empty, load, repeat, store
+from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
+from bagwood.runtime.lanes import LANES, Lanes, aligned_empty, load, repeat, store
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 from bagwood.trees.nodes import Trees, count_trees, slice_trees
 from bagwood.trees.votes import find_leaves
@@ -18,7 +18,8 @@ from bagwood.trees.votes import find_leaves
 _MOST_CROWDS = 64
 # Row 512 * chunk + 64 * bit + byte is that bit of that byte, in a crowd's chunk of 64 bytes.
 _BLOCK, _CHUNK = 64, 512
-_LOW_BITS, _BYTE_MAX = 0x0101010101010101, 255
+_NIBBLE_ONES, _LOW_NIBBLES = 0x1111111111111111, 0x0F0F0F0F0F0F0F0F
+_NIBBLE_MAX, _BYTE_MAX = 15, 255
 _ROW_BITS = 32
 _ROW_MASK = (1 << _ROW_BITS) - 1
 _WALKS_IN_A_TASK, _STEPS_IN_A_TASK = 100_000, 200_000_000
@@ -102,17 +103,38 @@ def _add_list(members: Array, place: int, tally: _Tally) -> None:
 
 
 @inlined
-def _add_crowds(crowd_words: Array, n_crowds: int, tally: _Tally) -> None:
-    """Sum up to 255 crowds, with a byte for each row, so that one addition serves 64 rows."""
-    for chunk in range(crowd_words.shape[1] // LANES):
-        for bit in range(8):
-            sums = repeat(unsigned(0))
-            for i in range(n_crowds):
-                words = load(crowd_words, (tally.its_crowds[i], chunk * LANES))
-                sums += words >> unsigned(bit) & unsigned(_LOW_BITS)
-            store(tally.byte_count_words, (chunk, bit * LANES), sums)
+def _add_nibbles(byte_count_words: Array, chunk: int, bit: int, sums: Lanes) -> None:
+    """The low half of each byte of `sums` counts for this bit, and the high half for the fourth after it."""
+    for half in range(2):
+        place = chunk, (bit + 4 * half) * LANES
+        counts = sums >> unsigned(4 * half) & unsigned(_LOW_NIBBLES)
+        store(byte_count_words, place, load(byte_count_words, place) + counts)
+
+
+@inlined
+def _add_few_crowds(crowd_words: Array, crowds: Array, byte_count_words: Array) -> None:
+    """Sum up to 15 crowds in four bits for each row, so that one addition serves 128 rows."""
+    for chunk in range(len(byte_count_words)):
+        first = second = third = fourth = repeat(unsigned(0))
+        ones = repeat(unsigned(_NIBBLE_ONES))
+        for i in range(len(crowds)):
+            words = load(crowd_words, (crowds[i], chunk * LANES))
+            first, second = first + (words & ones), second + (words >> 1 & ones)
+            third, fourth = third + (words >> 2 & ones), fourth + (words >> 3 & ones)
+        _add_nibbles(byte_count_words, chunk, 0, first)
+        _add_nibbles(byte_count_words, chunk, 1, second)
+        _add_nibbles(byte_count_words, chunk, 2, third)
+        _add_nibbles(byte_count_words, chunk, 3, fourth)
+
+
+@inlined
+def _add_crowds(crowd_words: Array, crowds: Array, tally: _Tally) -> None:
+    """Sum up to 255 crowds in a byte for each row, and move the sums to the counts."""
+    for first in range(0, len(crowds), _NIBBLE_MAX):
+        _add_few_crowds(crowd_words, crowds[first : first + _NIBBLE_MAX], tally.byte_count_words)
     for row in range(len(tally.counts)):
         tally.counts[row] += tally.byte_counts[row]
+        tally.byte_counts[row] = 0
     for block in range(len(tally.touched)):
         tally.touched[block] = True
 
@@ -128,7 +150,7 @@ def _count_meetings(leaves: _Leaves, row: int, tally: _Tally) -> None:
             tally.its_crowds[n_crowds] = ~place
             n_crowds += 1
         if n_crowds == _BYTE_MAX or (n_crowds and tree == n_trees - 1):
-            _add_crowds(leaves.crowd_words, n_crowds, tally)
+            _add_crowds(leaves.crowd_words, tally.its_crowds[:n_crowds], tally)
             n_crowds = 0
 
 
@@ -146,23 +168,27 @@ def _replace_least(heap: Array, key: int) -> None:
 
 
 @inlined
-def _sum_squares(counts: Array) -> int:
+def _sum_squares(counts: Array, start: int, stop: int) -> int:
     total = 0
-    for i in range(len(counts)):
-        total += np.int64(counts[i]) * np.int64(counts[i])
+    if stop - start == _BLOCK:  # A fixed length is unrolled.
+        for i in range(_BLOCK):
+            total += signed(counts[i]) ** 2
+    else:
+        for i in range(start, stop):
+            total += signed(counts[i]) ** 2
     return total
 
 
 @inlined
 def _keep_nearest(counts: Array, first_row: int, heap: Array) -> None:
     """Offer a block's rows to the heap. Its keys are counts, then rows, the earlier winning a tie."""
-    most = np.uint32(0)
-    for i in range(len(counts)):
-        most = max(most, counts[i])
-    if most > heap[0] >> _ROW_BITS:
+    least, any_nearer = np.uint32(heap[0] >> _ROW_BITS), False
+    for i in range(_BLOCK):  # With no branch and a fixed length, this is a few vector instructions.
+        any_nearer |= counts[i] > least
+    if any_nearer:
         for i in range(len(counts)):
             if counts[i] > heap[0] >> _ROW_BITS:
-                _replace_least(heap, np.int64(counts[i]) << _ROW_BITS | _ROW_MASK - first_row - i)
+                _replace_least(heap, signed(counts[i]) << _ROW_BITS | _ROW_MASK - first_row - i)
 
 
 @kernel
@@ -176,10 +202,10 @@ def _meet_rows(
         for block in range(len(tally.touched)):
             if tally.touched[block]:
                 low, high = block * _BLOCK, (block + 1) * _BLOCK
-                total += _sum_squares(tally.counts[max(low, kin[row, 0]) : min(high, kin[row, 1])])
                 counts = tally.counts[low:high]
+                total += _sum_squares(counts, max(kin[row, 0] - low, 0), min(kin[row, 1] - low, _BLOCK))
                 _keep_nearest(counts, low, nearest[row])
-                for i in range(len(counts)):
+                for i in range(_BLOCK):
                     counts[i] = 0
                 tally.touched[block] = False
         squares[row] = total
@@ -187,6 +213,7 @@ def _meet_rows(
 
 def _new_tally(n_chunks: int) -> _Tally:
     words, n_rows = aligned_empty((n_chunks, _CHUNK // 8), np.uint64), n_chunks * _CHUNK
+    words.fill(0)
     return _Tally(
         np.zeros(n_rows, np.uint32),
         np.zeros(n_rows // _BLOCK, np.bool_),

@@ -170,7 +170,7 @@ def find_quantiles(
     """By row and level, the least target at which the mean of the leaves' distributions reaches the level."""
     n_rows, n_trees, n_targets = len(values), count_trees(trees), len(leaves.targets)
     order = np.argsort(levels)
-    # Each tree brings a mass of 1. No sum reaches infinity, so level 1 gets the largest target, however light.
+    # Each tree brings a mass of 1. No sum reaches infinity, so level 1 gets even a light maximum.
     ascending = np.where(levels < 1, levels * n_trees * _ROUNDING, np.inf)[order]
     found = np.empty((n_rows, len(levels)), np.intp)
     own_histogram = per_thread(
