@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from bagwood.models.arguments import weigh_classes
-from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.bagged import Bagged
 from bagwood.models.cart import (
     CartClassifier,
     CartModel,
@@ -12,6 +12,7 @@ from bagwood.models.cart import (
     rank_table,
     weigh_shares,
 )
+from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.fitted import Fitted, OutOfBag
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.out_of_bag import score_out_of_bag
@@ -71,8 +72,12 @@ class Forest(HasMembers, CartModel, Bagged):
         )
         if self.bootstrap and self.oob_score:
             fitted.out_of_bag = self._score_left_out(table, bags, fitted)
-        self._fit_result = fitted
+        self._fit_result = self._complete(fitted, table, bags)
         return self
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+        """Add whatever else a kind of forest keeps of its training table."""
+        return fitted
 
     def _class_weights(self, table: TrainingTable) -> Array | None:
         if table.classes is None:
@@ -132,7 +137,7 @@ class Forest(HasMembers, CartModel, Bagged):
         return count_trees(self._fitted.trees)
 
 
-class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
+class _ForestClassifier(CartClassifier, GivesSets, Forest):
     _MEMBER = DecisionTreeClassifier
 
     def __init__(
@@ -159,7 +164,7 @@ class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
         self._take_arguments(locals())
 
 
-class _ForestRegressor(CartRegressor, BaggedRegressor, Forest):
+class _ForestRegressor(CartRegressor, GivesIntervals, Forest):
     _MEMBER = DecisionTreeRegressor
 
     def __init__(
