@@ -27,7 +27,7 @@ class Highlights:
 
 
 def highlight(model: Any, X: Any, importance: Importance) -> Highlights:
-    """Probe a model on a sample of rows, so that the time does not grow with their number."""
+    """Probe a model on a sample of rows, which keeps it quick on a long table."""
     n_rows, n_points, n_paired_rows = _SIZES_FOR_TREES if as_additive(model) else _SIZES_FOR_OTHERS
     n_all = X.shape[0] if hasattr(X, "shape") else len(X)
     sample = take(X, np.sort(np.random.default_rng(0).permutation(n_all)[:n_rows]), axis=0)
