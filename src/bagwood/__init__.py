@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bagwood.analysis.shap import shap_values as shap_values
     from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
     from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
+    from bagwood.formats.export.entry import to_onnx as to_onnx
+    from bagwood.formats.export.entry import to_treelite as to_treelite
     from bagwood.formats.model_file import load as load
     from bagwood.formats.model_file import save as save
     from bagwood.models.adaboost import AdaBoostClassifier as AdaBoostClassifier
@@ -50,6 +52,7 @@ _NAMES_BY_MODULE = {
     "analysis.selection": ["OOBFeatureSelector"],
     "analysis.shap": ["shap_values"],
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
+    "formats.export.entry": ["to_onnx", "to_treelite"],
     "formats.model_file": ["load", "save"],
     "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
     "models.bagging": ["BaggingClassifier", "BaggingRegressor"],

@@ -25,6 +25,14 @@ class Additive:
     link: str = "identity"  # a key of INVERSE_LINKS; or "shares" if the sum is of class shares
     class_weights: Array | None = None
     calibration: Array | None = None
+    is_mean: bool = False  # the weights sum to one, and the constants are 0
+
+    def whole_votes(self) -> tuple[Array, float]:
+        """The trees' weights with the largest at 1, and what to divide their sum by. Ties then stay exact."""
+        weights = self.tree_sum.weights
+        if not self.is_mean:
+            return weights, 1.0
+        return (votes := weights / weights.max()), float(votes.sum())
 
     def answers(self, sums: Array) -> Array:
         """From sums by row and output to what `predict_proba` or a regressor's `predict` gives."""
@@ -56,7 +64,7 @@ def _average(trees: Trees, hard_votes: bool, weights: Array | None = None, **ste
         np.zeros(len(weights), np.uint32),
         np.zeros(trees.n_classes if trees.n_classes > 2 else 1),
     )
-    return Additive(tree_sum, "shares" if trees.n_classes else "identity", **steps)
+    return Additive(tree_sum, "shares" if trees.n_classes else "identity", is_mean=True, **steps)
 
 
 def as_additive(model: Model) -> Additive | None:

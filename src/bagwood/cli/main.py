@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from bagwood import __version__
+from bagwood.cli.export import export
 from bagwood.cli.fit import fit
 from bagwood.cli.predict import predict
 from bagwood.cli.terminal import warn
@@ -50,7 +51,7 @@ def _in_two_lines(error: click.UsageError) -> click.ClickException:
     return short
 
 
-@click.group(cls=_Commands, commands=[fit, predict])
+@click.group(cls=_Commands, commands=[export, fit, predict])
 @click.version_option(__version__, prog_name="bagwood")
 def main() -> None:
     """Fit a random forest to a table, see its honest error, and predict from the saved model."""

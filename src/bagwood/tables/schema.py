@@ -308,7 +308,7 @@ def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
     return np.array([*map(as_number, column.values), np.nan])[column.codes]
 
 
-def _roughly(level: Level) -> Level:
+def roughly(level: Level) -> Level:
     return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e38 else level
 
 
@@ -320,9 +320,9 @@ def _encode_levels(schema: Schema, column: int, found: Distinct) -> Array:
     numbers = [number_of.get(level, 0) for level in levels]
     if any(isinstance(level, float) and not number for level, number in zip(levels, numbers, strict=True)):
         # 0.1 is the same level whether it was held as float32 or as float64.
-        rough = {_roughly(level): number for level, number in number_of.items()}
+        rough = {roughly(level): number for level, number in number_of.items()}
         numbers = [
-            number or rough.get(_roughly(level), 0) for level, number in zip(levels, numbers, strict=True)
+            number or rough.get(roughly(level), 0) for level, number in zip(levels, numbers, strict=True)
         ]
     if levels and not any(numbers):
         # Codes read once as numbers and once as text would otherwise all pass as unseen levels.

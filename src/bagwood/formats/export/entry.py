@@ -1,0 +1,55 @@
+"""`to_onnx` and `to_treelite`: what is checked before either format's library is loaded."""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+from bagwood.analysis.additive import Additive, as_additive
+from bagwood.models.base import Model
+
+if TYPE_CHECKING:
+    import onnx
+    import treelite
+
+
+def to_onnx(model: Any) -> "onnx.ModelProto":
+    """A fitted model as an ONNX graph in float64. It needs `pip install 'bagwood[onnx]'`.
+
+    The inputs are one for each column, by name, of shape (rows, 1): text for a category, seconds
+    for a date or a duration, and else a number. A model fitted on an array of numbers takes one
+    matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
+    """
+    additive = _exportable(model, "ONNX")
+    from bagwood.formats.export.onnx_model import build_onnx
+
+    return build_onnx(additive, model.schema_, model._fitted.classes)
+
+
+def to_treelite(model: Any) -> "treelite.Model":
+    """A fitted model as a Treelite model in float64. It needs `pip install 'bagwood[treelite]'`.
+
+    It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
+    `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
+    """
+    additive = _exportable(model, "Treelite")
+    from bagwood.formats.export.treelite_model import build_treelite
+
+    return build_treelite(additive, model.schema_, model._fitted.classes)
+
+
+def _exportable(model: Any, format_name: str) -> Additive:
+    name, extra = type(model).__name__, format_name.lower()
+    if not isinstance(model, Model):
+        raise TypeError(f"to_{extra} takes one of bagwood's estimators, not a {name}.")
+    additive = as_additive(model)
+    if additive is None:
+        hint = " Export its estimator_." if hasattr(type(model), "estimator_") else ""
+        raise ValueError(
+            f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
+            f"gradient boosting can.{hint}"
+        )
+    if importlib.util.find_spec(extra) is None:
+        raise ModuleNotFoundError(
+            f"Export to {format_name} needs the package {extra}. Run: pip install 'bagwood[{extra}]'",
+            name=extra,
+        )
+    return additive
