@@ -1,11 +1,13 @@
 """What an exported model says of its own inputs and outputs."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
+from bagwood.tables.values import Level
 
 
 def plain_classes(classes: Array) -> Array:
@@ -14,10 +16,15 @@ def plain_classes(classes: Array) -> Array:
     return labels if labels.dtype.kind in "biuf" else classes.astype(str)
 
 
+def _for_json(level: Level) -> Level:
+    """JSON has no infinity."""
+    return str(level) if level in (math.inf, -math.inf) else level
+
+
 def legend(schema: Schema, classes: Array | None) -> dict[str, Any]:
     names = schema.display_names
     return {
         "columns": names,
         "kinds": schema.kinds,
-        "levels": {names[column]: levels for column, levels in schema.levels.items()},
+        "levels": {names[column]: list(map(_for_json, levels)) for column, levels in schema.levels.items()},
     } | ({} if classes is None else {"classes": plain_classes(classes).tolist()})
