@@ -12,6 +12,7 @@ from bagwood.models.forests import RandomForestClassifier, RandomForestRegressor
 from bagwood.models.out_of_bag import weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.fingerprint import hash_rows
+from bagwood.tables.sparse import SparseTable
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Replay
 from bagwood.trees.planting import binary_unit
@@ -23,6 +24,7 @@ _GIVEN_AWAY = {"classes": 0.04, "numbers": 0.02}  # one column's error, over the
 _SHARE_OF_LOSS_FROM_FEW_MEMBERS = 0.12
 
 _ROWS_TO_PROBE, _TREES_TO_PROBE, _COLUMNS_TO_PROBE = 4000, 24, 3
+_FULLEST_COLUMNS = 100
 
 
 def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str]:
@@ -113,6 +115,11 @@ def _give_aways(table: TrainingTable, n_jobs: int | None) -> Iterator[int]:
     sample = TrainingTable(table.schema, table.values[rows], table.target[rows], table.classes, None, groups)
     if table.values.shape[1] == 1 or sample.target.min() == sample.target.max():
         return
+    if isinstance(sample.values, SparseTable):
+        # A column that is nearly all zeros cannot give the target away.
+        n_entries = np.bincount(sample.values.indices, minlength=table.values.shape[1])
+        fullest = np.argsort(-n_entries, kind="stable")[:_FULLEST_COLUMNS]
+        sample = dataclasses.replace(sample, usable_columns=fullest)
     forest_class = RandomForestClassifier if table.n_classes else RandomForestRegressor
     forest, ranks = (
         forest_class(_TREES_TO_PROBE, max_features="third", random_state=0, n_jobs=n_jobs),

@@ -14,6 +14,7 @@ from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_o
 from bagwood.runtime.compiling import Array
 from bagwood.tables.matrix import as_matrix
 from bagwood.tables.schema import Schema, find_columns
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.held_out_impurity import held_out_decreases
 from bagwood.trees.left_out import Study
@@ -116,6 +117,8 @@ def oob_importance(
     check_argument("method", method, one_of(*_MEANINGS))
     check_argument("n_permutations", n_permutations, whole_from(0))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])
+    if method == "conditional":
+        refuse_sparse(X, "method='conditional'")
     table = recall_training_table(model, X, y)
     ensemble, seed = getattr(model, "forest_", model), draw_seed(random_state)
     if method != "permutation" and ensemble._fitted.trees is None:

@@ -44,7 +44,7 @@ def recall_training_table(model: Any, X: Any, y: Any) -> TrainingTable:
         classes, target = read_labels(y, len(values), "y")
         if classes.tolist() != fitted.classes.tolist():
             raise _another_table("y holds other classes")
-    found = fingerprint(values, target, model.n_jobs)
+    found = fingerprint(values, target, model.n_jobs, like=training.fingerprint)
     if found != training.fingerprint:
         half = len(found) // 2
         raise _another_table(

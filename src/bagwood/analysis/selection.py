@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import get_tags
 
 from bagwood.analysis.folds import make_folds
 from bagwood.analysis.importance import Question
@@ -77,6 +78,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         verbose: whether to show a progress bar on standard error.
     """
 
+    _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "estimator": NONE
         | Allowed(
@@ -199,6 +201,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        if isinstance(self.estimator, Bagging):
+            tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
 
     @property

@@ -79,6 +79,7 @@ class _Tuning:
 
 class _TunedForest(Bagged):
     _FITTED = _Tuning
+    _TAKES_SPARSE = True
     n_estimators: int
     param_grid: Any
     random_state: Any

@@ -53,6 +53,7 @@ def _members_of_kind(kind: str) -> Allowed:
 
 class _AdaBoost(HasMembers, Model):
     _FITTED = Committee
+    _TAKES_SPARSE = True
     _DEFAULT_MEMBER: ClassVar[Any]
     estimator: Any
     n_estimators: int
@@ -173,6 +174,7 @@ class _AdaBoost(HasMembers, Model):
         if isinstance(self.estimator, BaseEstimator):
             takes = get_tags(self.estimator).input_tags
             tags.input_tags.allow_nan, tags.input_tags.string = takes.allow_nan, takes.string
+            tags.input_tags.sparse = takes.sparse
         return tags
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
@@ -62,7 +63,7 @@ def as_it_came(model: Any, schema: Any, X: Any) -> Any:
     source = open_table(X)
     positions = match_columns(schema, source, type(model).__name__)
     if positions == list(range(source.shape[1])) and hasattr(X, "shape"):
-        return X
+        return source.native if issparse(X) else X
     return take(X, positions, axis=1)
 
 

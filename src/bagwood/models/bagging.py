@@ -53,6 +53,7 @@ def _are_estimators(value: Any) -> bool:
 class Bagging(HasMembers, Bagged):
     """Many members, each fitted on its own bag of rows."""
 
+    _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "estimator": NONE | Allowed(_are_estimators, "a scikit-learn estimator or a list of them"),
         "weighting": one_of("uniform", "oob"),
@@ -195,7 +196,7 @@ class Bagging(HasMembers, Bagged):
         if record.trees is not None and (weights == 1).all():
             return mean_vote(record.trees, rows.values, record.hard_votes, self.n_jobs)
         n_rows, voters = (
-            len(rows.table if rows.values is None else rows.values),
+            (rows.table if rows.values is None else rows.values).shape[0],
             np.flatnonzero(weights).tolist(),
         )
 
@@ -278,6 +279,7 @@ class Bagging(HasMembers, Bagged):
         ):
             tags.input_tags.allow_nan &= member.allow_nan
             tags.input_tags.string &= member.string
+            tags.input_tags.sparse &= member.sparse
         return tags
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 
@@ -11,6 +12,7 @@ from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema, align, names_columns
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable, read_training_table
 
@@ -23,6 +25,7 @@ class Model(BaseEstimator):
 
     _FITTED: ClassVar[Any]  # the record's class, with `to_state` and `from_state`
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {}  # beside, or in place of, the usual ones
+    _TAKES_SPARSE: ClassVar[bool] = False
     _fit_result: Any
     categorical_features: Any
 
@@ -45,6 +48,7 @@ class Model(BaseEstimator):
 
     def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingTable:
         self._check_arguments()
+        self._refuse_sparse(X)
         choices = (model.categorical_features for model in (self, *self._trees_read_for()))
         return read_training_table(
             X,
@@ -59,7 +63,15 @@ class Model(BaseEstimator):
         """Members that share this model's reading of the table, and so may name its categories."""
         return []
 
+    def _refuse_sparse(self, X: Any) -> None:
+        """Members from other libraries are left to speak for themselves."""
+        if issparse(X):
+            for model in self, *self._trees_read_for():
+                if not model._TAKES_SPARSE:
+                    refuse_sparse(X, type(model).__name__)
+
     def _align(self, X: Any) -> Array:
+        self._refuse_sparse(X)
         return align(self._fitted.schema, X, type(self).__name__)
 
     @property
@@ -75,6 +87,7 @@ class Model(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = self._TAKES_SPARSE
         return tags
 
     @property

@@ -51,6 +51,7 @@ class CartModel(Model):
     """An estimator that averages CART trees."""
 
     _FITTED = Fitted
+    _TAKES_SPARSE = True
     criterion: str
     max_features: Any
     max_depth: int | None

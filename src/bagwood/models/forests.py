@@ -40,7 +40,7 @@ class Forest(HasMembers, CartModel, Bagged):
         """Grow the forest, and score it on the rows that each tree left out.
 
         Args:
-            X: a NumPy array, or a pandas, Polars or Arrow table.
+            X: a NumPy array, a sparse matrix, or a pandas, Polars or Arrow table.
             y: the class or number to predict, for each row.
             sample_weight: how much each row counts. A row of weight 0 takes no part.
             groups: a label for each row. Rows that share one are drawn or left out together,

@@ -53,6 +53,7 @@ class _Draws:
     def subsamples(self, n_features: int) -> Subsamples:
         return Subsamples(
             self.rows_per_tree,
+            self.features_per_tree,
             subsampler(self.seed, self.n_rows, self.weights, self.rows_per_tree, self.replace),
             subsampler(self.seed ^ _FOR_FEATURES, n_features, None, self.features_per_tree, False),
         )
@@ -113,6 +114,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     """
 
     _FITTED = _Isolation
+    _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "max_samples": one_of("auto") | whole_from(1) | fraction(),
         "contamination": one_of("auto") | fraction(0.5),

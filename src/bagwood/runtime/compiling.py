@@ -1,4 +1,4 @@
-"""The two decorators that compile a function, and the disk cache behind them."""
+"""The decorators that compile a function, and the disk cache behind them."""
 
 import contextlib
 import functools
@@ -45,6 +45,32 @@ def inlined(function: Function) -> Function:
     typed = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: typed(tuple(map(numba.types.unliteral, types)), named)
     return cast(Function, dispatcher)
+
+
+def in_place_of(step: Any, kind: type) -> Callable[[Function], Function]:
+    """Compile a step that takes another's place wherever an argument is, or holds, this kind of tuple.
+
+    The choice is made while compiling, so neither costs the other any time, then or later.
+    """
+
+    def holds(argument: Any) -> bool:
+        is_tuple = isinstance(argument, numba.types.BaseNamedTuple)
+        return is_tuple and (argument.instance_class is kind or any(map(holds, argument)))
+
+    def register(function: Function) -> Function:
+        variant: Any = inlined(function)
+        typed = step.get_call_template
+
+        def choose(types: Any, named: Any) -> Any:
+            if any(map(holds, types)):
+                variant.get_call_template(types, named)
+                step.overloads.update(variant.overloads)
+            return typed(types, named)
+
+        step.get_call_template = choose
+        return cast(Function, variant)
+
+    return register
 
 
 @functools.cache

@@ -11,8 +11,11 @@ from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.random_bits import INCREMENT, scramble
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, cell
+from bagwood.tables.sparse import Entries, SparseTable
 
 _CELLS_IN_A_TASK = 1 << 20
+# Stands between the two halves of a sparse table's fingerprint.
+_SPARSE = "-"
 
 
 @inlined
@@ -35,8 +38,35 @@ def _hash_runs(
     return hashed
 
 
+@inlined
+def _hash_beyond_zero(value: float, place: int) -> int:
+    return _hash_cell(value, place) - _hash_cell(0.0, place)
+
+
+@kernel
+def _hash_entries(entries: Entries, n_columns: int) -> int:
+    hashed = unsigned(0)
+    for row in range(len(entries.starts) - 1):
+        for entry in range(entries.starts[row], entries.starts[row + 1]):
+            hashed += _hash_beyond_zero(entries.values[entry], row * n_columns + entries.columns[entry])
+    return hashed
+
+
+@kernel
+def _hash_zeros(first: int, stop: int) -> int:
+    hashed = unsigned(0)
+    for place in range(first, stop):
+        hashed += _hash_cell(0.0, place)
+    return hashed
+
+
 def _hash_table(values: Array, n_jobs: int | None) -> int:
-    """The sum of a hash of each cell and its place, so the layout in memory does not matter."""
+    """The sum of a hash of each cell and its place, so the layout in memory does not matter.
+
+    For a sparse table it is less the sum for a table of zeros, which would take too long.
+    """
+    if isinstance(values, SparseTable):
+        return _hash_entries(values.entries, values.shape[1])
     (n_rows, n_columns), matrix = values.shape, as_matrix(values)
     if matrix.column_step == 1:
         n_runs, length, steps = n_rows, n_columns, (n_columns, 1)
@@ -48,9 +78,16 @@ def _hash_table(values: Array, n_jobs: int | None) -> int:
     )
 
 
-def fingerprint(values: Array, target: Array, n_jobs: int | None) -> str:
-    hashes = _hash_table(values, n_jobs), _hash_table(target.astype(np.float64)[:, None], n_jobs)
-    return "".join(f"{hashed % 2**64:016x}" for hashed in hashes)
+def fingerprint(values: Array, target: Array, n_jobs: int | None, like: str | None = None) -> str:
+    """With `like`, it is taken as that fingerprint was: from a dense table or from a sparse one."""
+    is_sparse, of_table = isinstance(values, SparseTable), _hash_table(values, n_jobs)
+    as_sparse = is_sparse if like is None else _SPARSE in like
+    if as_sparse != is_sparse:
+        n_cells = values.shape[0] * values.shape[1]
+        zeros = run_tasks(lambda span: _hash_zeros(*span), spans(n_cells, _CELLS_IN_A_TASK), n_jobs, n_cells)
+        of_table += sum(zeros) * (is_sparse - as_sparse)
+    hashes = of_table, _hash_table(target.astype(np.float64)[:, None], n_jobs)
+    return (_SPARSE * as_sparse).join(f"{hashed % 2**64:016x}" for hashed in hashes)
 
 
 @kernel
@@ -62,6 +99,14 @@ def _hash_rows(matrix: Matrix, rows: Array, turns: Array, hashes: Array) -> None
             hashes[i] += _hash_cell(np.float64(cell(matrix, row, column)), column)
 
 
+@kernel
+def _hash_sparse_rows(entries: Entries, rows: Array, turns: Array, hashes: Array) -> None:
+    for i in range(len(rows)):
+        for entry in range(entries.starts[rows[i]], entries.starts[rows[i] + 1]):
+            column = entries.columns[entry]
+            hashes[(i - turns[column]) % len(rows)] += _hash_beyond_zero(entries.values[entry], column)
+
+
 def hash_rows(values: Array, rows: Array, scrambled: bool) -> Array:
     """A number for each of some rows, the same for equal rows.
 
@@ -69,5 +114,8 @@ def hash_rows(values: Array, rows: Array, scrambled: bool) -> Array:
     """
     turns: Any = np.random.default_rng(0).integers(len(rows), size=values.shape[1]) * scrambled
     hashes = np.zeros(len(rows), np.uint64)
-    _hash_rows(as_matrix(values), rows, turns, hashes)
+    if isinstance(values, SparseTable):
+        _hash_sparse_rows(values.entries, rows, turns, hashes)
+    else:
+        _hash_rows(as_matrix(values), rows, turns, hashes)
     return hashes

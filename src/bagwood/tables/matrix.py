@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from bagwood.runtime.compiling import Array, inlined, unsigned
+from bagwood.runtime.compiling import Array, in_place_of, inlined, signed, unsigned
+from bagwood.tables.sparse import ROW_SHIFT, Entries, SparseTable, look_up
 
 
 class Matrix(NamedTuple):
@@ -12,13 +13,15 @@ class Matrix(NamedTuple):
     columns, or 0 for a gap.
     """
 
-    cells: Array
+    cells: Any  # an array, or a sparse table's `Entries`
     row_step: int
     column_step: int
 
 
 def as_matrix(values: Array) -> Matrix:
     """View a two-dimensional array. It is copied only if it is not contiguous."""
+    if isinstance(values, SparseTable):
+        return Matrix(values.entries, 1 << ROW_SHIFT, 1)
     n_rows, n_columns = values.shape
     by_column = values.flags.f_contiguous and not values.flags.c_contiguous
     cells = values.ravel("F" if by_column else "C")
@@ -26,8 +29,18 @@ def as_matrix(values: Array) -> Matrix:
     return Matrix(cells, 1, n_rows) if by_column else Matrix(cells, n_columns, 1)
 
 
+def row_bytes(values: Array) -> int:
+    """The memory in which a walk looks for one row's cells."""
+    return values.entries.n_buckets // 8 + 1 if isinstance(values, SparseTable) else values[0].nbytes
+
+
 @inlined
 def cell(matrix: Matrix, row: int, column: int) -> Any:
     return matrix.cells[
         unsigned(row) * unsigned(matrix.row_step) + unsigned(column) * unsigned(matrix.column_step)
     ]
+
+
+@in_place_of(cell, Entries)
+def _sparse_cell(matrix: Matrix, row: int, column: int) -> float:
+    return look_up(matrix.cells, signed(row), signed(column))

@@ -9,10 +9,12 @@ from collections import Counter
 from typing import Any, get_args
 
 import numpy as np
+from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.reading import Reading
 from bagwood.tables.sources import Distinct, Source, open_table
+from bagwood.tables.sparse import read_sparse, refuse_sparse
 from bagwood.tables.stored import require
 from bagwood.tables.values import Kind, Level, as_level, as_number, kind_of, seconds
 
@@ -205,6 +207,10 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
     named = set()
     if names_columns(categorical_features):
         named = set(find_columns(categorical_features, names, len(found), "categorical_features"))
+    if named:
+        refuse_sparse(table, "categorical_features")
+    if issparse(table):
+        return schema, read_sparse(source.native)
     for column, kind in enumerate(found):
         if column in named:
             schema.kinds[column] = "category"
@@ -226,6 +232,10 @@ def align(schema: Schema, table: Any, owner: str) -> Array:
     if is_ready and schema.is_numeric and len(table) and table.flags.aligned:
         return table
     source = _open_features(table)
+    if issparse(table) and source.shape[1] == n_columns:
+        if not schema.is_numeric:
+            refuse_sparse(table, f"This {owner}, which was fitted on categories or times,")
+        return read_sparse(source.native)
     return _encode(schema, source, source.kinds(), match_columns(schema, source, owner), source.distinct)
 
 

@@ -1,4 +1,4 @@
-"""One way to read the columns of a NumPy array, or of a pandas, Polars or Arrow table.
+"""One way to read the columns of a NumPy or sparse array, or of a pandas, Polars or Arrow table.
 
 Numeric columns are read together, in one call to the table's own library, because a call for
 each column would take longer than growing a forest on a wide table.
@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, check_array
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.sparse import check_sparse, read_sparse, refuse_sparse
 from bagwood.tables.values import Kind, is_missing
 
 _KIND_OF_DTYPE: dict[str, Kind] = {
@@ -108,6 +109,19 @@ class _ArraySource(Source):
 
     def distinct(self, column: int) -> Distinct:
         return _distinct_cells(self.native[:, column])
+
+
+class _SparseSource(_ArraySource):
+    def __init__(self, table: Any) -> None:
+        check_sparse(table)
+        # The other formats cannot pick rows and columns, or only slowly.
+        super().__init__(table if table.format in ("csr", "csc") else table.tocsr())
+
+    def numbers(self, columns: list[int]) -> Array:
+        return read_sparse(self.native if columns == list(range(self.shape[1])) else self.native[:, columns])
+
+    def distinct(self, column: int) -> Distinct:
+        return _distinct_cells(self.native[:, [column]].toarray()[:, 0])
 
 
 class _PandasSource(Source):
@@ -222,7 +236,9 @@ def _as_array(table: Any) -> Array:
 def open_table(table: Any, one_column: bool = False) -> Source:
     """Open a table, or with `one_column` a series or a flat array as a table of one column."""
     if issparse(table):
-        raise TypeError("Sparse matrices are not supported. Pass a dense table, such as X.toarray().")
+        if one_column:
+            refuse_sparse(table, "A target, weight or group column")
+        return _SparseSource(table)
     if one_column and (_is_instance(table, "pandas", "Series") or _is_instance(table, "polars", "Series")):
         table = table.to_frame()
     elif one_column and (
@@ -255,6 +271,11 @@ def take(table: Any, indices: Any, axis: int) -> Any:
 
 def permute_columns(table: Any, columns: Array, order: Array) -> Any:
     """A copy of what `take` gave, in which some columns' cells come in another order."""
+    if issparse(table):
+        cells = table.tocoo(copy=True)
+        is_moved = np.isin(cells.col, columns)
+        cells.row[is_moved] = np.argsort(order)[cells.row[is_moved]]
+        return type(table)((cells.data, (cells.row, cells.col)), table.shape)
     moved = take(take(table, columns, axis=1), order, axis=0)
     if _is_instance(table, "polars", "DataFrame"):
         return table.with_columns(moved)

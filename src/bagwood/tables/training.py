@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema, learn_schema, numbers_from
 from bagwood.tables.sources import Source, open_table
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of
 
 # The grower keeps four numbers for each row, and finds them by 32-bit offsets.
@@ -64,6 +65,7 @@ def read_training_table(
 
 
 def _open_column(column: Any, n_rows: int, argument: str) -> Source:
+    refuse_sparse(column, argument)
     shape = (
         column.shape
         if hasattr(column, "shape")

@@ -185,7 +185,7 @@ def grow_trees(
                     order_all_levels(work, table, node, rules)
                 split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))
                 if split.feature >= 0:
-                    gather_ranks(work, table, split.feature, node.n_rows)
+                    gather_ranks(work, table, node, split.feature, False)
                     n_left, below, above = _partition(work, split, start, node.n_rows)
                     is_categorical = has_levels(table, split.feature)
                     flags = CATEGORICAL * is_categorical + GAPS_GO_RIGHT * (not split.gaps_left)

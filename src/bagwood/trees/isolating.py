@@ -14,6 +14,7 @@ from bagwood.runtime.lanes import where
 from bagwood.runtime.random_bits import draw_below, draw_unit, start_generator
 from bagwood.runtime.threads import new_stop_flag, run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, cell
+from bagwood.tables.sparse import SparseTable
 from bagwood.trees.nodes import (
     CATEGORICAL,
     GAPS_GO_RIGHT,
@@ -35,6 +36,7 @@ class Subsamples(NamedTuple):
     """What each tree is given. The functions draw for a range of trees, as trees by draws."""
 
     n_rows: int
+    n_features: int
     draw_rows: Callable[[int, int], Array]
     draw_features: Callable[[int, int], Array]
 
@@ -191,6 +193,16 @@ def _grow(
         sizes[number], nodes = n_nodes, nodes[n_nodes:]
 
 
+def _draw_held(values: SparseTable, subsamples: Subsamples, tree: int) -> tuple[Array, Array]:
+    """One tree's rows, and those of its features in which they have an entry."""
+    rows = subsamples.draw_rows(tree, tree + 1)
+    columns = np.sort(values[rows[0]].indices)
+    held = columns[np.diff(columns, prepend=-1) > 0].astype(np.intp)
+    if subsamples.n_features < values.shape[1]:
+        held = held[np.isin(held, subsamples.draw_features(tree, tree + 1))]
+    return rows, held[None]
+
+
 def grow_isolation_trees(
     values: Array,
     level_counts: Array,
@@ -217,7 +229,10 @@ def grow_isolation_trees(
         size = span[1] - span[0]
         nodes, sizes = np.empty(2 * n_rows * size, NODE), np.empty(size, np.int64)
         positions = np.zeros((size, n_levels + 1 if n_levels else 0), np.uint16)
-        drawn = subsamples.draw_rows(*span), subsamples.draw_features(*span)
+        if isinstance(values, SparseTable):
+            drawn = _draw_held(values, subsamples, span[0])
+        else:
+            drawn = subsamples.draw_rows(*span), subsamples.draw_features(*span)
         scratch = np.empty(1, np.uint64), np.empty(n_rows), np.empty((max_depth + 1, 5), np.int64)
         _grow(ground, span[0], *drawn, positions, *scratch, nodes, sizes, give_up)
         advance(size)
@@ -225,5 +240,5 @@ def grow_isolation_trees(
         return Trees(nodes, starts_of(sizes), np.empty(0), np.zeros(size + 1, np.int64), positions, 0, 1.0)
 
     tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts) + n_levels
-    tasks = spans(n_trees, _WORK_IN_A_TASK // tree_work)
+    tasks = spans(n_trees, 1 if isinstance(values, SparseTable) else _WORK_IN_A_TASK // tree_work)
     return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, give_up))

@@ -51,13 +51,17 @@ def average_over_trees(
     """
     n_trees, n_rows = len(study.marks), len(study.target)
 
-    def run(span: tuple[int, int]) -> tuple[int, Array]:
+    def run(span: tuple[int, int]) -> tuple[int, Array, Array]:
         sums = np.zeros((2, study.n_groups))
-        return add_trees(*span, sums), sums
+        # Of a wide table's groups a few trees test few, and only those are kept.
+        return add_trees(*span, sums), (groups := np.flatnonzero(sums.any(axis=0))), sums[:, groups]
 
     tasks = spans(n_trees, min(_ROWS_IN_A_TASK // n_rows, -(-n_trees // 2)))
-    counts, sums = zip(*run_tasks(run, tasks, n_jobs, n_trees * n_rows * _WORK_FOR_A_ROW, stop), strict=True)
-    return mean_and_standard_error(sum(counts), *sum(sums[1:], sums[0]))
+    n_scored, totals = 0, np.zeros((2, study.n_groups))
+    for count, groups, sums in run_tasks(run, tasks, n_jobs, n_trees * n_rows * _WORK_FOR_A_ROW, stop):
+        n_scored += count
+        totals[:, groups] += sums
+    return mean_and_standard_error(n_scored, *totals)
 
 
 def mean_and_standard_error(count: int, total: Array, squares: Array) -> tuple[Array, Array]:

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
+from bagwood.runtime.compiling import Array, in_place_of, inlined, kernel, signed, unsigned
 from bagwood.runtime.random_bits import draw_below, start_generator
 from bagwood.runtime.threads import new_stop_flag, per_thread
+from bagwood.tables.matrix import cell
+from bagwood.tables.sparse import Entries
 from bagwood.trees.cells import Cells, choose_donors_in_cells, new_cells
 from bagwood.trees.left_out import Study, average_over_trees, walk_left_out
 from bagwood.trees.nodes import FLAG_BITS, point_answer
@@ -32,6 +34,7 @@ class _Scratch(NamedTuple):
     turns: Array  # by slot, how far round `shuffled` its donors are
     rises: Array  # by slot, the rise in the weighted error
     walker_slots: Array
+    group_sizes: Array
 
 
 @inlined
@@ -78,6 +81,18 @@ def _shuffle(work: _Scratch, n_rows: int, n_tested: int) -> None:
 
 
 @inlined
+def _may_differ(study: Study, feature: int, row: int, donor: int) -> bool:
+    """In a dense table, asking costs more than it saves."""
+    return True
+
+
+@in_place_of(_may_differ, Entries)
+def _entries_differ(study: Study, feature: int, row: int, donor: int) -> bool:
+    """Nearly every row would borrow a zero for a zero, and walk a very long path for nothing."""
+    return cell(study.matrix, row, feature) != cell(study.matrix, donor, feature)
+
+
+@inlined
 def _walk_with_donors(
     study: Study, tree: int, nodes: Array, work: _Scratch, cells: Cells, crowd: Array, n_rows: int
 ) -> None:
@@ -85,7 +100,8 @@ def _walk_with_donors(
     while place < n_rows:
         n_walkers = 0
         while n_walkers < CROWD and place < n_rows:
-            group = study.group_of[nodes[unsigned(first)].test >> FLAG_BITS]
+            feature = nodes[unsigned(first)].test >> FLAG_BITS
+            group, row = study.group_of[feature], signed(work.rows[unsigned(place)])
             slot = unsigned(work.slot_of[group])
             turned = place + work.turns[slot]
             donor = (
@@ -93,26 +109,20 @@ def _walk_with_donors(
                 if len(cells.donors)
                 else work.shuffled[unsigned(turned - n_rows * (turned >= n_rows))]
             )
-            enlist(
-                study.trees,
-                study.matrix,
-                crowd,
-                n_walkers,
-                tree,
-                signed(work.rows[unsigned(place)]),
-                root + first,
-            )
-            give_donor(study.matrix, crowd, n_walkers, group, work.rows[donor])
-            work.walker_slots[unsigned(n_walkers)] = slot
-            n_walkers, first = n_walkers + 1, signed(work.first_above[unsigned(first)])
+            if _may_differ(study, feature, row, work.rows[donor]) or work.group_sizes[group] > 1:
+                enlist(study.trees, study.matrix, crowd, n_walkers, tree, row, root + first)
+                give_donor(study.matrix, crowd, n_walkers, group, work.rows[donor])
+                work.walker_slots[unsigned(n_walkers)] = slot
+                n_walkers += 1
+            first = signed(work.first_above[unsigned(first)])
             if first == _NONE:
                 place += 1
                 first = signed(work.first_above[work.leaves[min(place, n_rows - 1)]])
         descend(study.trees, study.matrix, crowd, n_walkers, study.group_of)
         for walker in range(n_walkers):
-            row = crowd[ROW, walker]
-            rise = _error(study, tree, crowd[LEAF, walker], row) - work.errors[row]
-            work.rises[work.walker_slots[walker]] += study.weights[row] * rise
+            walked = crowd[ROW, walker]
+            rise = _error(study, tree, crowd[LEAF, walker], walked) - work.errors[walked]
+            work.rises[work.walker_slots[walker]] += study.weights[walked] * rise
 
 
 @kernel
@@ -182,6 +192,7 @@ def permutation_rises(
             turns=np.empty(n_slots, np.int64),
             rises=np.empty(n_slots),
             walker_slots=np.empty(CROWD, np.uint32),
+            group_sizes=np.bincount(study.group_of),
         )
         return work, new_cells(related, study.marks, n_slots, n_nodes)
 

@@ -12,6 +12,8 @@ from bagwood.tables.matrix import as_matrix
 from bagwood.trees.grower import Harvest, choose_ordering_channels, grow_trees, place_thresholds
 from bagwood.trees.nodes import NODE, Trees, starts_of
 from bagwood.trees.ranking import Ranks
+from bagwood.trees.sparse_gathering import with_sparse_room, without_empty_columns
+from bagwood.trees.sparse_ranking import SparseRanks
 from bagwood.trees.workspace import RANDOM_CUT, Rules, Targets, Workspace, new_workspace
 
 # Small trees are grown many to a task, so that Python's share of the time stays small.
@@ -38,9 +40,10 @@ def binary_unit(values: Array) -> float:
 def new_room(bags: Bags, table: Ranks, n_classes: int, n_trees: int) -> tuple[Workspace, Array, Array]:
     """A workspace, and room for the nodes and mixtures of some trees."""
     n_features, n_levels = len(table.level_starts) - 1, int(table.level_starts[-1]) - 1
+    work = new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, n_classes)
     # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers.
     return (
-        new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, n_classes),
+        with_sparse_room(work, bags.n_rows) if isinstance(table, SparseRanks) else work,
         np.empty(2 * bags.n_rows * n_trees, NODE),
         np.empty(3 * bags.n_rows * n_trees if n_classes > 2 else 0),
     )
@@ -65,6 +68,8 @@ def plant_trees(
 ) -> Trees:
     """Grow one tree on each bag. `advance` is told how many more are done."""
     n_rows, n_levels = len(values), int(table.level_starts[-1]) - 1
+    if isinstance(table, SparseRanks):
+        rules = without_empty_columns(rules, table)
     tree_work = (rules.features_per_node + 2) * (n_rows + 50) * min(n_rows.bit_length(), rules.max_depth + 1)
     batch = min(max(1, _WORK_IN_A_TASK // tree_work), n_trees)
     matrix, stop = as_matrix(values), new_stop_flag()

@@ -1,6 +1,6 @@
 """Replace each value by its rank in its column, once for all the trees of a fit."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.lanes import LANES, convert, load, repeat, total, whole_lanes
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, cell
+from bagwood.tables.sparse import SparseTable
 from bagwood.trees.nodes import starts_of
+from bagwood.trees.sparse_ranking import rank_entries
 
 BY_COLUMN, BY_ROW = range(2)
 
@@ -43,6 +45,11 @@ def has_levels(ranks: Ranks, column: int) -> bool:
 
 
 @inlined
+def value_of_rank(ranks: Ranks, column: int, rank: int) -> float:
+    return ranks.distinct[unsigned(column), unsigned(rank)]
+
+
+@inlined
 def locate_column(ranks: Ranks, column: int, n_rows: int) -> tuple[int, int, int]:
     """The start and stride that suit a node of this size, and the mask that cuts a rank from its word."""
     layout, at = unsigned(n_rows < ranks.few_rows), unsigned(column)
@@ -53,6 +60,8 @@ def rank_columns(
     values: Array, level_counts: Array, ignored: Array, keep_distinct: bool, n_jobs: int | None
 ) -> Ranks:
     """Rank a table. The `ignored` rows count as gaps, so that they move no other row's rank."""
+    if isinstance(values, SparseTable):
+        return cast(Ranks, rank_entries(values, ignored))
     n_rows, n_columns = values.shape
     level_starts = 1 + starts_of(level_counts)
     column_bytes = n_rows * -(-max(n_rows, int(level_starts[-1])).bit_length() // 8)

@@ -10,6 +10,8 @@ from bagwood.trees.grower import Harvest, grow_trees, place_thresholds
 from bagwood.trees.nodes import Trees
 from bagwood.trees.planting import new_room, with_best_orders
 from bagwood.trees.ranking import BY_COLUMN, Ranks
+from bagwood.trees.sparse_gathering import without_empty_columns
+from bagwood.trees.sparse_ranking import SparseRanks
 from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, Rules, Targets
 
 _WORK_FOR_A_CELL = 4
@@ -40,7 +42,9 @@ class Plot:
     ) -> None:
         self._matrix, self._table, self._targets, self._rules = as_matrix(values), table, targets, rules
         self._work, self._nodes, self._mixtures = new_room(bags, table, targets.n_classes, 1)
-        if rules.cuts == EVERY_CUT:
+        if isinstance(table, SparseRanks):
+            self._rules = without_empty_columns(rules, table)
+        elif rules.cuts == EVERY_CUT:
             self._work = self._work._replace(presorted=_presort(table, len(values), n_jobs))
         self._tree_work = _WORK_FOR_A_CELL * values.size * min(rules.max_depth, len(values).bit_length())
 

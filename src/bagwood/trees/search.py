@@ -20,7 +20,7 @@ from bagwood.runtime.lanes import (
 )
 from bagwood.runtime.random_bits import draw_below, draw_unit
 from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
-from bagwood.trees.ranking import Ranks, has_levels
+from bagwood.trees.ranking import Ranks, has_levels, value_of_rank
 from bagwood.trees.sorting import sort_by_bits
 from bagwood.trees.summary import Summary
 from bagwood.trees.tallies import (
@@ -67,19 +67,18 @@ def _draw_cut(work: Workspace, table: Ranks, feature: int, extent: Extent, n_row
     if has_levels(table, feature):
         rank = low + int(share * (high - low))
         return rank, rank + 1.5
-    values = table.distinct[feature]
-    if values[low] == -np.inf or values[high] == np.inf:
+    if value_of_rank(table, feature, low) == -np.inf or value_of_rank(table, feature, high) == np.inf:
         low, high = extent.high, extent.low
         for i in range(n_rows):
-            if work.ranks[i] != GAP and np.isfinite(values[work.ranks[i]]):
+            if work.ranks[i] != GAP and np.isfinite(value_of_rank(table, feature, signed(work.ranks[i]))):
                 low, high = min(low, work.ranks[i]), max(high, work.ranks[i])
     if low >= high:
-        return extent.low, _LARGEST if values[extent.low] > -np.inf else -np.inf
-    threshold = cut_between(values[low], values[high], share)
+        return extent.low, _LARGEST if value_of_rank(table, feature, extent.low) > -np.inf else -np.inf
+    threshold = cut_between(value_of_rank(table, feature, low), value_of_rank(table, feature, high), share)
     span = high - low
     while span > 1:
         half = span >> 1
-        low = where(values[unsigned(low + half)] <= threshold, low + half, low)
+        low = where(value_of_rank(table, feature, low + half) <= threshold, low + half, low)
         span -= half
     return low, threshold
 
@@ -151,11 +150,11 @@ def _improve_split(
     # A key stands for the ranks up to `key_base + key`, or with a histogram for a bucket of them.
     way, key_base, scale, last_key, threshold = _COMPARING, 0, 1 << SCALE_BITS, extent.high, np.nan
     if rules.cuts == RANDOM_CUT:
-        rank, threshold = _draw_cut(work, table, feature, extent, node.n_rows)
+        rank, threshold = _draw_cut(work, table, feature, extent, extent.n_rows)
         store(work.keys, 0, where(counting_from(0) == 0, np.uint32(rank), extent.high))
         n_cuts = 2
-    elif node.n_rows <= _FEW_ROWS and (node.n_rows <= LANES or span > LANES):
-        n_cuts = node.n_rows
+    elif extent.n_rows <= _FEW_ROWS and (extent.n_rows <= LANES or span > LANES):
+        n_cuts = extent.n_rows
         for i in range(whole_lanes(n_cuts)):
             store(work.keys, i * LANES, load(work.ranks, i * LANES))
     elif span <= LANES:
@@ -171,10 +170,10 @@ def _improve_split(
         n_cuts = last_key + 1
     else:
         way, key_base, last_key = _IN_ORDER, extent.low, span - 1
-        if 0 < work.presorted.shape[1] < node.n_rows * _WORTH_PICKING and not has_levels(table, feature):
-            n_cuts = _pick_rows(work, feature, extent, node.n_rows)
+        if 0 < work.presorted.shape[1] < extent.n_rows * _WORTH_PICKING and not has_levels(table, feature):
+            n_cuts = _pick_rows(work, feature, extent, extent.n_rows)
         else:
-            n_cuts = _order_rows(work, extent, node.n_rows)
+            n_cuts = _order_rows(work, extent, extent.n_rows)
     if extent.has_gaps:
         tally_gaps(work, node)
     tie, start = node_impurity * TIE, 0
@@ -224,6 +223,12 @@ def _best_by_ratio(candidates: Array, n_candidates: int, weight: float, best: Sp
 
 
 @inlined
+def offer_features(work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int) -> tuple[int, int]:
+    """The range of `work.features` from which a node draws."""
+    return n_constant, rules.features_per_tree
+
+
+@inlined
 def find_split(
     work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int
 ) -> tuple[Split, int]:
@@ -234,14 +239,15 @@ def find_split(
     """
     best = no_split = Split(-1, NO_GAIN, 0, False, 0.0, np.nan)
     features, node_impurity = work.features, impurity(work, node, rules)
+    n_constant, stop = offer_features(work, table, node, rules, n_constant)
     n_candidates, place = 0, n_constant
-    while place < rules.features_per_tree:
-        drawn = unsigned(place + draw_below(work.generator, rules.features_per_tree - place))
+    while place < stop:
+        drawn = unsigned(place + draw_below(work.generator, stop - place))
         feature = signed(features[drawn])
         features[drawn] = features[unsigned(place)]
         features[unsigned(place)] = feature
         place += 1
-        extent = gather_ranks(work, table, feature, node.n_rows)
+        extent = gather_ranks(work, table, node, feature, True)
         if extent.low + (not extent.has_gaps) > extent.high:
             features[unsigned(place - 1)] = features[unsigned(n_constant)]
             features[unsigned(n_constant)] = feature

@@ -100,15 +100,18 @@ def impurity_decreases(tree: Trees, by_entropy: bool) -> Array:
 def impurity_importances(trees: Trees, n_features: int, by_entropy: bool, n_jobs: int | None) -> Array:
     """Each feature's share of a tree's impurity decrease, averaged over the trees that have any."""
 
-    def shares(number: int) -> Array:
+    def shares(number: int) -> tuple[Array, Array]:
         tree = slice_trees(trees, number, number + 1)
-        return _as_shares(
+        by_feature = _as_shares(
             np.bincount(tree.nodes["test"] >> FLAG_BITS, impurity_decreases(tree, by_entropy), n_features)
         )
+        # A tree tests few of a wide table's features, and only those are kept.
+        return (tested := np.flatnonzero(by_feature)), by_feature[tested]
 
-    return _as_shares(
-        sum(run_tasks(shares, range(count_trees(trees)), n_jobs, 10 * len(trees.nodes)), np.zeros(n_features))
-    )
+    totals = np.zeros(n_features)
+    for tested, found in run_tasks(shares, range(count_trees(trees)), n_jobs, 10 * len(trees.nodes)):
+        totals[tested] += found
+    return _as_shares(totals)
 
 
 def _as_shares(amounts: Array) -> Array:

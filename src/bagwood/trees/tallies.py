@@ -40,11 +40,16 @@ class Extent(NamedTuple):
     low: int
     high: int
     has_gaps: bool
+    n_rows: int  # in `work.ranks`
 
 
 @inlined
-def gather_ranks(work: Workspace, table: Ranks, feature: int, n_rows: int) -> Extent:
-    """Fill `work.ranks`. A level's rank is its position in this tree's order."""
+def gather_ranks(work: Workspace, table: Ranks, node: Summary, feature: int, may_fold: bool) -> Extent:
+    """Fill `work.ranks`. A level's rank is its position in this tree's order.
+
+    With `may_fold`, a sparse table may give one row for all those that are zero.
+    """
+    n_rows = node.n_rows
     start, stride, mask = locate_column(table, feature, n_rows)
     is_categorical = has_levels(table, feature)
     low = repeat(np.uint32(GAP))
@@ -62,7 +67,7 @@ def gather_ranks(work: Workspace, table: Ranks, feature: int, n_rows: int) -> Ex
         ranks = stored - 1
         store(work.ranks, i * LANES, ranks)
         low, high, has_gaps = min(low, ranks), max(high, stored), has_gaps | (stored == 0)
-    return Extent(signed(smallest(low)), signed(largest(high)) - 1, count(has_gaps) > 0)
+    return Extent(signed(smallest(low)), signed(largest(high)) - 1, count(has_gaps) > 0, n_rows)
 
 
 @inlined
@@ -99,9 +104,9 @@ def tally_by_histogram(work: Workspace, node: Summary, extent: Extent, scale: in
     """Sum into evenly spaced buckets over the node's own range, with a cut after each."""
     # Adding to the bucket that was just added to waits for memory. Rows that take turns among
     # copies of the histogram do not, which pays once they outnumber the buckets.
-    use_copies = node.n_rows > 2 * n_cuts * node.n_weighing
+    use_copies = extent.n_rows > 2 * n_cuts * node.n_weighing
     copy_starts = (counting_from(0) & (HISTOGRAM_COPIES - 1) * use_copies) * HISTOGRAM_WIDTH
-    for i in range(whole_lanes(node.n_rows)):
+    for i in range(whole_lanes(extent.n_rows)):
         ranks = load(work.ranks, i * LANES)
         buckets = (ranks - extent.low) * scale >> SCALE_BITS
         store(work.buckets, i * LANES, copy_starts + where(ranks == GAP, BUCKETS, buckets))

@@ -8,7 +8,7 @@ import numpy as np
 from bagwood.runtime.compiling import Array, inlined, kernel, signed
 from bagwood.runtime.lanes import where
 from bagwood.runtime.threads import count_threads, run_tasks, spans
-from bagwood.tables.matrix import Matrix, as_matrix
+from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
 from bagwood.trees.nodes import Trees, add_class_shares, count_trees, top_class
 from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, walk_crowd
 
@@ -93,7 +93,7 @@ def _in_blocks(
     threads = count_threads(n_jobs, work)
     # Each block reads every tree anew, and each tree reads the block anew. So a block stays in
     # cache unless the trees are larger still.
-    block_rows = max(_BLOCK_BYTES, 2 * trees.nodes.nbytes // n_trees) // values[0].nbytes
+    block_rows = max(_BLOCK_BYTES, 2 * trees.nodes.nbytes // n_trees) // row_bytes(values)
     block_rows = min(max(block_rows, 64), max(_WALKS_IN_A_CALL // 10, 20 * _WALKS_IN_A_CALL // n_trees) // 4)
     n_words, n_blocks = -(-n_rows // 64), threads * -(-n_rows // (block_rows * threads))
 

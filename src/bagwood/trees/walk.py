@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, unsigned
+from bagwood.runtime.compiling import Array, in_place_of, inlined, signed, unsigned
 from bagwood.runtime.lanes import (
     LANES,
     Lanes,
@@ -27,6 +27,7 @@ from bagwood.runtime.lanes import (
 )
 from bagwood.runtime.threads import per_thread
 from bagwood.tables.matrix import Matrix
+from bagwood.tables.sparse import COLUMN_MASK, ROW_SHIFT, Entries, look_up
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees
 
 CROWD = 256
@@ -67,6 +68,15 @@ def _fetch(numbers: Array, crowd: Array, place: int) -> Lanes:
     fetched = repeat(0.0)
     for j in range(LANES):
         fetched = with_lane(fetched, j, numbers[crowd[_INDEX, place + j]])
+    return fetched
+
+
+@in_place_of(_fetch, Entries)
+def _fetch_entries(entries: Entries, crowd: Array, place: int) -> Lanes:
+    fetched = repeat(0.0)
+    for j in range(LANES):
+        index = signed(crowd[_INDEX, place + j])
+        fetched = with_lane(fetched, j, look_up(entries, index >> ROW_SHIFT, index & COLUMN_MASK))
     return fetched
 
 

@@ -1,6 +1,6 @@
 """What the grower is told, and the memory that it works in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,6 +102,7 @@ class Workspace(NamedTuple):
     gains: Array
     # By numeric feature, the table's rows in the order of their ranks. Empty: nodes sort their own.
     presorted: Array
+    sparse: Any = None  # for a sparse table, a `SparseRoom`
 
 
 def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_classes: int) -> Workspace:
