@@ -7,6 +7,10 @@ import bagwood
 
 CLASSIFIERS = [bagwood.RandomForestClassifier, bagwood.ExtraTreesClassifier, bagwood.DecisionTreeClassifier]
 REGRESSORS = [bagwood.RandomForestRegressor, bagwood.ExtraTreesRegressor, bagwood.DecisionTreeRegressor]
+WEIGHTS_STEER_A_DRAW = {
+    f"check_sample_weight_equivalence_on_{form}_data": "weights steer a random draw"
+    for form in ("dense", "sparse")
+}
 
 
 def small(model_class, **arguments):

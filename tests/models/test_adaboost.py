@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from samples import answers, as_classes, mixed, numbers, target_for
+from samples import WEIGHTS_STEER_A_DRAW, answers, as_classes, mixed, numbers, target_for
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -32,7 +32,7 @@ def assert_same_rounds(ours, theirs):
 def expected_failures(estimator):
     if isinstance(estimator, AdaBoostClassifier):
         return {}
-    return {"check_sample_weight_equivalence_on_dense_data": "weights steer a random draw"}
+    return WEIGHTS_STEER_A_DRAW
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import answers, as_classes, left_out, mixed, numbers, small
+from samples import WEIGHTS_STEER_A_DRAW, answers, as_classes, left_out, mixed, numbers, small
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -56,9 +56,7 @@ class WeightedSpy(Spy):
         small(BaggingClassifier, estimator=C45Classifier(), n_estimators=10),
         small(BaggingRegressor, estimator=LinearRegression(), n_estimators=3),
     ],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "weights steer a random draw"
-    },
+    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from samples import CLASSIFIERS, REGRESSORS, answers, mixed, numbers, small, target_for
+from samples import CLASSIFIERS, REGRESSORS, WEIGHTS_STEER_A_DRAW, answers, mixed, numbers, small, target_for
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -13,7 +13,7 @@ import bagwood
 def expected_failures(estimator):
     if type(estimator).__name__.startswith("DecisionTree"):
         return {}
-    return {"check_sample_weight_equivalence_on_dense_data": "weights steer a random draw"}
+    return WEIGHTS_STEER_A_DRAW
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.ensemble
-from samples import mixed, numbers
+from samples import WEIGHTS_STEER_A_DRAW, mixed, numbers
 from scipy.stats import kstest, spearmanr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -35,9 +35,7 @@ def leaf_depths(tree):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [seeded(n_estimators=20)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "weights steer a random draw"
-    },
+    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -55,12 +55,16 @@ class SparseTable(csr_array):
 def refuse_sparse(table: Any, owner: str) -> None:
     """For whatever would have to make a sparse table dense."""
     if issparse(table):
-        raise TypeError(f"{owner} does not take sparse input. If it fits in memory, convert it with .toarray().")
+        raise TypeError(
+            f"{owner} does not take sparse input. If it fits in memory, convert it with .toarray()."
+        )
 
 
 def check_sparse(table: Any) -> None:
     if table.ndim != 2:
-        raise ValueError(f"Expected a 2D table, but this sparse array has the shape {table.shape}. Reshape it.")
+        raise ValueError(
+            f"Expected a 2D table, but this sparse array has the shape {table.shape}. Reshape it."
+        )
     if table.dtype.kind == "c":
         raise ValueError("Complex data not supported. Give the real and imaginary parts their own columns.")
     if table.shape[1] > MAX_COLUMNS:
@@ -113,5 +117,7 @@ def last_up_to(ascending: Array, start: int, stop: int, limit: int) -> int:
 def look_up(entries: Entries, row: int, column: int) -> float:
     if not entries.hints[hint_place(entries, row, column)] >> unsigned(row & 63) & unsigned(1):
         return 0.0
-    place = last_up_to(entries.columns, entries.starts[unsigned(row)], entries.starts[unsigned(row + 1)], column)
+    place = last_up_to(
+        entries.columns, entries.starts[unsigned(row)], entries.starts[unsigned(row + 1)], column
+    )
     return entries.values[place] if entries.columns[place] == column else 0.0

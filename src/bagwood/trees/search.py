@@ -223,7 +223,9 @@ def _best_by_ratio(candidates: Array, n_candidates: int, weight: float, best: Sp
 
 
 @inlined
-def offer_features(work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int) -> tuple[int, int]:
+def offer_features(
+    work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int
+) -> tuple[int, int]:
     """The range of `work.features` from which a node draws."""
     return n_constant, rules.features_per_tree
 

@@ -27,7 +27,7 @@ from bagwood.runtime.lanes import (
 )
 from bagwood.runtime.threads import per_thread
 from bagwood.tables.matrix import Matrix
-from bagwood.tables.sparse import COLUMN_MASK, ROW_SHIFT, Entries, look_up
+from bagwood.tables.sparse import COLUMN_MASK, ROW_SHIFT, Entries, hint_place, look_up
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees
 
 CROWD = 256
@@ -232,6 +232,43 @@ def _prefetch_next_tree(trees: Trees, block: Block, tree: int, row: int) -> None
 
 
 @inlined
+def _go_ahead(trees: Trees, matrix: Matrix, crowd: Array, first: int, stop: int) -> None:
+    """Move on the walkers of one tree and one word of 64 rows. Dense rows have no way in common."""
+
+
+@in_place_of(_go_ahead, Entries)
+def _follow_zeros(trees: Trees, matrix: Matrix, crowd: Array, first: int, stop: int) -> None:
+    """Sparse rows share a long way: that of a row of zeros. One word of hints fetches for them all."""
+    together = unsigned(0)
+    for walker in range(first, stop):
+        bit = signed(crowd[ROW, walker]) & 63
+        together |= unsigned(1) << unsigned(bit)
+        crowd[_VALUE, bit] = walker
+    if not together:
+        return
+    tree, index, row = (
+        signed(crowd[TREE, first]),
+        signed(crowd[_NODE, first]),
+        signed(crowd[ROW, first]) & -64,
+    )
+    while together and trees.nodes[index].step > 0:
+        column, left = signed(trees.nodes[index].test >> FLAG_BITS), index + trees.nodes[index].step
+        zeros_side = goes_right(trees, tree, index, 0.0)
+        hinted = matrix.cells.hints[hint_place(matrix.cells, row, column)] & together
+        while hinted:
+            bit = lowest_set_bit(hinted)
+            hinted &= hinted - unsigned(1)
+            side = goes_right(trees, tree, index, look_up(matrix.cells, row + bit, column))
+            if side != zeros_side:
+                crowd[_NODE, crowd[_VALUE, bit]] = left + side
+                together ^= unsigned(1) << unsigned(bit)
+        index = left + zeros_side
+    while together:
+        crowd[_NODE, crowd[_VALUE, lowest_set_bit(together)]] = index
+        together &= together - unsigned(1)
+
+
+@inlined
 def walk_crowd(
     trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int
 ) -> tuple[int, int, int]:
@@ -245,12 +282,13 @@ def walk_crowd(
         bits = ~unsigned(0) >> unsigned(64 - min(64, block.stop_row - row))
         if len(block.marks):
             bits &= block.marks[tree, row >> 6]
-        root = trees.node_starts[tree]
+        root, first = trees.node_starts[tree], n_walkers
         _prefetch_next_tree(trees, block, tree, row)
         while bits:
             enlist(trees, matrix, crowd, n_walkers, tree, row + lowest_set_bit(bits), root)
             bits &= bits - unsigned(1)
             n_walkers += 1
+        _go_ahead(trees, matrix, crowd, first, n_walkers)
         tree, row = (tree, row + 64) if row + 64 < block.stop_row else (tree + 1, block.first_row)
     descend(trees, matrix, crowd, n_walkers, None)
     return n_walkers, tree, row
