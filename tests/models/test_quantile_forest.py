@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from samples import mixed, numbers, small
+from samples import WEIGHTS_STEER_A_DRAW, mixed, numbers, small
 from scipy.stats import norm
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -16,9 +16,7 @@ def forest(**arguments):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [forest()],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "weights steer a draw"
-    },
+    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -108,6 +108,22 @@ def test_selection_and_foreign_members_find_the_columns_that_matter():
     assert bagwood.oob_importance(bag, table, y).mean.argmax() == 1
 
 
+def test_questions_about_a_forest_take_a_sparse_table_or_refuse_it():
+    X, y = scattered()
+    table = sparse.csr_array(X)
+    forest = small(bagwood.QuantileForestRegressor).fit(table, y)
+    for ask in (
+        forest.apply,
+        forest.predict_interval,
+        lambda form: forest.predict_quantiles(form, 0.3),
+        lambda form: bagwood.proximity(forest, form).outlier_score,
+    ):
+        assert np.array_equal(ask(table), ask(X))
+    for refuser in bagwood.shap_values, bagwood.interactions:
+        with pytest.raises(TypeError, match=f"{refuser.__name__} does not take sparse"):
+            refuser(forest, table)
+
+
 def test_a_table_of_zeros_gives_the_mean():
     table = sparse.csr_array((4, 3))
     assert bagwood.DecisionTreeRegressor().fit(table, [1, 2, 3, 6]).predict(table).tolist() == [3] * 4
@@ -117,6 +133,7 @@ def test_a_table_of_zeros_gives_the_mean():
     ("model", "name"),
     [
         (bagwood.BaggingClassifier(bagwood.C45Classifier()), "C45Classifier"),
+        (bagwood.ForestImputer(), "ForestImputer"),
         (bagwood.GradientBoostingClassifier(), "GradientBoostingClassifier"),
         (bagwood.RandomForestClassifier(categorical_features=[0]), "categorical_features"),
     ],

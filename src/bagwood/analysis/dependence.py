@@ -12,6 +12,7 @@ from bagwood.models.arguments import NONE, check_argument, whole_from
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
 from bagwood.tables.schema import Schema, find_columns
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.views import dependence_charts
 from bagwood.views.shown import Shown
 
@@ -86,6 +87,7 @@ def partial_dependence(
     check_argument("grid_resolution", grid_resolution, NONE | whole_from(2))
     schema: Schema = model.schema_
     columns = _find_features(schema, features)
+    refuse_sparse(X, "partial_dependence")
     probe, n_points = Probe(model, X), grid_resolution or (_POINTS_FOR_ONE, _POINTS_FOR_TWO)[len(columns) - 1]
     lenders = [_choose_grid(schema, column, probe.values[:, column], n_points) for column in columns]
     grids = [

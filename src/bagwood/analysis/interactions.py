@@ -10,6 +10,7 @@ from bagwood.analysis.additive import require_model
 from bagwood.analysis.probing import Probe
 from bagwood.models.arguments import ARGUMENTS, NONE, check_argument, draw_seed, whole_from
 from bagwood.runtime.compiling import Array
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
 
@@ -82,6 +83,7 @@ def interactions(
     check_argument("max_features", max_features, whole_from(2))
     check_argument("n_rows", n_rows, NONE | whole_from(2))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])
+    refuse_sparse(X, "interactions")
     probe = Probe(model, X)
     n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
     rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]

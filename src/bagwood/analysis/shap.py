@@ -11,6 +11,7 @@ from bagwood.analysis.probing import find_class
 from bagwood.models.arguments import Allowed, check_argument, is_whole, whole_from
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import describe
 from bagwood.trees.shapley import shapley_values
 from bagwood.views import shap_charts
@@ -147,6 +148,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
             f"shap_values cannot explain this {type(model).__name__}. It takes CART trees, forests, tuned "
             "forests, bags of CART trees and gradient boosting. partial_dependence takes any model."
         )
+    refuse_sparse(X, "shap_values")
     data, classes = model._align(X), model._fitted.classes
     found = shapley_values(additive.tree_sum, data, model.n_jobs)
     base = np.tile(additive.by_class(found.means, 1.0), (len(data), 1))

@@ -153,6 +153,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Complete the training table. `y` is ignored, so that no fill can leak the target."""
         self._check_arguments()
+        self._refuse_sparse(X)
         schema, values = learn_schema(X, self.categorical_features)
         gaps = _find_gaps(schema, values)
         completion = self._prepare(X, schema, values.astype(np.float64), ~gaps & np.isfinite(values))
