@@ -42,9 +42,9 @@ class SparseTable(csr_array):
         wanted = min(n_columns, _BUCKETS_FOR_AN_ENTRY * self.nnz // n_rows, max(self.nnz, _CHEAP_BUCKETS))
         n_buckets = 1 << max(wanted - 1, 0).bit_length()
         entries = Entries(
-            np.require(self.indptr, np.int64, "CW"),
-            np.require(self.indices, np.int32, "CW").view(np.uint32),
-            np.require(self.data, np.float64, "CW"),
+            np.require(self.indptr, np.int64, ["C", "W"]),
+            np.require(self.indices, np.int32, ["C", "W"]).view(np.uint32),
+            np.require(self.data, np.float64, ["C", "W"]),
             np.zeros(-(-n_rows // 64) * n_buckets, np.uint64),
             n_buckets,
         )
