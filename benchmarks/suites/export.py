@@ -59,7 +59,8 @@ def _row_times(table: Table) -> dict[str, object]:
         "table": table.name,
         "nodes": sum(2 * tree.get_n_leaves() - 1 for tree in model.estimators_),
         **{
-            f"{export.__name__}, ms": 1e3 * min(timeit.repeat(functools.partial(export, model), number=1, repeat=2))
+            f"{export.__name__}, ms": 1e3
+            * min(timeit.repeat(functools.partial(export, model), number=1, repeat=2))
             for export in (bagwood.to_onnx, bagwood.to_treelite)
         },
         **{f"a row in {name}, µs": 1e6 * time / len(rows) for name, time in times.items()},

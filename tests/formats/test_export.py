@@ -49,7 +49,10 @@ def treelite_matrix(exported, X, unseen=np.nan):
     legend, columns = exported.attributes, []
     frame = pd.DataFrame(X, columns=legend["columns"])
     for name in legend["columns"]:
-        codes = {np.inf if level == "inf" else level: code for code, level in enumerate(legend["levels"].get(name, []))}
+        codes = {
+            np.inf if level == "inf" else level: code
+            for code, level in enumerate(legend["levels"].get(name, []))
+        }
         is_category = name in legend["levels"]
         columns.append(
             [codes.get(cell, unseen) for cell in frame[name]] if is_category else as_floats(frame[name])
