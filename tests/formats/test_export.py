@@ -12,6 +12,7 @@ import treelite
 from click.testing import CliRunner
 from onnx.reference import ReferenceEvaluator
 from samples import answers, as_classes, mixed, numbers, small
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
@@ -87,7 +88,7 @@ def check_treelite(model, X):
                 softmax(treelite.gtil.predict(exported, matrix, pred_margin=True)[:, 0], 1), expected
             )
         else:
-            assert_close(found, expected[:, 1:] if is_boosted else expected.reshape(len(X), -1))
+            assert_close(found, expected[:, -1:] if is_boosted else expected.reshape(len(X), -1))
 
 
 def check_both(model, X):
@@ -122,6 +123,7 @@ MODELS = [
     ("BaggingClassifier", 2, {"voting": "soft", "weighting": "oob"}),
     ("BaggingRegressor", 0, {"weighting": "oob"}),
     ("BaggingRegressor", 0, {"estimator": [bagwood.DecisionTreeRegressor(max_depth=d) for d in (1, 6)]}),
+    ("GradientBoostingClassifier", 1, {}),
     ("GradientBoostingClassifier", 2, {}),
     ("GradientBoostingClassifier", 4, {}),
     ("GradientBoostingRegressor", 0, {}),
@@ -172,6 +174,12 @@ def test_an_array_gives_one_matrix(categorical):
     check_both(
         small(bagwood.RandomForestRegressor, categorical_features=categorical).fit(X[:150], y[:150]), X
     )
+
+
+def test_a_model_fitted_on_a_sparse_matrix_takes_a_dense_one():
+    X, y = numbers()
+    X[np.abs(X) < 1], X[:, 2] = 0, 0
+    check_both(small(bagwood.RandomForestRegressor).fit(csr_array(X), y), X)
 
 
 def test_an_array_with_text_gives_an_input_for_each_column():
@@ -257,6 +265,8 @@ def test_refusals_name_their_cause(extra, monkeypatch):
         export(bagwood.RandomForestRegressor())
     with pytest.raises(ValueError, match="This BaggingRegressor cannot be exported"):
         export(small(bagwood.BaggingRegressor, estimator=Ridge()).fit(X, y))
+    with pytest.raises(ValueError, match="Export its estimator_"):
+        export(bagwood.OOBFeatureSelector(small(bagwood.RandomForestRegressor), cv=2).fit(X, y))
     monkeypatch.setitem(sys.modules, extra, None)
     with pytest.raises(ImportError, match=rf"bagwood\[{extra}\]"):
         export(bagwood.DecisionTreeRegressor().fit(X, y))

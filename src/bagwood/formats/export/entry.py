@@ -42,7 +42,8 @@ def _exportable(model: Any, format_name: str) -> Additive:
         raise TypeError(f"to_{extra} takes one of bagwood's estimators, not a {name}.")
     additive = as_additive(model)
     if additive is None:
-        hint = " Export its estimator_." if hasattr(type(model), "estimator_") else ""
+        is_selector = hasattr(model, "support_")
+        hint = " Export its estimator_." if is_selector else ""
         raise ValueError(
             f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
             f"gradient boosting can.{hint}"

@@ -80,14 +80,21 @@ def _levels(schema: Schema) -> Levels:
     return Levels(columns, codes.astype(np.uint32), numbers)
 
 
+def _averages(additive: Additive) -> bool:
+    """Dividing once at the end keeps the model's own digits, but a sum of huge answers would overflow."""
+    return additive.is_mean and additive.tree_sum.trees.unit * len(additive.tree_sum.weights) < 1e300
+
+
 def _factors_and_base_scores(additive: Additive) -> tuple[Array, Array]:
     """What each tree's leaves are multiplied by, and what is added to the total."""
-    tree_sum = additive.tree_sum
+    tree_sum, factors = additive.tree_sum, additive.tree_sum.weights
+    if _averages(additive):
+        votes, total = additive.whole_votes()
+        factors = votes * (len(votes) / total)
     if additive.link == "shares":
-        weights, total = additive.whole_votes()
-        return weights * (len(weights) / total), np.zeros(tree_sum.trees.n_classes)
+        return factors, np.zeros(tree_sum.trees.n_classes)
     intercept, slope = (0.0, 1.0) if additive.calibration is None else additive.calibration
-    return slope * tree_sum.weights, intercept + slope * tree_sum.constants
+    return slope * factors, intercept + slope * tree_sum.constants
 
 
 def _model_of_stubs(
@@ -101,7 +108,7 @@ def _model_of_stubs(
         metadata=Metadata(
             num_feature=len(schema.kinds),
             task_type=task,
-            average_tree_output=additive.link == "shares",
+            average_tree_output=_averages(additive),
             num_target=1,
             num_class=[len(base_scores)],
             leaf_vector_shape=(1, width),
