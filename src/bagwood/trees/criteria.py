@@ -7,19 +7,20 @@ import numpy as np
 from bagwood.runtime.compiling import inlined, unsigned
 from bagwood.runtime.lanes import LANES, Lanes, convert, load, reinterpret, repeat, store, where, whole_lanes
 from bagwood.trees.summary import Summary
-from bagwood.trees.workspace import SQUARED_ERROR, Rules, Workspace
+from bagwood.trees.workspace import POISSON, SQUARED_ERROR, Rules, Workspace
 
 NO_GAIN = -1.0
 _EPSILON = 2.0**-52
+# A side that holds less than this share of a node's counts holds only what rounding left.
+_NO_COUNTS = 2.0**-44
 _TINY = float(np.finfo(np.float64).tiny)
 _BITS_OF_ONE = 0x3FF << 52
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
 @inlined
-def _x_log_x(x: Lanes) -> Lanes:
-    """x log x, as 0 where x is not positive. The C library's log would take one lane at a time."""
-    x = max(x, _TINY)
+def _log(x: Lanes) -> Lanes:
+    """For positive x. The C library's log would take one lane at a time."""
     # Write x as 2**e * m with m near 1. Then log m = 2 (z + z**3 / 3 + ...), z = (m - 1) / (m + 1).
     bits = reinterpret(x, np.uint64)
     exponent = (bits + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)) >> 52
@@ -28,14 +29,21 @@ def _x_log_x(x: Lanes) -> Lanes:
     series = repeat(0.0)
     for term in range(10):
         series = series * (z * z) + 2.0 / (19 - 2 * term)
-    return x * ((convert(exponent, np.float64) - 1023.0) * math.log(2.0) + z * series)
+    return (convert(exponent, np.float64) - 1023.0) * math.log(2.0) + z * series
+
+
+@inlined
+def _x_log_x(x: Lanes) -> Lanes:
+    """As 0 where x is not positive."""
+    x = max(x, _TINY)
+    return x * _log(x)
 
 
 @inlined
 def impurity(work: Workspace, node: Summary, rules: Rules) -> float:
     """The node's weighted impurity, which is the gain of a perfect split."""
-    if rules.criterion == SQUARED_ERROR:
-        return node.squared_error
+    if (rules.criterion == SQUARED_ERROR) | (node.n_weighing < node.n_scored):
+        return node.error
     entropy = 0.0
     for number in range(node.n_scored):
         entropy += work.channels[number].total * math.log(node.weight / work.channels[number].total)
@@ -61,6 +69,23 @@ def _fall_in_squared_error(squared_excess: Lanes, left_weight: Lanes, weight: fl
     to as much less, and the error falls by excess**2 * (1 / left_weight + 1 / right_weight)."""
     # A side too light to survive the subtraction must not be divided by.
     return squared_excess * weight / max(left_weight * (weight - left_weight), weight * weight * _EPSILON)
+
+
+@inlined
+def _fall_in_deviance(
+    work: Workspace, node: Summary, rules: Rules, cut: int, gaps_left: bool, left_weight: Lanes
+) -> Lanes:
+    """Each side adds its sum times log(its mean / the node's), for counts and class indicators alike."""
+    gains, least_count = repeat(0.0), repeat(np.inf)
+    for number in range(node.first_scored, node.n_scored):
+        channel, sums, weights = work.channels[number], _left_sum(work, number, cut, gaps_left), left_weight
+        for _ in range(2):
+            gains += sums * _log(max(sums / max(weights, node.weight * _EPSILON) / channel.mean, _TINY))
+            least_count = min(least_count, sums / channel.total)
+            sums, weights = channel.total - sums, node.weight - weights
+    gains = max(gains, 0.0)
+    # A leaf that predicts 0 would have an infinite Poisson loss on any other count.
+    return where(least_count > _NO_COUNTS, gains, NO_GAIN) if rules.criterion == POISSON else gains
 
 
 @inlined
@@ -111,6 +136,8 @@ def score_cuts(
                 )
                 gains += excess * excess
             gains = _fall_in_squared_error(gains, left_weight, node.weight)
+        elif node.n_weighing < node.n_scored:
+            gains = _fall_in_deviance(work, node, rules, cut, gaps_left, left_weight)
         else:
             # A side's weighted entropy is w log w, less the sum of c log c over its classes.
             for number in range(node.n_scored):

@@ -26,6 +26,7 @@ from bagwood.trees.nodes import (
     GAPS_GO_RIGHT,
     threshold_between,
     write_leaf,
+    write_mixture,
     write_split,
 )
 from bagwood.trees.ranking import Ranks, has_levels
@@ -82,6 +83,8 @@ def _answer(
     """A leaf's answer as `nodes.py` lays it out, and how much of `mixtures` is then used."""
     if targets.n_classes == 0:
         return node.mean * targets.unit, used
+    if len(targets.outputs):
+        return write_mixture(work.column_means, 1.0, mixtures, used)
     if node.is_pure:
         return np.float64(work.channels[0].label), used
     if targets.n_classes == 2:
@@ -169,7 +172,7 @@ def grow_trees(
                 signed(waiting.stop),
                 waiting.depth,
             )
-            if end - start == 1:
+            if (end - start == 1) & (len(targets.outputs) == 0):
                 row = work.bag_rows[unsigned(start)]
                 write_leaf(
                     nodes[index],
@@ -177,7 +180,7 @@ def grow_trees(
                     work.weight_and_target[2 * row],
                 )
                 continue
-            node = summarise(work, start, end - start, targets.n_classes > 0, rules.min_leaf > 1)
+            node = summarise(work, targets, rules, start, end - start)
             if depth == 0:
                 work.root_weight[0] = node.weight
             if _may_split(work, rules, node, depth):
@@ -213,7 +216,7 @@ def choose_ordering_channels(
 
     `rules` must allow one feature a tree.
     """
-    root = summarise(work, 0, _fill_bag(work, bags, targets, 0), targets.n_classes > 0, rules.min_leaf > 1)
+    root = summarise(work, targets, rules, 0, _fill_bag(work, bags, targets, 0))
     work.root_weight[0] = root.weight
     for feature in range(len(chosen)):
         if has_levels(table, feature) and not root.is_pure:

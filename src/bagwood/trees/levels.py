@@ -81,7 +81,7 @@ def order_all_levels(work: Workspace, table: Ranks, root: Summary, rules: Rules)
     channel_number = root.n_scored - 1
     thin_order = draw_below(work.generator, 3) if rules.mix_level_orders else BY_TARGET
     if rules.mix_level_orders and root.n_scored > 2:
-        channel_number = draw_below(work.generator, root.n_scored)
+        channel_number = root.first_scored + draw_below(work.generator, root.n_scored - root.first_scored)
     for place in range(rules.features_per_tree):
         feature = signed(work.features[place])
         if has_levels(table, feature):

@@ -10,7 +10,8 @@ categorical value is first replaced by its level's position in the tree's order.
 
 A leaf's answer is the mean target. With two classes it is the share of the second. With more it
 is the class itself if the leaf is pure, and else `-1 - i`, where the tree's mixtures from `i` on
-hold the number of classes present, and then each of them followed by its share.
+hold the number of classes present, and then each of them followed by its share. With several
+outputs a mixture holds their numbers, or the shares of all their classes, side by side.
 """
 
 from typing import Any, NamedTuple
@@ -59,8 +60,9 @@ def slice_trees(trees: Trees, start: int, stop: int) -> Trees:
 
 
 def join_trees(parts: list[Trees]) -> Trees:
-    """Trees that were grown apart, on one table and in one unit, laid end to end."""
+    """Trees that were grown apart, on the same columns, laid end to end."""
     return parts[0]._replace(
+        unit=max(part.unit for part in parts),
         nodes=np.concatenate([part.nodes.view(np.uint64) for part in parts]).view(NODE),
         node_starts=starts_of(np.concatenate([np.diff(part.node_starts) for part in parts])),
         mixtures=np.concatenate([part.mixtures for part in parts]),
@@ -94,6 +96,21 @@ def write_leaf(node: Any, answer: float, weight: float) -> None:
     node.value = answer
     node.step = np.float32(-min(max(weight, _LIGHTEST), _HEAVIEST)).view(np.int32)
     node.test = 0
+
+
+@inlined
+def write_mixture(sums: Array, weight: float, mixtures: Array, used: int) -> tuple[float, int]:
+    """Store `sums / weight` after the first `used`. Gives the leaf's answer, and how much is then used."""
+    stop, label = used + 1, 0
+    for column in range(len(sums)):
+        # A mixture is never empty, even where every output is 0.
+        if sums[column] != 0 or (column == len(sums) - 1 and stop == used + 1):
+            mixtures[stop], mixtures[stop + 1] = column, sums[column] / weight
+            stop, label = stop + 2, column
+    if stop == used + 3 and sums[label] == weight:
+        return np.float64(label), used
+    mixtures[used] = (stop - used) // 2
+    return -1.0 - used, stop
 
 
 @inlined

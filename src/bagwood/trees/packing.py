@@ -36,7 +36,8 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
     }
 
 
-def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: int) -> Trees:
+def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False) -> Trees:
+    """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares."""
     node_counts = stored_array(arrays, "node_counts", np.int64, (None,), 1, 2**31)
     n_trees, n_nodes, n_levels = len(node_counts), int(node_counts.sum()), int(level_counts.sum())
     require(n_trees > 0, "it holds no tree")
@@ -62,7 +63,7 @@ def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: in
     trees = Trees(
         nodes,
         starts_of(node_counts),
-        stored_array(arrays, "mixtures", np.float64, (int(mixture_starts[-1]),), 0, n_classes),
+        stored_array(arrays, "mixtures", np.float64, (int(mixture_starts[-1]),), -2 * mixes_numbers, n_classes),
         mixture_starts,
         stored_array(arrays, "positions", np.uint16, (n_trees, n_levels + 1 if n_levels else 0)),
         n_classes,
@@ -72,22 +73,22 @@ def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: in
             ]
         ),
     )
-    require(_are_sound(trees, level_counts, np.zeros(n_nodes, np.bool_)), "its nodes do not form trees")
+    require(_are_sound(trees, level_counts, 1.0 + mixes_numbers, np.zeros(n_nodes, np.bool_)), "its nodes do not form trees")
     return trees
 
 
 @inlined
-def _is_mixture(mixtures: Array, first: int, n_classes: int) -> bool:
+def _is_mixture(mixtures: Array, first: int, n_classes: int, largest: float) -> bool:
     if first >= len(mixtures) or mixtures[first] < 1 or first + 2 * int(mixtures[first]) >= len(mixtures):
         return False
     for i in range(int(mixtures[first])):
-        if mixtures[first + 1 + 2 * i] >= n_classes or mixtures[first + 2 + 2 * i] > 1:
+        if not 0 <= mixtures[first + 1 + 2 * i] < n_classes or mixtures[first + 2 + 2 * i] > largest:
             return False
     return True
 
 
 @kernel
-def _are_sound(trees: Trees, level_counts: Array, has_parent: Array) -> bool:
+def _are_sound(trees: Trees, level_counts: Array, largest_share: float, has_parent: Array) -> bool:
     """Every node but a root has one parent, which comes before it, so no walk can loop."""
     for tree in range(len(trees.node_starts) - 1):
         root, stop = trees.node_starts[tree], trees.node_starts[tree + 1]
@@ -106,7 +107,7 @@ def _are_sound(trees: Trees, level_counts: Array, has_parent: Array) -> bool:
             elif (
                 trees.n_classes > 2
                 and node.value < 0
-                and not (node.value <= -1 and _is_mixture(mixtures, int(-1 - node.value), trees.n_classes))
+                and not (node.value <= -1 and _is_mixture(mixtures, int(-1 - node.value), trees.n_classes, largest_share))
             ):
                 return False
     return True

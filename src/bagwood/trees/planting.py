@@ -30,19 +30,38 @@ def make_targets(values: Array, n_classes: int, weights: Array | None) -> Target
     return Targets(values / unit, unit, 0, np.arange(len(values), dtype=np.uint32))
 
 
+def make_output_targets(columns: Array, output_of_column: Array, are_classes: bool, n_classes: int) -> Targets:
+    """Prepare rows by outputs: numbers below 2 in size, or the column of each class."""
+    if (len(columns) + 16) * (len(output_of_column) + 5) >= 2**32:
+        raise ValueError(
+            f"y has too many outputs or classes, {len(output_of_column):,}, for {len(columns):,} rows. "
+            "Fit a model for each output."
+        )
+    outputs, rows = np.array(columns.T, np.float64, order="C"), np.arange(len(columns), dtype=np.uint32)
+    return Targets(outputs[0], 1.0, n_classes, rows, outputs, output_of_column, are_classes)
+
+
+def as_counts(targets: Targets) -> Targets:
+    """Numeric targets in the form that the Poisson criterion reads."""
+    if len(targets.outputs):
+        return targets
+    return targets._replace(outputs=targets.values[None], output_of_column=np.zeros(1, np.intp))
+
+
 def binary_unit(values: Array) -> float:
     """The power of two nearest below the largest magnitude. Dividing by it rounds nothing."""
     return math.ldexp(1.0, max(math.frexp(float(np.abs(values).max(initial=0)))[1] - 1, -1022))
 
 
-def new_room(bags: Bags, table: Ranks, n_classes: int, n_trees: int) -> tuple[Workspace, Array, Array]:
+def new_room(bags: Bags, table: Ranks, targets: Targets, n_trees: int) -> tuple[Workspace, Array, Array]:
     """A workspace, and room for the nodes and mixtures of some trees."""
     n_features, n_levels = len(table.level_starts) - 1, int(table.level_starts[-1]) - 1
-    # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers.
+    # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers an output.
+    mixture_room = 1 + 2 * max(len(targets.outputs), 1) if targets.n_classes > 2 else 0
     return (
-        new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, n_classes),
+        new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, targets),
         np.empty(2 * bags.n_rows * n_trees, NODE),
-        np.empty(3 * bags.n_rows * n_trees if n_classes > 2 else 0),
+        np.empty(mixture_room * bags.n_rows * n_trees),
     )
 
 
@@ -59,18 +78,19 @@ def plant_trees(
     targets: Targets,
     bags: Bags,
     rules: Rules,
-    n_trees: int,
+    members: range,
     n_jobs: int | None,
     advance: Callable[[int], None],
 ) -> Trees:
-    """Grow one tree on each bag. `advance` is told how many more are done."""
+    """Grow a tree on the bag of each of these members. `advance` is told how many more are done."""
+    n_trees = len(members)
     n_rows, n_levels = len(values), int(table.level_starts[-1]) - 1
     tree_work = (rules.features_per_node + 2) * (n_rows + 50) * min(n_rows.bit_length(), rules.max_depth + 1)
     batch = min(max(1, _WORK_IN_A_TASK // tree_work), n_trees)
     matrix, stop = as_matrix(values), new_stop_flag()
     sizes = np.empty((n_trees, 2), np.int64)
     positions = np.empty((n_trees, n_levels + 1 if n_levels else 0), np.uint16)
-    scratch = per_thread(lambda: new_room(bags, table, targets.n_classes, batch))
+    scratch = per_thread(lambda: new_room(bags, table, targets, batch))
     if n_levels and targets.n_classes > 2 and not rules.mix_level_orders:
         rules = with_best_orders(scratch()[0], table, targets, bags, rules)
 
@@ -83,7 +103,7 @@ def plant_trees(
             targets,
             bags,
             rules,
-            first,
+            members.start + first,
             Harvest(nodes, mixtures, sizes[first:last], positions[first:last]),
             stop,
         )

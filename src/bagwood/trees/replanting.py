@@ -39,7 +39,7 @@ class Plot:
         self, values: Array, table: Ranks, targets: Targets, bags: Bags, rules: Rules, n_jobs: int | None
     ) -> None:
         self._matrix, self._table, self._targets, self._rules = as_matrix(values), table, targets, rules
-        self._work, self._nodes, self._mixtures = new_room(bags, table, targets.n_classes, 1)
+        self._work, self._nodes, self._mixtures = new_room(bags, table, targets, 1)
         if rules.cuts == EVERY_CUT:
             self._work = self._work._replace(presorted=_presort(table, len(values), n_jobs))
         self._tree_work = _WORK_FOR_A_CELL * values.size * min(rules.max_depth, len(values).bit_length())

@@ -17,6 +17,14 @@ def _fill_depths(nodes: Array, depths: Array) -> None:
             depths[child] = depths[child + 1] = depths[index] + 1
 
 
+def node_parents(nodes: Array) -> Array:
+    """Each node's parent. A root has -1."""
+    parents, splits = np.full(len(nodes), -1), np.flatnonzero(nodes["step"] > 0)
+    children = splits + nodes["step"][splits]
+    parents[children] = parents[children + 1] = splits
+    return parents
+
+
 def node_depths(nodes: Array) -> Array:
     """Each node's distance from its root."""
     depths = np.zeros(len(nodes), np.int32)

@@ -1,5 +1,6 @@
 """Read a node's rows once, and lay out what the search for its split will sum."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from bagwood.runtime.lanes import (
     whole_lanes,
     with_lane,
 )
-from bagwood.trees.workspace import Workspace
+from bagwood.trees.workspace import SQUARED_ERROR, Rules, Targets, Workspace
 
 
 class Summary(NamedTuple):
@@ -27,14 +28,15 @@ class Summary(NamedTuple):
 
     For classes, each class that is present has a channel, so 26 classes cost what 2 do deep in
     a tree. For numbers, channel 0 is the weight and channel 1 the weighted deviation from the
-    mean. Where leaves have a least size, one more channel counts the rows.
+    mean. Several outputs have the weight too, and then a channel for each column that varies in
+    the node. Where leaves have a least size, one more channel counts the rows.
     """
 
     n_rows: int
     weight: float
     mean: float  # of a numeric target
     is_pure: bool
-    squared_error: float  # over the scored channels
+    error: float  # over the scored channels: the squared error, or the deviance of columns
     n_weighing: int  # the channels before this one add up to the weight
     first_scored: int  # squared error is scored from this channel up to `n_scored`
     n_scored: int
@@ -113,21 +115,62 @@ def _summarise_classes(work: Workspace, n_rows: int, n_sets: int) -> tuple[float
 
 
 @inlined
-def summarise(work: Workspace, start: int, n_rows: int, has_classes: bool, count_rows: bool) -> Summary:
+def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, n_padded: int) -> bool:
+    """Put a column's values into `work.amounts`, note their mean, and say whether they vary."""
+    output, weight, moment, low, high = targets.output_of_column[column], 0.0, 0.0, np.inf, -np.inf
+    for i in range(n_padded):
+        value = targets.outputs[unsigned(output), work.rows[i]]
+        work.amounts[unsigned(offset + i)] = value = where(targets.are_classes, np.float64(value == column), value)
+        weight, moment = weight + work.amounts[i], moment + work.amounts[i] * value
+        low, high = min(low, value), max(high, value)
+    work.column_means[column] = min(max(moment / weight, low), high)
+    return low < high
+
+
+@inlined
+def _summarise_columns(work: Workspace, targets: Targets, n_sets: int, centre: bool) -> tuple[float, int, float]:
+    """Squared error sums deviations from the mean. Deviance, Poisson's or entropy, sums the values."""
+    weight, n_scored, error, n_padded = 0.0, 1, 0.0, n_sets * LANES
+    for i in range(n_padded):
+        weight += work.amounts[i]
+    _set_channel(work, 0, 0, 0, n_sets, weight)
+    for column in range(len(work.column_means)):
+        offset = (2 + n_scored) * n_padded
+        if _gather_column(work, targets, column, offset, n_padded):
+            mean, column_total = work.column_means[column], 0.0
+            for i in range(n_padded):
+                value = work.amounts[unsigned(offset + i)] - mean * centre
+                work.amounts[unsigned(offset + i)] = amount = work.amounts[i] * value
+                column_total += amount
+                if centre:
+                    error += amount * value
+                elif amount > 0:
+                    error += amount * math.log(value / mean)
+            _set_channel(work, n_scored, offset, 0, n_sets, column_total)
+            work.channels[unsigned(n_scored)].mean = column_total / weight
+            n_scored += 1
+    return weight, n_scored, max(error, 0.0)
+
+
+@inlined
+def summarise(work: Workspace, targets: Targets, rules: Rules, start: int, n_rows: int) -> Summary:
     """Summarise the node that holds `n_rows` of `work.bag_rows` from `start` on."""
-    n_sets = whole_lanes(n_rows)
+    n_sets, count_rows = whole_lanes(n_rows), rules.min_leaf > 1
     _gather_rows(work, start, n_rows, n_sets)
-    if has_classes:
+    if len(targets.outputs):
+        weight, n_scored, error = _summarise_columns(work, targets, n_sets, rules.criterion == SQUARED_ERROR)
+        mean, is_pure, n_weighing, first_scored = work.column_means[0], n_scored == 1, 1, 1
+    elif targets.n_classes:
         weight, n_scored = _summarise_classes(work, n_rows, n_sets)
         # Of two classes, one mirrors the other and need not be scored.
         n_weighing, first_scored = n_scored, int(n_scored == 2)
-        mean, is_pure, squared_error = 0.0, n_scored == 1, 0.0
+        mean, is_pure, error = 0.0, n_scored == 1, 0.0
         for number in range(unsigned(first_scored), unsigned(n_scored)):
             channel = work.channels[number]
             channel.mean = channel.total / weight
-            squared_error += channel.mean * (weight - channel.total)
+            error += channel.mean * (weight - channel.total)
     else:
-        weight, mean, is_pure, squared_error = _summarise_numbers(work, n_sets)
+        weight, mean, is_pure, error = _summarise_numbers(work, n_sets)
         n_weighing, first_scored, n_scored = 1, 1, 2
     if count_rows:
         for i in range(n_sets):
@@ -138,7 +181,7 @@ def summarise(work: Workspace, start: int, n_rows: int, has_classes: bool, count
         weight,
         mean,
         is_pure,
-        squared_error,
+        error,
         n_weighing,
         first_scored,
         n_scored,

@@ -8,7 +8,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.runtime.lanes import LANES, aligned_empty
 
 # Criteria. Gini is the squared error of the classes' indicators, so the two share their code.
-SQUARED_ERROR, INFORMATION_GAIN, GAIN_RATIO = range(3)
+SQUARED_ERROR, INFORMATION_GAIN, GAIN_RATIO, POISSON = range(4)
 # The cuts of a feature that are tried.
 SPACED_CUTS, EVERY_CUT, RANDOM_CUT = range(3)
 
@@ -70,6 +70,11 @@ class Targets(NamedTuple):
     unit: float  # a power of two that keeps the squares of targets from overflow and underflow
     n_classes: int  # 0 for regression
     row_order: Array  # the rows class by class, so that a class is one run in every node
+    # These take the place of `values` for several outputs, and for counts. A column is a numeric
+    # output, or one class of an output. With several, `n_classes` is the length of a leaf's vector.
+    outputs: Array = np.empty((0, 0))  # by output and row: the number in `unit`, or the class's column
+    output_of_column: Array = np.empty(0, np.intp)
+    are_classes: bool = False
 
 
 class Workspace(NamedTuple):
@@ -89,6 +94,7 @@ class Workspace(NamedTuple):
     rows: Array
     amounts: Array
     channels: Array
+    column_means: Array
     candidates: Array
     # The feature being tried.
     ranks: Array
@@ -104,8 +110,9 @@ class Workspace(NamedTuple):
     presorted: Array
 
 
-def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_classes: int) -> Workspace:
-    padded, cuts, n_channels = n_rows + 2 * LANES, BUCKETS + LANES, max(n_classes, 2) + 1
+def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, targets: Targets) -> Workspace:
+    n_columns = len(targets.output_of_column)
+    padded, cuts, n_channels = n_rows + 2 * LANES, BUCKETS + LANES, max(targets.n_classes, n_columns + 1, 2) + 1
     bag_rows, rows, ranks, buckets = aligned_empty((4, padded), np.uint32)
     histogram = aligned_empty((HISTOGRAM_COPIES * HISTOGRAM_WIDTH,), np.float64)
     histogram[:] = 0
@@ -120,8 +127,9 @@ def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, n_
         level_sums=np.empty((n_levels + 1, 2)),
         root_weight=np.empty(1),
         rows=rows,
-        amounts=aligned_empty((4 * padded + n_channels * LANES,), np.float64),
+        amounts=aligned_empty(((4 + n_columns) * padded + n_channels * LANES,), np.float64),
         channels=np.empty(n_channels, _CHANNEL),
+        column_means=np.empty(n_columns),
         candidates=np.empty(n_features, _CANDIDATE),
         ranks=ranks,
         buckets=buckets,

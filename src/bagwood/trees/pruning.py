@@ -1,0 +1,153 @@
+"""Prune grown trees: by a split's own worth, to a number of leaves, and by cost and complexity.
+
+A split's worth is the impurity that it removes, for each unit of its tree's weight.
+"""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, kernel
+from bagwood.runtime.threads import run_tasks
+from bagwood.trees.nodes import NODE, Trees, count_trees, join_trees, slice_trees, write_leaf, write_mixture
+from bagwood.trees.structure import impurity_decreases, join_subtrees, node_parents, post_order, push_leaf
+
+# Worths this close differ only by rounding, so a limit that was read off a tree acts at that very split.
+_ROUNDING = 2.0**-36
+_WORK_FOR_A_NODE = 100
+
+
+class Limits(NamedTuple):
+    """They apply in this order, in the trees' unit."""
+
+    min_worth: float
+    max_leaves: int | None
+    leaf_cost: float
+
+
+def _worths(tree: Trees, by_entropy: bool) -> Array:
+    steps = tree.nodes["step"]
+    return impurity_decreases(tree, by_entropy) / -steps[steps < 0].view(np.float32).sum(dtype=np.float64)
+
+
+@kernel
+def _keep_best_first(
+    nodes: Array, worths: Array, parents: Array, n_splits: int, best: Array, kept: Array
+) -> None:
+    """Of the splits in `kept`, keep those that a tree makes if it always splits its most promising leaf.
+
+    `best` holds, by node, the most promising leaf below it so far, or -1.
+    """
+    for index in range(len(nodes)):
+        best[index], kept[index] = index if kept[index] else -1, False
+    for _ in range(n_splits):
+        index = best[0]
+        if index < 0:
+            return
+        kept[index] = True
+        while index >= 0:
+            left, right = best[index + nodes[index].step], best[index + nodes[index].step + 1]
+            best[index] = right if left < 0 or (right >= 0 and worths[right] > worths[left]) else left
+            index = parents[index]
+
+
+@kernel
+def _keep_profitable(nodes: Array, profits: Array, kept: Array) -> None:
+    """A split stays if it, and what stays below it, removes more impurity than the extra leaves cost."""
+    for index in range(len(nodes) - 1, -1, -1):
+        if kept[index]:
+            child = index + nodes[index].step
+            profits[index] += profits[child] + profits[child + 1]
+            kept[index] = profits[index] > 0
+        if not kept[index]:
+            profits[index] = 0.0
+
+
+@kernel
+def _mark_reached(nodes: Array, kept: Array, reached: Array) -> None:
+    reached[0] = True
+    for index in range(len(nodes)):
+        if reached[index] and kept[index]:
+            reached[index + nodes[index].step] = reached[index + nodes[index].step + 1] = True
+
+
+@kernel
+def _write_leaves(tree: Trees, order: Array, stack: Array, is_leaf: Array, nodes: Array, mixtures: Array) -> int:
+    """Give each leaf of the pruned tree the weighted mean of the leaves that it replaces."""
+    height = used = 0
+    for index in order:
+        was_split = tree.nodes[index].step > 0
+        if was_split:
+            height -= 1
+            join_subtrees(stack, height)
+        else:
+            push_leaf(tree, index, stack, height)
+            height += 1
+        if is_leaf[index] and (was_split or tree.n_classes > 2):
+            sums, weight = stack[height - 1, :-1], stack[height - 1, -1]
+            answer = sums[-1] / weight * tree.unit if tree.n_classes != 1 else 0.0
+            if tree.n_classes > 2:
+                answer, used = write_mixture(sums, weight, mixtures, used)
+            write_leaf(nodes[index], answer, weight)
+    return used
+
+
+def _choose_splits(tree: Trees, worths: Array, limits: Limits) -> Array:
+    nodes = tree.nodes
+    kept = (nodes["step"] > 0) & (worths >= limits.min_worth * (1 - _ROUNDING))
+    if limits.max_leaves is not None:
+        best = np.empty(len(nodes), np.intp)
+        _keep_best_first(nodes, worths, node_parents(nodes), limits.max_leaves - 1, best, kept)
+    if limits.leaf_cost:
+        _keep_profitable(nodes, worths - limits.leaf_cost * (1 + _ROUNDING), kept)
+    return kept
+
+
+def _with_only(tree: Trees, kept: Array) -> Trees:
+    """The tree in which every split that is not kept has become a leaf."""
+    reached, nodes = np.zeros(len(kept), bool), tree.nodes.view(np.uint64).copy().view(NODE)
+    _mark_reached(nodes, kept, reached)
+    # A merged mixture is no longer than its parts, of which a pure leaf would take three numbers.
+    mixtures = np.empty(len(tree.mixtures) + 3 * len(nodes) if tree.n_classes > 2 else 0)
+    used = _write_leaves(tree, *post_order(tree), reached & ~kept, nodes, mixtures)
+    places, splits = np.cumsum(reached), np.flatnonzero(reached & kept)
+    nodes["step"][splits] = places[splits + nodes["step"][splits]] - places[splits]
+    return tree._replace(
+        nodes=nodes[reached],
+        node_starts=np.array([0, places[-1]], np.int64),
+        mixtures=mixtures[:used].copy(),
+        mixture_starts=np.array([0, used], np.int64),
+    )
+
+
+def prune_trees(trees: Trees, by_entropy: bool, limits: Limits, n_jobs: int | None) -> Trees:
+    def prune(number: int) -> Trees:
+        tree = slice_trees(trees, number, number + 1)
+        return _with_only(tree, _choose_splits(tree, _worths(tree, by_entropy), limits))
+
+    first = prune(0)  # Compile on this thread, where Ctrl-C can interrupt it.
+    rest = run_tasks(prune, range(1, count_trees(trees)), n_jobs, _WORK_FOR_A_NODE * len(trees.nodes))
+    return join_trees([first, *rest])
+
+
+def weakest_links(tree: Trees, by_entropy: bool) -> tuple[Array, Array]:
+    """The steps of cost-complexity pruning (Breiman et al. 1984): each one's leaf cost, and the worth it gives up.
+
+    A link is some splits that go together, at a cost of their mean worth. A split takes with it each
+    link below that would otherwise outlast it.
+    """
+    worths, steps = _worths(tree, by_entropy).tolist(), tree.nodes["step"].tolist()
+    heaps: dict[int, list[tuple[float, float, int]]] = {}  # by subtree: minus the cost, worth, splits
+    for index in np.flatnonzero(tree.nodes["step"] > 0)[::-1].tolist():
+        few, links = sorted((heaps.pop(index + steps[index] + side, []) for side in (0, 1)), key=len)
+        for link in few:
+            heapq.heappush(links, link)
+        worth, n_splits = worths[index], 1
+        while links and -links[0][0] >= worth / n_splits * (1 - _ROUNDING):
+            _, its_worth, its_splits = heapq.heappop(links)
+            worth, n_splits = worth + its_worth, n_splits + its_splits
+        heapq.heappush(links, (-worth / n_splits, worth, n_splits))
+        heaps[index] = links
+    in_order = np.array(sorted(heaps.get(0, []), reverse=True)).reshape(-1, 3)
+    return -in_order[:, 0], in_order[:, 1]
