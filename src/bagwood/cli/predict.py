@@ -46,6 +46,7 @@ def predict(
     from bagwood.tables.files.writing import write_csv, write_json_rows
 
     model = load(model_path)
+    model._require_one_output("bagwood predict")
     if "n_jobs" in model.get_params(deep=False):
         model.set_params(n_jobs=jobs)
     later = LaterFile(data, model, options, keep=keep)

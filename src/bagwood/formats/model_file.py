@@ -67,6 +67,8 @@ def _argument_to_json(value: Any) -> Any:
         return _estimator_to_json(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # The fit keeps the seed that it drew.
+    if callable(value):
+        return True  # A metric for `oob_score`. The fit keeps the score that it gave.
     if isinstance(value, Mapping):
         # JSON's keys are text, and classes need not be.
         return {"pairs": [_argument_to_json(pair) for pair in value.items()]}

@@ -54,6 +54,10 @@ def number_between(least: float, most: float) -> Allowed:
     )
 
 
+def _are_dicts(value: Any) -> bool:
+    return all(isinstance(item, Mapping) for item in (value if isinstance(value, list) else [value]))
+
+
 BOOLEAN = Allowed(lambda value: isinstance(value, bool | np.bool_), "True or False")
 NONE = one_of(None)
 
@@ -66,11 +70,18 @@ ARGUMENTS = {
     "min_samples_split": whole_from(2) | fraction(),
     "min_samples_leaf": whole_from(1) | fraction(),
     "min_weight_fraction_leaf": number_between(0, 0.5),
+    "max_leaf_nodes": NONE | whole_from(2),
+    "min_impurity_decrease": number_between(0, math.inf),
+    "ccp_alpha": number_between(0, math.inf),
     "bootstrap": BOOLEAN,
+    "bootstrap_features": BOOLEAN,
+    "warm_start": BOOLEAN,
     "max_samples": NONE | whole_from(1) | fraction(_MAX_DRAWS_FOR_A_ROW),
-    "oob_score": one_of("auto") | BOOLEAN,
+    "oob_score": one_of("auto")
+    | BOOLEAN
+    | Allowed(callable, "a function of the targets and the predictions"),
     "class_weight": one_of(None, "balanced", "balanced_subsample")
-    | Allowed(lambda value: isinstance(value, Mapping), "a dict from class to weight"),
+    | Allowed(_are_dicts, "a dict from class to weight, or a list with one for each output"),
     "voting": one_of("soft", "hard"),
     "n_jobs": NONE | Allowed(lambda value: is_whole(value) and value != 0, "a whole number other than 0"),
     "random_state": NONE
@@ -134,10 +145,22 @@ def share_drawn(max_samples: Any, n_rows: int) -> float:
     return float(share)
 
 
+def by_output(class_weight: Any, n_outputs: int) -> list[Any]:
+    if isinstance(class_weight, str):
+        return [class_weight] * n_outputs
+    listed = class_weight if isinstance(class_weight, list) else [class_weight]
+    if len(listed) != n_outputs:
+        raise ValueError(
+            f"class_weight must hold a dict for each column of y, but it has {len(listed)} and y has {n_outputs}."
+        )
+    return listed
+
+
 def weigh_classes(class_weight: Any, classes: Array, target: Array, weights: Array | None) -> Array | None:
     """A weight for each class, the largest being 1."""
     if class_weight is None:
         return None
+    [class_weight] = by_output(class_weight, 1)
     if isinstance(class_weight, str):
         totals = np.bincount(target, None if weights is None else weights / weights.max(), len(classes))
         return np.divide(totals[totals > 0].min(), totals, out=np.zeros(len(classes)), where=totals > 0)

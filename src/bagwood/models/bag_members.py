@@ -38,10 +38,13 @@ def is_own_tree(estimator: Any) -> bool:
     return is_cart(estimator) or type(estimator) in (ID3Classifier, C45Classifier)
 
 
-def is_plain_cart(templates: list[Any]) -> bool:
+def is_plain_cart(templates: list[Any], bootstrap_features: bool) -> bool:
     """Whether the members can be grown as a forest's are."""
     return (
-        len(templates) == 1 and is_cart(templates[0]) and getattr(templates[0], "class_weight", None) is None
+        not bootstrap_features
+        and len(templates) == 1
+        and is_cart(templates[0])
+        and getattr(templates[0], "class_weight", None) is None
     )
 
 
@@ -53,6 +56,9 @@ class Rows(NamedTuple):
 
     def for_member(self, member: Any) -> "Rows":
         return Rows(self.values, None) if is_own_tree(member) else Rows(None, self.table)
+
+    def in_columns(self, columns: Array | None) -> Any:
+        return self.table if columns is None else take(self.table, columns, axis=1)
 
     def take(self, rows: Array) -> "Rows":
         return Rows(*(None if form is None else take(form, rows, axis=0) for form in self))
@@ -67,15 +73,20 @@ def as_it_came(model: Any, schema: Any, X: Any) -> Any:
 
 
 def member_answers(
-    member: Any, columns: Array | None, rows: Rows, classes: Array | None, hard: bool
+    member: Any, columns: Array | None, rows: Rows, classes: Array | None, hard: bool, /, **params: Any
 ) -> Array:
     """Numbers, or a share for each class. `columns` is None if the member reads them all."""
     if not is_own_tree(member):
-        return estimator_answers(
-            member, rows.table if columns is None else take(rows.table, columns, axis=1), classes, hard
-        )
+        return estimator_answers(member, rows.in_columns(columns), classes, hard, **params)
     answers = member._answers(rows.values)
     return one_vote_each(answers.argmax(axis=1), answers.shape[1]) if hard else answers
+
+
+def draw_columns(bags: Bags, number: int, features: Array, n_features: int, are_named: bool) -> Array:
+    """A member's columns, drawn with replacement. A frame cannot hold a name twice, so it gets no repeats."""
+    words = np.random.SeedSequence([int(bags.seed), number, 1]).generate_state(n_features, np.uint64)
+    columns = np.sort(features[words % np.uint64(len(features))])
+    return np.unique(columns) if are_named else columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,8 +96,9 @@ class Recipe:
     templates: list[Any]  # to cycle through
     table: TrainingTable
     bags: Bags
-    n_members: int
+    members: range  # their numbers
     n_features: int  # for each member
+    bootstrap_features: bool
 
     def draw(self, number: int) -> tuple[Any, Array, Array, Array | None]:
         """A member, not yet fitted; its rows' counts and weights; and its columns, or None for all."""
@@ -98,6 +110,10 @@ class Recipe:
             >> 1
         )
         counts, columns = draw_member(self.bags, number, self.table.features, self.n_features)
+        if self.bootstrap_features:
+            columns = draw_columns(
+                self.bags, number, self.table.features, self.n_features, bool(self.table.schema.names)
+            )
         weights = counts * (self.bags.weight_per_draw if len(self.bags.weight_per_draw) else 1.0)
         if not (self.bags.replace and self.bags.n_draws):
             weights *= counts.sum() / weights.sum()  # To many learners a weight is a count of cases.
@@ -105,7 +121,7 @@ class Recipe:
             seeded_clone(template, seeds.tolist()),
             counts,
             weights,
-            columns if self.n_features < self.table.values.shape[1] else None,
+            columns if self.bootstrap_features or self.n_features < self.table.values.shape[1] else None,
         )
 
 
@@ -117,7 +133,7 @@ def grow_cart(recipe: Recipe, ranks: Ranks | None, n_jobs: int | None, verbose: 
     rules = grower._own_rules(one_trees_view, in_forest=True)._replace(
         features=table.features.astype(np.uint32)
     )
-    return grower._grow(table, ranks, recipe.bags, rules, recipe.n_members, verbose)
+    return grower._grow(table, ranks, recipe.bags, rules, recipe.members, verbose)
 
 
 def _fit_foreign(data: tuple[Any, Array, Array | None], job: tuple[Any, Array, Array, Array | None]) -> Any:
@@ -139,14 +155,17 @@ def fit_members(
     recipe: Recipe, ranks: Ranks | None, X: Any, n_jobs: int | None, advance: Callable[[int], None]
 ) -> tuple[list[Any], list[Array | None]]:
     """The members, and each one's columns. Our own trees grow on threads, and the others through joblib."""
-    table, numbers = recipe.table, range(recipe.n_members)
+    table, numbers = recipe.table, recipe.members
     own = [number for number in numbers if is_own_tree(recipe.templates[number % len(recipe.templates)])]
     ranks = ranks or (rank_table(table, True, n_jobs) if own else None)
 
     def grow(number: int) -> tuple[Any, Array | None]:
         member, _, weights, columns = recipe.draw(number)
         member.set_params(n_jobs=1)._fit_table(
-            dataclasses.replace(table, weights=weights, usable_columns=columns), ranks
+            dataclasses.replace(
+                table, weights=weights, usable_columns=None if columns is None else np.unique(columns)
+            ),
+            ranks,
         )
         advance(1)
         return member, columns

@@ -6,14 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.models.fitted import Fitted, OutOfBag, State, Training, classes_from_json, classes_to_json
+from bagwood.models.fitted import (
+    Fitted,
+    OutOfBag,
+    State,
+    Training,
+    classes_from_json,
+    classes_to_json,
+    outputs_from_json,
+    outputs_to_json,
+    unpack_cart,
+)
 from bagwood.models.multiway_trees import MultiwayFit
+from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.stored import require, stored_array
 from bagwood.trees.multiway.tree import MultiwayTree
 from bagwood.trees.nodes import Trees, count_trees
-from bagwood.trees.packing import pack_trees, unpack_trees
+from bagwood.trees.packing import pack_trees
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +40,8 @@ class BagRecord:
     hard_votes: bool
     member_weights: Array
     out_of_bag: OutOfBag | None = None
+    bootstrap_features: bool = False
+    outputs: Outputs | None = None  # if there are several
 
     def to_state(self) -> State:
         header = {
@@ -36,6 +49,8 @@ class BagRecord:
             "classes": classes_to_json(self.classes),
             "n_features": self.n_features,
             "hard_votes": self.hard_votes,
+            "bootstrap_features": self.bootstrap_features,
+            "outputs": outputs_to_json(self.outputs),
         }
         arrays = {"member_weights": self.member_weights} | (
             {} if self.trees is None else pack_trees(self.trees)
@@ -68,18 +83,24 @@ class BagRecord:
             type(n_features) is int and 0 < n_features <= len(schema.kinds),
             "its members' number of features is wrong",
         )
-        trees = unpack_trees(arrays, schema.level_counts, n_classes) if as_forest else None
+        outputs = outputs_from_json(header)
+        require(outputs is None or outputs.classes is None, "a bag of classifiers has one output")
+        trees = unpack_cart(arrays, schema, n_classes, outputs) if as_forest else None
         require(trees is None or count_trees(trees) == len(weights), "its weights do not fit its members")
         members = (
             []
             if as_forest
             else [
-                _unpack_member(templates[number % len(templates)], _Part(arrays, number), schema, classes)
+                _unpack_member(
+                    templates[number % len(templates)], _Part(arrays, number), schema, classes, outputs
+                )
                 for number in range(len(weights))
             ]
         )
         out_of_bag = (
-            OutOfBag.from_state(arrays, training.n_rows, n_classes, False) if "out_of_bag" in header else None
+            OutOfBag.from_state(arrays, training.n_rows, n_classes, False, outputs)
+            if "out_of_bag" in header
+            else None
         )
         return cls(
             schema,
@@ -93,6 +114,8 @@ class BagRecord:
             bool(header["hard_votes"]),
             weights,
             out_of_bag,
+            bool(header.get("bootstrap_features")),
+            outputs,
         )
 
 
@@ -109,18 +132,24 @@ class _Part(dict[str, Array]):
         return self._arrays[self._prefix + name]
 
 
-def cart_member(template: Any, schema: Schema, classes: Array | None, tree: Trees) -> Any:
+def cart_member(
+    template: Any, schema: Schema, classes: Array | None, outputs: Outputs | None, tree: Trees
+) -> Any:
     member = type(template)(**template.get_params())
-    member._fit_result = Fitted(schema, classes, tree, template.criterion not in ("gini", "squared_error"))
+    member._fit_result = Fitted(
+        schema, classes, tree, template.criterion not in ("gini", "squared_error"), outputs=outputs
+    )
     return member
 
 
-def _unpack_member(template: Any, arrays: Mapping[str, Array], schema: Schema, classes: Array | None) -> Any:
+def _unpack_member(
+    template: Any, arrays: Mapping[str, Array], schema: Schema, classes: Array | None, outputs: Outputs | None
+) -> Any:
     n_classes = 0 if classes is None else len(classes)
     if template._FITTED is Fitted:
-        tree = unpack_trees(arrays, schema.level_counts, n_classes)
+        tree = unpack_cart(arrays, schema, n_classes, outputs)
         require(count_trees(tree) == 1, "a member is not one tree")
-        return cart_member(template, schema, classes, tree).set_params(n_jobs=1)
+        return cart_member(template, schema, classes, outputs, tree).set_params(n_jobs=1)
     member = type(template)(**template.get_params() | {"n_jobs": 1})
     member._fit_result = MultiwayFit(
         schema, classes, MultiwayTree.unpack(arrays, schema.level_counts, n_classes)

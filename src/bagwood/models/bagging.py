@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.models.arguments import NONE, Allowed, count_features, one_of
@@ -14,6 +17,7 @@ from bagwood.models.bag_members import (
     Recipe,
     Rows,
     as_it_came,
+    draw_columns,
     fit_members,
     grow_cart,
     is_own_tree,
@@ -22,11 +26,15 @@ from bagwood.models.bag_members import (
 )
 from bagwood.models.bag_record import BagRecord, cart_member
 from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.base import log_shares
 from bagwood.models.cart import rank_table
 from bagwood.models.fitted import State
+from bagwood.models.learners import is_cart
 from bagwood.models.members import HasMembers, Members
-from bagwood.models.out_of_bag import baseline_error, score_out_of_bag
+from bagwood.models.out_of_bag import baseline_error
+from bagwood.models.outputs import Outputs
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.models.warm_start import MIXED, earlier_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads, run_tasks, spans
@@ -34,9 +42,9 @@ from bagwood.sampling import draw_member, mark_left_out, unpack_marks
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots, ballots_of_answers, ballots_of_trees, replay
-from bagwood.trees.nodes import slice_trees
+from bagwood.trees.nodes import join_trees, slice_trees
 from bagwood.trees.ranking import Ranks
-from bagwood.trees.votes import mean_vote
+from bagwood.trees.votes import count_votes, mean_vote
 
 _WORK_FOR_AN_ANSWER = 100
 _ANSWERS_IN_MEMORY = 1 << 24
@@ -60,12 +68,15 @@ class Bagging(HasMembers, Bagged):
     estimator: Any
     n_estimators: int
     max_features: Any
+    bootstrap_features: bool
+    warm_start: bool
     weighting: str
     verbose: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the members, and score them on the rows that they left out. The arguments are a forest's."""
-        return self._fit_table(self._read(X, y, sample_weight, groups), None, X)._warn_of_unscored_rows()
+        table = self._read(X, y, sample_weight, groups, self._SEVERAL_OUTPUTS)
+        return self._fit_table(table, None, X, earlier_fit(self))._warn_of_unscored_rows()
 
     def _templates(self) -> list[Any]:
         if self.estimator is None:
@@ -77,6 +88,11 @@ class Bagging(HasMembers, Bagged):
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
+        if self.warm_start and self.oob_score is True:
+            raise ValueError(
+                "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long as "
+                "the table stays the same."
+            )
         for template in self._templates():
             name = type(template).__name__
             if is_own_tree(template):
@@ -97,51 +113,71 @@ class Bagging(HasMembers, Bagged):
     def _rank(self, table: TrainingTable) -> Ranks | None:
         return rank_table(table, True, self.n_jobs) if any(map(is_own_tree, self._templates())) else None
 
-    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None) -> Self:
-        templates, training = (
-            [clone(template) for template in self._templates()],
-            self._plan_training(table, can_paste=True),
-        )
+    def _fit_table(
+        self,
+        table: TrainingTable,
+        ranks: Ranks | None = None,
+        X: Any = None,
+        earlier: BagRecord | None = None,
+    ) -> Self:
+        templates = [clone(template) for template in self._templates()]
+        if (training := self._resume_training(earlier, table, can_paste=True)) is None:
+            return self
         if self.weighting == "oob" and training.share is None:
             raise ValueError(
                 "weighting='oob' needs bootstrap=True or max_samples. Without them no row is left out of bag."
             )
+        if self.weighting == "oob" and table.target.ndim > 1:
+            raise ValueError("weighting='oob' needs one output, but y has several. Use weighting='uniform'.")
         _refuse_unusable_weights(templates, table)
-        recipe = Recipe(
-            templates,
-            table,
-            training.bags(),
-            int(self.n_estimators),
-            count_features(self.max_features, len(table.features)),
-        )
-        X = None if all(map(is_own_tree, templates)) else as_it_came(self, table.schema, X)
-        members: list[Any]
-        columns: list[Array | None]
-        if is_plain_cart(templates):
-            trees, members, columns = grow_cart(recipe, ranks, self.n_jobs, bool(self.verbose)), [], []
-        else:
-            with progress_bar("Fitting members", recipe.n_members, bool(self.verbose)) as advance:
-                trees, (members, columns) = None, fit_members(recipe, ranks, X, self.n_jobs, advance)
-        hard_votes = getattr(self, "voting", None) == "hard"
+        for template in filter(is_cart, templates):
+            template._check_target(table)
         record = BagRecord(
             table.schema,
             table.classes,
             training,
             templates,
-            trees,
-            members,
-            columns,
-            recipe.n_features,
-            hard_votes,
-            np.ones(recipe.n_members),
+            earlier.trees if earlier else None,
+            earlier.members if earlier else [],
+            earlier.columns if earlier else [],
+            count_features(self.max_features, len(table.features)),
+            getattr(self, "voting", None) == "hard",
+            np.ones(self.n_estimators),
+            bootstrap_features=bool(self.bootstrap_features),
+            outputs=Outputs.of(table),
         )
+        if earlier and _kind_of_members(earlier) != _kind_of_members(record):
+            raise ValueError(
+                "warm_start=True cannot add members of another kind. Put estimator, max_features and "
+                "bootstrap_features back, or set warm_start=False."
+            )
+        X = None if all(map(is_own_tree, templates)) else as_it_came(self, table.schema, X)
+        if new := range(self._n_members if earlier else 0, self.n_estimators):
+            record = self._with_members(record, new, table, ranks, X)
         if training.share is not None and (self.oob_score or self.weighting == "oob"):
             record = self._with_out_of_bag(record, table, Rows(table.values, X))
         self._fit_result = record
         return self
 
+    def _with_members(
+        self, record: BagRecord, numbers: range, table: TrainingTable, ranks: Ranks | None, X: Any
+    ) -> BagRecord:
+        bags, verbose = record.training.bags(), bool(self.verbose)
+        recipe = Recipe(record.templates, table, bags, numbers, record.n_features, record.bootstrap_features)
+        if is_plain_cart(record.templates, record.bootstrap_features):
+            new = grow_cart(recipe, ranks, self.n_jobs, verbose)
+            return dataclasses.replace(
+                record, trees=join_trees([record.trees, new] if record.trees else [new])
+            )
+        with progress_bar("Fitting members", len(numbers), verbose) as advance:
+            members, columns = fit_members(recipe, ranks, X, self.n_jobs, advance)
+        return dataclasses.replace(record, members=record.members + members, columns=record.columns + columns)
+
     def _with_out_of_bag(self, record: BagRecord, table: TrainingTable, rows: Rows) -> BagRecord:
         marks = mark_left_out(record.training.bags(), len(record.member_weights), self.n_jobs)
+        if record.outputs is not None:
+            means = self._mean_left_out(record, record.outputs, rows, marks)
+            return dataclasses.replace(record, out_of_bag=self._score_answers(table, means, None))
         ballots = self._collect_ballots(record, rows, marks)
         votes = replay(ballots, table.target, table.unit_weights, self.n_jobs)
         if self.weighting == "oob":
@@ -155,8 +191,20 @@ class Bagging(HasMembers, Bagged):
                 record = dataclasses.replace(record, member_weights=skills)
                 votes = replay(_weighted(ballots, record), table.target, table.unit_weights, self.n_jobs)
         return dataclasses.replace(
-            record, out_of_bag=score_out_of_bag(table, votes.means, None) if self.oob_score else None
+            record, out_of_bag=self._score_answers(table, votes.means, None) if self.oob_score else None
         )
+
+    def _mean_left_out(self, record: BagRecord, outputs: Outputs, rows: Rows, marks: Array) -> Array:
+        """Rows by outputs. A ballot has room for only one."""
+        if record.trees is not None:
+            return outputs.numbers(count_votes(record.trees, rows.values, marks, False, self.n_jobs).mean)
+        n_rows = record.training.n_rows
+        sums, counts = np.zeros((n_rows, outputs.count)), np.zeros((n_rows, 1))
+        for number, its_marks in enumerate(marks):
+            if len(left_out := unpack_marks(its_marks, n_rows)):
+                sums[left_out] += _ask_of_rows(record, number, rows, left_out)
+                counts[left_out] += 1
+        return sums / np.where(counts, counts, np.nan)
 
     def _collect_ballots(self, record: BagRecord, rows: Rows, marks: Array) -> Ballots:
         if record.trees is not None:
@@ -167,13 +215,7 @@ class Bagging(HasMembers, Bagged):
             left_out = unpack_marks(marks[number], n_rows)
             if not len(left_out):
                 return np.empty((0, n_classes) if n_classes else 0)
-            return member_answers(
-                record.members[number],
-                record.columns[number],
-                rows.for_member(record.members[number]).take(left_out),
-                record.classes,
-                record.hard_votes,
-            )
+            return _ask_of_rows(record, number, rows, left_out)
 
         answers = run_tasks(ask, range(len(marks)), self.n_jobs, _WORK_FOR_AN_ANSWER * n_rows * len(marks))
         return ballots_of_answers(answers, marks, n_rows, n_classes, record.hard_votes)
@@ -189,11 +231,37 @@ class Bagging(HasMembers, Bagged):
             values = self._align(X)
         return Rows(values, None if all(are_own) else as_it_came(self, self.schema_, X))
 
-    def _mean_answers(self, X: Any) -> Array:
-        record, rows = self._fitted, self._rows(X)
+    def get_metadata_routing(self) -> Any:
+        """`fit` uses `sample_weight` and `groups` itself. What a prediction is given goes to the members."""
+        asked = "predict_proba" if getattr(self, "voting", None) == "soft" else "predict"
+        mapping = MethodMapping().add(caller="decision_function", callee="decision_function")
+        for caller in "predict", "predict_proba", "predict_log_proba":
+            mapping.add(caller=caller, callee=asked)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        members = {f"estimator_{place}": template for place, template in enumerate(self._templates())}
+        return router.add(method_mapping=mapping, **members)
+
+    def _route(self, method: str, params: dict[str, Any]) -> list[dict[str, Any]]:
+        """For each kind of member in turn, the `params` that it has asked for."""
+        if not params:
+            return [{}]
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"{method} can pass {', '.join(params)} on to the members only after "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return [
+            routed
+            for by_method in process_routing(self, method, **params).values()
+            for routed in by_method.values()
+        ]
+
+    def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
+        record, rows, routed = self._fitted, self._rows(X), self._route(method, params)
         weights, members = record.member_weights, self.estimators_
         if record.trees is not None and (weights == 1).all():
-            return mean_vote(record.trees, rows.values, record.hard_votes, self.n_jobs)
+            means = mean_vote(record.trees, rows.values, record.hard_votes, self.n_jobs)
+            return means if record.outputs is None else record.outputs.numbers(means)
         n_rows, voters = (
             len(rows.table if rows.values is None else rows.values),
             np.flatnonzero(weights).tolist(),
@@ -201,10 +269,20 @@ class Bagging(HasMembers, Bagged):
 
         def ask(number: int) -> Array:
             columns = record.columns[number] if record.trees is None else None
-            return member_answers(members[number], columns, rows, record.classes, record.hard_votes)
+            return member_answers(
+                members[number],
+                columns,
+                rows,
+                record.classes,
+                record.hard_votes,
+                **routed[number % len(routed)],
+            )
 
         # A few members at a time, to bound the memory, and added in their order, to keep the bits.
-        width, total = n_rows * (1 if record.classes is None else len(record.classes)), np.zeros(1)
+        width, total = (
+            n_rows * (self.n_outputs_ if record.classes is None else len(record.classes)),
+            np.zeros(1),
+        )
         for start, stop in spans(len(voters), max(_ANSWERS_IN_MEMORY // width, count_threads(self.n_jobs))):
             answers = run_tasks(
                 ask, voters[start:stop], self.n_jobs, _WORK_FOR_AN_ANSWER * n_rows * (stop - start)
@@ -218,6 +296,12 @@ class Bagging(HasMembers, Bagged):
         return len(self._fitted.member_weights)
 
     @property
+    def estimator_(self) -> Any:
+        """The unfitted estimator of which each member is a copy, or a list of them."""
+        templates = clone(self._fitted.templates)
+        return templates if len(templates) > 1 else templates[0]
+
+    @property
     def estimators_(self) -> Sequence[Any]:
         """The members. bagwood's own trees take the whole table, and any other only its own columns."""
         record = self._fitted
@@ -229,6 +313,7 @@ class Bagging(HasMembers, Bagged):
                 record.templates[0],
                 record.schema,
                 record.classes,
+                record.outputs,
                 slice_trees(record.trees, number, number + 1),
             ).set_params(n_jobs=1),
         )
@@ -237,7 +322,14 @@ class Bagging(HasMembers, Bagged):
     def estimators_features_(self) -> Sequence[Array]:
         """Each member's columns."""
         record, columns = self._fitted, np.arange(self.n_features_in_)
-        bags = record.training.bags()
+        if record.training.is_mixed:
+            raise AttributeError(MIXED)
+        bags, are_named = record.training.bags(), bool(record.schema.names)
+        if record.bootstrap_features:
+            return Members(
+                self._n_members,
+                lambda number: draw_columns(bags, number, columns, record.n_features, are_named),
+            )
         return Members(
             self._n_members, lambda number: draw_member(bags, number, columns, record.n_features)[1]
         )
@@ -255,9 +347,9 @@ class Bagging(HasMembers, Bagged):
                     "A model file can hold a bag only of bagwood's single trees, not of "
                     f"{type(template).__name__}. Use pickle."
                 )
-        if list(map(type, templates)) != list(map(type, self._templates())) or is_plain_cart(
-            templates
-        ) != is_plain_cart(self._templates()):
+        if _kind_of_members(self._fitted) != _kind_of_members(
+            dataclasses.replace(self._fitted, templates=self._templates())
+        ):
             raise ValueError("estimator was changed after the fit. Fit again before saving.")
         return super()._to_state()
 
@@ -268,7 +360,9 @@ class Bagging(HasMembers, Bagged):
         require(
             (header["classes"] is not None) == is_classifier(self), "its classes do not fit its kind of model"
         )
-        self._fit_result = BagRecord.from_state(header, arrays, templates, is_plain_cart(templates))
+        self._fit_result = BagRecord.from_state(
+            header, arrays, templates, is_plain_cart(templates, bool(header.get("bootstrap_features")))
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -278,7 +372,28 @@ class Bagging(HasMembers, Bagged):
         ):
             tags.input_tags.allow_nan &= member.allow_nan
             tags.input_tags.string &= member.string
+        tags.target_tags.multi_output &= all(
+            get_tags(template).target_tags.multi_output
+            for template in listed
+            if hasattr(template, "__sklearn_tags__")
+        )
         return tags
+
+
+def _ask_of_rows(record: BagRecord, number: int, rows: Rows, some: Array) -> Array:
+    member = record.members[number]
+    return member_answers(
+        member, record.columns[number], rows.for_member(member).take(some), record.classes, record.hard_votes
+    )
+
+
+def _kind_of_members(record: BagRecord) -> tuple[Any, ...]:
+    as_forest = is_plain_cart(record.templates, record.bootstrap_features)
+    return *map(type, record.templates), as_forest, record.n_features, record.bootstrap_features
+
+
+def _members_decide(bag: Bagging) -> bool:
+    return all(hasattr(template, "decision_function") for template in bag._templates())
 
 
 def _weighted(ballots: Ballots, record: BagRecord) -> Ballots:
@@ -304,6 +419,7 @@ class BaggingClassifier(BaggedClassifier, Bagging):
         max_samples: the draws in a bag, as a number or a share of the rows.
         max_features: the columns that each member gets, as a number or a share.
         bootstrap: whether rows are drawn with replacement.
+        bootstrap_features: whether columns are drawn with replacement.
         voting: "hard" gives each member one vote. "soft" averages their probabilities.
         weighting: "uniform", or "oob" to weigh each member by its out-of-bag skill.
 
@@ -318,23 +434,53 @@ class BaggingClassifier(BaggedClassifier, Bagging):
         max_samples: float | None = None,
         max_features: Any = 1.0,
         bootstrap: bool = True,
-        oob_score: bool | str = "auto",
+        bootstrap_features: bool = False,
+        oob_score: Any = "auto",
         voting: str = "hard",
         weighting: str = "uniform",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        warm_start: bool = False,
     ) -> None:
         self._take_arguments(locals())
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict(self, X: Any, **params: Any) -> Array:
+        """The class with the most votes. With metadata routing, `params` go to the members."""
+        chosen = self._mean_answers(X, "predict", params).argmax(axis=1)
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any, **params: Any) -> Array:
         """The shares of the votes, or the mean probabilities, as rows by classes."""
-        return self._mean_answers(X)
+        return self._mean_answers(X, "predict_proba", params)
+
+    def predict_log_proba(self, X: Any, **params: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return log_shares(self._mean_answers(X, "predict_log_proba", params))
+
+    @available_if(_members_decide)
+    def decision_function(self, X: Any, **params: Any) -> Array:
+        """The mean of the members' own. Those whose bag missed a class have another scale, and are left out."""
+        record, rows, routed = self._fitted, self._rows(X), self._route("decision_function", params)
+        weights = record.member_weights * [len(member.classes_) == self.n_classes_ for member in self]
+        if not weights.any():
+            raise ValueError(
+                "decision_function needs a member whose bag held every class. Use predict_proba, or raise max_samples."
+            )
+        total = np.zeros(1)
+        for number in np.flatnonzero(weights):
+            table = rows.in_columns(record.columns[number])
+            total = total + weights[number] * self[number].decision_function(
+                table, **routed[number % len(routed)]
+            )
+        return total / weights.sum()
 
 
 class BaggingRegressor(BaggedRegressor, Bagging):
     """The mean of regressors, each fitted on its own bag. Its arguments are `BaggingClassifier`'s."""
+
+    _SEVERAL_OUTPUTS = True
 
     def __init__(
         self,
@@ -344,15 +490,17 @@ class BaggingRegressor(BaggedRegressor, Bagging):
         max_samples: float | None = None,
         max_features: Any = 1.0,
         bootstrap: bool = True,
-        oob_score: bool | str = "auto",
+        bootstrap_features: bool = False,
+        oob_score: Any = "auto",
         weighting: str = "uniform",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        warm_start: bool = False,
     ) -> None:
         self._take_arguments(locals())
 
-    def predict(self, X: Any) -> Array:
-        """The members' mean prediction for each row."""
-        return self._mean_answers(X)
+    def predict(self, X: Any, **params: Any) -> Array:
+        """The members' mean prediction for each row. With metadata routing, `params` go to the members."""
+        return self._mean_answers(X, "predict", params)

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
+from bagwood.models.outputs import Outputs, likeliest_labels
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema, align, names_columns
 from bagwood.tables.stored import require
@@ -23,6 +24,7 @@ class Model(BaseEstimator):
 
     _FITTED: ClassVar[Any]  # the record's class, with `to_state` and `from_state`
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {}  # beside, or in place of, the usual ones
+    _SEVERAL_OUTPUTS: ClassVar[bool] = False  # whether `fit` takes a y of several columns
     _fit_result: Any
     categorical_features: Any
 
@@ -43,7 +45,9 @@ class Model(BaseEstimator):
     def _check_arguments(self) -> None:
         check_arguments(self, **self._OWN_ARGUMENTS)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingTable:
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, several_outputs: bool = False
+    ) -> TrainingTable:
         self._check_arguments()
         choices = (model.categorical_features for model in (self, *self._trees_read_for()))
         return read_training_table(
@@ -53,6 +57,7 @@ class Model(BaseEstimator):
             groups,
             classify=is_classifier(self),
             categorical_features=next(filter(names_columns, choices), None),
+            several_outputs=several_outputs,
         )
 
     def _trees_read_for(self) -> list[Any]:
@@ -69,12 +74,25 @@ class Model(BaseEstimator):
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
 
+    @property
+    def _outputs(self) -> Outputs | None:
+        """None if there is only one."""
+        return getattr(self._fitted, "outputs", None)
+
+    def _require_one_output(self, purpose: str) -> None:
+        if self._outputs is not None:
+            raise ValueError(
+                f"This {type(self).__name__} has several outputs, but {purpose} needs a model of one. "
+                "Fit a model for each column of y."
+            )
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit_result")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.multi_output = self._SEVERAL_OUTPUTS
         return tags
 
     @property
@@ -86,6 +104,11 @@ class Model(BaseEstimator):
     def n_features_in_(self) -> int:
         """The number of columns in training."""
         return len(self.schema_.kinds)
+
+    @property
+    def n_outputs_(self) -> int:
+        """The number of columns of y."""
+        return 1 if self._outputs is None else self._outputs.count
 
     @property
     def feature_names_in_(self) -> Array:
@@ -103,30 +126,51 @@ class Model(BaseEstimator):
     def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
         self._check_arguments()
         fitted = self._FITTED.from_state(header, arrays)
+        outputs = getattr(fitted, "outputs", None)
+        require(outputs is None or self._SEVERAL_OUTPUTS, "its kind of model has one output")
         require(
-            (fitted.classes is not None) == is_classifier(self), "its classes do not fit its kind of model"
+            ((outputs or fitted).classes is not None) == is_classifier(self),
+            "its classes do not fit its kind of model",
         )
         self._fit_result = fitted
 
 
+def log_shares(shares: Array | list[Array]) -> Any:
+    with np.errstate(divide="ignore"):
+        return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+
+
 class Classifier(ClassifierMixin, Model):
     @property
-    def classes_(self) -> Array:
-        """The classes, sorted. They are the columns of `predict_proba`."""
-        return self._fitted.classes
+    def classes_(self) -> Any:
+        """The classes, sorted. They are the columns of `predict_proba`. Several outputs give a list."""
+        return (self._outputs or self._fitted).classes
 
     @property
-    def n_classes_(self) -> int:
-        return len(self.classes_)
+    def n_classes_(self) -> Any:
+        return len(self.classes_) if self._outputs is None else self._outputs.sizes.tolist()
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, as rows by classes."""
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each class, as rows by classes. Several outputs give a list."""
         return self._answers(self._align(X))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        return log_shares(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        chosen = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[chosen]
+        shares = self.predict_proba(X)
+        return (
+            self.classes_[shares.argmax(axis=1)]
+            if self._outputs is None
+            else likeliest_labels(self.classes_, shares)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._SEVERAL_OUTPUTS
+        return tags
 
 
 class Regressor(RegressorMixin, Model):

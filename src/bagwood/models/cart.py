@@ -1,22 +1,36 @@
 """What single CART trees and forests share: their growing rules, importances and answers."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from bagwood.models.arguments import Allowed, count_features, count_rows, one_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.fitted import Fitted, State
+from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
+from bagwood.runtime.threads import spans
 from bagwood.sampling import Bags
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import Trees
-from bagwood.trees.planting import make_targets, plant_trees
+from bagwood.trees.nodes import Trees, join_trees
+from bagwood.trees.paths import trace_paths
+from bagwood.trees.planting import as_counts, make_targets, plant_trees
+from bagwood.trees.pruning import Limits, prune_trees
 from bagwood.trees.ranking import Ranks, rank_columns
 from bagwood.trees.structure import impurity_importances
-from bagwood.trees.votes import mean_vote
-from bagwood.trees.workspace import GAIN_RATIO, INFORMATION_GAIN, RANDOM_CUT, SQUARED_ERROR, Rules
+from bagwood.trees.votes import find_leaves, mean_vote
+from bagwood.trees.workspace import (
+    GAIN_RATIO,
+    INFORMATION_GAIN,
+    POISSON,
+    RANDOM_CUT,
+    SQUARED_ERROR,
+    Rules,
+    Targets,
+)
 
 _CRITERIA = {
     "squared_error": SQUARED_ERROR,
@@ -24,7 +38,10 @@ _CRITERIA = {
     "entropy": INFORMATION_GAIN,
     "log_loss": INFORMATION_GAIN,
     "gain_ratio": GAIN_RATIO,
+    "poisson": POISSON,
 }
+# No more trees than this are ever held at their full size, if they are to be pruned.
+_TREES_PRUNED_TOGETHER = 64
 
 
 def count_taking_part(table: TrainingTable) -> int:
@@ -47,16 +64,38 @@ def weigh_shares(shares: Array, class_weights: Array | None) -> Array:
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 
+def as_answers(fitted: Fitted, mean_votes: Array) -> Any:
+    """From the trees' mean to numbers, class shares, or a list of class shares for each output."""
+    outputs, weights = fitted.outputs, fitted.class_weights
+    if outputs is None:
+        return weigh_shares(mean_votes, weights)
+    if outputs.classes is None:
+        return outputs.numbers(mean_votes)
+    shares = outputs.split(mean_votes)
+    return shares if weights is None else list(map(weigh_shares, shares, outputs.split(weights)))
+
+
+def _require_counts(table: TrainingTable) -> None:
+    counts = table.target if table.weights is None else table.target[table.weights > 0]
+    if counts.min() < 0 or not counts.any():
+        fault = f"holds the negative value {counts.min()}" if counts.any() else "is 0 in every row"
+        raise ValueError(f"criterion='poisson' needs counts or rates, but y {fault}. Use 'squared_error'.")
+
+
 class CartModel(Model):
     """An estimator that averages CART trees."""
 
     _FITTED = Fitted
+    _SEVERAL_OUTPUTS = True
     criterion: str
     max_features: Any
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
     min_weight_fraction_leaf: float
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
     n_jobs: int | None
     random_state: Any
 
@@ -72,7 +111,7 @@ class CartModel(Model):
             features=table.features.astype(np.uint32),
             features_per_tree=n_drawn if features_per_tree else n_features,
             features_per_node=n_drawn,
-            max_depth=int(self.max_depth or n_rows),
+            max_depth=int(min(self.max_depth or n_rows, (self.max_leaf_nodes or math.inf) - 1)),
             min_split=max(count_rows(self.min_samples_split, n_rows), 2 * min_leaf),
             min_leaf=min_leaf,
             min_leaf_share=float(self.min_weight_fraction_leaf),
@@ -80,26 +119,71 @@ class CartModel(Model):
             ordering_channels=np.empty(0, np.int64),
         )
 
+    def _targets(self, table: TrainingTable) -> Targets:
+        outputs = Outputs.of(table)
+        if outputs is None:
+            targets = make_targets(table.target, table.n_classes, table.weights)
+        else:
+            targets = outputs.targets(table.target)
+        return as_counts(targets) if self.criterion == "poisson" else targets
+
+    def _check_target(self, table: TrainingTable) -> None:
+        """For the whole table. A bag of it may well hold nothing but zeros."""
+        if self.criterion == "poisson":
+            _require_counts(table)
+
+    def _impurity_factors(self, trees: Trees, outputs: Outputs | None) -> list[float]:
+        """From the trees' impurity to scikit-learn's: a mean over outputs, in bits or the target's units.
+
+        They stay apart, since their product may overflow.
+        """
+        unit = (outputs or trees).unit
+        factors = {"squared_error": [unit, unit], "poisson": [unit], "gini": []}
+        return [1 / (outputs.count if outputs else 1), *factors.get(self.criterion, [1 / math.log(2)])]
+
+    @property
+    def _prunes(self) -> bool:
+        return bool(self.max_leaf_nodes or self.min_impurity_decrease or self.ccp_alpha)
+
+    def _prune(self, trees: Trees, outputs: Outputs | None) -> Trees:
+        if not self._prunes:
+            return trees
+        min_worth, leaf_cost = float(self.min_impurity_decrease), float(self.ccp_alpha)
+        for factor in self._impurity_factors(trees, outputs):
+            min_worth, leaf_cost = min_worth / factor, leaf_cost / factor
+        limits = Limits(min_worth, self.max_leaf_nodes and int(self.max_leaf_nodes), leaf_cost)
+        return prune_trees(trees, _CRITERIA[self.criterion] != SQUARED_ERROR, limits, self.n_jobs)
+
     def _grow(
         self,
         table: TrainingTable,
         ranks: Ranks | None,
         bags: Bags,
         rules: Rules,
-        n_trees: int,
+        members: range,
         verbose: bool = False,
     ) -> Trees:
         """Grow trees. `ranks` spares a caller that fits one table many times from ranking it again."""
-        targets = make_targets(table.target, table.n_classes, table.weights)
-        with progress_bar("Growing trees", n_trees, verbose) as advance:
+        targets, outputs = self._targets(table), Outputs.of(table)
+        with progress_bar("Growing trees", len(members), verbose) as advance:
             ranks = ranks or rank_table(table, rules.cuts == RANDOM_CUT, self.n_jobs)
-            return plant_trees(table.values, ranks, targets, bags, rules, n_trees, self.n_jobs, advance)
+
+            def plant(some: range) -> Trees:
+                return plant_trees(table.values, ranks, targets, bags, rules, some, self.n_jobs, advance)
+
+            if not self._prunes:
+                return plant(members)
+            batches = (members[start:stop] for start, stop in spans(len(members), _TREES_PRUNED_TOGETHER))
+            return join_trees([self._prune(plant(batch), outputs) for batch in batches])
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted
-        return weigh_shares(
-            mean_vote(fitted.trees, values, fitted.hard_votes, self.n_jobs), fitted.class_weights
-        )
+        return as_answers(fitted, mean_vote(fitted.trees, values, fitted.hard_votes, self.n_jobs))
+
+    def _paths(self, X: Any) -> Any:
+        trees = self._fitted.trees
+        nodes, starts = trace_paths(trees, find_leaves(trees, self._align(X), self.n_jobs))
+        return csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), (len(starts) - 1, len(trees.nodes)))
 
     @property
     def feature_importances_(self) -> Array:
@@ -123,4 +207,4 @@ class CartClassifier(Classifier, CartModel):
 
 
 class CartRegressor(Regressor, CartModel):
-    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {"criterion": one_of("squared_error")}
+    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {"criterion": one_of("squared_error", "poisson")}

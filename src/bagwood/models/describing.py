@@ -7,6 +7,7 @@ import numpy as np
 
 from bagwood.models.arguments import NONE, check_argument, whole_from
 from bagwood.models.fitted import Fitted
+from bagwood.models.outputs import likeliest_labels
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import MAX_LEVELS, Schema
 from bagwood.tables.values import Level, describe
@@ -63,6 +64,14 @@ def describe_tree(fitted: Fitted, max_depth: int | None) -> Iterator[Line]:
 
 
 def _answer(fitted: Fitted, answer: float, depth: int) -> Line:
+    if (outputs := fitted.outputs) is not None:
+        vector = class_shares(fitted.trees, answer)[None]
+        if outputs.classes is None:
+            return Line(
+                depth, "values: " + ", ".join(f"{number:.10g}" for number in outputs.numbers(vector)[0])
+            )
+        labels = likeliest_labels(outputs.classes, outputs.split(vector))[0]
+        return Line(depth, "classes: " + ", ".join(map(str, labels)))
     if fitted.classes is None:
         return Line(depth, f"value: {answer:.10g}")
     shares = class_shares(fitted.trees, answer)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, plan_bags
 from bagwood.tables.schema import Schema
@@ -28,9 +29,13 @@ class Training:
     groups: Array | None
     fingerprint: str
     replace: bool = True
+    is_mixed: bool = False  # a warm start added members from another table, or from other bags
 
     def bags(self) -> Bags:
         return plan_bags(self.seed, self.n_rows, self.share, self.weights, self.groups, self.replace)
+
+    def is_same(self, other: "Training") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     def to_state(self) -> State:
         header = {
@@ -39,6 +44,7 @@ class Training:
             "share": self.share,
             "fingerprint": self.fingerprint,
             "replace": self.replace,
+            "is_mixed": self.is_mixed,
         }
         arrays = {"weights": self.weights, "groups": self.groups}
         return header, {name: array for name, array in arrays.items() if array is not None}
@@ -58,7 +64,16 @@ class Training:
             require(weights.any(), "its weights are all zero")
         if "groups" in arrays:
             groups = stored_array(arrays, "groups", np.intp, (n_rows,), 0, n_rows - 1)
-        return cls(seed, n_rows, share, weights, groups, str(header["fingerprint"]), replace)
+        return cls(
+            seed,
+            n_rows,
+            share,
+            weights,
+            groups,
+            str(header["fingerprint"]),
+            replace,
+            bool(header.get("is_mixed")),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,10 +96,21 @@ class OutOfBag:
 
     @classmethod
     def from_state(
-        cls, arrays: Mapping[str, Array], n_rows: int, n_classes: int, has_spread: bool
+        cls,
+        arrays: Mapping[str, Array],
+        n_rows: int,
+        n_classes: int,
+        has_spread: bool,
+        outputs: Outputs | None = None,
     ) -> "OutOfBag":
+        shape: tuple[int, ...] = (n_classes,) if n_classes else ()
+        if outputs is not None:
+            shape, has_spread = (
+                (outputs.sizes.max(), outputs.count) if outputs.classes else (outputs.count,),
+                False,
+            )
         return cls(
-            stored_array(arrays, "oob_answers", np.float64, (n_rows, n_classes) if n_classes else (n_rows,)),
+            stored_array(arrays, "oob_answers", np.float64, (n_rows, *shape)),
             stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
             stored_array(arrays, "oob_spread", np.float64, (n_rows,)) if has_spread else None,
             *stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist(),
@@ -104,6 +130,7 @@ class Fitted:
     training: Training | None = None
     out_of_bag: OutOfBag | None = None
     importances: Array | None = None  # worked out when first asked for
+    outputs: Outputs | None = None  # if there are several; `classes` is then None
 
     def to_state(self) -> State:
         header = {
@@ -111,6 +138,7 @@ class Fitted:
             "classes": classes_to_json(self.classes),
             "by_entropy": self.by_entropy,
             "hard_votes": self.hard_votes,
+            "outputs": outputs_to_json(self.outputs),
         }
         arrays = pack_trees(self.trees)
         for name, array in ("class_weights", self.class_weights), ("importances", self.importances):
@@ -125,24 +153,57 @@ class Fitted:
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Fitted":
         schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
-        n_classes = 0 if classes is None else len(classes)
+        n_classes, outputs = 0 if classes is None else len(classes), outputs_from_json(header)
         fitted = cls(
             schema,
             classes,
-            unpack_trees(arrays, schema.level_counts, n_classes),
+            unpack_cart(arrays, schema, n_classes, outputs),
             bool(header["by_entropy"]),
             bool(header["hard_votes"]),
+            outputs=outputs,
         )
         fitted.importances = stored_array(arrays, "importances", np.float64, (len(schema.kinds),), 0, 1)
         if "class_weights" in arrays:
-            fitted.class_weights = stored_array(arrays, "class_weights", np.float64, (n_classes,), 0, 1)
+            n_weights = n_classes if outputs is None else outputs.sizes.sum()
+            fitted.class_weights = stored_array(arrays, "class_weights", np.float64, (n_weights,), 0, 1)
         if "training" in header:
             fitted.training = Training.from_state(header["training"], arrays)
             if "out_of_bag" in header:
                 fitted.out_of_bag = OutOfBag.from_state(
-                    arrays, fitted.training.n_rows, n_classes, not n_classes
+                    arrays, fitted.training.n_rows, n_classes, not n_classes, outputs
                 )
         return fitted
+
+
+def unpack_cart(
+    arrays: Mapping[str, Array], schema: Schema, n_classes: int, outputs: Outputs | None
+) -> Trees:
+    if outputs is None:
+        return unpack_trees(arrays, schema.level_counts, n_classes)
+    return unpack_trees(arrays, schema.level_counts, outputs.width, outputs.classes is None)
+
+
+def outputs_to_json(outputs: Outputs | None) -> dict[str, Any] | None:
+    if outputs is None:
+        return None
+    return vars(outputs) | {"classes": outputs.classes and list(map(classes_to_json, outputs.classes))}
+
+
+def outputs_from_json(header: dict[str, Any]) -> Outputs | None:
+    if (stored := header.get("outputs")) is None:
+        return None
+    count, unit = stored["count"], float(stored["unit"])
+    classes: Any = None if stored["classes"] is None else list(map(classes_from_json, stored["classes"]))
+    require(
+        type(count) is int
+        and 1 < count < 2**28
+        and 0 < unit < np.inf
+        and (classes is None or [*map(np.ndim, classes)] == [1] * count)
+        and header["classes"] is None
+        and not header["hard_votes"],
+        "its outputs are wrong",
+    )
+    return Outputs(count, classes, unit)
 
 
 def classes_to_json(classes: Array | None) -> dict[str, Any] | None:

@@ -39,21 +39,23 @@ def class_positions(labels: Array, classes: Array, member: Any) -> Array:
     return positions
 
 
-def estimator_verdicts(member: Any, X: Any, classes: Array | None) -> Array:
+def estimator_verdicts(member: Any, X: Any, classes: Array | None, /, **params: Any) -> Array:
     """For each row a number, or the position of a class."""
-    predictions = np.ravel(member.predict(X))
+    predictions = np.ravel(member.predict(X, **params))
     if classes is None:
         return read_numbers(predictions, len(predictions), f"The prediction of {type(member).__name__}")
     return class_positions(predictions, classes, member)
 
 
-def estimator_answers(member: Any, X: Any, classes: Array | None, hard: bool) -> Array:
+def estimator_answers(member: Any, X: Any, classes: Array | None, hard: bool, /, **params: Any) -> Array:
     """Numbers, or a share for each of `classes`, also for those that the member's bag missed."""
     if classes is None:
-        return estimator_verdicts(member, X, None)
+        numbers = estimator_verdicts(member, X, None, **params)
+        n_rows = X.shape[0]
+        return numbers if len(numbers) == n_rows else numbers.reshape(n_rows, -1)
     if hard:
-        return one_vote_each(estimator_verdicts(member, X, classes), len(classes))
-    own_shares = member.predict_proba(X)
+        return one_vote_each(estimator_verdicts(member, X, classes, **params), len(classes))
+    own_shares = member.predict_proba(X, **params)
     shares = np.zeros((len(own_shares), len(classes)))
     shares[:, class_positions(np.asarray(member.classes_), classes, member)] = own_shares
     return shares

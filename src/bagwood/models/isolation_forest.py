@@ -21,6 +21,7 @@ from bagwood.models.base import Model
 from bagwood.models.fitted import Fitted, State
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeRegressor
+from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.sampling import subsampler
@@ -28,7 +29,7 @@ from bagwood.tables.schema import Schema, learn_schema
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import MAX_ROWS, read_weights
 from bagwood.trees.isolating import Subsamples, grow_isolation_trees
-from bagwood.trees.nodes import Trees, count_trees, slice_trees
+from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.packing import pack_trees, unpack_trees
 from bagwood.trees.votes import mean_vote
 
@@ -49,6 +50,7 @@ class _Draws:
     features_per_tree: int
     replace: bool
     weights: Array | None
+    is_mixed: bool = False  # a warm start added trees that drew in another way
 
     def subsamples(self, n_features: int) -> Subsamples:
         return Subsamples(
@@ -110,6 +112,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         n_jobs: the threads to use. None is every usable core.
         random_state: the seed. It gives the same bits on any number of threads.
         verbose: whether to show a progress bar on standard error.
+        warm_start: whether `fit` keeps the trees that there are, and adds to them.
     """
 
     _FITTED = _Isolation
@@ -138,6 +141,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        warm_start: bool = False,
     ) -> None:
         self._take_arguments(locals())
 
@@ -146,21 +150,37 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         self._check_arguments()
         schema, values = learn_schema(X, self.categorical_features)
         (n_rows, n_features), weights = values.shape, read_weights(sample_weight, len(values))
+        earlier = earlier_fit(self)
         draws = _Draws(
-            draw_seed(self.random_state),
+            earlier.draws.seed if earlier else draw_seed(self.random_state),
             n_rows,
             self._rows_per_tree(n_rows if weights is None else int(np.count_nonzero(weights))),
             count_features(self.max_features, n_features),
             bool(self.bootstrap),
             weights,
         )
-        subsamples, n_trees = draws.subsamples(n_features), int(self.n_estimators)
-        with progress_bar("Growing trees", n_trees, bool(self.verbose)) as advance:
-            trees = grow_isolation_trees(
-                values, schema.level_counts, subsamples, n_trees, draws.seed ^ _FOR_CUTS, self.n_jobs, advance
-            )
+        new = range(len(self) if earlier else 0, self.n_estimators)
+        if earlier:
+            require_same_form(earlier, schema, None, None)
+            is_same = all(map(np.array_equal, vars(draws).values(), vars(earlier.draws).values()))
+            draws = dataclasses.replace(draws, is_mixed=not is_same) if new else earlier.draws
+        trees = join_trees(
+            ([earlier.trees] if earlier else []) + ([self._grow(schema, values, draws, new)] if new else [])
+        )
         self._fit_result = _Isolation(schema, trees, draws, self._find_offset(trees, values, weights))
         return self
+
+    def _grow(self, schema: Schema, values: Array, draws: _Draws, members: range) -> Trees:
+        subsamples, seed = draws.subsamples(values.shape[1]), draws.seed ^ _FOR_CUTS
+        with progress_bar("Growing trees", len(members), bool(self.verbose)) as advance:
+            return grow_isolation_trees(
+                values, schema.level_counts, subsamples, members, seed, self.n_jobs, advance
+            )
+
+    def _subsamples(self) -> Subsamples:
+        if self._fitted.draws.is_mixed:
+            raise AttributeError(MIXED)
+        return self._fitted.draws.subsamples(self.n_features_in_)
 
     def _rows_per_tree(self, n_rows: int) -> int:
         if isinstance(self.max_samples, str):
@@ -235,11 +255,11 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     @property
     def estimators_samples_(self) -> Sequence[Array]:
         """The rows that each tree drew, in ascending order."""
-        draw = self._fitted.draws.subsamples(self.n_features_in_).draw_rows
+        draw = self._subsamples().draw_rows
         return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))
 
     @property
     def estimators_features_(self) -> Sequence[Array]:
         """The features that each tree drew, in ascending order."""
-        draw = self._fitted.draws.subsamples(self.n_features_in_).draw_features
+        draw = self._subsamples().draw_features
         return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))

@@ -17,7 +17,6 @@ from bagwood.sampling import plan_bags
 from bagwood.tables.sources import take
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import Trees
-from bagwood.trees.planting import make_targets
 from bagwood.trees.replanting import Plot
 from bagwood.trees.weighted_votes import tree_verdicts, with_verdicts
 from bagwood.trees.workspace import RANDOM_CUT
@@ -38,7 +37,8 @@ class TreeLearner:
         self._every_row = plan_bags(0, len(table.values), None, None, None)
         self.rules = template._own_rules(table)
         ranks = rank_table(table, self.rules.cuts == RANDOM_CUT, n_jobs)
-        targets = make_targets(table.target, table.n_classes, table.weights)
+        template._check_target(table)
+        targets = template._targets(table)
         self._plot = Plot(table.values, ranks, targets, self._every_row, self.rules, n_jobs)
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Trees, Array]:
@@ -46,7 +46,7 @@ class TreeLearner:
         if getattr(self._template, "class_weight", None) is not None:
             table = self._template._with_class_weights(dataclasses.replace(self._table, weights=weights))
             bags = plan_bags(seeds[0], len(weights), None, table.weights, None)
-        tree = self._plot.grow(bags)
+        tree = self._template._prune(self._plot.grow(bags), None)
         return tree, tree_verdicts(with_verdicts(tree), self._table.values, self._n_jobs)
 
 

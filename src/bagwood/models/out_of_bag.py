@@ -1,5 +1,9 @@
 """Score each training row by the members that left it out (Breiman 1996)."""
 
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from bagwood.models.fitted import OutOfBag
@@ -44,7 +48,37 @@ def score_numbers(predictions: Array, target: Array, weights: Array, spread: Arr
         return OutOfBag(predictions, residuals * unit, spread, error * unit * unit, score)
 
 
-def score_out_of_bag(table: TrainingTable, answers: Array, spread: Array | None) -> OutOfBag:
+def _score_outputs(table: TrainingTable, answers: Any) -> OutOfBag:
+    """Numbers get the means of their figures. A row of classes is right only if all of them are."""
+    weights, targets = table.unit_weights, table.target.T
+    if table.output_classes is None:
+        each = [
+            score_numbers(its, target, weights, None) for its, target in zip(answers.T, targets, strict=True)
+        ]
+        error, score = np.mean([(its.error, its.score) for its in each], axis=0).tolist()
+        return OutOfBag(answers, np.max([np.abs(its.fit) for its in each], axis=0), None, error, score)
+    # As in scikit-learn, the shares are rows by classes by outputs.
+    shares = np.zeros((len(weights), max(map(len, table.output_classes)), len(targets)))
+    for output, its in enumerate(answers):
+        shares[:, : its.shape[1], output] = its
+    error = weighted_mean(np.max(list(map(row_errors, answers, targets)), axis=0), weights)
+    own_shares = np.take_along_axis(shares, table.target[:, None], axis=1)
+    return OutOfBag(shares, own_shares.min(axis=(1, 2)), None, error, 1 - error)
+
+
+def with_own_score(scores: OutOfBag, table: TrainingTable, metric: Callable[[Array, Array], Any]) -> OutOfBag:
+    """`metric` gets the rows that have a weight and an answer. As in scikit-learn, a class is its position."""
+    rows = (table.unit_weights > 0) & ~np.isnan(scores.fit)
+    answers = scores.answers[rows]
+    predictions = answers.argmax(axis=1) if answers.ndim > table.target.ndim else answers
+    return dataclasses.replace(
+        scores, score=float(metric(table.target[rows], predictions)) if rows.any() else np.nan
+    )
+
+
+def score_out_of_bag(table: TrainingTable, answers: Any, spread: Array | None) -> OutOfBag:
+    if table.target.ndim == 2:
+        return _score_outputs(table, answers)
     if table.classes is None:
         return score_numbers(answers, table.target, table.unit_weights, spread)
     error = weighted_mean(row_errors(answers, table.target), table.unit_weights)

@@ -5,15 +5,20 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import xlogy
+from sklearn.base import clone
+from sklearn.utils import Bunch
 
-from bagwood.models.arguments import draw_seed, weigh_classes
+from bagwood.models.arguments import count_features, draw_seed
 from bagwood.models.cart import CartClassifier, CartModel, CartRegressor
 from bagwood.models.describing import Described, describe_tree
 from bagwood.models.fitted import Fitted
+from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import plan_bags
 from bagwood.tables.training import TrainingTable, read_weights
 from bagwood.trees.nodes import FLAG_BITS
+from bagwood.trees.pruning import weakest_links
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.structure import node_depths
 from bagwood.trees.votes import find_leaves
@@ -21,18 +26,54 @@ from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, SPACED_CUTS, SQUARED_
 from bagwood.views.tree_text import Line
 
 
+def _root_impurity(table: TrainingTable, by_entropy: bool, unit: float) -> float:
+    """For each unit of weight, and summed over the outputs, as the trees measure it."""
+    weights, impurity = table.unit_weights / table.unit_weights.sum(), 0.0
+    for output in table.target.reshape(len(weights), -1).T:
+        if table.n_classes or table.output_classes:
+            shares = np.bincount(output, weights)
+            impurity += -xlogy(shares, shares).sum() if by_entropy else 1 - shares @ shares
+        else:
+            values = np.where(weights > 0, output, 0) / unit
+            mean = weights @ values
+            impurity += weights @ (
+                xlogy(values, values / (mean or 1)) if by_entropy else (values - mean) ** 2
+            )
+    return float(impurity)
+
+
 class _SingleTree(Described, CartModel):
     splitter: str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of weight 2 counts as two rows, and one of weight 0 as none."""
-        return self._fit_table(self._read(X, y, sample_weight))
+        table = self._read(X, y, sample_weight, several_outputs=True)
+        self._check_target(table)
+        return self._fit_table(table)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The `ccp_alphas` at which the tree loses a branch, and the `impurities` of its leaves from each on."""
+        table = self._read(X, y, sample_weight, several_outputs=True)
+        self._check_target(table)
+        fitted = clone(self).set_params(ccp_alpha=0.0)._fit_table(table)._fitted
+        costs, worths = (np.append(0.0, part) for part in weakest_links(fitted.trees, fitted.by_entropy))
+        unit, given_up = (fitted.outputs or fitted.trees).unit, worths.cumsum()
+        at_root = _root_impurity(self._with_class_weights(table), fitted.by_entropy, unit)
+        impurities = max(at_root - given_up[-1], 0.0) + given_up
+        for factor in self._impurity_factors(fitted.trees, fitted.outputs):
+            costs, impurities = costs * factor, impurities * factor
+        return Bunch(ccp_alphas=costs, impurities=impurities)
 
     def _with_class_weights(self, table: TrainingTable) -> TrainingTable:
-        if table.classes is None or self.class_weight is None:
+        if getattr(self, "class_weight", None) is None:
             return table
-        by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
-        weights = by_class[table.target] * (1.0 if table.weights is None else table.weights)
+        by_class: Any = weigh_table(self.class_weight, table)
+        by_row = (
+            by_class[self._targets(table).outputs.astype(np.intp)].prod(axis=0)
+            if table.output_classes
+            else by_class[table.target]
+        )
+        weights = by_row * (1.0 if table.weights is None else table.weights)
         return dataclasses.replace(table, weights=read_weights(weights, len(weights)))
 
     def _own_rules(self, table: TrainingTable, in_forest: bool = False) -> Rules:
@@ -46,14 +87,24 @@ class _SingleTree(Described, CartModel):
         self._fit_result = Fitted(
             table.schema,
             table.classes,
-            self._grow(table, ranks, every_row, rules, 1),
+            self._grow(table, ranks, every_row, rules, range(1)),
             rules.criterion != SQUARED_ERROR,
+            outputs=Outputs.of(table),
         )
         return self
 
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
         return find_leaves(self._fitted.trees, self._align(X), self.n_jobs)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse matrix of rows by nodes, with a 1 for each node that a row passes."""
+        return self._paths(X)
+
+    @property
+    def max_features_(self) -> int:
+        """How many features compete for a split."""
+        return count_features(self.max_features, self.n_features_in_)
 
     def _tested_columns(self) -> Array:
         nodes = self._fitted.trees.nodes
@@ -88,6 +139,9 @@ class DecisionTreeClassifier(CartClassifier, _SingleTree):
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -109,6 +163,9 @@ class DecisionTreeRegressor(CartRegressor, _SingleTree):
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -49,7 +49,10 @@ def _hash_table(values: Array, n_jobs: int | None) -> int:
 
 
 def fingerprint(values: Array, target: Array, n_jobs: int | None) -> str:
-    hashes = _hash_table(values, n_jobs), _hash_table(target.astype(np.float64)[:, None], n_jobs)
+    hashes = (
+        _hash_table(values, n_jobs),
+        _hash_table(target.astype(np.float64).reshape(len(target), -1), n_jobs),
+    )
     return "".join(f"{hashed % 2**64:016x}" for hashed in hashes)
 
 

@@ -5,11 +5,12 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema, learn_schema, numbers_from
-from bagwood.tables.sources import Source, open_table
+from bagwood.tables.sources import Source, open_table, take
 from bagwood.tables.values import kind_of
 
 # The grower keeps four numbers for each row, and finds them by 32-bit offsets.
@@ -26,6 +27,8 @@ class TrainingTable:
     weights: Array | None
     groups: Array | None  # numbered from 0
     usable_columns: Array | None = None  # hides the others from trees, with no copy
+    # With several outputs `target` is rows by outputs, `classes` is None, and these are each output's.
+    output_classes: list[Array] | None = None
 
     @property
     def n_classes(self) -> int:
@@ -50,27 +53,54 @@ class TrainingTable:
 
 
 def read_training_table(
-    X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool, categorical_features: Any
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    *,
+    classify: bool,
+    categorical_features: Any,
+    several_outputs: bool = False,
 ) -> TrainingTable:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if issparse(y):
+        raise ValueError("y is a sparse matrix, which is not supported. Pass y.toarray().")
     if getattr(X, "shape", None) and X.shape[0] > MAX_ROWS:
         raise ValueError(f"The table has {X.shape[0]:,} rows. The limit is {MAX_ROWS:,}: fit on a sample.")
     schema, values = learn_schema(X, categorical_features)
     n_rows = len(values)
-    classes, target = read_classes(y, n_rows) if classify else (None, read_numbers(y, n_rows, "y"))
+    classes = output_classes = None
+    if several_outputs and len(shape := _shape_of(y)) == 2 and shape[1] > 1:
+        output_classes, target = _read_outputs(y, n_rows, classify)
+    elif classify:
+        classes, target = read_classes(y, n_rows)
+    else:
+        target = read_numbers(y, n_rows, "y")
     group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
-    return TrainingTable(schema, values, target, classes, read_weights(sample_weight, n_rows), group_codes)
+    weights = read_weights(sample_weight, n_rows)
+    return TrainingTable(schema, values, target, classes, weights, group_codes, output_classes=output_classes)
+
+
+def _read_outputs(y: Any, n_rows: int, classify: bool) -> tuple[list[Array] | None, Array]:
+    y = open_table(y).native
+    columns = {f"Column {i} of y": take(y, [i], axis=1) for i in range(y.shape[1])}
+    if not classify:
+        return None, np.column_stack([read_numbers(column, n_rows, name) for name, column in columns.items()])
+    classes, codes = zip(
+        *(read_classes(column, n_rows, name) for name, column in columns.items()), strict=True
+    )
+    return list(classes), np.column_stack(codes)
+
+
+def _shape_of(column: Any) -> tuple[int, ...]:
+    if hasattr(column, "shape"):
+        return column.shape
+    return (len(column),) if hasattr(column, "null_count") else np.asarray(column, object).shape
 
 
 def _open_column(column: Any, n_rows: int, argument: str) -> Source:
-    shape = (
-        column.shape
-        if hasattr(column, "shape")
-        else (len(column),)
-        if hasattr(column, "null_count")
-        else np.asarray(column, object).shape
-    )
+    shape = _shape_of(column)
     if len(shape) not in (1, 2) or shape[1:] not in ((), (1,)):
         raise ValueError(
             f"{argument} must be one column, with a value for each row, but has the shape {shape}."
@@ -140,10 +170,12 @@ def read_labels(column: Any, n_rows: int, argument: str) -> tuple[Array, Array]:
     return labels, np.argsort(order)[codes]
 
 
-def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
-    classes, codes = read_labels(y, n_rows, "y")
+def read_classes(y: Any, n_rows: int, argument: str = "y") -> tuple[Array, Array]:
+    classes, codes = read_labels(y, n_rows, argument)
     if classes.dtype.kind == "f":
-        _refuse_rows(np.isinf(classes)[codes], "y", "infinite (inf)", "Drop those rows or give them a class.")
+        _refuse_rows(
+            np.isinf(classes)[codes], argument, "infinite (inf)", "Drop those rows or give them a class."
+        )
         if (fractions := classes[classes != np.floor(classes)]).size:
             raise ValueError(
                 f"Unknown label type: continuous. y holds values such as {fractions[0]}, which are not "

@@ -195,7 +195,7 @@ def grow_isolation_trees(
     values: Array,
     level_counts: Array,
     subsamples: Subsamples,
-    n_trees: int,
+    members: range,
     seed: int,
     n_jobs: int | None,
     advance: Callable[[int], None],
@@ -217,13 +217,14 @@ def grow_isolation_trees(
         size = span[1] - span[0]
         nodes, sizes = np.empty(2 * n_rows * size, NODE), np.empty(size, np.int64)
         positions = np.zeros((size, n_levels + 1 if n_levels else 0), np.uint16)
-        drawn = subsamples.draw_rows(*span), subsamples.draw_features(*span)
+        first = members[span[0]]
+        drawn = subsamples.draw_rows(first, first + size), subsamples.draw_features(first, first + size)
         scratch = np.empty(1, np.uint64), np.empty(n_rows), np.empty((max_depth + 1, 5), np.int64)
-        _grow(ground, span[0], *drawn, positions, *scratch, nodes, sizes, give_up)
+        _grow(ground, first, *drawn, positions, *scratch, nodes, sizes, give_up)
         advance(size)
         nodes = nodes[: sizes.sum()].view(np.uint64).copy().view(NODE)
         return Trees(nodes, starts_of(sizes), np.empty(0), np.zeros(size + 1, np.int64), positions, 0, 1.0)
 
     tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts) + n_levels
-    tasks = spans(n_trees, _WORK_IN_A_TASK // tree_work)
-    return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, give_up))
+    tasks = spans(len(members), _WORK_IN_A_TASK // tree_work)
+    return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * len(members), give_up))

@@ -61,6 +61,8 @@ def slice_trees(trees: Trees, start: int, stop: int) -> Trees:
 
 def join_trees(parts: list[Trees]) -> Trees:
     """Trees that were grown apart, on the same columns, laid end to end."""
+    if len(parts) == 1:
+        return parts[0]
     return parts[0]._replace(
         unit=max(part.unit for part in parts),
         nodes=np.concatenate([part.nodes.view(np.uint64) for part in parts]).view(NODE),

@@ -36,7 +36,9 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
     }
 
 
-def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False) -> Trees:
+def unpack_trees(
+    arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False
+) -> Trees:
     """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares."""
     node_counts = stored_array(arrays, "node_counts", np.int64, (None,), 1, 2**31)
     n_trees, n_nodes, n_levels = len(node_counts), int(node_counts.sum()), int(level_counts.sum())
@@ -63,7 +65,9 @@ def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: in
     trees = Trees(
         nodes,
         starts_of(node_counts),
-        stored_array(arrays, "mixtures", np.float64, (int(mixture_starts[-1]),), -2 * mixes_numbers, n_classes),
+        stored_array(
+            arrays, "mixtures", np.float64, (int(mixture_starts[-1]),), -2 * mixes_numbers, n_classes
+        ),
         mixture_starts,
         stored_array(arrays, "positions", np.uint16, (n_trees, n_levels + 1 if n_levels else 0)),
         n_classes,
@@ -73,7 +77,10 @@ def unpack_trees(arrays: Mapping[str, Array], level_counts: Array, n_classes: in
             ]
         ),
     )
-    require(_are_sound(trees, level_counts, 1.0 + mixes_numbers, np.zeros(n_nodes, np.bool_)), "its nodes do not form trees")
+    require(
+        _are_sound(trees, level_counts, 1.0 + mixes_numbers, np.zeros(n_nodes, np.bool_)),
+        "its nodes do not form trees",
+    )
     return trees
 
 
@@ -107,7 +114,10 @@ def _are_sound(trees: Trees, level_counts: Array, largest_share: float, has_pare
             elif (
                 trees.n_classes > 2
                 and node.value < 0
-                and not (node.value <= -1 and _is_mixture(mixtures, int(-1 - node.value), trees.n_classes, largest_share))
+                and not (
+                    node.value <= -1
+                    and _is_mixture(mixtures, int(-1 - node.value), trees.n_classes, largest_share)
+                )
             ):
                 return False
     return True

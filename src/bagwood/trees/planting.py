@@ -30,7 +30,9 @@ def make_targets(values: Array, n_classes: int, weights: Array | None) -> Target
     return Targets(values / unit, unit, 0, np.arange(len(values), dtype=np.uint32))
 
 
-def make_output_targets(columns: Array, output_of_column: Array, are_classes: bool, n_classes: int) -> Targets:
+def make_output_targets(
+    columns: Array, output_of_column: Array, are_classes: bool, n_classes: int
+) -> Targets:
     """Prepare rows by outputs: numbers below 2 in size, or the column of each class."""
     if (len(columns) + 16) * (len(output_of_column) + 5) >= 2**32:
         raise ValueError(

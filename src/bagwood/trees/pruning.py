@@ -73,7 +73,9 @@ def _mark_reached(nodes: Array, kept: Array, reached: Array) -> None:
 
 
 @kernel
-def _write_leaves(tree: Trees, order: Array, stack: Array, is_leaf: Array, nodes: Array, mixtures: Array) -> int:
+def _write_leaves(
+    tree: Trees, order: Array, stack: Array, is_leaf: Array, nodes: Array, mixtures: Array
+) -> int:
     """Give each leaf of the pruned tree the weighted mean of the leaves that it replaces."""
     height = used = 0
     for index in order:

@@ -120,7 +120,9 @@ def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, 
     output, weight, moment, low, high = targets.output_of_column[column], 0.0, 0.0, np.inf, -np.inf
     for i in range(n_padded):
         value = targets.outputs[unsigned(output), work.rows[i]]
-        work.amounts[unsigned(offset + i)] = value = where(targets.are_classes, np.float64(value == column), value)
+        work.amounts[unsigned(offset + i)] = value = where(
+            targets.are_classes, np.float64(value == column), value
+        )
         weight, moment = weight + work.amounts[i], moment + work.amounts[i] * value
         low, high = min(low, value), max(high, value)
     work.column_means[column] = min(max(moment / weight, low), high)
@@ -128,7 +130,9 @@ def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, 
 
 
 @inlined
-def _summarise_columns(work: Workspace, targets: Targets, n_sets: int, centre: bool) -> tuple[float, int, float]:
+def _summarise_columns(
+    work: Workspace, targets: Targets, n_sets: int, centre: bool
+) -> tuple[float, int, float]:
     """Squared error sums deviations from the mean. Deviance, Poisson's or entropy, sums the values."""
     weight, n_scored, error, n_padded = 0.0, 1, 0.0, n_sets * LANES
     for i in range(n_padded):
