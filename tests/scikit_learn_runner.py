@@ -61,6 +61,8 @@ EXCLUDED = {
         # Left-out rows are scored whenever there are any.
         "test_classifier_error_oob_score_multiclass_multioutput",
         "test_bagging_get_estimators_indices",
+        # A member gets the table as it came, labels included, and these answer with positions.
+        "test_metadata_routing_with_dynamic_method_selection",
         # n_jobs counts our own threads.
         "test_backend_respected",
     ],
