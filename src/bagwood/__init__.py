@@ -22,13 +22,14 @@ if TYPE_CHECKING:
     from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
+    from bagwood.models.gradient_boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from bagwood.models.gradient_boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
-    from bagwood.tables.files import read_table as read_table
     from bagwood.tables.files.dataset import read_table as read_table
 
 __version__ = "0.1.0"
@@ -49,9 +50,9 @@ _NAMES_BY_MODULE = {
     ],
     "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
     "models.isolation_forest": ["IsolationForest"],
+    "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
-    "tables.files": ["read_table"],
     "tables.files.dataset": ["read_table"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
