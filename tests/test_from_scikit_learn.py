@@ -28,11 +28,18 @@ OWN_DEFAULTS = {
     "RandomForestClassifier": {"n_estimators": 300, "oob_score": "auto"},
     "RandomForestRegressor": {"n_estimators": 300, "oob_score": "auto", "max_features": "third"},
     "ExtraTreesClassifier": {"n_estimators": 300, "oob_score": "auto", "bootstrap": True},
-    "ExtraTreesRegressor": {"n_estimators": 300, "oob_score": "auto", "bootstrap": True, "max_features": "third"},
+    "ExtraTreesRegressor": {
+        "n_estimators": 300,
+        "oob_score": "auto",
+        "bootstrap": True,
+        "max_features": "third",
+    },
     "BaggingClassifier": {"n_estimators": 100, "oob_score": "auto"},
     "BaggingRegressor": {"n_estimators": 100, "oob_score": "auto"},
 }
 LEFT_OUT = {"monotonic_cst", "tree_", "class_weight", "estimator_params"}
+# Their isolation forest inherits these from their bags, and does not take them as arguments.
+INHERITED = {"estimator", "oob_score", "bootstrap_features"}
 
 known_version = pytest.mark.skipif(
     not sklearn.__version__.startswith(scikit_learn_runner.VERSION + "."),
@@ -66,7 +73,9 @@ def test_arguments_defaults_and_attributes_are_scikit_learns(name):
     X, y = numbers(60)
     ours.fit(X, as_classes(y)), theirs.fit(X, as_classes(y))
     public = {key for key in dir(theirs) if not key.startswith("_") and hasattr(theirs, key)}
-    assert {key for key in public if not hasattr(ours, key)} <= LEFT_OUT
+    assert {key for key in public if not hasattr(ours, key)} <= LEFT_OUT | (
+        INHERITED if name == "IsolationForest" else set()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*were in every bag")
@@ -121,7 +130,8 @@ def test_a_path_holds_the_nodes_from_the_root_to_the_rows_leaf():
     X, y = numbers()
     X = X.astype(np.float32)
     ours, theirs = (
-        library.DecisionTreeRegressor(min_samples_leaf=10).fit(X, y).decision_path(X) for library in (bagwood, tree)
+        library.DecisionTreeRegressor(min_samples_leaf=10).fit(X, y).decision_path(X)
+        for library in (bagwood, tree)
     )
     # The nodes are numbered differently, but two rows share as many of them.
     np.testing.assert_array_equal((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray())

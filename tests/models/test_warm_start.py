@@ -13,7 +13,9 @@ BAGGED = [bagwood.RandomForestClassifier, bagwood.ExtraTreesRegressor, bagwood.B
     "model",
     [
         *map(small, BAGGED),
-        small(bagwood.BaggingClassifier, estimator=[RidgeClassifier(), bagwood.C45Classifier()], max_features=3),
+        small(
+            bagwood.BaggingClassifier, estimator=[RidgeClassifier(), bagwood.C45Classifier()], max_features=3
+        ),
         small(bagwood.IsolationForest, contamination=0.1),
     ],
 )

@@ -25,7 +25,10 @@ def twins(criterion, n_outputs, **arguments):
 
 
 def assert_alike(ours, theirs, data):
-    assert ours.fit(*data).get_n_leaves() == theirs.fit(*data).get_n_leaves()
+    ours.fit(*data), theirs.fit(*data)
+    # Rounding can make them split a pure node, which changes no answer.
+    impure = theirs.tree_.impurity[theirs.tree_.children_left > 0] > 1e-12
+    assert ours.get_n_leaves() == impure.sum() + 1
     np.testing.assert_allclose(answers(ours, data[0]), answers(theirs, data[0]), rtol=1e-6, atol=1e-7)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-6)
 

@@ -151,7 +151,8 @@ def by_output(class_weight: Any, n_outputs: int) -> list[Any]:
     listed = class_weight if isinstance(class_weight, list) else [class_weight]
     if len(listed) != n_outputs:
         raise ValueError(
-            f"class_weight must hold a dict for each column of y, but it has {len(listed)} and y has {n_outputs}."
+            f"class_weight must hold a dict for each column of y, but it has {len(listed)} and y has "
+            f"{n_outputs}."
         )
     return listed
 

@@ -92,7 +92,8 @@ class Bagged(Model):
         ):
             raise ValueError(
                 "warm_start=True would mix members from different rows, weights or bags, which have no "
-                "out-of-bag error. Set warm_start=False to start afresh, or oob_score=False to add them anyway."
+                "out-of-bag error. Set warm_start=False to start afresh, or oob_score=False to add them "
+                "anyway."
             )
         return dataclasses.replace(training, is_mixed=not is_same)
 

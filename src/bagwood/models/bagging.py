@@ -90,7 +90,8 @@ class Bagging(HasMembers, Bagged):
         super()._check_arguments()
         if self.warm_start and self.oob_score is True:
             raise ValueError(
-                "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long as "
+                "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long "
+                "as "
                 "the table stays the same."
             )
         for template in self._templates():
@@ -461,12 +462,13 @@ class BaggingClassifier(BaggedClassifier, Bagging):
 
     @available_if(_members_decide)
     def decision_function(self, X: Any, **params: Any) -> Array:
-        """The mean of the members' own. Those whose bag missed a class have another scale, and are left out."""
+        """The mean of the members' own, without those whose bag missed a class."""
         record, rows, routed = self._fitted, self._rows(X), self._route("decision_function", params)
         weights = record.member_weights * [len(member.classes_) == self.n_classes_ for member in self]
         if not weights.any():
             raise ValueError(
-                "decision_function needs a member whose bag held every class. Use predict_proba, or raise max_samples."
+                "decision_function needs a member whose bag held every class. Use predict_proba, or raise "
+                "max_samples."
             )
         total = np.zeros(1)
         for number in np.flatnonzero(weights):

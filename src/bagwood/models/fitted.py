@@ -186,7 +186,7 @@ def unpack_cart(
 def outputs_to_json(outputs: Outputs | None) -> dict[str, Any] | None:
     if outputs is None:
         return None
-    return vars(outputs) | {"classes": outputs.classes and list(map(classes_to_json, outputs.classes))}
+    return vars(outputs) | {"classes": outputs.classes and [classes_to_json(its) for its in outputs.classes]}
 
 
 def outputs_from_json(header: dict[str, Any]) -> Outputs | None:

@@ -67,7 +67,7 @@ def _score_outputs(table: TrainingTable, answers: Any) -> OutOfBag:
 
 
 def with_own_score(scores: OutOfBag, table: TrainingTable, metric: Callable[[Array, Array], Any]) -> OutOfBag:
-    """`metric` gets the rows that have a weight and an answer. As in scikit-learn, a class is its position."""
+    """`metric` gets the rows with a weight and an answer. As in scikit-learn, a class is its position."""
     rows = (table.unit_weights > 0) & ~np.isnan(scores.fit)
     answers = scores.answers[rows]
     predictions = answers.argmax(axis=1) if answers.ndim > table.target.ndim else answers

@@ -59,7 +59,7 @@ def weigh_table(class_weight: Any, table: TrainingTable) -> Array | None:
     """A weight for each class of each output, or None if there are none."""
     if class_weight is None:
         return None
-    classes = table.output_classes or [table.classes]
+    classes: Any = table.output_classes or [table.classes]
     targets = table.target.reshape(len(table.target), -1).T
     outputs: Any = zip(by_output(class_weight, len(classes)), classes, targets, strict=True)
     weights: Any = [weigh_classes(asked, labels, target, table.weights) for asked, labels, target in outputs]

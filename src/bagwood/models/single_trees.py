@@ -28,7 +28,8 @@ from bagwood.views.tree_text import Line
 
 def _root_impurity(table: TrainingTable, by_entropy: bool, unit: float) -> float:
     """For each unit of weight, and summed over the outputs, as the trees measure it."""
-    weights, impurity = table.unit_weights / table.unit_weights.sum(), 0.0
+    weights = table.unit_weights / table.unit_weights.sum()
+    impurity: Any = 0.0
     for output in table.target.reshape(len(weights), -1).T:
         if table.n_classes or table.output_classes:
             shares = np.bincount(output, weights)
@@ -52,7 +53,7 @@ class _SingleTree(Described, CartModel):
         return self._fit_table(table)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """The `ccp_alphas` at which the tree loses a branch, and the `impurities` of its leaves from each on."""
+        """The `ccp_alphas` at which the tree loses a branch, and its leaves' `impurities` from each on."""
         table = self._read(X, y, sample_weight, several_outputs=True)
         self._check_target(table)
         fitted = clone(self).set_params(ccp_alpha=0.0)._fit_table(table)._fitted

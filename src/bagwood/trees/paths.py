@@ -16,7 +16,7 @@ def _fill_paths(leaves: Array, parents: Array, starts: Array, paths: Array) -> N
 
 
 def trace_paths(trees: Trees, leaves: Array) -> tuple[Array, Array]:
-    """From leaves by row and tree to each row's nodes, numbered across the trees, and where each row starts."""
+    """From leaves by row and tree to the rows' nodes, numbered across trees, and each row's start."""
     n_trees, leaves = leaves.shape[1], (leaves + trees.node_starts[:-1]).ravel()
     starts = starts_of(node_depths(trees.nodes)[leaves] + 1)
     paths = np.empty(starts[-1], np.intp)

@@ -134,7 +134,7 @@ def prune_trees(trees: Trees, by_entropy: bool, limits: Limits, n_jobs: int | No
 
 
 def weakest_links(tree: Trees, by_entropy: bool) -> tuple[Array, Array]:
-    """The steps of cost-complexity pruning (Breiman et al. 1984): each one's leaf cost, and the worth it gives up.
+    """The steps of cost-complexity pruning (Breiman et al. 1984): each one's leaf cost and lost worth.
 
     A link is some splits that go together, at a cost of their mean worth. A split takes with it each
     link below that would otherwise outlast it.
