@@ -7,9 +7,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bagwood.analysis.dependence import partial_dependence as partial_dependence
     from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
     from bagwood.analysis.importance import oob_importance as oob_importance
+    from bagwood.analysis.interactions import interactions as interactions
+    from bagwood.analysis.proximity import proximity as proximity
     from bagwood.analysis.selection import OOBFeatureSelector as OOBFeatureSelector
+    from bagwood.analysis.shap import shap_values as shap_values
     from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
     from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
     from bagwood.formats.model_file import load as load
@@ -24,9 +28,11 @@ if TYPE_CHECKING:
     from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.gradient_boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from bagwood.models.gradient_boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from bagwood.models.imputer import ForestImputer as ForestImputer
     from bagwood.models.isolation_forest import IsolationForest as IsolationForest
     from bagwood.models.multiway_trees import C45Classifier as C45Classifier
     from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
+    from bagwood.models.quantile_forest import QuantileForestRegressor as QuantileForestRegressor
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
@@ -35,9 +41,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "analysis.dependence": ["partial_dependence"],
     "analysis.evaluation": ["oob_evaluation"],
     "analysis.importance": ["oob_importance"],
+    "analysis.proximity": ["proximity"],
+    "analysis.interactions": ["interactions"],
     "analysis.selection": ["OOBFeatureSelector"],
+    "analysis.shap": ["shap_values"],
     "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.model_file": ["load", "save"],
     "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
@@ -48,9 +58,11 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
+    "models.imputer": ["ForestImputer"],
     "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
     "models.isolation_forest": ["IsolationForest"],
     "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
+    "models.quantile_forest": ["QuantileForestRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files.dataset": ["read_table"],

@@ -88,6 +88,11 @@ def test_units_do_not_matter(scale):
     [
         bagwood.oob_evaluation,
         bagwood.oob_importance,
+        lambda model, X, _: model.predict_interval(X),
+        lambda model, X, _: bagwood.shap_values(model, X),
+        lambda model, X, _: bagwood.partial_dependence(model, X, [0]),
+        lambda model, X, _: bagwood.interactions(model, X),
+        lambda model, X, _: bagwood.proximity(model, X),
     ],
 )
 def test_what_needs_one_output_says_so(ask):
@@ -105,6 +110,8 @@ def test_what_needs_one_output_says_so(ask):
         bagwood.BaggingClassifier(),
         bagwood.AdaBoostRegressor(),
         bagwood.TunedForestRegressor(),
+        bagwood.QuantileForestRegressor(),
+        bagwood.GradientBoostingRegressor(),
         bagwood.OOBFeatureSelector(bagwood.RandomForestRegressor()),
     ],
 )
@@ -112,3 +119,21 @@ def test_a_fit_that_needs_one_output_says_so(model):
     X, _ = numbers()
     with pytest.raises(ValueError, match=r"needs one output|must be one column"):
         model.fit(X, X[:, :2] > 0)
+
+
+@pytest.mark.parametrize("fault", [{"count": 1}, {"count": 2.0}, {"unit": 0}, {"classes": [None, None]}])
+def test_a_file_with_wrong_outputs_is_refused(fault):
+    X, _ = numbers()
+    tree = bagwood.DecisionTreeRegressor().fit(X, X[:, :2])
+    header, arrays = tree._to_state()
+    with pytest.raises(ValueError, match="its outputs are wrong"):
+        tree._from_state(header | {"outputs": header["outputs"] | fault}, arrays)
+
+
+def test_a_file_whose_leaves_name_a_column_that_is_not_there_is_refused():
+    X, _ = numbers()
+    tree = bagwood.DecisionTreeRegressor().fit(X, X[:, :2])
+    header, arrays = tree._to_state()
+    arrays["mixtures"][1] = -1
+    with pytest.raises(ValueError, match="do not form trees"):
+        tree._from_state(header, arrays)

@@ -79,3 +79,13 @@ def test_an_isolation_forest_adds_trees_from_other_rows():
     before = forest.score_samples(X + 10).mean()
     assert forest.set_params(n_estimators=200).fit(X[:100] + 10).score_samples(X + 10).mean() > before + 0.1
     assert not hasattr(forest, "estimators_samples_")
+
+
+def test_a_quantile_forest_adds_trees_only_on_the_same_table():
+    X, y = numbers()
+    warm = small(bagwood.QuantileForestRegressor, warm_start=True, oob_score=False).fit(X, y)
+    whole = small(bagwood.QuantileForestRegressor, n_estimators=50).fit(X, y)
+    warm.set_params(n_estimators=50).fit(X, y)
+    np.testing.assert_array_equal(warm.predict_quantiles(X, 0.2), whole.predict_quantiles(X, 0.2))
+    with pytest.raises(ValueError, match="warm_start"):
+        warm.set_params(n_estimators=60).fit(X + 1, y)

@@ -77,7 +77,8 @@ class Model(BaseEstimator):
     @property
     def _outputs(self) -> Outputs | None:
         """None if there is only one."""
-        return getattr(self._fitted, "outputs", None)
+        fitted = self._fitted
+        return fitted.outputs if self._SEVERAL_OUTPUTS else None
 
     def _require_one_output(self, purpose: str) -> None:
         if self._outputs is not None:
@@ -125,9 +126,9 @@ class Model(BaseEstimator):
 
     def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
         self._check_arguments()
+        require(header.get("outputs") is None or self._SEVERAL_OUTPUTS, "its kind of model has one output")
         fitted = self._FITTED.from_state(header, arrays)
-        outputs = getattr(fitted, "outputs", None)
-        require(outputs is None or self._SEVERAL_OUTPUTS, "its kind of model has one output")
+        outputs = fitted.outputs if self._SEVERAL_OUTPUTS else None
         require(
             ((outputs or fitted).classes is not None) == is_classifier(self),
             "its classes do not fit its kind of model",

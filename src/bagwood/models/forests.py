@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.bagged import Bagged
 from bagwood.models.cart import (
     CartClassifier,
     CartModel,
@@ -15,6 +15,7 @@ from bagwood.models.cart import (
     rank_table,
     weigh_shares,
 )
+from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.fitted import Fitted, OutOfBag
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.outputs import Outputs, weigh_table
@@ -85,8 +86,12 @@ class Forest(HasMembers, CartModel, Bagged):
         )
         if self.bootstrap and self.oob_score:
             fitted.out_of_bag = self._score_left_out(table, bags, fitted)
-        self._fit_result = fitted
+        self._fit_result = self._complete(fitted, table, bags)
         return self
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+        """Add whatever else a kind of forest keeps of its training table."""
+        return fitted
 
     def _score_left_out(self, table: TrainingTable, bags: Bags, fitted: Fitted) -> OutOfBag:
         left_out = mark_left_out(bags, count_trees(fitted.trees), self.n_jobs)
@@ -147,7 +152,7 @@ class Forest(HasMembers, CartModel, Bagged):
         return count_trees(self._fitted.trees)
 
 
-class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
+class _ForestClassifier(CartClassifier, GivesSets, Forest):
     _MEMBER = DecisionTreeClassifier
 
     def __init__(
@@ -178,7 +183,7 @@ class _ForestClassifier(CartClassifier, BaggedClassifier, Forest):
         self._take_arguments(locals())
 
 
-class _ForestRegressor(CartRegressor, BaggedRegressor, Forest):
+class _ForestRegressor(CartRegressor, GivesIntervals, Forest):
     _MEMBER = DecisionTreeRegressor
 
     def __init__(
