@@ -61,6 +61,7 @@ def _are_estimators(value: Any) -> bool:
 class Bagging(HasMembers, Bagged):
     """Many members, each fitted on its own bag of rows."""
 
+    _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "estimator": NONE | Allowed(_are_estimators, "a scikit-learn estimator or a list of them"),
         "weighting": one_of("uniform", "oob"),
@@ -264,7 +265,7 @@ class Bagging(HasMembers, Bagged):
             means = mean_vote(record.trees, rows.values, record.hard_votes, self.n_jobs)
             return means if record.outputs is None else record.outputs.numbers(means)
         n_rows, voters = (
-            len(rows.table if rows.values is None else rows.values),
+            (rows.table if rows.values is None else rows.values).shape[0],
             np.flatnonzero(weights).tolist(),
         )
 
@@ -373,6 +374,7 @@ class Bagging(HasMembers, Bagged):
         ):
             tags.input_tags.allow_nan &= member.allow_nan
             tags.input_tags.string &= member.string
+            tags.input_tags.sparse &= member.sparse
         tags.target_tags.multi_output &= all(
             get_tags(template).target_tags.multi_output
             for template in listed

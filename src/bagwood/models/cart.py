@@ -86,6 +86,7 @@ class CartModel(Model):
     """An estimator that averages CART trees."""
 
     _FITTED = Fitted
+    _TAKES_SPARSE = True
     _SEVERAL_OUTPUTS = True
     criterion: str
     max_features: Any

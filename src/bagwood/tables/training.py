@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema, learn_schema, numbers_from
 from bagwood.tables.sources import Source, open_table, take
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of
 
 # The grower keeps four numbers for each row, and finds them by 32-bit offsets.
@@ -100,6 +101,7 @@ def _shape_of(column: Any) -> tuple[int, ...]:
 
 
 def _open_column(column: Any, n_rows: int, argument: str) -> Source:
+    refuse_sparse(column, argument)
     shape = _shape_of(column)
     if len(shape) not in (1, 2) or shape[1:] not in ((), (1,)):
         raise ValueError(
