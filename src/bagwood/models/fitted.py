@@ -186,7 +186,8 @@ def unpack_cart(
 def outputs_to_json(outputs: Outputs | None) -> dict[str, Any] | None:
     if outputs is None:
         return None
-    return vars(outputs) | {"classes": outputs.classes and [classes_to_json(its) for its in outputs.classes]}
+    classes = None if outputs.classes is None else list(map(classes_to_json, outputs.classes))
+    return vars(outputs) | {"classes": classes}
 
 
 def outputs_from_json(header: dict[str, Any]) -> Outputs | None:

@@ -66,6 +66,7 @@ class QuantileForestRegressor(RandomForestRegressor):
     """
 
     _FITTED: ClassVar[Any] = _FittedWithLeaves
+    _SEVERAL_OUTPUTS = False
 
     def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
         if fitted.training and fitted.training.is_mixed:

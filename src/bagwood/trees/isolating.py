@@ -241,4 +241,4 @@ def grow_isolation_trees(
 
     tree_work = _WORK_FOR_A_ROW * n_rows + len(level_counts) + n_levels
     tasks = spans(len(members), 1 if isinstance(values, SparseTable) else _WORK_IN_A_TASK // tree_work)
-    return joilen(members)(run_tasks(grow_batch, tasks, n_jobs, tree_work * len(members), give_up))
+    return join_trees(run_tasks(grow_batch, tasks, n_jobs, tree_work * len(members), give_up))
