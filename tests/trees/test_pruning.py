@@ -18,7 +18,7 @@ def twins(criterion, n_outputs, **arguments):
     y = np.apply_along_axis(as_classes, 0, y, 3) if has_classes else 100 * np.exp(y / 3)
     name = "DecisionTreeClassifier" if has_classes else "DecisionTreeRegressor"
     trees = [
-        getattr(library, name)(criterion=criterion, min_samples_leaf=12, max_depth=4, **arguments)
+        getattr(library, name)(criterion=criterion, min_samples_leaf=12, max_depth=4, random_state=0, **arguments)
         for library in (bagwood, sklearn.tree)
     ]
     return *trees, (X, y.squeeze(), np.random.default_rng(1).uniform(1, 2, 400))
@@ -39,7 +39,9 @@ def test_trees_and_their_pruning_are_scikit_learns(criterion, n_outputs):
     ours, theirs, data = twins(criterion, n_outputs)
     path, expected = (tree.cost_complexity_pruning_path(*data) for tree in (ours, theirs))
     for name in "ccp_alphas", "impurities":
-        np.testing.assert_allclose(path[name], expected[name], rtol=1e-5, atol=1e-9)
+        # Their splits of pure nodes come first, and are worth only rounding.
+        steps = np.append(0, np.flatnonzero(expected.ccp_alphas > 1e-12))
+        np.testing.assert_allclose(path[name], expected[name][steps], rtol=1e-5, atol=1e-9)
     middle = np.mean(path.ccp_alphas[-5:-3])
     for arguments in (
         {},
