@@ -1,0 +1,127 @@
+"""A page's sentences and tables of figures, in words that need no statistics."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import has_fit_parameter
+
+from bagwood.analysis.cross_validation import CrossValidation
+from bagwood.analysis.scoring import Evaluation
+from bagwood.views.tabular import format_cell, format_number
+
+_NAMES_LISTED = 4
+_METRICS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Mean accuracy of the classes",
+    "auc": "Area under the ROC curve",
+    "brier": "Brier score",
+    "rmse": "Root mean squared error",
+    "mae": "Mean absolute error",
+    "r2": "R², the share of variance explained",
+}
+
+
+def percent(share: float) -> str:
+    """One decimal, or as many as keep a small error from reading as none."""
+    return f"{share:.1%}" if share == 0 or share >= 0.001 else f"{100 * share:.2g}%"
+
+
+def plain_error(error: float, has_classes: bool) -> str:
+    """A share, or the root of a mean squared error, which has the target's units."""
+    return percent(error) if has_classes else format_number(math.sqrt(error))
+
+
+def verdict(evaluation: Evaluation) -> str:
+    """The error, its uncertainty and the baseline."""
+    has_classes = evaluation.classes is not None
+    error, low, high, baseline = (
+        plain_error(figure, has_classes)
+        for figure in (evaluation.error, *evaluation.error_interval, evaluation.baseline_error)
+    )
+    if has_classes:
+        return (
+            f"The model is wrong on {error} of the rows that it has not seen (95% interval {low} to {high}), "
+            f"against {baseline} for the baseline of always guessing the commonest class."
+        )
+    return (
+        f"On rows that it has not seen, the model is typically off by {error} (root mean squared error; "
+        f"95% interval {low} to {high}), against {baseline} for the baseline of always guessing the mean."
+    )
+
+
+def source_of_error(evaluation: Evaluation) -> str:
+    if not isinstance(evaluation, CrossValidation):
+        return "The error is out of bag (OOB): each row was judged only by the members that did not learn it."
+    words = (
+        f"The error is cross-validated: the rows were cut into {evaluation.n_folds} folds, and a fold was "
+        "judged by a copy of the model that learnt only the others."
+    )
+    if evaluation.n_folds_scored < evaluation.n_folds:
+        words += f" The table is large, so {evaluation.n_folds_scored} of the folds sufficed."
+    return words
+
+
+def figures_of(evaluation: Evaluation) -> dict[str, str]:
+    figures = {"Mean squared error": format_number(evaluation.error)} if evaluation.classes is None else {}
+    return figures | {
+        _METRICS[name]: percent(value) if name.endswith("accuracy") else format_number(value)
+        for name, value in evaluation.metrics.items()
+        if name in _METRICS and not math.isnan(value)
+    }
+
+
+def selection_verdict(selector: Any, has_classes: bool) -> str:
+    kept = f"The selection keeps {selector.support_.sum():,} of the {selector.n_features_in_:,} columns."
+    if selector.nested_error_ is None:
+        return f"{kept} Its error on new rows was not measured, since it was run without folds."
+    error = plain_error(selector.nested_error_, has_classes)
+    if has_classes:
+        return f"{kept} A model chosen this way is wrong on {error} of the rows that it has not seen."
+    return (
+        f"{kept} On rows that it has not seen, a model chosen this way is typically off by {error} (root "
+        "mean "
+        "squared error)."
+    )
+
+
+def names_lost(before: list[str], after: list[str]) -> str:
+    kept = set(after)
+    lost = [format_cell(name) for name in before if name not in kept]
+    return ", ".join(lost) if len(lost) <= _NAMES_LISTED else f"{len(lost):,} columns"
+
+
+def python_to_repeat(model: Any, sample_weight: Any = None, groups: Any = None) -> str:
+    """The fit and its report as code. A forest or a bag knows its seed, even one that was not given."""
+    settings = model.get_params(deep=False)
+    if (training := getattr(model._fitted, "training", None)) is not None:
+        settings["random_state"] = training.seed
+        sample_weight = training.weights if sample_weight is None else sample_weight
+        groups = training.groups if groups is None else groups
+    roles = [
+        name for name, given in [("sample_weight", sample_weight), ("groups", groups)] if given is not None
+    ]
+    to_report = "".join(f", {name}={name}" for name in roles)
+    to_fit = "".join(f", {name}={name}" for name in roles if has_fit_parameter(model, name))
+    call = " ".join(line.strip() for line in type(model)(**settings).__repr__(100_000).splitlines())
+    imports = "\n".join(sorted({_import_line(kind) for kind in _classes_in(model)}))
+    return (
+        f"import bagwood\n{imports}\n\nmodel = {call}\nmodel.fit(X, y{to_fit})\n"
+        f'bagwood.write_report(model, X, y, "report.html"{to_report})'
+    )
+
+
+def _classes_in(setting: Any) -> Iterator[type]:
+    """Those of the estimators that a setting is or holds."""
+    if isinstance(setting, BaseEstimator):
+        yield type(setting)
+        setting = list(setting.get_params(deep=False).values())
+    if isinstance(setting, list | tuple):
+        for part in setting:
+            yield from _classes_in(part)
+
+
+def _import_line(kind: type) -> str:
+    module = "bagwood" if kind.__module__.startswith("bagwood.") else kind.__module__.partition("._")[0]
+    return f"from {module} import {kind.__name__}"
