@@ -19,7 +19,7 @@ Y = [0, 1, 0, 1]
         ((pl.DataFrame({"a": []}), []), "table is empty"),
         ((X[:, 0], Y), "Reshape your data"),
         ((X, Y[:3]), "X has 4 rows and y has 3"),
-        ((X, X), "y must be one column"),
+        ((X, X[:, :, None]), "y must be one column"),
         ((X, [0, 1, np.nan, 1]), "y is missing .* in 1 row, first in row 2"),
         ((X, pd.Series(["a", None, None, "b"])), "y is missing .* in 2 rows"),
         ((X, ["a", np.nan, "a", "b"]), "y is missing"),
