@@ -18,7 +18,9 @@ def twins(criterion, n_outputs, **arguments):
     y = np.apply_along_axis(as_classes, 0, y, 3) if has_classes else 100 * np.exp(y / 3)
     name = "DecisionTreeClassifier" if has_classes else "DecisionTreeRegressor"
     trees = [
-        getattr(library, name)(criterion=criterion, min_samples_leaf=12, max_depth=4, random_state=0, **arguments)
+        getattr(library, name)(
+            criterion=criterion, min_samples_leaf=12, max_depth=4, random_state=0, **arguments
+        )
         for library in (bagwood, sklearn.tree)
     ]
     return *trees, (X, y.squeeze(), np.random.default_rng(1).uniform(1, 2, 400))

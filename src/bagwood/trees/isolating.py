@@ -16,11 +16,11 @@ from bagwood.runtime.threads import new_stop_flag, run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, cell
 from bagwood.tables.sparse import SparseTable
 from bagwood.trees.nodes import (
-    join_trees,
     CATEGORICAL,
     GAPS_GO_RIGHT,
     NODE,
     Trees,
+    join_trees,
     starts_of,
     write_leaf,
     write_split,
