@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -88,6 +90,7 @@ def test_units_do_not_matter(scale):
     [
         bagwood.oob_evaluation,
         bagwood.oob_importance,
+        lambda model, X, y: bagwood.write_report(model, X, y, os.devnull),
         lambda model, X, _: model.predict_interval(X),
         lambda model, X, _: bagwood.shap_values(model, X),
         lambda model, X, _: bagwood.partial_dependence(model, X, [0]),

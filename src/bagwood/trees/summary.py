@@ -115,6 +115,16 @@ def _summarise_classes(work: Workspace, n_rows: int, n_sets: int) -> tuple[float
 
 
 @inlined
+def _mark_present_columns(work: Workspace, targets: Targets, n_padded: int) -> None:
+    """Most classes are absent deep in a tree. They get a mean of 0 and need no pass of their own."""
+    for column in range(len(work.column_means)):
+        work.column_means[column] = not targets.are_classes
+    for output in range(len(targets.outputs) * targets.are_classes):
+        for i in range(n_padded):
+            work.column_means[unsigned(targets.outputs[output, work.rows[i]])] = 1.0
+
+
+@inlined
 def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, n_padded: int) -> bool:
     """Put a column's values into `work.amounts`, note their mean, and say whether they vary."""
     output, weight, moment, low, high = targets.output_of_column[column], 0.0, 0.0, np.inf, -np.inf
@@ -138,9 +148,10 @@ def _summarise_columns(
     for i in range(n_padded):
         weight += work.amounts[i]
     _set_channel(work, 0, 0, 0, n_sets, weight)
+    _mark_present_columns(work, targets, n_padded)
     for column in range(len(work.column_means)):
         offset = (2 + n_scored) * n_padded
-        if _gather_column(work, targets, column, offset, n_padded):
+        if work.column_means[column] and _gather_column(work, targets, column, offset, n_padded):
             mean, column_total = work.column_means[column], 0.0
             for i in range(n_padded):
                 value = work.amounts[unsigned(offset + i)] - mean * centre
