@@ -54,6 +54,7 @@ def require_model(model: Any, function: str) -> None:
     if not hasattr(model, "predict"):
         hint = " Pass its estimator_." if hasattr(type(model), "estimator_") else ""
         raise ValueError(f"{type(model).__name__} predicts nothing for {function} to explain.{hint}")
+    model._require_one_output(function)
 
 
 def _average(trees: Trees, hard_votes: bool, weights: Array | None = None, **steps: Any) -> Additive:

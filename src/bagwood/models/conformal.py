@@ -31,6 +31,7 @@ class _Witnesses:
     """The training rows that have a weight and an out-of-bag answer, and what they can vouch for."""
 
     def __init__(self, model: Bagged, coverage: float) -> None:
+        model._require_one_output("an interval or a set")
         check_argument("coverage", coverage, COVERAGE)
         scores, training = model._fitted.out_of_bag, model._fitted.training
         if scores is None:

@@ -66,8 +66,15 @@ class QuantileForestRegressor(RandomForestRegressor):
     """
 
     _FITTED: ClassVar[Any] = _FittedWithLeaves
+    _SEVERAL_OUTPUTS = False
 
     def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+        if fitted.training and fitted.training.is_mixed:
+            raise ValueError(
+                "A quantile forest's leaves hold the targets of one table, so warm_start=True needs the "
+                "same rows, "
+                "weights and bags as before. Set warm_start=False."
+            )
         leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)
         return _FittedWithLeaves(**vars(fitted), leaves=leaves)
 

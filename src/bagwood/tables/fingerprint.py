@@ -86,7 +86,7 @@ def fingerprint(values: Array, target: Array, n_jobs: int | None, like: str | No
         n_cells = values.shape[0] * values.shape[1]
         zeros = run_tasks(lambda span: _hash_zeros(*span), spans(n_cells, _CELLS_IN_A_TASK), n_jobs, n_cells)
         of_table += sum(zeros) * (is_sparse - as_sparse)
-    hashes = of_table, _hash_table(target.astype(np.float64)[:, None], n_jobs)
+    hashes = of_table, _hash_table(target.astype(np.float64).reshape(len(target), -1), n_jobs)
     return (_SPARSE * as_sparse).join(f"{hashed % 2**64:016x}" for hashed in hashes)
 
 
