@@ -119,6 +119,8 @@ MODELS = [
     ("TunedForestRegressor", 0, {}),
     ("DecisionTreeClassifier", 4, {"max_depth": 3, "class_weight": {"a": 3}}),
     ("DecisionTreeRegressor", 0, {}),
+    ("DecisionTreeClassifier", 5, {"max_leaf_nodes": 12}),
+    ("RandomForestRegressor", 0, {"criterion": "poisson", "ccp_alpha": 0.001}),
     ("BaggingClassifier", 3, {"max_features": 0.5}),
     ("BaggingClassifier", 2, {"voting": "soft", "weighting": "oob"}),
     ("BaggingRegressor", 0, {"weighting": "oob"}),
@@ -265,6 +267,8 @@ def test_refusals_name_their_cause(extra, monkeypatch):
         export(bagwood.RandomForestRegressor())
     with pytest.raises(ValueError, match="This BaggingRegressor cannot be exported"):
         export(small(bagwood.BaggingRegressor, estimator=Ridge()).fit(X, y))
+    with pytest.raises(ValueError, match="several outputs"):
+        export(bagwood.DecisionTreeRegressor().fit(X, X[:, :2]))
     with pytest.raises(ValueError, match="Export its estimator_"):
         export(bagwood.OOBFeatureSelector(small(bagwood.RandomForestRegressor), cv=2).fit(X, y))
     monkeypatch.setitem(sys.modules, extra, None)

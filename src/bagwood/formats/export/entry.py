@@ -40,6 +40,7 @@ def _exportable(model: Any, format_name: str) -> Additive:
     name, extra = type(model).__name__, format_name.lower()
     if not isinstance(model, Model):
         raise TypeError(f"to_{extra} takes one of bagwood's estimators, not a {name}.")
+    model._require_one_output(f"export to {format_name}")
     additive = as_additive(model)
     if additive is None:
         is_selector = hasattr(model, "support_")
