@@ -14,7 +14,7 @@ from bagwood.models.arguments import NONE, Allowed, draw_seed, fraction, one_of,
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
-from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.models.out_of_bag import baseline_error, row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
@@ -38,6 +38,7 @@ class _Selection:
     rounds: list[_Round]
     columns: Array
     estimator: Any
+    baseline_error: float
     nested_error: float | None
     stability: Array | None
 
@@ -150,7 +151,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
             if folds
             else (None, None)
         )
-        self._fit_result = _Selection(table.schema, table.classes, rounds, columns, forest, *nested)
+        baseline = baseline_error(table.target, table.unit_weights, table.n_classes)
+        self._fit_result = _Selection(table.schema, table.classes, rounds, columns, forest, baseline, *nested)
         return self
 
     def _new_forest(self, y: Any) -> Any:
@@ -226,6 +228,11 @@ class OOBFeatureSelector(SelectorMixin, Model):
     def nested_error_(self) -> float | None:
         """The error of the whole selection on held-out folds. None without `cv`."""
         return self._fitted.nested_error
+
+    @property
+    def baseline_error_(self) -> float:
+        """The error of always guessing the commonest class, or the mean."""
+        return self._fitted.baseline_error
 
     @property
     def stability_(self) -> Array | None:

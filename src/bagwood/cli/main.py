@@ -8,16 +8,28 @@ from typing import Any
 import click
 
 from bagwood import __version__
+from bagwood.cli.bootstrap import bootstrap
+from bagwood.cli.compare import compare
+from bagwood.cli.evaluate import evaluate
 from bagwood.cli.fit import fit
+from bagwood.cli.outliers import outliers
 from bagwood.cli.predict import predict
+from bagwood.cli.select import select
+from bagwood.cli.show import show
 from bagwood.cli.terminal import warn
+from bagwood.cli.warmup import warmup
+from bagwood.cli.wording import for_the_command
 from bagwood.views.text import printable
 
 
 class _Commands(click.Group):
     """Shows the library's errors and warnings as plain lines, with no traceback."""
 
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        context.meta["bagwood.words"] = list(words)
         try:
             return super().parse_args(context, words)
         except click.NoSuchOption as error:
@@ -36,7 +48,7 @@ class _Commands(click.Group):
             except click.UsageError as error:
                 raise _in_two_lines(error) from error
             except (ValueError, OSError) as error:
-                raise click.ClickException(printable(error)) from error
+                raise click.ClickException(printable(for_the_command(str(error)))) from error
             except MemoryError as error:
                 raise click.ClickException("There is not enough memory. Try fewer rows or trees.") from error
 
@@ -50,7 +62,7 @@ def _in_two_lines(error: click.UsageError) -> click.ClickException:
     return short
 
 
-@click.group(cls=_Commands, commands=[fit, predict])
+@click.group(cls=_Commands, commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, warmup], epilog="Example: bagwood fit penguins.csv --target species --report penguins.html")
 @click.version_option(__version__, prog_name="bagwood")
 def main() -> None:
-    """Fit a random forest to a table, see its honest error, and predict from the saved model."""
+    """Fit a model to a table, see its honest error, and predict from the saved model."""

@@ -3,17 +3,23 @@
 `file_options` and `role_options` each hand a command one record in place of their many values.
 """
 
+import ast
 import dataclasses
 import functools
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from bagwood.cli.terminal import OUTPUT
 from bagwood.tables.files.options import FileOptions, Roles
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
+
+_CONSTANTS = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 seed_option = click.option(
@@ -23,11 +29,51 @@ seed_option = click.option(
     show_default=True,
     help="The same seed gives the same answer.",
 )
-jobs_option = click.option(
-    "--jobs", type=click.IntRange(1), help="The threads to use. By default, every core."
+report_option = click.option("--report", type=OUTPUT, help="Write a page of charts to this HTML file.")
+folds_option = click.option(
+    "--folds", type=click.IntRange(2), default=5, show_default=True, help="The folds of cross-validation."
 )
-trees_option = click.option(
-    "--trees", type=click.IntRange(1), default=300, show_default=True, help="The number of trees."
+model_option = click.option("--model", "model_path", type=OUTPUT, help="Save the model to this file.")
+
+
+def trees_option(default: str) -> Decorator:
+    return click.option("--trees", type=click.IntRange(1), help=f"The number of trees. By default, {default}.")
+
+
+def _limit_libraries(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:
+    """Polars and the linear algebra libraries size their own pools of threads when they are imported."""
+    if jobs and "numpy" not in sys.modules:
+        for library in "POLARS_MAX", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM":
+            os.environ[f"{library}_THREADS"] = str(min(jobs, os.cpu_count() or 1))
+    return jobs
+
+
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    callback=_limit_libraries,
+    help="The threads to use. By default, every core.",
+)
+
+
+def _setting(word: str) -> tuple[str, Any]:
+    """The value is a Python literal, or else text."""
+    name, sign, text = map(str.strip, _table_text(word).partition("="))
+    if not (name and sign):
+        raise click.BadParameter(f"{word!r} is not of the form NAME=VALUE, such as max_depth=8.")
+    try:
+        return name, ast.literal_eval(_CONSTANTS.get(text.lower(), text))
+    except (ValueError, SyntaxError, TypeError):
+        return name, text
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=lambda context, option, words: dict(map(_setting, words)),
+    metavar="NAME=VALUE",
+    help="An argument of the model, such as max_depth=8. Repeatable.",
 )
 
 
@@ -118,3 +164,6 @@ def role_options(*, with_target: bool = True) -> Decorator:
             column_option("--weights", "Each row's weight."),
         ],
     )
+
+
+keep_option = column_option("--keep", "Copy a column to the output. Repeatable.", multiple=True)

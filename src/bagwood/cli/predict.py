@@ -1,29 +1,28 @@
 """`bagwood predict`."""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from bagwood.cli.options import column_option, file_options, jobs_option, json_option
-from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_output, notice, tell
-from bagwood.runtime.writing import replacing
-from bagwood.tables.files.options import FileOptions, counted
-
-if TYPE_CHECKING:
-    import polars as pl
-
-_PARQUET = (".parquet", ".pq")
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".zip", ".json")
+from bagwood.cli.files import close_rows, open_model, output_option, write_rows
+from bagwood.cli.options import file_options, jobs_option, json_option, keep_option
+from bagwood.cli.terminal import INPUT, check_outputs, tell
+from bagwood.tables.files.options import FileOptions
 
 
 @click.command(epilog="Example: bagwood predict penguins.bagwood new.csv --keep id --output predictions.csv")
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data", type=INPUT)
-@click.option("--output", type=OUTPUT, help="Write to this CSV or .parquet file, and not to standard output.")
-@column_option("--keep", "Copy a column to the output. Repeatable.", multiple=True)
+@output_option
+@keep_option
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Add bounds, or a set of classes, that hold the truth this often, such as 0.9.",
+)
+@click.option("--explain", type=click.IntRange(1), metavar="N", help="Add each row's N main reasons.")
 @file_options
 @jobs_option
 @json_option
@@ -32,44 +31,36 @@ def predict(
     data: Path,
     output: Path | None,
     keep: tuple[str, ...],
+    coverage: float | None,
+    explain: int | None,
     options: FileOptions,
     jobs: int | None,
     as_json: bool,
 ) -> None:
-    """Write a prediction for each row of a file, in order, with the classes' probabilities."""
-    check_output(output, model_path, data)
-    if output and output.suffix.lower() in _NOT_WRITTEN:
-        raise ValueError(f"Predictions are not written as {output.suffix}. End --output in .csv or .parquet.")
-    from bagwood.formats.model_file import load
+    """Write a prediction for each row of a file, in order."""
+    check_outputs([output], model_path, data)
+    from bagwood.analysis.predictions import predict_blocks
     from bagwood.tables.files.later import LaterFile
-    from bagwood.tables.files.predictions import predict_blocks
-    from bagwood.tables.files.writing import write_csv, write_json_rows
 
-    model = load(model_path)
-    if "n_jobs" in model.get_params(deep=False):
-        model.set_params(n_jobs=jobs)
+    model = open_model(model_path, jobs)
+    _refuse_what_it_lacks(model, coverage, explain)
     later = LaterFile(data, model, options, keep=keep)
-    blocks = predict_blocks(model, later)
-    if output:
-        _write_file(blocks, output)
-    elif as_json:
-        write_json_rows(blocks, sys.stdout.buffer, b'{"predictions": ')
-    else:
-        write_csv(blocks, sys.stdout.buffer, to_terminal=sys.stdout.isatty())
-    sys.stdout.buffer.flush()
+    write_rows(predict_blocks(model, later, coverage, explain), output, "predictions" if as_json else None)
     tell(later.notes.notices, later.notes.warnings)
-    if output:
-        notice(f"Wrote {counted(later.n_rows, 'row')} to {output}.")
-    if as_json:
-        summary = as_json_text({"rows": later.n_rows, "unseen": later.unseen, "notices": later.notes.notices})
-        click.echo(summary if output else ", " + summary.removeprefix("{"))
+    close_rows({"rows": later.n_rows, "unseen": later.unseen, "notices": later.notes.notices}, output, as_json)
 
 
-def _write_file(blocks: Iterable["pl.DataFrame"], output: Path) -> None:
-    from bagwood.tables.files.writing import write_csv, write_parquet
+def _refuse_what_it_lacks(model: Any, coverage: float | None, explain: int | None) -> None:
+    from bagwood.analysis.additive import as_additive
 
-    with replacing(output) as file:
-        if output.suffix.lower() in _PARQUET:
-            write_parquet(blocks, file)
-        else:
-            write_csv(blocks, file)
+    name = type(model).__name__
+    if coverage is not None and not (hasattr(model, "predict_interval") or hasattr(model, "predict_set")):
+        raise ValueError(
+            f"--coverage needs a forest's out-of-bag rows, which this {name} does not offer. Fit with "
+            "--method forest, tuned or extra-trees."
+        )
+    if explain and as_additive(model) is None:
+        raise ValueError(
+            f"--explain cannot explain this {name}. Fit with --method forest, tuned, extra-trees, cart or "
+            "boosting, or with bagging of cart."
+        )

@@ -34,6 +34,9 @@ class Reading:
     na: list[str] = dataclasses.field(default_factory=list)
     dropped: dict[str, str] = dataclasses.field(default_factory=dict)  # name to reason
     spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # bar the default ones
+    # These let a later file be recognised as the training file, or as too like it.
+    fingerprint: str | None = None
+    error: float | None = None  # the model's honest error on the file
 
     def spelling(self, name: str | None) -> Spelling:
         return self.spellings.get(name or "", Spelling())
@@ -45,12 +48,13 @@ class Reading:
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
         spellings = {name: Spelling(**one) for name, one in stored["spellings"].items()}
         reading = dataclasses.replace(cls(**stored), spellings=spellings)
-        names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet
+        names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet, reading.fingerprint
         is_sound = (
             all(isinstance(name, str | None) for name in names)
             and isinstance(reading.na, list)
             and all(isinstance(text, str) for text in [*reading.na, *reading.dropped.values()])
             and type(reading.width) is int
+            and isinstance(reading.error, float | None)
             and (reading.separator is None or is_separator(reading.separator))
             and all(
                 one.decimal in (None, *get_args(DecimalMark))

@@ -42,6 +42,16 @@ class TrainingTable:
         """A weight for every row, the largest being 1."""
         return np.ones(len(self.target)) if self.weights is None else self.weights / self.weights.max()
 
+    def take_rows(self, rows: Array) -> "TrainingTable":
+        """A copy of some rows, with the same schema and classes."""
+        return dataclasses.replace(
+            self,
+            values=self.values[rows],
+            target=self.target[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
+        )
+
     def only_rows(self, rows: Array) -> "TrainingTable":
         """The same table, in which the other rows have no weight."""
         weights = np.zeros(len(self.target))

@@ -21,6 +21,10 @@ def format_number(number: float) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
+def format_seconds(seconds: float) -> str:
+    return f"{1000 * seconds:.0f} ms" if 0.001 <= seconds < 0.9995 else "<1 ms" if seconds < 0.001 else f"{seconds:,.1f} s"
+
+
 def format_cell(value: Any) -> str:
     if isinstance(value, float):
         return format_number(value)

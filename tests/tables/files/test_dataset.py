@@ -140,7 +140,7 @@ def test_a_later_file_is_read_by_the_schema_and_not_by_guessing(dataset, later, 
     ]
     # A file that shows other habits is believed.
     other = later(model, header + '"1,234.5",31/01/2024,07,za,-1\n"1,234",03/04/2024,,,NA\n')
-    features, _ = other.whole()
+    features = other.whole().features
     assert features["size"].to_list() == [1234.5, 1234]
     assert features["day"].dt.date()[1] == date(2024, 4, 3)
     assert (features["country"][0], features["x"].null_count(), other.unseen) == ("ZA", 2, {"code": 1})

@@ -57,9 +57,9 @@ class Dataset:
             "notices": self.notices,
         }
 
-    def attach_to(self, model: Any) -> None:
-        """Have a fitted model, and so its file, remember how this file was read."""
-        model.schema_.remember(self.reading)
+    def attach_to(self, model: Any, **findings: Any) -> None:
+        """Have a fitted model, and so its file, remember how this file was read, and more of a `Reading`."""
+        model.schema_.remember(dataclasses.replace(self.reading, **findings))
 
 
 def read_table(

@@ -27,12 +27,15 @@ class Rows(NamedTuple):
     features: pl.DataFrame  # under the model's names, in its order
     target: pl.Series | None
     kept: list[pl.Series]  # as the file has them
+    weights: pl.Series | None = None
+    groups: pl.Series | None = None
 
 
 class LaterFile:
     """Iterate over it for blocks of `Rows`. After that, `notes` and `unseen` tell what they held.
 
-    `target` is a column's name, or True for the one that the model was fitted to.
+    `target` is a column's name, or True for the one that the model was fitted to. `weights` and
+    `groups` name columns too.
     """
 
     def __init__(
@@ -43,6 +46,8 @@ class LaterFile:
         *,
         target: str | bool = False,
         keep: Sequence[str] = (),
+        weights: str | None = None,
+        groups: str | None = None,
         stream: bool = True,
     ) -> None:
         schema: Schema = model.schema_
@@ -59,10 +64,14 @@ class LaterFile:
             for place, levels in schema.levels.items()
         }
         self._target = self._add_target(target, getattr(model, "classes_", None))
+        self._weights = weights
+        if weights:
+            self._kinds.setdefault(weights, "number")
         self._file = open_file(
             path, options, self.notes, wanted=self._kinds, trained_on=reading, stream=stream
         )
         self._keep = self._file.find_listed(keep)
+        self._groups = groups and self._file.find([groups])[0]
         self._sources = dict(zip(self._kinds, self._find_sources(schema, path), strict=True))
         self._spellings: dict[str, Spelling] = {}
 
@@ -89,7 +98,7 @@ class LaterFile:
         return name
 
     def _find_sources(self, schema: Schema, path: FilePath) -> list[str]:
-        """The file's name for each feature, and then for the target."""
+        """The file's name for each feature, and then for the target and the weights."""
         file, reading, names = self._file, self._reading, list(self._kinds)
         lacks_target = not (file.has_header or reading.header) and len(file.names) == reading.width - 1
         if lacks_target and reading.target and not self._target:
@@ -117,9 +126,15 @@ class LaterFile:
         for block in self._file.blocks:
             self.n_rows += len(block.rows)
             columns = self._convert(block)
-            target = columns.pop(self._target) if self._target else None
+            target = columns[self._target] if self._target else None
             features = pl.DataFrame([columns[name] for name in self._features])
-            yield Rows(features, target, [block.cells[name] for name in self._keep])
+            yield Rows(
+                features,
+                target,
+                [block.cells[name] for name in self._keep],
+                columns[self._weights] if self._weights else None,
+                block.cells[self._groups] if self._groups else None,
+            )
         self.notes.warnings += [
             strays.warning(name, self._kinds[name]) for name, strays in self._strays.items()
         ]
@@ -129,16 +144,20 @@ class LaterFile:
             for name, count in self.unseen.most_common()
         ]
 
-    def whole(self) -> tuple[pl.DataFrame, pl.Series | None]:
-        """All the features and the target, less any rows that lack a wanted target."""
-        blocks = list(self)
-        features = pl.concat([block.features for block in blocks], how="vertical_relaxed")
-        if not self._target:
-            return features, None
-        target = pl.concat([block.target for block in blocks if block.target is not None])
-        if n_gaps := target.null_count():
-            self.notes.notices.append(f"Left out {counted(n_gaps, 'row')} with no {quoted(self._target)}.")
-        return features.filter(target.is_not_null()), target.drop_nulls()
+    def whole(self) -> Rows:
+        """All the rows, less any that lack a wanted target. The kept columns are left out."""
+        features, targets, _, weights, groups = zip(*self, strict=True)
+        table = pl.concat(features, how="vertical_relaxed")
+        target, *roles = (
+            None if parts[0] is None else pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+            for parts in (targets, weights, groups)
+        )
+        if target is None or not (n_gaps := target.null_count()):
+            return Rows(table, target, [], *roles)
+        self.notes.notices.append(f"Left out {counted(n_gaps, 'row')} with no {quoted(self._target)}.")
+        has_target = target.is_not_null()
+        roles = [None if column is None else column.filter(has_target) for column in roles]
+        return Rows(table.filter(has_target), target.drop_nulls(), [], *roles)
 
     def _convert(self, block: Block) -> dict[str, pl.Series]:
         cells = {column.name: column for column in block.cells}

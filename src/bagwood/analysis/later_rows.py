@@ -1,0 +1,64 @@
+"""Score a fitted model on a later table, and notice if that table is not new to it."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from bagwood.analysis.doubts import doubts_about_answers
+from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers
+from bagwood.tables.fingerprint import fingerprint
+from bagwood.tables.reading import Reading
+from bagwood.tables.training import TrainingTable, read_labels, read_numbers, read_weights
+
+# An error whose whole interval is under this share of the one at the fit is too good to be believed.
+_TOO_GOOD = 0.6
+
+
+def read_later_table(model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingTable:
+    """A class that the model does not know comes after its own, so its rows count as mistakes."""
+    values, classes = model._align(X), model._fitted.classes
+    if classes is None:
+        target = read_numbers(y, len(values), "The target")
+    else:
+        labels, codes = read_labels(y, len(values), "The target")
+        places = {label: place for place, label in enumerate(dict.fromkeys([*classes.tolist(), *labels.tolist()]))}
+        classes = np.array(list(places), object)
+        target = np.array([places[label] for label in labels.tolist()])[codes]
+    units = None if groups is None else read_labels(groups, len(values), "groups")[1]
+    return TrainingTable(model.schema_, values, target, classes, read_weights(sample_weight, len(values)), units)
+
+
+def fingerprint_of(model: Any, X: Any, y: Any) -> str:
+    if (training := getattr(model._fitted, "training", None)) is not None:
+        return training.fingerprint
+    table = read_later_table(model, X, y)
+    return fingerprint(table.values, table.target, model.n_jobs)
+
+
+def is_training_table(model: Any, table: TrainingTable) -> bool:
+    known = getattr(model._fitted, "training", None) or model.schema_.reading or Reading()
+    return fingerprint(table.values, table.target, model.n_jobs) == known.fingerprint
+
+
+def error_at_fit(model: Any) -> float | None:
+    """The honest error that the command found when it fitted the model, or else that out of bag."""
+    error = (model.schema_.reading or Reading()).error
+    return getattr(model, "oob_error_", None) if error is None else error
+
+
+def evaluate_later_rows(model: Any, X: Any, table: TrainingTable) -> Evaluation:
+    answers = answers_of(model, X)
+    if table.n_classes:
+        answers = np.pad(answers, ((0, 0), (0, table.n_classes - answers.shape[1])))
+    scores = evaluate_answers(answers, table)
+    # No row here was learnt, so neighbours cannot have helped each other. One group says as much.
+    as_one_group = dataclasses.replace(table, groups=np.zeros(len(answers), np.intp))
+    warnings = list(doubts_about_answers(answers, as_one_group, scores))
+    expected = error_at_fit(model)
+    if expected and scores.error_interval[1] < _TOO_GOOD * expected:
+        warnings.append(
+            f"The error is far below the {scores.format_error(expected)} found when the model was fitted. If "
+            "these rows were among its training rows, this is not its error on new data."
+        )
+    return dataclasses.replace(scores, warnings=warnings)

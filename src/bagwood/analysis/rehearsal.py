@@ -1,0 +1,62 @@
+"""Run each method on a tiny table, so that all of its code is compiled and cached."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import bagwood
+from bagwood.analysis.additive import as_additive
+from bagwood.analysis.assessment import assess
+from bagwood.analysis.description import impurity_importance
+from bagwood.tables import fingerprint
+
+_N_ROWS, _N_MEMBERS = 120, 30
+_FOR_BOTH_TASKS = "RandomForest", "ExtraTrees", "TunedForest", "Bagging", "DecisionTree", "AdaBoost", "GradientBoosting"
+
+
+def _models() -> Iterator[Any]:
+    names = [f"{family}{role}" for family in _FOR_BOTH_TASKS for role in ("Classifier", "Regressor")]
+    for name in [*names, "ID3Classifier", "C45Classifier", "QuantileForestRegressor"]:
+        model = getattr(bagwood, name)(random_state=0)
+        yield model.set_params(n_estimators=_N_MEMBERS) if hasattr(model, "n_estimators") else model
+
+
+def _question(model: Any, X: Any, y: Any) -> None:
+    assess(model, X, y)
+    impurity_importance(model)
+    for method in "predict_set", "predict_interval", "apply":
+        if hasattr(model, method):
+            getattr(model, method)(X)
+    if hasattr(model, "predict_quantiles"):
+        model.predict_quantiles(X, [0.5])
+    if as_additive(model) is not None:
+        bagwood.shap_values(model, X[:2])
+        bagwood.interactions(model, X)
+    if isinstance(model, bagwood.RandomForestRegressor):
+        bagwood.oob_importance(model, X, y, method="impurity")
+        bagwood.oob_importance(model, X, y, method="conditional")
+        bagwood.proximity(model, X)
+
+
+def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
+    """Kernels are compiled for each type of cell. `round_trip` saves a model and loads it again."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(_N_ROWS, 2)), rng.integers(4, size=_N_ROWS)])
+    numbers = X.sum(axis=1)
+    X[::10, 0] = np.nan
+    # A table with a category is always read as float64.
+    X, categories = X.astype(dtype), [2] if dtype == "float64" else None
+    for model in _models():
+        model.set_params(categorical_features=categories)
+        targets = [numbers > 1, np.digitize(numbers, [0, 2])] if hasattr(model, "predict_proba") else [numbers]
+        for y in targets:
+            _question(round_trip(model.fit(X, y)), X, y)
+    round_trip(bagwood.IsolationForest(categorical_features=categories).fit(X)).predict(X)
+    bagwood.bootstrap(numbers.astype(dtype), "mean", n_resamples=99, random_state=0)
+
+
+def is_cached() -> bool:
+    """Whether compiled code has somewhere to be kept."""
+    probe: Any = fingerprint._hash_rows
+    return probe.stats.cache_path is not None

@@ -1,0 +1,43 @@
+"""An evaluation as a few plain lines, or as JSON."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from bagwood.cli.terminal import say
+from bagwood.views.tabular import format_number
+
+if TYPE_CHECKING:
+    from bagwood.analysis.scoring import Evaluation
+
+_METRIC_NAMES = {"balanced_accuracy": "Balanced accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+
+
+def print_scores(scores: "Evaluation") -> None:
+    error, low, high, baseline = map(
+        scores.format_error, (scores.error, *scores.error_interval, scores.baseline_error)
+    )
+    unit, guess = (
+        ("mean squared", "the mean") if scores.classes is None else ("of rows misclassified", "the commonest class")
+    )
+    metrics = (
+        f"{title} {format_number(scores.metrics[name])}"
+        for name, title in _METRIC_NAMES.items()
+        if not math.isnan(scores.metrics.get(name, math.nan))
+    )
+    say(
+        f"{scores._SOURCE} error: {error} {unit} (95% interval {low} to {high}).",
+        f"Baseline: {baseline}, from always guessing {guess}.",
+        f"{', '.join(metrics)}.",
+    )
+
+
+def scores_as_json(scores: "Evaluation") -> dict[str, Any]:
+    return {
+        "error": scores.error,
+        "error_interval": scores.error_interval,
+        "error_source": scores._SOURCE.lower(),
+        "baseline_error": scores.baseline_error,
+        "metrics": scores.metrics,
+        "classes": scores.classes,
+        "confusion": scores.confusion,
+    }

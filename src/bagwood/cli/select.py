@@ -1,0 +1,132 @@
+"""`bagwood select`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bagwood.cli.files import read_data, write_model, write_page
+from bagwood.cli.methods import new_model
+from bagwood.cli.options import (
+    file_options,
+    folds_option,
+    jobs_option,
+    json_option,
+    model_option,
+    report_option,
+    role_options,
+    seed_option,
+    set_option,
+    trees_option,
+)
+from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, say, shows_progress
+from bagwood.tables.files.options import FileOptions, Roles, counted
+from bagwood.views.tabular import format_number, text_table
+
+if TYPE_CHECKING:
+    from bagwood.tables.files.dataset import Dataset
+
+_COLUMNS_SHOWN = 40
+
+
+@click.command(epilog="Example: bagwood select penguins.csv --target species --report selection.html")
+@click.argument("data", type=INPUT)
+@role_options()
+@model_option
+@report_option
+@click.option(
+    "--rule",
+    type=click.Choice(["min", "1se"]),
+    default="min",
+    show_default=True,
+    help="Keep the columns with the lowest error, or the fewest within one standard error of it.",
+)
+@click.option("--min-features", type=click.IntRange(1), default=1, show_default=True, help="The fewest columns to keep.")
+@click.option(
+    "--drop-fraction",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.2,
+    show_default=True,
+    help="The share of the columns to drop in a round.",
+)
+@folds_option
+@trees_option("300")
+@set_option
+@file_options
+@seed_option
+@jobs_option
+@json_option
+def select(
+    data: Path,
+    roles: Roles,
+    options: FileOptions,
+    model_path: Path | None,
+    report: Path | None,
+    folds: int,
+    trees: int | None,
+    settings: dict[str, Any],
+    seed: int,
+    jobs: int | None,
+    as_json: bool,
+    **elimination: Any,
+) -> None:
+    """Find the few columns that a forest needs.
+
+    It drops the least important, round by round. The error comes from repeating all that in folds.
+    """
+    check_outputs([model_path, report], data)
+    dataset = read_data(data, roles, options)
+    from bagwood.analysis.selection import OOBFeatureSelector
+
+    forest = new_model("forest", dataset.task, trees, seed, jobs, {"verbose": 0} | settings)
+    selector = OOBFeatureSelector(forest, cv=folds, verbose=shows_progress(), **elimination)
+    selector.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
+    answer = _as_json(selector, dataset)
+    not_kept = dict.fromkeys(answer["eliminated"], "not selected")
+    dataset.attach_to(selector.estimator_, dropped=dataset.dropped | not_kept, error=selector.nested_error_)
+    page = _draw_page(selector, dataset) if report else None
+    write_model(selector.estimator_, model_path)
+    write_page(page, report)
+    if as_json:
+        click.echo(as_json_text(dataset.to_json() | answer))
+    else:
+        _print_summary(answer, dataset, folds)
+
+
+def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
+    is_kept = dict(zip(dataset.features.columns, selector.support_, strict=True))
+    return {
+        "selected": [name for name, kept in is_kept.items() if kept],
+        "eliminated": [name for name, kept in is_kept.items() if not kept],
+        "error": selector.nested_error_,
+        "nested_error": selector.nested_error_,
+        "error_with_all": selector.path_["oob_error"][0],
+        "baseline_error": selector.baseline_error_,
+        "stability": dict(zip(is_kept, selector.stability_.tolist(), strict=True)),
+        "path": selector.path_,
+    }
+
+
+def _draw_page(selector: Any, dataset: "Dataset") -> str:
+    from bagwood.report import selection_page
+
+    return selection_page(
+        selector, dropped=dataset.dropped, notices=dataset.notices, warnings=dataset.warnings, command=command_line()
+    )
+
+
+def _print_summary(answer: dict[str, Any], dataset: "Dataset", folds: int) -> None:
+    has_classes, stability = dataset.task == "classification", answer["stability"]
+    error, with_all, baseline = (
+        f"{answer[key]:.2%}" if has_classes else format_number(answer[key])
+        for key in ("error", "error_with_all", "baseline_error")
+    )
+    kept = sorted(answer["selected"], key=lambda name: -stability[name])
+    say(
+        f"Kept {len(kept):,} of {counted(len(stability), 'column')} for the {dataset.task} of {dataset.reading.target}.",
+        f"Nested error: {error} {'of rows misclassified' if has_classes else 'mean squared'}, from selecting afresh in each of {folds} folds.",
+        f"With every column: {with_all} out of bag. Baseline: {baseline}.",
+        "",
+    )
+    times = [f"{round(stability[name] * folds)} of {folds}" for name in kept]
+    click.echo(text_table({"column": kept, "folds that kept it": times}, _COLUMNS_SHOWN))

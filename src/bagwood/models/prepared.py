@@ -1,0 +1,119 @@
+"""Let scikit-learn's linear models, SVMs and networks learn from a table with categories, gaps and any units."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import SVC, SVR
+from sklearn.utils.metaestimators import available_if
+
+from bagwood.tables.schema import Schema, align, learn_schema
+
+Numbers = NDArray[Any]
+
+_MOST_LEVELS = 100
+# Small and quick to settle, since the bag averages out what each one gets wrong.
+_NETWORK = {"hidden_layer_sizes": (32,), "learning_rate_init": 0.01, "tol": 1e-3, "n_iter_no_change": 5}
+
+
+class _Scaling:
+    """Takes columns to mean 0 and variance 1. A gap becomes the median, and an infinity the nearest end."""
+
+    def __init__(self, numbers: Numbers) -> None:
+        is_finite = np.isfinite(numbers)
+        finite = np.where(is_finite, numbers, np.where(is_finite.any(axis=0), np.nan, 0.0))
+        # Dividing by the largest size first keeps the squares in range.
+        sizes = np.nanmax(np.abs(finite), axis=0)
+        self._unit = np.where(sizes > 0, sizes, 1.0)
+        self._low, self._median, self._high = (
+            statistic(finite / self._unit, axis=0) for statistic in (np.nanmin, np.nanmedian, np.nanmax)
+        )
+        filled = self._fill(numbers)
+        self._mean = filled.mean(axis=0)
+        self._spread = np.where(self._high > self._low, filled.std(axis=0), np.inf)
+
+    def _fill(self, numbers: Numbers) -> Numbers:
+        return np.nan_to_num(numbers / self._unit, nan=self._median, posinf=self._high, neginf=self._low)
+
+    def apply(self, numbers: Numbers) -> Numbers:
+        return (self._fill(numbers) - self._mean) / self._spread
+
+    def undo(self, scaled: Numbers) -> Numbers:
+        return (scaled * np.nan_to_num(self._spread, posinf=0) + self._mean) * self._unit
+
+
+class _Coding:
+    """Scaled numbers, then a 0 or 1 for each column that had gaps and for each common level."""
+
+    def __init__(self, schema: Schema, values: Numbers) -> None:
+        self._numeric = [column for column, kind in enumerate(schema.kinds) if kind != "category"]
+        numbers = values[:, self._numeric].astype(np.float64)
+        self._scaling, self._had_gaps = _Scaling(numbers), np.isnan(numbers).any(axis=0)
+        self._levels = {}
+        for column in schema.levels:
+            levels, counts = np.unique(values[:, column], return_counts=True)
+            self._levels[column] = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
+
+    def apply(self, values: Numbers) -> Numbers:
+        numbers = values[:, self._numeric].astype(np.float64)
+        flags = (values[:, [column]] == levels for column, levels in self._levels.items())
+        return np.hstack([self._scaling.apply(numbers), np.isnan(numbers[:, self._had_gaps]), *flags])
+
+
+class _Prepared(BaseEstimator):
+    """The coding is learnt from the rows of the fit, so a member of a bag learns nothing from the rest."""
+
+    def __init__(self, learner: Any) -> None:
+        self.learner = learner
+
+    def _fit(self, X: Any, target: Any, sample_weight: Any) -> Self:
+        self.schema_, values = learn_schema(X)
+        self.coding_ = _Coding(self.schema_, values)
+        weights = None if sample_weight is None else sample_weight / np.mean(sample_weight)
+        with warnings.catch_warnings():
+            # One that stops early still casts a useful vote, and the out-of-bag error judges it.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            self.learner_ = clone(self.learner).fit(self.coding_.apply(values), target, sample_weight=weights)
+        return self
+
+    def _coded(self, X: Any) -> Numbers:
+        return self.coding_.apply(align(self.schema_, X, type(self).__name__))
+
+
+class PreparedClassifier(ClassifierMixin, _Prepared):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.classes_, positions = np.unique(y, return_inverse=True)
+        return self._fit(X, positions, sample_weight)
+
+    def predict(self, X: Any) -> Numbers:
+        return self.classes_[self.learner_.predict(self._coded(X))]
+
+    @available_if(lambda self: hasattr(self.learner, "predict_proba"))
+    def predict_proba(self, X: Any) -> Numbers:
+        return self.learner_.predict_proba(self._coded(X))
+
+
+class PreparedRegressor(RegressorMixin, _Prepared):
+    """The target is scaled too, since an SVM's margin and a network's steps have its units."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        target = np.asarray(y, np.float64)[:, None]
+        self.target_scaling_ = _Scaling(target)
+        return self._fit(X, self.target_scaling_.apply(target)[:, 0], sample_weight)
+
+    def predict(self, X: Any) -> Numbers:
+        return self.target_scaling_.undo(self.learner_.predict(self._coded(X)))
+
+
+def plain_learner(name: str, classify: bool) -> Any:
+    """scikit-learn's "logistic", "svm" or "mlp", with settings that suit a prepared table."""
+    if name == "logistic":
+        return LogisticRegression(max_iter=1000)
+    if name == "svm":
+        return SVC() if classify else SVR()
+    return (MLPClassifier if classify else MLPRegressor)(**_NETWORK)

@@ -1,0 +1,44 @@
+"""Read only some of a file's columns, as a sample to resample."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from bagwood.tables.files.converting import require_single
+from bagwood.tables.files.guessing import Guesser
+from bagwood.tables.files.opening import FilePath, open_file
+from bagwood.tables.files.options import FileOptions, Notes, counted, listed
+from bagwood.tables.files.screening import warn_of_codes
+from bagwood.tables.values import Kind
+
+
+class Sample(NamedTuple):
+    numbers: pl.DataFrame
+    groups: pl.Series | None
+    notes: Notes
+
+
+def read_sample(path: FilePath, columns: Sequence[str], groups: str | None, options: FileOptions) -> Sample:
+    """Columns of numbers, less the rows that lack one of them or their group."""
+    notes = Notes()
+    file = open_file(path, options, notes, wanted=columns)
+    names, group_names = file.find_listed(columns), file.find([groups] if groups else [])
+    if set(names) & set(group_names):
+        raise ValueError(f"Column {listed(group_names)} is named in both --column and --groups.")
+    kinds: dict[str, Kind] = {name: "number" if name in names else "category" for name in names + group_names}
+    cells, rows = file.whole()
+    if not len(rows):
+        raise ValueError(f"{os.fspath(path)} has a header but no rows of data.")
+    for name in kinds:
+        require_single(cells[name])
+    typed = Guesser(file, options, kinds, notes).type_columns([cells[name] for name in kinds], rows)
+    table = pl.DataFrame(typed.columns).drop_nulls()
+    if table.is_empty():
+        raise ValueError(f"No row has a value in {listed(kinds)}.")
+    if n_gaps := len(rows) - table.height:
+        notes.notices.append(f"Left out {counted(n_gaps, 'row')} with a gap in {listed(kinds)}.")
+    numbers = pl.DataFrame([table[name] for name in names])
+    notes.warnings += warn_of_codes(numbers)
+    return Sample(numbers, table[group_names[0]] if groups else None, notes)
