@@ -5,15 +5,10 @@ import re
 
 import polars as pl
 import pytest
-from click.testing import CliRunner
+from running import as_json, run
 
 import bagwood
-from bagwood.cli.main import main
 from bagwood.tables.files import opening
-
-
-def run(*words):
-    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
 
 def printed_error(result):
@@ -71,9 +66,7 @@ def test_a_name_is_understood_under_an_ascii_locale(tmp_path):
 
 
 def fit_json(*words):
-    result = run("fit", *words, "--json")
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
+    return as_json("fit", *words)
 
 
 @pytest.fixture
@@ -97,13 +90,15 @@ def test_the_options_reach_the_forest(penguins_csv):
     table = bagwood.read_table(penguins_csv, categorical=["flipper_length_mm"]).drop_nulls("bill_depth_mm")
     forest = bagwood.RandomForestRegressor(40, random_state=3)
     forest.fit(table[answer["features"]], table["bill_depth_mm"], table["body_mass_g"], table["island"])
-    assert answer["error"] == forest.oob_error_
+    assert answer["error"] == pytest.approx(forest.oob_error_, rel=1e-12)
     assert (answer["task"], answer["rows"], list(answer["dropped"])) == ("regression", 342, ["sex"])
     assert answer["categorical"] == ["species", "flipper_length_mm"]
 
 
 def test_the_librarys_warnings_are_in_the_json(penguins_csv):
-    assert "in every bag" in fit_json(penguins_csv, "--target", "species", "--trees", 2)["warnings"][0]
+    (warning,) = fit_json(penguins_csv, "--target", "species", "--trees", 2)["warnings"]
+    assert "in every bag" in warning
+    assert warning.endswith("Raise --trees.")
 
 
 @pytest.mark.parametrize("source", ["csv", "parquet"])
@@ -203,6 +198,13 @@ def test_two_exports_of_one_table_give_one_error(data_folder):
     commas, export = (
         data_folder / "raw" / f"AirQualityUCI_{form}.csv" for form in ("decimal_comma", "excel_export")
     )
-    assert "--na -200" in fit_json(commas, *words)["warnings"][0]
+    for data in commas, export:
+        warnings = " ".join(fit_json(data, "--target", "CO(GT)", "--trees", 30)["warnings"])
+        assert "--na -200" in warnings
+        assert "row order" in warnings
     errors = fit_json(commas, *words, "--na", -200), fit_json(export, *words, "--na", -200, "--drop", "Date")
     assert errors[0]["error"] == errors[1]["error"] < 0.3
+
+
+def test_titanic_has_an_error_under_21_percent(data_folder):
+    assert fit_json(data_folder / "raw" / "titanic_train.csv", "--target", "Survived")["error"] < 0.21
