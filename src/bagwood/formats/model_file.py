@@ -17,6 +17,7 @@ from bagwood.models import (
     multiway_trees,
     single_trees,
 )
+from bagwood.models.quantile_forest import QuantileForestRegressor
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -38,6 +39,7 @@ _CLASSES = {
         multiway_trees.C45Classifier,
         gradient_boosting.GradientBoostingClassifier,
         gradient_boosting.GradientBoostingRegressor,
+        QuantileForestRegressor,
         single_trees.DecisionTreeClassifier,
         single_trees.DecisionTreeRegressor,
         tuning.TunedForestClassifier,
