@@ -119,8 +119,12 @@ def test_advice_names_options_and_not_arguments(tmp_path):
     tables = {
         "--drop": pl.DataFrame({"a": drift, "b": rng.normal(size=400), "y": 2 * drift}),
         "'bagwood evaluate'": pl.DataFrame({"a": rng.normal(size=400), "y": drift}),
-        "--groups": pl.DataFrame({"a": drift[:40], "b": drift[40:80], "y": drift[80:120]}).sample(400, with_replacement=True, seed=0),
-        "--set class_weight=balanced": pl.DataFrame({"a": rng.integers(3, size=400), "y": np.arange(400) % 50 == 0}),
+        "--groups": pl.DataFrame({"a": drift[:40], "b": drift[40:80], "y": drift[80:120]}).sample(
+            400, with_replacement=True, seed=0
+        ),
+        "--set class_weight=balanced": pl.DataFrame(
+            {"a": rng.integers(3, size=400), "y": np.arange(400) % 50 == 0}
+        ),
     }
     for advice, table in tables.items():
         table.write_csv(data := tmp_path / "a.csv")
@@ -131,7 +135,9 @@ def test_the_printed_ranking_is_not_by_impurity(tmp_path):
     rng = np.random.default_rng(0)
     signal = rng.integers(2, size=1000)
     y = np.where(rng.random(1000) < 0.3 + 0.4 * signal, "p", "q")
-    pl.DataFrame({"noise": rng.normal(size=1000), "signal": signal, "y": y}).write_csv(data := tmp_path / "a.csv")
+    pl.DataFrame({"noise": rng.normal(size=1000), "signal": signal, "y": y}).write_csv(
+        data := tmp_path / "a.csv"
+    )
     words = "fit", data, "--target", "y", "--trees", 40
     impurity, printed = as_json(*words)["impurity_importance"], succeed(*words).stdout
     assert impurity["noise"] > impurity["signal"]
@@ -145,7 +151,9 @@ def test_the_report_repeats_no_work_and_says_how_to_repeat_the_run(method, write
         real = getattr(assessment, name)
         monkeypatch.setattr(assessment, name, lambda *given, real=real: calls.append(1) or real(*given))
     data = write_rows("label", same=["x"] * 300)
-    succeed("fit", data, "--target", "label", "--method", method, "--trees", 30, "--report", tmp_path / "a.html")
+    succeed(
+        "fit", data, "--target", "label", "--method", method, "--trees", 30, "--report", tmp_path / "a.html"
+    )
     page = (tmp_path / "a.html").read_text("utf-8")
     assert calls == [1]
     assert f"--method {method} --trees 30" in page
@@ -162,7 +170,11 @@ def test_text_from_a_table_stays_text(tmp_path):
     fitted = succeed("fit", *words, "--method", "cart", "--model", model, "--report", page).output
     assert "&lt;script&gt;" in page.read_text("utf-8")
     assert "<script" not in page.read_text("utf-8")
-    for printed in fitted, succeed("show", model).output, succeed("select", *words, "--min-features", 4).output:
+    for printed in (
+        fitted,
+        succeed("show", model).output,
+        succeed("select", *words, "--min-features", 4).output,
+    ):
         assert all(name in printed for name in names[:-1])
         assert "\\x1b[31m" in printed
     reasons = as_table("predict", model, data, "--explain", 4).select("^reason_.*$").row(0)
@@ -189,7 +201,11 @@ assert not {"numpy", "polars", "sklearn"} & set(sys.modules)
 main(["bootstrap", sys.argv[1], "--column", "body_mass_g", "--jobs", "1"], standalone_mode=False)
 import polars, threadpoolctl
 from bagwood.runtime.threads import usable_cores
-print({polars.thread_pool_size(), usable_cores(), *(one["num_threads"] for one in threadpoolctl.threadpool_info())})
+pools = [one["num_threads"] for one in threadpoolctl.threadpool_info()]
+print({polars.thread_pool_size(), usable_cores(), *pools})
 """
     environment = os.environ | {"POLARS_MAX_THREADS": "3"}
-    assert subprocess.check_output([sys.executable, "-c", script, penguins_csv], env=environment).split()[-1] == b"{1}"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, penguins_csv], env=environment).split()[-1]
+        == b"{1}"
+    )

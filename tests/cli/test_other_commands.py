@@ -10,14 +10,27 @@ from bagwood.analysis import predictions
 @pytest.fixture
 def fitted(write_rows, tmp_path):
     def fit(target, *words):
-        succeed("fit", write_rows(target), "--target", target, "--trees", 40, "--model", tmp_path / "model", *words)
+        succeed(
+            "fit",
+            write_rows(target),
+            "--target",
+            target,
+            "--trees",
+            40,
+            "--model",
+            tmp_path / "model",
+            *words,
+        )
         return tmp_path / "model"
 
     return fit
 
 
 def test_evaluate_gives_the_weighted_error_of_the_predictions(fitted, write_rows):
-    model, data = fitted("amount"), write_rows("amount", seed=1, w=np.arange(300) % 4, g=np.arange(300) // 100)
+    model, data = (
+        fitted("amount"),
+        write_rows("amount", seed=1, w=np.arange(300) % 4, g=np.arange(300) // 100),
+    )
     table = pl.read_csv(data)
     squares = (bagwood.load(model).predict(table) - table["amount"].to_numpy()) ** 2
     plain = as_json("evaluate", model, data)
@@ -31,9 +44,15 @@ def test_evaluate_gives_the_weighted_error_of_the_predictions(fitted, write_rows
 
 
 def test_evaluate_counts_a_new_class_as_a_mistake_and_leaves_out_gaps(fitted, tmp_path):
-    (data := tmp_path / "new.csv").write_text("x,kind,noise,label\n3,a,0,HIGH\n-3,a,0,low\n3,a,0,new\n3,a,0,\n")
+    (data := tmp_path / "new.csv").write_text(
+        "x,kind,noise,label\n3,a,0,HIGH\n-3,a,0,low\n3,a,0,new\n3,a,0,\n"
+    )
     answer = as_json("evaluate", model := fitted("label"), data)
-    assert (answer["rows"], answer["error"], answer["classes"]) == (3, pytest.approx(1 / 3), ["high", "low", "new"])
+    assert (answer["rows"], answer["error"], answer["classes"]) == (
+        3,
+        pytest.approx(1 / 3),
+        ["high", "low", "new"],
+    )
     data.write_text("x,kind,noise,label\n3,a,0,\n")
     assert "no row" in refusal("evaluate", model, data)
 
@@ -88,7 +107,9 @@ def test_bootstrap_is_the_librarys(penguins_csv):
         (["--size", 50, "--seed", 4], {"size": 50, "random_state": 4}),
     ]:
         answer = as_json(*words, "--statistic", "std", *options)
-        expected = bagwood.bootstrap(table["body_mass_g"], "std", n_resamples=500, **{"random_state": 0} | arguments)
+        expected = bagwood.bootstrap(
+            table["body_mass_g"], "std", n_resamples=500, **{"random_state": 0} | arguments
+        )
         assert (answer["estimate"], answer["rows"]) == (expected.estimate, 342)
         assert answer["confidence_interval"] == list(expected.confidence_interval)
     both = as_json(*words, "--column", "bill_depth_mm", "--statistic", "corr")
@@ -127,7 +148,9 @@ def test_coverage_adds_bounds_or_sets(fitted, write_rows):
     sets = as_table("predict", model, data, "--coverage", 0.98)["prediction_set"].to_list()
     assert sets == ["|".join(forest.classes_[row]) for row in forest.predict_set(pl.read_csv(data), 0.98)]
     assert "high|low" in sets
-    assert "no bags" in refusal("predict", fitted("label", "--set", "bootstrap=false"), data, "--coverage", 0.9)
+    assert "no bags" in refusal(
+        "predict", fitted("label", "--set", "bootstrap=false"), data, "--coverage", 0.9
+    )
     model = fitted("label", "--method", "adaboost")
     assert "--method forest" in refusal("predict", model, data, "--coverage", 0.9)
     assert "--method forest" in refusal("predict", model, data, "--explain", 1)
@@ -135,7 +158,9 @@ def test_coverage_adds_bounds_or_sets(fitted, write_rows):
 
 @pytest.mark.parametrize("method", ["forest", "boosting"])
 def test_all_of_a_rows_reasons_add_up_to_its_prediction(method, fitted, write_rows):
-    table = as_table("predict", fitted("amount", "--method", method), write_rows("amount", seed=1), "--explain", 9)
+    table = as_table(
+        "predict", fitted("amount", "--method", method), write_rows("amount", seed=1), "--explain", 9
+    )
     effects = table.select("^effect_.*$").to_numpy()
     assert effects.shape == (300, 3)
     assert np.ptp(table["prediction"].to_numpy() - effects.sum(axis=1)) < 1e-9

@@ -99,7 +99,10 @@ def compare(
     scores = {name: evaluate_answers(found, table) for name, found in answers.items()}
     errors = {name: row_errors(found, table.target) for name, found in answers.items()}
     best = min(scores, key=lambda name: scores[name].error)
-    warnings += [*doubts_about_table(table, first.n_jobs), *doubts_about_answers(answers[best], table, scores[best])]
+    warnings += [
+        *doubts_about_table(table, first.n_jobs),
+        *doubts_about_answers(answers[best], table, scores[best]),
+    ]
     return Comparison(
         list(scores),
         list(scores.values()),

@@ -45,7 +45,9 @@ def describe_model(model: Any) -> dict[str, Any]:
     schema, classes = model.schema_, getattr(model, "classes_", None)
     reading, kinds = schema.reading or Reading(), dict(zip(schema.display_names, schema.kinds, strict=True))
     defaults = type(model)().get_params(deep=False)
-    settings = {name: value for name, value in model.get_params(deep=False).items() if value != defaults[name]}
+    settings = {
+        name: value for name, value in model.get_params(deep=False).items() if value != defaults[name]
+    }
     return {
         "model": type(model).__name__,
         "task": task_of(model),

@@ -15,18 +15,24 @@ from bagwood.tables.training import TrainingTable, read_labels, read_numbers, re
 _TOO_GOOD = 0.6
 
 
-def read_later_table(model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingTable:
+def read_later_table(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+) -> TrainingTable:
     """A class that the model does not know comes after its own, so its rows count as mistakes."""
     values, classes = model._align(X), model._fitted.classes
     if classes is None:
         target = read_numbers(y, len(values), "The target")
     else:
         labels, codes = read_labels(y, len(values), "The target")
-        places = {label: place for place, label in enumerate(dict.fromkeys([*classes.tolist(), *labels.tolist()]))}
+        places = {
+            label: place for place, label in enumerate(dict.fromkeys([*classes.tolist(), *labels.tolist()]))
+        }
         classes = np.array(list(places), object)
         target = np.array([places[label] for label in labels.tolist()])[codes]
     units = None if groups is None else read_labels(groups, len(values), "groups")[1]
-    return TrainingTable(model.schema_, values, target, classes, read_weights(sample_weight, len(values)), units)
+    return TrainingTable(
+        model.schema_, values, target, classes, read_weights(sample_weight, len(values)), units
+    )
 
 
 def fingerprint_of(model: Any, X: Any, y: Any) -> str:

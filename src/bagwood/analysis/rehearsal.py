@@ -12,7 +12,15 @@ from bagwood.analysis.description import impurity_importance
 from bagwood.tables import fingerprint
 
 _N_ROWS, _N_MEMBERS = 120, 30
-_FOR_BOTH_TASKS = "RandomForest", "ExtraTrees", "TunedForest", "Bagging", "DecisionTree", "AdaBoost", "GradientBoosting"
+_FOR_BOTH_TASKS = (
+    "RandomForest",
+    "ExtraTrees",
+    "TunedForest",
+    "Bagging",
+    "DecisionTree",
+    "AdaBoost",
+    "GradientBoosting",
+)
 
 
 def _models() -> Iterator[Any]:
@@ -49,7 +57,9 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
     X, categories = X.astype(dtype), [2] if dtype == "float64" else None
     for model in _models():
         model.set_params(categorical_features=categories)
-        targets = [numbers > 1, np.digitize(numbers, [0, 2])] if hasattr(model, "predict_proba") else [numbers]
+        targets = (
+            [numbers > 1, np.digitize(numbers, [0, 2])] if hasattr(model, "predict_proba") else [numbers]
+        )
         for y in targets:
             _question(round_trip(model.fit(X, y)), X, y)
     round_trip(bagwood.IsolationForest(categorical_features=categories).fit(X)).predict(X)

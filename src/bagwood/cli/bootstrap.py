@@ -12,15 +12,35 @@ from bagwood.tables.files.options import FileOptions
 
 STATISTICS = "mean", "median", "sum", "var", "std", "corr"
 INTERVALS = "bca", "percentile", "basic", "normal"
-_FIGURES = "estimate", "mean", "bias", "variance", "standard_error", "confidence_interval", "confidence_level", "method"
+_FIGURES = (
+    "estimate",
+    "mean",
+    "bias",
+    "variance",
+    "standard_error",
+    "confidence_interval",
+    "confidence_level",
+    "method",
+)
 
 
 @click.command(epilog="Example: bagwood bootstrap penguins.csv --column body_mass_g --statistic median")
 @click.argument("data", type=INPUT)
 @column_option("--column", "A column of numbers. Repeatable; corr takes two.", multiple=True, required=True)
-@click.option("--statistic", type=click.Choice(STATISTICS), default="mean", show_default=True, help="What to estimate.")
-@click.option("--resamples", "n_resamples", type=click.IntRange(2), default=9999, show_default=True, help="How many to draw.")
-@click.option("--method", type=click.Choice(INTERVALS), default="bca", show_default=True, help="The kind of interval.")
+@click.option(
+    "--statistic", type=click.Choice(STATISTICS), default="mean", show_default=True, help="What to estimate."
+)
+@click.option(
+    "--resamples",
+    "n_resamples",
+    type=click.IntRange(2),
+    default=9999,
+    show_default=True,
+    help="How many to draw.",
+)
+@click.option(
+    "--method", type=click.Choice(INTERVALS), default="bca", show_default=True, help="The kind of interval."
+)
 @click.option(
     "--confidence",
     "confidence_level",
@@ -29,9 +49,13 @@ _FIGURES = "estimate", "mean", "bias", "variance", "standard_error", "confidence
     show_default=True,
     help="The interval's level.",
 )
-@click.option("--size", type=click.IntRange(1), help="The rows, or groups, in a resample. By default, as in the data.")
+@click.option(
+    "--size", type=click.IntRange(1), help="The rows, or groups, in a resample. By default, as in the data."
+)
 @column_option("--groups", "Rows that share this column's value are drawn together.")
-@click.option("--block-length", type=click.IntRange(1), help="For a time series, draw runs of this many rows.")
+@click.option(
+    "--block-length", type=click.IntRange(1), help="For a time series, draw runs of this many rows."
+)
 @file_options
 @seed_option
 @jobs_option
@@ -52,12 +76,19 @@ def bootstrap(
 
     numbers, units, notes = read_sample(data, column, groups, options)
     if statistic == "corr" and numbers.width != 2:
-        raise ValueError(f"--statistic corr needs --column twice, for 2 different columns, but has {numbers.width}.")
+        raise ValueError(
+            f"--statistic corr needs --column twice, for 2 different columns, but has {numbers.width}."
+        )
     tell(notes.notices, notes.warnings)
     sample = numbers.to_series() if as_json and numbers.width == 1 else numbers
     result = bagwood.bootstrap(sample, statistic, groups=units, random_state=seed, n_jobs=jobs, **resampling)
     if as_json:
-        read = {"columns": numbers.columns, "rows": numbers.height, "statistic": statistic, "notices": notes.notices}
+        read = {
+            "columns": numbers.columns,
+            "rows": numbers.height,
+            "statistic": statistic,
+            "notices": notes.notices,
+        }
         figures = {name: getattr(result, name) for name in _FIGURES}
         click.echo(as_json_text(read | figures | {"resamples": len(result.distribution)}))
     else:

@@ -61,10 +61,18 @@ def compare(
     from bagwood.analysis import comparison
 
     models = {
-        name: new_model(name, dataset.task, trees if METHODS[name].member else None, seed, jobs) for name in _COMPARED
+        name: new_model(name, dataset.task, trees if METHODS[name].member else None, seed, jobs)
+        for name in _COMPARED
     }
     found = comparison.compare(
-        models, dataset.features, dataset.target, dataset.weights, dataset.groups, n_folds=folds, seed=seed, verbose=shows_progress()
+        models,
+        dataset.features,
+        dataset.target,
+        dataset.weights,
+        dataset.groups,
+        n_folds=folds,
+        seed=seed,
+        verbose=shows_progress(),
     )
     found = dataclasses.replace(found, warnings=list(map(for_the_command, found.warnings)))
     tell([], found.warnings)
@@ -78,10 +86,15 @@ def compare(
 
 
 def _draw_page(found: "Comparison", dataset: "Dataset") -> str:
-    from bagwood.report import comparison_page
+    from bagwood.report.pages import comparison_page
 
     return comparison_page(
-        found, dropped=dataset.dropped, notices=dataset.notices, warnings=dataset.warnings, command=command_line()
+        found,
+        dropped=dataset.dropped,
+        notices=dataset.notices,
+        warnings=dataset.warnings,
+        command=command_line(),
+        target=dataset.reading.target,
     )
 
 

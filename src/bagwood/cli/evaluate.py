@@ -43,7 +43,9 @@ def evaluate(
     model = open_model(model_path, jobs)
     if (task := task_of(model)) == "outliers":
         raise ValueError(f"{model_path} finds outliers, so it has no target to score. Use 'bagwood predict'.")
-    later = LaterFile(data, model, options, target=target or True, weights=weights, groups=groups, stream=False)
+    later = LaterFile(
+        data, model, options, target=target or True, weights=weights, groups=groups, stream=False
+    )
     rows = later.whole()
     tell(later.notes.notices, later.notes.warnings)
     if rows.features.is_empty():
@@ -51,7 +53,12 @@ def evaluate(
     scores = _score(model, rows)
     tell([], scores.warnings)
     if as_json:
-        read = {"task": task, "rows": rows.features.height, "unseen": later.unseen, "notices": later.notes.notices}
+        read = {
+            "task": task,
+            "rows": rows.features.height,
+            "unseen": later.unseen,
+            "notices": later.notes.notices,
+        }
         click.echo(as_json_text(read | scores_as_json(scores)))
     else:
         say(f"Scored {counted(rows.features.height, 'row')}.")

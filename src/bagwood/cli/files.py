@@ -66,8 +66,9 @@ def write_model(model: Any, path: Path | None) -> None:
 
 def write_page(page: str | None, path: Path | None) -> None:
     if page and path:
-        with replacing(path) as file:
-            file.write(page.encode(errors="replace"))
+        from bagwood.report import pages
+
+        pages.write_page(page, path)
         notice(f"Wrote the report to {path}.")
 
 

@@ -109,7 +109,7 @@ def _fit_and_assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
 
 
 def _draw_page(model: Any, dataset: "Dataset", assessment: "Assessment") -> str:
-    from bagwood.report import fit_page
+    from bagwood.report.pages import fit_page
 
     return fit_page(
         model,
@@ -127,11 +127,15 @@ def _as_json(model: Any, assessment: "Assessment") -> dict[str, Any]:
     from bagwood.analysis.description import count_members, impurity_importance
 
     ranked = assessment.importance.to_dict()
-    return scores_as_json(assessment.evaluation) | {
-        "members": count_members(model),
-        "importance": dict(zip(ranked["feature"], ranked["mean"], strict=True)),
-        "impurity_importance": impurity_importance(model),
-    } | ({"best_params": model.best_params_} if hasattr(model, "best_params_") else {})
+    return (
+        scores_as_json(assessment.evaluation)
+        | {
+            "members": count_members(model),
+            "importance": dict(zip(ranked["feature"], ranked["mean"], strict=True)),
+            "impurity_importance": impurity_importance(model),
+        }
+        | ({"best_params": model.best_params_} if hasattr(model, "best_params_") else {})
+    )
 
 
 def _print_summary(method: str, model: Any, dataset: "Dataset", assessment: "Assessment") -> None:

@@ -62,7 +62,11 @@ def _in_two_lines(error: click.UsageError) -> click.ClickException:
     return short
 
 
-@click.group(cls=_Commands, commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, warmup], epilog="Example: bagwood fit penguins.csv --target species --report penguins.html")
+@click.group(
+    cls=_Commands,
+    commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, warmup],
+    epilog="Example: bagwood fit penguins.csv --target species --report penguins.html",
+)
 @click.version_option(__version__, prog_name="bagwood")
 def main() -> None:
     """Fit a model to a table, see its honest error, and predict from the saved model."""

@@ -60,13 +60,17 @@ def new_model(
     model, own = _new_estimator(method, task), dict(settings or {})
     if hasattr(model, "estimator"):
         of_learner = {
-            name.removeprefix(_TO_LEARNER): own.pop(name) for name in list(own) if name.startswith(_TO_LEARNER)
+            name.removeprefix(_TO_LEARNER): own.pop(name)
+            for name in list(own)
+            if name.startswith(_TO_LEARNER)
         }
         if learners or of_learner:
             model.estimator = _new_members(model, learners, task, of_learner)
     if trees and not METHODS[method].member:
         notice(f"--method {method} grows one tree, so --trees has no effect.")
-    return configure(model, trees or (_SLOW_MEMBERS if _SLOW_LEARNERS & set(learners) else None), seed, jobs, own)
+    return configure(
+        model, trees or (_SLOW_MEMBERS if _SLOW_LEARNERS & set(learners) else None), seed, jobs, own
+    )
 
 
 def configure(model: Any, trees: int | None, seed: int, jobs: int | None, settings: Mapping[str, Any]) -> Any:
@@ -87,7 +91,9 @@ def _require_task(option: str, name: str, task: str | None) -> None:
 
 
 def _new_estimator(method: str, task: str | None) -> Any:
-    return getattr(bagwood, METHODS[method].family + ("Classifier" if task == "classification" else "Regressor"))()
+    return getattr(
+        bagwood, METHODS[method].family + ("Classifier" if task == "classification" else "Regressor")
+    )()
 
 
 def _new_members(model: Any, learners: Sequence[str], task: str | None, settings: Mapping[str, Any]) -> Any:
@@ -115,7 +121,11 @@ def _refuse_unknown(settings: Mapping[str, Any], known: Collection[str], owner: 
     for name in settings:
         if name not in known:
             near = [prefix + match for match in difflib.get_close_matches(name, known)]
-            hint = f"Did you mean {' or '.join(map(quoted, near))}?" if near else f"It has {listed(sorted(known), 30)}."
+            hint = (
+                f"Did you mean {' or '.join(map(quoted, near))}?"
+                if near
+                else f"It has {listed(sorted(known), 30)}."
+            )
             if "estimator" in known:
                 hint += f" For an argument of its learner, write {_TO_LEARNER}{name}."
             raise ValueError(f"--set names {quoted(prefix + name)}, which is no argument of {owner}. {hint}")

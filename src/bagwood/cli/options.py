@@ -37,7 +37,9 @@ model_option = click.option("--model", "model_path", type=OUTPUT, help="Save the
 
 
 def trees_option(default: str) -> Decorator:
-    return click.option("--trees", type=click.IntRange(1), help=f"The number of trees. By default, {default}.")
+    return click.option(
+        "--trees", type=click.IntRange(1), help=f"The number of trees. By default, {default}."
+    )
 
 
 def _limit_libraries(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:

@@ -71,7 +71,9 @@ def outliers(
     from bagwood.models.isolation_forest import IsolationForest
     from bagwood.tables.files.later import LaterFile, Rows
 
-    forest = configure(IsolationForest(contamination=contamination or "auto"), trees or _TREES, seed, jobs, settings)
+    forest = configure(
+        IsolationForest(contamination=contamination or "auto"), trees or _TREES, seed, jobs, settings
+    )
     dataset = read_data(data, roles, options)
     dataset.attach_to(forest.fit(dataset.features))
     rows = LaterFile(data, forest, options, keep=keep) if keep else [Rows(dataset.features, None, [])]
@@ -82,7 +84,11 @@ def outliers(
         f"Marked {sum(counts):,} of {counted(dataset.features.height, 'row')} as outliers: those that score "
         f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
     )
-    close_rows(dataset.to_json() | {"task": "outliers", "outliers": sum(counts), "threshold": forest.offset_}, output, as_json)
+    close_rows(
+        dataset.to_json() | {"task": "outliers", "outliers": sum(counts), "threshold": forest.offset_},
+        output,
+        as_json,
+    )
 
 
 def _counting(blocks: Iterable["pl.DataFrame"], counts: list[int]) -> Iterator["pl.DataFrame"]:

@@ -47,7 +47,9 @@ def predict(
     later = LaterFile(data, model, options, keep=keep)
     write_rows(predict_blocks(model, later, coverage, explain), output, "predictions" if as_json else None)
     tell(later.notes.notices, later.notes.warnings)
-    close_rows({"rows": later.n_rows, "unseen": later.unseen, "notices": later.notes.notices}, output, as_json)
+    close_rows(
+        {"rows": later.n_rows, "unseen": later.unseen, "notices": later.notes.notices}, output, as_json
+    )
 
 
 def _refuse_what_it_lacks(model: Any, coverage: float | None, explain: int | None) -> None:

@@ -9,7 +9,13 @@ from bagwood.views.tabular import format_number
 if TYPE_CHECKING:
     from bagwood.analysis.scoring import Evaluation
 
-_METRIC_NAMES = {"balanced_accuracy": "Balanced accuracy", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+_METRIC_NAMES = {
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
+}
 
 
 def print_scores(scores: "Evaluation") -> None:
@@ -17,7 +23,9 @@ def print_scores(scores: "Evaluation") -> None:
         scores.format_error, (scores.error, *scores.error_interval, scores.baseline_error)
     )
     unit, guess = (
-        ("mean squared", "the mean") if scores.classes is None else ("of rows misclassified", "the commonest class")
+        ("mean squared", "the mean")
+        if scores.classes is None
+        else ("of rows misclassified", "the commonest class")
     )
     metrics = (
         f"{title} {format_number(scores.metrics[name])}"

@@ -41,7 +41,9 @@ _COLUMNS_SHOWN = 40
     show_default=True,
     help="Keep the columns with the lowest error, or the fewest within one standard error of it.",
 )
-@click.option("--min-features", type=click.IntRange(1), default=1, show_default=True, help="The fewest columns to keep.")
+@click.option(
+    "--min-features", type=click.IntRange(1), default=1, show_default=True, help="The fewest columns to keep."
+)
 @click.option(
     "--drop-fraction",
     type=click.FloatRange(0, 1, min_open=True),
@@ -108,10 +110,15 @@ def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
 
 
 def _draw_page(selector: Any, dataset: "Dataset") -> str:
-    from bagwood.report import selection_page
+    from bagwood.report.pages import selection_page
 
     return selection_page(
-        selector, dropped=dataset.dropped, notices=dataset.notices, warnings=dataset.warnings, command=command_line()
+        selector,
+        dropped=dataset.dropped,
+        notices=dataset.notices,
+        warnings=dataset.warnings,
+        command=command_line(),
+        target=dataset.reading.target,
     )
 
 
@@ -123,8 +130,10 @@ def _print_summary(answer: dict[str, Any], dataset: "Dataset", folds: int) -> No
     )
     kept = sorted(answer["selected"], key=lambda name: -stability[name])
     say(
-        f"Kept {len(kept):,} of {counted(len(stability), 'column')} for the {dataset.task} of {dataset.reading.target}.",
-        f"Nested error: {error} {'of rows misclassified' if has_classes else 'mean squared'}, from selecting afresh in each of {folds} folds.",
+        f"Kept {len(kept):,} of {counted(len(stability), 'column')} for the {dataset.task} of "
+        f"{dataset.reading.target}.",
+        f"Nested error: {error} {'of rows misclassified' if has_classes else 'mean squared'}, from selecting "
+        f"afresh in each of {folds} folds.",
         f"With every column: {with_all} out of bag. Baseline: {baseline}.",
         "",
     )

@@ -15,7 +15,13 @@ _COLUMNS_SHOWN = 40
 
 @click.command(epilog="Example: bagwood show penguins.bagwood")
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.option("--depth", type=click.IntRange(1), default=5, show_default=True, help="The levels of a single tree to print.")
+@click.option(
+    "--depth",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="The levels of a single tree to print.",
+)
 @json_option
 def show(model_path: Path, depth: int, as_json: bool) -> None:
     """Say what a saved model is, and which columns it needs.
@@ -38,7 +44,10 @@ def show(model_path: Path, depth: int, as_json: bool) -> None:
 
 def _print_facts(facts: dict[str, Any]) -> None:
     size = f" of {counted(facts['members'], 'member')}" if facts["members"] else ""
-    say(f"{facts['model']}{size}" + (f", for the {facts['task']} of {facts['target']}." if facts["target"] else "."))
+    say(
+        f"{facts['model']}{size}"
+        + (f", for the {facts['task']} of {facts['target']}." if facts["target"] else ".")
+    )
     if facts["classes"]:
         say(f"Classes: {listed(facts['classes'], 20)}.")
     if (error := facts["error"]) is not None:
@@ -47,7 +56,9 @@ def _print_facts(facts: dict[str, Any]) -> None:
     if facts["settings"]:
         say(f"Settings: {', '.join(f'{name}={value}' for name, value in facts['settings'].items())}.")
     say("")
-    click.echo(text_table({"column": facts["features"], "kind": list(facts["kinds"].values())}, _COLUMNS_SHOWN))
+    click.echo(
+        text_table({"column": facts["features"], "kind": list(facts["kinds"].values())}, _COLUMNS_SHOWN)
+    )
     if dropped := facts["dropped"]:
         say("")
         click.echo(text_table({"dropped": list(dropped), "why": list(dropped.values())}))

@@ -13,7 +13,8 @@ _ADVICE = {
     "use a regressor": "give --task regression",
     "Fit it with bootstrap=True and oob_score left on": "Fit it again, with neither of those in --set",
     "groups and block_length are": "--groups and --block-length are",
-    "this PreparedClassifier has no predict_proba. Use voting='hard'": "an SVM gives none. Leave voting out of --set",
+    "this PreparedClassifier has no predict_proba. Use voting='hard'": "an SVM gives none. Leave voting out "
+    "of --set",
 }
 
 

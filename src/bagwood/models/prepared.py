@@ -1,4 +1,4 @@
-"""Let scikit-learn's linear models, SVMs and networks learn from a table with categories, gaps and any units."""
+"""Let scikit-learn's linear models, SVMs and networks learn from categories, gaps and any units."""
 
 import warnings
 from typing import Any, Self
@@ -38,7 +38,8 @@ class _Scaling:
         self._spread = np.where(self._high > self._low, filled.std(axis=0), np.inf)
 
     def _fill(self, numbers: Numbers) -> Numbers:
-        return np.nan_to_num(numbers / self._unit, nan=self._median, posinf=self._high, neginf=self._low)
+        faults = [np.isnan(numbers), numbers == np.inf, numbers == -np.inf]
+        return np.select(faults, [self._median, self._high, self._low], numbers / self._unit)
 
     def apply(self, numbers: Numbers) -> Numbers:
         return (self._fill(numbers) - self._mean) / self._spread

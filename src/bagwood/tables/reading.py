@@ -48,7 +48,14 @@ class Reading:
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
         spellings = {name: Spelling(**one) for name, one in stored["spellings"].items()}
         reading = dataclasses.replace(cls(**stored), spellings=spellings)
-        names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet, reading.fingerprint
+        names = (
+            reading.target,
+            reading.weights,
+            reading.groups,
+            reading.encoding,
+            reading.sheet,
+            reading.fingerprint,
+        )
         is_sound = (
             all(isinstance(name, str | None) for name in names)
             and isinstance(reading.na, list)

@@ -256,14 +256,14 @@ def take(table: Any, indices: Any, axis: int) -> Any:
 def permute_columns(table: Any, columns: Array, order: Array) -> Any:
     """A copy of what `take` gave, in which some columns' cells come in another order."""
     moved = take(take(table, columns, axis=1), order, axis=0)
-    if _is_instance(table, "polars", "DataFrame"):
+    if is_instance(table, "polars", "DataFrame"):
         return table.with_columns(moved)
-    if _is_instance(table, "pyarrow", "Table"):
+    if is_instance(table, "pyarrow", "Table"):
         for column, cells in zip(columns.tolist(), moved.columns, strict=True):
             table = table.set_column(column, table.field(column), cells)
         return table
     table = table.copy()
-    if _is_instance(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas", "DataFrame"):
         table.isetitem(columns.tolist(), moved.set_axis(table.index))
     else:
         table[:, columns] = moved

@@ -14,7 +14,10 @@ def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool
     places, is_near = np.arange(len(near_best)), np.array(near_best)
     errors, low, high = (np.array(table[name]) for name in ("error", "low", "high"))
     ax = prepare_axes(ax, 1.4 + 0.34 * len(places))
-    for shown, colour, label in (is_near, ACCENT, "The lowest, or within chance of it"), (~is_near, MAIN, None):
+    for shown, colour, label in (
+        (is_near, ACCENT, "The lowest, or within chance of it"),
+        (~is_near, MAIN, None),
+    ):
         ax.hlines(places[shown], low[shown], high[shown], color=colour)
         ax.plot(errors[shown], places[shown], "o", color=colour, label=label)
     ax.set_yticks(places, map(chart_label, table["method"]))
@@ -26,6 +29,8 @@ def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool
     what = "error" if are_shares else "mean squared error"
     ax.set(xlabel=f"Held-out {what}, with its 95% interval", xlim=(0, None), ylim=(len(places) - 0.5, -0.5))
     ax.locator_params("x", nbins=5)
-    ax.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%" if are_shares else format_number(value))
+    ax.xaxis.set_major_formatter(
+        lambda value, _: f"{100 * value:.3g}%" if are_shares else format_number(value)
+    )
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax

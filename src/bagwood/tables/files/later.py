@@ -149,7 +149,9 @@ class LaterFile:
         features, targets, _, weights, groups = zip(*self, strict=True)
         table = pl.concat(features, how="vertical_relaxed")
         target, *roles = (
-            None if parts[0] is None else pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+            None
+            if parts[0] is None
+            else pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
             for parts in (targets, weights, groups)
         )
         if target is None or not (n_gaps := target.null_count()):
