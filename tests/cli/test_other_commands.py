@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -76,6 +79,7 @@ def test_select_drops_noise_and_its_model_needs_only_the_rest(write_rows, tmp_pa
     table.drop("noise").write_csv(data)
     assert as_table("predict", model, data).height == 300
     assert as_json("show", model)["dropped"] == {"noise": "not selected"}
+    assert "too low" in as_json("evaluate", model, data)["warnings"][0]
     assert "Kept 2 of 2" in succeed(*words, "--min-features", 2).stdout
     assert "--folds 400 needs" in refusal(*words, "--folds", 400)
 
@@ -192,15 +196,26 @@ def test_show_and_evaluate_take_a_model_from_python(write_rows, tmp_path):
     assert "x2" in succeed("show", model).stdout
 
 
-def test_after_warmup_the_commands_compile_nothing(write_rows, tmp_path):
-    from numba.core import event
+def test_select_warns_of_a_leak_and_of_pure_noise(write_rows, tmp_path):
+    table = pl.read_csv(data := write_rows("amount"))
+    table.with_columns(twice=2 * pl.col("amount")).write_csv(data)
+    assert "'twice' alone" in as_json("select", data, "--target", "amount", "--trees", 30)["warnings"][0]
+    noise = pl.DataFrame(np.random.default_rng(0).normal(size=(60, 200)))
+    noise.with_columns(y=pl.Series(list("pq") * 30).shuffle(0)).write_csv(data)
+    assert "no better" in " ".join(as_json("select", data, "--target", "y", "--trees", 60)["warnings"])
 
-    assert as_json("warmup")["cached"]
-    with event.install_recorder("numba:compile") as compiled:
-        for target in "label", "amount":
-            data, model = write_rows(target, w=np.arange(300) % 3, g=np.arange(300) % 50), tmp_path / "model"
-            words = data, "--target", target, "--trees", 20, "--weights", "w", "--groups", "g"
-            succeed("compare", *words)
-            succeed("fit", *words, "--model", model)
-            succeed("predict", model, data, "--coverage", 0.8, "--explain", 1)
-    assert not compiled.buffer
+
+@pytest.mark.process
+def test_warmup_leaves_no_kernel_to_compile():
+    script = """
+import gc
+from bagwood.cli.main import main
+main(["warmup"], standalone_mode=False)
+for found in gc.get_objects():
+    is_kernel = type(found).__name__ == "CPUDispatcher" and not found.targetoptions.get("forceinline")
+    if is_kernel and found.__module__.startswith("bagwood") and not found.signatures:
+        print(found.__module__, found.__name__)
+"""
+    ready, *left = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert ready.startswith("Ready")
+    assert left == []

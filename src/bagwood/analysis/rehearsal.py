@@ -62,7 +62,7 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
         )
         for y in targets:
             _question(round_trip(model.fit(X, y)), X, y)
-    round_trip(bagwood.IsolationForest(categorical_features=categories).fit(X)).predict(X)
+    round_trip(bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)).predict(X)
     bagwood.bootstrap(numbers.astype(dtype), "mean", n_resamples=99, random_state=0)
 
 

@@ -8,6 +8,7 @@ import click
 from bagwood.cli.files import open_model
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option
 from bagwood.cli.scores import print_scores, scores_as_json
+from bagwood.cli.select import NOT_SELECTED
 from bagwood.cli.terminal import INPUT, as_json_text, notice, say, tell, warn
 from bagwood.tables.files.options import FileOptions, counted, quoted
 from bagwood.tables.reading import Reading
@@ -83,6 +84,8 @@ def _score(model: Any, rows: "Rows") -> "Evaluation":
                     "These are the model's training rows, so they can only be cross-validated as in the "
                     f"fit. For that, add --{role} {quoted(getattr(reading, role))}."
                 )
+    if NOT_SELECTED in reading.dropped.values():
+        warn("The model's columns were chosen on these rows, so this error is too low. See 'bagwood show'.")
     how = "out of bag" if has_bags(model) else "by cross-validation"
     warn(f"These are the model's training rows, which it has seen, so they are scored {how}.")
     if has_bags(model):

@@ -21,7 +21,7 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.scores import print_scores, scores_as_json
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, notice, say, tell
+from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, notice, say, tell, warnings_so_far
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table
@@ -118,7 +118,7 @@ def _draw_page(model: Any, dataset: "Dataset", assessment: "Assessment") -> str:
         assessment,
         dropped=dataset.dropped,
         notices=dataset.notices,
-        warnings=dataset.warnings,
+        warnings=warnings_so_far(),
         command=command_line(),
     )
 

@@ -83,6 +83,7 @@ def outliers(
     notice(
         f"Marked {sum(counts):,} of {counted(dataset.features.height, 'row')} as outliers: those that score "
         f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
+        + " To mark a set share, give --contamination." * (forest.contamination == "auto")
     )
     close_rows(
         dataset.to_json() | {"task": "outliers", "outliers": sum(counts), "threshold": forest.offset_},

@@ -19,13 +19,14 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, say, shows_progress
+from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, say, shows_progress, tell, warnings_so_far
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import format_number, text_table
 
 if TYPE_CHECKING:
     from bagwood.tables.files.dataset import Dataset
 
+NOT_SELECTED = "not selected"
 _COLUMNS_SHOWN = 40
 
 
@@ -79,12 +80,14 @@ def select(
     check_outputs([model_path, report], data)
     dataset = read_data(data, roles, options)
     from bagwood.analysis.selection import OOBFeatureSelector
+    from bagwood.analysis.selection_doubts import doubts_about_selection
 
     forest = new_model("forest", dataset.task, trees, seed, jobs, {"verbose": 0} | settings)
     selector = OOBFeatureSelector(forest, cv=folds, verbose=shows_progress(), **elimination)
-    selector.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
+    table = dataset.features, dataset.target, dataset.weights, dataset.groups
+    tell([], doubts_about_selection(selector.fit(*table), *table))
     answer = _as_json(selector, dataset)
-    not_kept = dict.fromkeys(answer["eliminated"], "not selected")
+    not_kept = dict.fromkeys(answer["eliminated"], NOT_SELECTED)
     dataset.attach_to(selector.estimator_, dropped=dataset.dropped | not_kept, error=selector.nested_error_)
     page = _draw_page(selector, dataset) if report else None
     write_model(selector.estimator_, model_path)
@@ -116,7 +119,7 @@ def _draw_page(selector: Any, dataset: "Dataset") -> str:
         selector,
         dropped=dataset.dropped,
         notices=dataset.notices,
-        warnings=dataset.warnings,
+        warnings=warnings_so_far(),
         command=command_line(),
         target=dataset.reading.target,
     )

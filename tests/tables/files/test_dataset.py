@@ -175,7 +175,7 @@ def test_a_later_target_is_spelt_as_the_classes_are(dataset, later, tmp_path):
         ([True, False], ["TRUE", "", "false"], [True, False]),
     ]:
         model = saved_model(dataset({"y": classes * 20}), tmp_path)
-        features, target = later(
+        features, target, *_ = later(
             model, "x,y\n" + "".join(f"1,{cell}\n" for cell in cells), target=True
         ).whole()
         assert (features.height, target.to_list()) == (2, expected)
