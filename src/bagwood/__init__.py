@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from bagwood.models.quantile_forest import QuantileForestRegressor as QuantileForestRegressor
     from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from bagwood.report.pages import write_report as write_report
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
     from bagwood.tables.files.dataset import read_table as read_table
 
@@ -64,6 +65,7 @@ _NAMES_BY_MODULE = {
     "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.quantile_forest": ["QuantileForestRegressor"],
     "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "report.pages": ["write_report"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files.dataset": ["read_table"],
 }

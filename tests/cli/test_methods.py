@@ -98,6 +98,7 @@ def test_folds_keep_groups_whole(method, tmp_path):
         ("--set max_depth", "NAME=VALUE"),
         ("--method bagging --set max_depth=3", "estimator__max_depth"),
         ("--learner svm --set estimator__kernal=rbf", "'estimator__kernel'"),
+        ("--learner mlp --set estimator__hidden_layer_sizes=[1.5]", "argument of MLPRegressor"),
         ("--learner svm --set estimator__C=-1", "'C' parameter"),
     ],
 )

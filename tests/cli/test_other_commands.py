@@ -218,4 +218,9 @@ for found in gc.get_objects():
 """
     ready, *left = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert ready.startswith("Ready")
-    assert left == []
+    # These are called only by other kernels, whose cached code holds them.
+    assert [
+        name
+        for name in left
+        if not name.startswith(("bagwood.trees.multiway.cases", "bagwood.trees.multiway.pruning charge"))
+    ] == []

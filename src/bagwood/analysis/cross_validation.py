@@ -65,12 +65,7 @@ class _Fold:
         self._model.verbose = 0
         if self._model.random_state is None:
             self._model.random_state = seed
-        weights, groups = (None if part is None else part[learnt] for part in (table.weights, table.groups))
-        if groups is not None:
-            groups = np.unique(groups, return_inverse=True)[1]
-        part = TrainingTable(
-            table.schema, table.values[learnt], table.target[learnt], table.classes, weights, groups
-        )
+        part = table.take_rows(learnt)
         self._model._fit_table(part, **({} if self._is_aligned else {"X": self._features(learnt)}))
 
     def _features(self, rows: Array) -> Any:

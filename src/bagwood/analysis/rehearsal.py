@@ -1,4 +1,4 @@
-"""Run each method on a tiny table, so that all of its code is compiled and cached."""
+"""Run each method on made-up tables, so that all of its code is compiled and cached."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from bagwood.analysis.assessment import assess
 from bagwood.analysis.description import impurity_importance
 from bagwood.tables import fingerprint
 
-_N_ROWS, _N_MEMBERS = 120, 30
+_N_ROWS, _N_MEMBERS, _LARGE = 120, 30, (30_000, 100)
 _FOR_BOTH_TASKS = (
     "RandomForest",
     "ExtraTrees",
@@ -63,7 +63,16 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
         for y in targets:
             _question(round_trip(model.fit(X, y)), X, y)
     round_trip(bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)).predict(X)
-    bagwood.bootstrap(numbers.astype(dtype), "mean", n_resamples=99, random_state=0)
+    for statistic in "mean", np.mean:
+        bagwood.bootstrap(numbers.astype(dtype), statistic, n_resamples=99, random_state=0)
+    _fit_a_large_table(rng.integers(4, size=_LARGE).astype(dtype))
+
+
+def _fit_a_large_table(X: Any) -> None:
+    """Only such a table has its ranks laid out by row, its columns bundled, and its classes shared out."""
+    y = X[:, 0]
+    bagwood.RandomForestClassifier(1, max_depth=2, oob_score=False).fit(X, y).estimators_samples_[0]
+    bagwood.GradientBoostingClassifier(1, n_jobs=2).fit(X, y)
 
 
 def is_cached() -> bool:

@@ -18,7 +18,16 @@ from bagwood.cli.options import (
     seed_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, say, shows_progress, tell, warnings_so_far
+from bagwood.cli.terminal import (
+    INPUT,
+    as_json_text,
+    check_outputs,
+    command_line,
+    say,
+    shows_progress,
+    tell,
+    warnings_so_far,
+)
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.views.tabular import format_seconds, text_table

@@ -21,7 +21,16 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.scores import print_scores, scores_as_json
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, notice, say, tell, warnings_so_far
+from bagwood.cli.terminal import (
+    INPUT,
+    as_json_text,
+    check_outputs,
+    command_line,
+    notice,
+    say,
+    tell,
+    warnings_so_far,
+)
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table

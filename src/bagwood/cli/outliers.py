@@ -80,15 +80,16 @@ def outliers(
     counts: list[int] = []
     write_rows(_counting(predict_blocks(forest, rows), counts), output, "scores" if as_json else None)
     write_model(forest, model_path)
-    notice(
-        f"Marked {sum(counts):,} of {counted(dataset.features.height, 'row')} as outliers: those that score "
-        f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
-        + " To mark a set share, give --contamination." * (forest.contamination == "auto")
-    )
     close_rows(
         dataset.to_json() | {"task": "outliers", "outliers": sum(counts), "threshold": forest.offset_},
         output,
         as_json,
+    )
+    notice(
+        f"Marked {sum(counts):,} of {counted(dataset.features.height, 'row')} as outliers: those that score "
+        f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
+        + " To mark a set share, give --contamination."
+        * (forest.contamination == "auto")
     )
 
 

@@ -19,7 +19,16 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, command_line, say, shows_progress, tell, warnings_so_far
+from bagwood.cli.terminal import (
+    INPUT,
+    as_json_text,
+    check_outputs,
+    command_line,
+    say,
+    shows_progress,
+    tell,
+    warnings_so_far,
+)
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import format_number, text_table
 

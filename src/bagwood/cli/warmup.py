@@ -23,7 +23,7 @@ def warmup(float32: bool, as_json: bool) -> None:
     notice("Compiling. The first time, this takes a minute or two.")
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="bagwood-") as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They would be about the tiny table.
+        warnings.simplefilter("ignore")  # They would be about the made-up tables.
 
         def round_trip(model: Any) -> Any:
             bagwood.save(model, Path(folder, "model"))

@@ -11,7 +11,10 @@ _ADVICE = {
     ),
     "Use a regressor": "Give --task regression",
     "use a regressor": "give --task regression",
-    "Fit it with bootstrap=True and oob_score left on": "Fit it again, with neither of those in --set",
+    "Fit it with bootstrap=True and oob_score left on": "Fit it again, without that --set",
+    "sample_weight is": "The column of --weights is",
+    "sample_weight must": "The column of --weights must",
+    "block_length is": "--block-length is",
     "groups and block_length are": "--groups and --block-length are",
     "this PreparedClassifier has no predict_proba. Use voting='hard'": "an SVM gives none. Leave voting out "
     "of --set",

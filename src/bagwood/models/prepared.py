@@ -79,7 +79,12 @@ class _Prepared(BaseEstimator):
         with warnings.catch_warnings():
             # One that stops early still casts a useful vote, and the out-of-bag error judges it.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            self.learner_ = clone(self.learner).fit(self.coding_.apply(values), target, sample_weight=weights)
+            try:
+                self.learner_ = clone(self.learner).fit(
+                    self.coding_.apply(values), target, sample_weight=weights
+                )
+            except TypeError as error:
+                raise ValueError(f"An argument of {type(self.learner).__name__} is wrong: {error}") from error
         return self
 
     def _coded(self, X: Any) -> Numbers:
