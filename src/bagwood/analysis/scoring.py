@@ -33,7 +33,7 @@ class Evaluation(Shown):
     _SOURCE = "Held-out"
 
     def format_error(self, error: float) -> str:
-        return format_number(error) if self.classes is None else f"{error:.2%}"
+        return format_number(error) if self.classes is None else f"{error:z.2%}"
 
     def _heading(self) -> str:
         error, low, high, baseline = map(
