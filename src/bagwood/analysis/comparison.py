@@ -61,7 +61,11 @@ class Comparison(Shown):
     def verdict(self) -> str:
         near = [name for name, is_near in zip(self.methods, self.near_best, strict=True) if is_near]
         near.remove(self.best)
-        rest = f"Within chance of it: {', '.join(near)}." if near else "Row by row, its lead is more than chance."
+        rest = (
+            f"Within chance of it: {', '.join(near)}."
+            if near
+            else "Row by row, its lead is more than chance."
+        )
         return f"Lowest error: {self.best}. {rest}"
 
     def _notes(self) -> list[str]:

@@ -44,7 +44,7 @@ def fingerprint_of(model: Any, X: Any, y: Any) -> str:
 
 def is_training_table(model: Any, table: TrainingTable) -> bool:
     known = getattr(model._fitted, "training", None) or model.schema_.reading or Reading()
-    return fingerprint(table.values, table.target, model.n_jobs) == known.fingerprint
+    return fingerprint(table.values, table.target, model.n_jobs, known.fingerprint) == known.fingerprint
 
 
 def error_at_fit(model: Any) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import bagwood
 from bagwood.analysis.additive import as_additive
@@ -65,7 +66,15 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
     round_trip(bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)).predict(X)
     for statistic in "mean", np.mean:
         bagwood.bootstrap(numbers.astype(dtype), statistic, n_resamples=99, random_state=0)
+    _fit_a_sparse_table(csr_array(np.eye(_N_ROWS, dtype=dtype)), numbers)
     _fit_a_large_table(rng.integers(4, size=_LARGE).astype(dtype))
+
+
+def _fit_a_sparse_table(X: Any, y: Any) -> None:
+    forest = bagwood.RandomForestRegressor(_N_MEMBERS, random_state=0).fit(X, y)
+    forest.predict(X)
+    for form in X, X.toarray():
+        assess(forest, form, y)
 
 
 def _fit_a_large_table(X: Any) -> None:
