@@ -25,10 +25,8 @@ def run(tables: Tables) -> None:
     for name, (member, names, most_rows) in CASES.items():
         for table in tables.each(names):
             X, held_out = scale(table.coded()), table.folds() == 0
-            training, fresh = (
-                (X[~held_out][:most_rows], table.y[~held_out][:most_rows]),
-                (X[held_out][:most_rows], table.y[held_out][:most_rows]),
-            )
+            training = (X[~held_out][:most_rows], table.y[~held_out][:most_rows])
+            fresh = (X[held_out][:most_rows], table.y[held_out][:most_rows])
             ours = bagwood.BaggingClassifier(
                 member, N_MEMBERS, oob_score=False, n_jobs=THREADS, random_state=0
             )

@@ -23,10 +23,8 @@ def measure(table: Table, peers: dict) -> tuple[dict, dict, dict]:
     held_out, coded = table.folds() == 0, table.coded()
     X, y, fresh = coded[~held_out], table.y[~held_out], coded[held_out]
     frame, fresh_frame = table.frame[~held_out], table.frame[held_out]
-    max_features, is_large = (
-        count_features("sqrt" if table.has_classes else "third", X.shape[1]),
-        len(X) >= LARGE_ROWS,
-    )
+    max_features = count_features("sqrt" if table.has_classes else "third", X.shape[1])
+    is_large = len(X) >= LARGE_ROWS
 
     def ours(n_trees: int = N_TREES, **arguments: object) -> Estimator:
         return Estimator("bagwood", table.has_classes, n_trees, max_features, **arguments)

@@ -65,19 +65,15 @@ def test_classes_equal_a_slow_twin(n_classes, arguments):
 
 def test_numbers_equal_a_slow_twin():
     forest = small(RandomForestRegressor).fit(FRAME, Y, WEIGHTS)
-    result, votes = (
-        oob_evaluation(forest, FRAME, Y),
-        np.array([tree.predict(FRAME) for tree in forest.estimators_]),
-    )
+    result = oob_evaluation(forest, FRAME, Y)
+    votes = np.array([tree.predict(FRAME) for tree in forest.estimators_])
     curve = [
         np.average(np.nan_to_num(mean - Y) ** 2, weights=WEIGHTS * ~np.isnan(mean))
         for mean in running_means(forest, votes)
     ]
     np.testing.assert_allclose(result.curve, curve)
-    variance, mae = (
-        np.cov(Y, aweights=WEIGHTS, bias=True).item(),
-        metrics.mean_absolute_error(Y, forest.oob_prediction_, sample_weight=WEIGHTS),
-    )
+    variance = np.cov(Y, aweights=WEIGHTS, bias=True).item()
+    mae = metrics.mean_absolute_error(Y, forest.oob_prediction_, sample_weight=WEIGHTS)
     assert (result.error, result.baseline_error) == pytest.approx((forest.oob_error_, variance))
     assert result.metrics == pytest.approx(
         {"rmse": forest.oob_error_**0.5, "mae": mae, "r2": forest.oob_score_}

@@ -102,11 +102,9 @@ def test_held_out_impurity_equals_a_slow_twin(model_class, n_classes):
 def test_permutation_agrees_with_ranger(name, data_folder):
     theirs = json.loads((data_folder.parent / "reference" / "ranger_importance.json").read_text())[name]
     table = pl.read_parquet(data_folder / f"{name}.parquet")
-    X, y, expected = (
-        table.select(list(theirs["importance"])),
-        table["target"],
-        list(theirs["importance"].values()),
-    )
+    X = table.select(list(theirs["importance"]))
+    y = table["target"]
+    expected = list(theirs["importance"].values())
     forest = RandomForestClassifier(1000, max_features=theirs["max_features"], random_state=0).fit(X, y)
     ours = oob_importance(forest, X, y, random_state=0).mean
     assert np.corrcoef(ours, expected)[0, 1] >= 0.98

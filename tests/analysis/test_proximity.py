@@ -26,10 +26,8 @@ def all_pairs(forest, X):
 def test_it_equals_the_comparison_of_all_pairs(model_class, arguments, n_neighbors):
     (frame, y), new = mixed(400), mixed(700, seed=1)[0]
     model = small(model_class, **arguments).fit(frame, target_for(model_class, y))
-    result, full = (
-        bagwood.proximity(model, new, n_neighbors),
-        all_pairs(getattr(model, "forest_", model), new),
-    )
+    result = bagwood.proximity(model, new, n_neighbors)
+    full = all_pairs(getattr(model, "forest_", model), new)
     kept, others = result.matrix.toarray(), full - np.eye(700)
     np.testing.assert_array_equal(kept[kept > 0], others[kept > 0])
     np.testing.assert_array_equal(np.sort(kept)[:, -n_neighbors:], np.sort(others)[:, -n_neighbors:])

@@ -30,10 +30,8 @@ def fitted(write_rows, tmp_path):
 
 
 def test_evaluate_gives_the_weighted_error_of_the_predictions(fitted, write_rows):
-    model, data = (
-        fitted("amount"),
-        write_rows("amount", seed=1, w=np.arange(300) % 4, g=np.arange(300) // 100),
-    )
+    model = fitted("amount")
+    data = write_rows("amount", seed=1, w=np.arange(300) % 4, g=np.arange(300) // 100)
     table = pl.read_csv(data)
     squares = (bagwood.load(model).predict(table) - table["amount"].to_numpy()) ** 2
     plain = as_json("evaluate", model, data)

@@ -109,6 +109,27 @@ def test_version_1_files_open(name, penguins_csv):
     assert model.feature_importances_.tolist() == expected["importances"]
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"), json.loads((FIXTURES / "version_1_others.json").read_text()).items()
+)
+def test_version_1_files_of_the_other_kinds_open(name, expected, penguins_csv):
+    model = bagwood.load(FIXTURES / f"version_1_{name}.bagwood")
+    rows = pl.read_csv(penguins_csv, null_values="NA").drop_nulls("body_mass_g")[::90]
+    ask = {
+        "isolation": lambda: model.score_samples(rows),
+        "quantiles": lambda: model.predict_quantiles(rows, [0.1, 0.9]),
+    }
+    np.testing.assert_allclose(ask[name]() if name in ask else answers(model, rows), expected, rtol=1e-12)
+
+
+def test_a_version_1_forest_still_knows_its_training_table(penguins_csv):
+    model, table = (
+        bagwood.load(FIXTURES / "version_1_classifier.bagwood"),
+        pl.read_csv(penguins_csv, null_values="NA"),
+    )
+    assert bagwood.oob_evaluation(model, table, table["species"]).curve[-1] == pytest.approx(model.oob_error_)
+
+
 def test_the_same_model_gives_the_same_bytes(path, tmp_path):
     bagwood.save(bagwood.load(path), tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == path.read_bytes()

@@ -121,10 +121,8 @@ def test_min_samples_split(model_class):
 
 @pytest.mark.parametrize("model_class", REGRESSORS)
 def test_min_weight_fraction_leaf(model_class):
-    weights, every_row = (
-        np.linspace(0.1, 3, 300),
-        {} if model_class is DecisionTreeRegressor else {"bootstrap": False},
-    )
+    weights = np.linspace(0.1, 3, 300)
+    every_row = {} if model_class is DecisionTreeRegressor else {"bootstrap": False}
     leaves = (
         small(model_class, min_weight_fraction_leaf=0.05, **every_row)
         .fit(X, Y, weights)

@@ -78,10 +78,8 @@ def test_groups_keep_near_copies_from_flattering_the_error():
     errors = []
     for seed in range(5):
         rng, subjects = np.random.default_rng(seed), np.repeat(np.arange(100), 10)
-        X, y = (
-            rng.normal(size=(100, 5))[subjects] + rng.normal(scale=0.01, size=(1000, 5)),
-            rng.integers(2, size=100)[subjects],
-        )
+        X = rng.normal(size=(100, 5))[subjects] + rng.normal(scale=0.01, size=(1000, 5))
+        y = rng.integers(2, size=100)[subjects]
         errors.append(
             [
                 small(RandomForestClassifier).fit(X, y, groups=groups).oob_error_

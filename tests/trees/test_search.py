@@ -87,11 +87,9 @@ def test_a_categorical_stump_is_the_best_of_all_subsets(criterion):
 def test_with_several_classes_levels_are_ordered_by_the_class_with_the_best_first_cut():
     rng = np.random.default_rng(2)
     for _ in range(15):
-        column, y, weights = (
-            rng.choice(list("abcdefg"), 80),
-            rng.integers(4, size=80),
-            rng.exponential(size=80),
-        )
+        column = rng.choice(list("abcdefg"), 80)
+        y = rng.integers(4, size=80)
+        weights = rng.exponential(size=80)
         orders = (
             pd.Series((y == label) * weights).groupby(column).transform("sum")
             / pd.Series(weights).groupby(column).transform("sum")

@@ -51,10 +51,8 @@ def _fit_exponent(shares: Array, target: Array, weights: Array) -> float:
         if math.isnan(slope):
             break
         step = min(max(-(slope + 2 * pull * log_exponent) / (curvature + 2 * pull), -0.7), 0.7)
-        before, log_exponent = (
-            log_exponent,
-            min(max(log_exponent + step, math.log(_LEAST_EXPONENT)), math.log(_MOST_EXPONENT)),
-        )
+        before = log_exponent
+        log_exponent = min(max(log_exponent + step, math.log(_LEAST_EXPONENT)), math.log(_MOST_EXPONENT))
         if abs(log_exponent - before) < _CLOSE_ENOUGH:
             break
     return math.exp(log_exponent)

@@ -79,11 +79,9 @@ class _Fold:
 
     def staged_errors(self, rows: Array) -> Array:
         """After each round of boosting, the mean error on some rows."""
-        target, weights, classes = (
-            self._table.target[rows],
-            self._table.unit_weights[rows],
-            self._table.classes,
-        )
+        target = self._table.target[rows]
+        weights = self._table.unit_weights[rows]
+        classes = self._table.classes
         stages = self._model.staged_predict(take(self._X, rows, axis=0))
         if classes is None:
             return np.array([weighted_mean(row_errors(found, target), weights) for found in stages])

@@ -11,7 +11,8 @@ from bagwood.analysis.probing import Donors, Probe, find_class
 from bagwood.models.arguments import NONE, check_argument, whole_from
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
-from bagwood.tables.schema import Schema, find_columns
+from bagwood.tables.columns import find_columns
+from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.views import dependence_charts
 from bagwood.views.shown import Shown

@@ -33,14 +33,13 @@ def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str
     if (share := _share_of_copies(table)) > _SHARE_OF_COPIES:
         yield (
             f"{share:.0%} of the rows are duplicates of other rows. A row is easy to predict when its copy "
-            "was "
-            "learnt, so the error may be too low. Drop the duplicates, or give each set of them one group."
+            "was learnt, so the error may be too low. Drop the duplicates, or give each set of them one "
+            "group."
         )
     for column in _give_aways(table, n_jobs):
         yield (
-            f"{table.schema.title(column)} alone gives the target away. If it is worked out from the target, "
-            "or "
-            "is not known when you need a prediction, it is a leak: drop it."
+            f"{table.schema.title(column)} alone gives the target away. If it is worked out from the "
+            "target, or is not known when you need a prediction, it is a leak: drop it."
         )
 
 
@@ -48,10 +47,8 @@ def doubts_about_answers(answers: Array, table: TrainingTable, scores: Evaluatio
     if (correlation := _neighbour_correlation(answers, table)) > _NEIGHBOUR_CORRELATION:
         yield (
             f"Residuals are correlated in row order ({correlation:.2f} between neighbours), as in a time "
-            "series "
-            "or rows from one place or subject. The error on new data may be much higher. Test on later "
-            "rows, "
-            "or put related rows in groups."
+            "series or rows from one place or subject. The error on new data may be much higher. Test on "
+            "later rows, or put related rows in groups."
         )
     if scores.confusion is not None and scores.classes is not None:
         missed = scores.classes[scores.confusion.any(axis=1) & ~scores.confusion.any(axis=0)]
@@ -78,10 +75,8 @@ def too_few_members(votes: Replay, table: TrainingTable) -> Iterator[str]:
     weights = table.unit_weights
     whole, *halves = (squared_losses(means, table.target) for means in (votes.means, *votes.half_means))
     n_unscored = np.count_nonzero(np.isnan(whole) & (weights > 0))
-    loss, half_loss = (
-        weighted_mean(whole, weights),
-        weighted_mean(np.concatenate(halves), np.tile(weights, 2)),
-    )
+    loss = weighted_mean(whole, weights)
+    half_loss = weighted_mean(np.concatenate(halves), np.tile(weights, 2))
     # Next to no loss is all noise, and nothing to worry about.
     floor = 1e-3 * (1.0 if table.n_classes else float(np.var(table.target[weights > 0])))
     if n_unscored or half_loss - loss > _SHARE_OF_LOSS_FROM_FEW_MEMBERS * loss + floor:
@@ -147,10 +142,8 @@ def _give_aways(table: TrainingTable, n_jobs: int | None) -> Iterator[int]:
         sample = dataclasses.replace(sample, usable_columns=fullest)
     forest_class = RandomForestClassifier if table.n_classes else RandomForestRegressor
     forest = forest_class(_TREES_TO_PROBE, max_features="third", random_state=0, n_jobs=n_jobs)
-    ranks, baseline = (
-        forest._rank(sample),
-        baseline_error(sample.target, sample.unit_weights, table.n_classes),
-    )
+    ranks = forest._rank(sample)
+    baseline = baseline_error(sample.target, sample.unit_weights, table.n_classes)
     importances = forest._fit_table(sample, ranks).feature_importances_
     for column in np.argsort(-importances, kind="stable")[:_COLUMNS_TO_PROBE].tolist():
         forest._fit_table(dataclasses.replace(sample, usable_columns=np.array([column])), ranks)

@@ -12,8 +12,9 @@ from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table
 from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
 from bagwood.runtime.compiling import Array
+from bagwood.tables.columns import find_columns
 from bagwood.tables.matrix import as_matrix
-from bagwood.tables.schema import Schema, find_columns
+from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.held_out_impurity import held_out_decreases
@@ -176,10 +177,8 @@ def _p_values(
 ) -> Array:
     """The share of fits, the real one among them, in which a feature looks at least as important."""
     rng, n_as_high = np.random.default_rng(seed), np.ones(len(observed))
-    ranks, refit = (
-        ensemble._rank(table),
-        clone(ensemble).set_params(oob_score=False, verbose=0),
-    )
+    ranks = ensemble._rank(table)
+    refit = clone(ensemble).set_params(oob_score=False, verbose=0)
     for _ in range(n_permutations):
         shuffled = dataclasses.replace(table, target=shuffle_target(table, rng))
         refit.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks, X)

@@ -24,11 +24,9 @@ def member_rises(
     record, every_row, weights = bag._fitted, bag._rows(X, table.values), table.unit_weights
 
     def rises_of(number: int) -> Array:
-        member, columns, left_out = (
-            record.members[number],
-            record.columns[number],
-            unpack_marks(marks[number], len(weights)),
-        )
+        member = record.members[number]
+        columns = record.columns[number]
+        left_out = unpack_marks(marks[number], len(weights))
         rows, rng = every_row.for_member(member).take(left_out), np.random.default_rng([seed, number])
 
         def error(rows: Rows) -> float:

@@ -41,11 +41,9 @@ class _Tuning:
     ) -> None:
         self.forest, self.calibration, self.best, self.results = forest, calibration, best, results
         self.trees = forest._fitted.trees
-        self.schema, self.classes, self.training = (
-            forest._fitted.schema,
-            forest._fitted.classes,
-            forest._fitted.training,
-        )
+        self.schema = forest._fitted.schema
+        self.classes = forest._fitted.classes
+        self.training = forest._fitted.training
 
     @functools.cached_property
     def out_of_bag(self) -> OutOfBag:
@@ -111,11 +109,9 @@ class _TunedForest(Bagged):
         return self._fit_table(self._read(X, y, sample_weight, groups))._warn_of_unscored_rows()
 
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None) -> Self:
-        settings, seed, n_trees = (
-            list_settings(self.param_grid, table),
-            draw_seed(self.random_state),
-            int(self.n_estimators),
-        )
+        settings = list_settings(self.param_grid, table)
+        seed = draw_seed(self.random_state)
+        n_trees = int(self.n_estimators)
         ranks = ranks or rank_table(
             table, any(setting["splitter"] == "random" for setting in settings), self.n_jobs
         )

@@ -7,7 +7,7 @@ import click
 
 import bagwood
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_output, notice
+from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_outputs, notice
 from bagwood.runtime.writing import replacing
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"}
@@ -25,7 +25,7 @@ _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"
 @json_option
 def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) -> None:
     """Write a saved model as an ONNX or Treelite file, which runs without Python."""
-    check_output(out, model_path)
+    check_outputs([out], model_path)
     format_name = format_name or _FORMAT_OF_SUFFIX.get(out.suffix.lower())
     if format_name is None:
         raise ValueError(f"The name {out} does not tell the format. End it in .onnx or .tl, or add --format.")

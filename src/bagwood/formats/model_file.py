@@ -78,8 +78,7 @@ def _argument_to_json(value: Any) -> Any:
         if type(value) not in _CLASSES.values():
             raise TypeError(
                 "A model file cannot hold members from another library, such as this "
-                f"{type(value).__name__}. "
-                "Use pickle."
+                f"{type(value).__name__}. Use pickle."
             )
         return _estimator_to_json(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):

@@ -27,7 +27,7 @@ from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.tables.schema import names_columns
+from bagwood.tables.columns import names_columns
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.weighted_votes import fill_medians, tree_verdicts, weighted_medians, weighted_votes

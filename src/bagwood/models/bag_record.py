@@ -16,6 +16,7 @@ from bagwood.models.fitted import (
     outputs_from_json,
     outputs_to_json,
     unpack_cart,
+    with_parts,
 )
 from bagwood.models.multiway_trees import MultiwayFit
 from bagwood.models.outputs import Outputs
@@ -59,25 +60,17 @@ class BagRecord:
             fit = member._fitted
             packed = fit.tree.pack() if isinstance(fit, MultiwayFit) else pack_trees(fit.trees)
             arrays |= {f"{number}/{name}": array for name, array in packed.items()}
-        for name, part in ("training", self.training), ("out_of_bag", self.out_of_bag):
-            if part is not None:
-                header[name], its_arrays = part.to_state()
-                arrays |= its_arrays
-        return header, arrays
+        return with_parts(header, arrays, training=self.training, out_of_bag=self.out_of_bag)
 
     @classmethod
     def from_state(
         cls, header: dict[str, Any], arrays: Mapping[str, Array], templates: list[Any], as_forest: bool
     ) -> "BagRecord":
         schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
-        training, n_classes = (
-            Training.from_state(header["training"], arrays),
-            0 if classes is None else len(classes),
-        )
-        weights, n_features = (
-            stored_array(arrays, "member_weights", np.float64, (None,), 0, 1),
-            header["n_features"],
-        )
+        training = Training.from_state(header["training"], arrays)
+        n_classes = 0 if classes is None else len(classes)
+        weights = stored_array(arrays, "member_weights", np.float64, (None,), 0, 1)
+        n_features = header["n_features"]
         require(weights.any(), "no member has any weight")
         require(
             type(n_features) is int and 0 < n_features <= len(schema.kinds),

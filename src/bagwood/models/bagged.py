@@ -106,8 +106,7 @@ class Bagged(Model):
         if scores is not None and (n_unscored := np.count_nonzero(np.isnan(scores.fit))):
             warnings.warn(
                 f"{n_unscored} of {len(scores.fit)} rows were in every bag, so they have no out-of-bag "
-                "answer "
-                "and are left out of the out-of-bag error. Raise n_estimators to give them one.",
+                "answer and are left out of the out-of-bag error. Raise n_estimators to give them one.",
                 stacklevel=3,
             )
         return self

@@ -22,32 +22,26 @@ from bagwood.models.bag_members import (
     grow_cart,
     is_own_tree,
     is_plain_cart,
-    member_answers,
 )
 from bagwood.models.bag_record import BagRecord, cart_member
+from bagwood.models.bag_votes import collect_ballots, mean_answers, mean_left_out, skills, weighted
 from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from bagwood.models.base import log_shares
 from bagwood.models.cart import rank_table
 from bagwood.models.fitted import State
 from bagwood.models.learners import is_cart
 from bagwood.models.members import HasMembers, Members
-from bagwood.models.out_of_bag import baseline_error
 from bagwood.models.outputs import Outputs
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.models.warm_start import MIXED, earlier_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.runtime.threads import count_threads, run_tasks, spans
-from bagwood.sampling import draw_member, mark_left_out, unpack_marks
+from bagwood.sampling import draw_member, mark_left_out
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.ballots import Ballots, ballots_of_answers, ballots_of_trees, replay
+from bagwood.trees.ballots import Ballots, replay
 from bagwood.trees.nodes import join_trees, slice_trees
 from bagwood.trees.ranking import Ranks
-from bagwood.trees.votes import count_votes, mean_vote
-
-_WORK_FOR_AN_ANSWER = 100
-_ANSWERS_IN_MEMORY = 1 << 24
 
 
 def _are_estimators(value: Any) -> bool:
@@ -92,8 +86,7 @@ class Bagging(HasMembers, Bagged):
         if self.warm_start and self.oob_score is True:
             raise ValueError(
                 "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long "
-                "as "
-                "the table stays the same."
+                "as the table stays the same."
             )
         for template in self._templates():
             name = type(template).__name__
@@ -178,54 +171,19 @@ class Bagging(HasMembers, Bagged):
     def _with_out_of_bag(self, record: BagRecord, table: TrainingTable, rows: Rows) -> BagRecord:
         marks = mark_left_out(record.training.bags(), len(record.member_weights), self.n_jobs)
         if record.outputs is not None:
-            means = self._mean_left_out(record, record.outputs, rows, marks)
+            means = mean_left_out(record, record.outputs, rows, marks, self.n_jobs)
             return dataclasses.replace(record, out_of_bag=self._score_answers(table, means, None))
-        ballots = self._collect_ballots(record, rows, marks)
+        ballots = collect_ballots(record, rows, marks, self.n_jobs)
         votes = replay(ballots, table.target, table.unit_weights, self.n_jobs)
         if self.weighting == "oob":
-            with np.errstate(divide="ignore", invalid="ignore"):
-                skills = np.fmax(
-                    1
-                    - votes.member_errors / baseline_error(table.target, table.unit_weights, table.n_classes),
-                    0,
-                )
-            if skills.any():  # Where no member beats the baseline, none is better than another.
-                record = dataclasses.replace(record, member_weights=skills)
-                votes = replay(_weighted(ballots, record), table.target, table.unit_weights, self.n_jobs)
-        return dataclasses.replace(
-            record, out_of_bag=self._score_answers(table, votes.means, None) if self.oob_score else None
-        )
-
-    def _mean_left_out(self, record: BagRecord, outputs: Outputs, rows: Rows, marks: Array) -> Array:
-        """Rows by outputs. A ballot has room for only one."""
-        if record.trees is not None:
-            return outputs.numbers(count_votes(record.trees, rows.values, marks, False, self.n_jobs).mean)
-        n_rows = record.training.n_rows
-        sums, counts = np.zeros((n_rows, outputs.count)), np.zeros((n_rows, 1))
-        for number, its_marks in enumerate(marks):
-            if len(left_out := unpack_marks(its_marks, n_rows)):
-                sums[left_out] += _ask_of_rows(record, number, rows, left_out)
-                counts[left_out] += 1
-        return sums / np.where(counts, counts, np.nan)
-
-    def _collect_ballots(self, record: BagRecord, rows: Rows, marks: Array) -> Ballots:
-        if record.trees is not None:
-            return ballots_of_trees(record.trees, rows.values, marks, record.hard_votes, None)
-        n_rows, n_classes = record.training.n_rows, 0 if record.classes is None else len(record.classes)
-
-        def ask(number: int) -> Array:
-            left_out = unpack_marks(marks[number], n_rows)
-            if not len(left_out):
-                return np.empty((0, n_classes) if n_classes else 0)
-            return _ask_of_rows(record, number, rows, left_out)
-
-        answers = run_tasks(ask, range(len(marks)), self.n_jobs, _WORK_FOR_AN_ANSWER * n_rows * len(marks))
-        return ballots_of_answers(answers, marks, n_rows, n_classes, record.hard_votes)
+            record = dataclasses.replace(record, member_weights=skills(votes.member_errors, table))
+            votes = replay(weighted(ballots, record), table.target, table.unit_weights, self.n_jobs)
+        scores = self._score_answers(table, votes.means, None) if self.oob_score else None
+        return dataclasses.replace(record, out_of_bag=scores)
 
     def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
-        return _weighted(
-            self._collect_ballots(self._fitted, self._rows(X, table.values), marks), self._fitted
-        )
+        ballots = collect_ballots(self._fitted, self._rows(X, table.values), marks, self.n_jobs)
+        return weighted(ballots, self._fitted)
 
     def _rows(self, X: Any, values: Array | None = None) -> Rows:
         are_own = [is_own_tree(template) for template in self._fitted.templates]
@@ -259,39 +217,9 @@ class Bagging(HasMembers, Bagged):
         ]
 
     def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
-        record, rows, routed = self._fitted, self._rows(X), self._route(method, params)
-        weights, members = record.member_weights, self.estimators_
-        if record.trees is not None and (weights == 1).all():
-            means = mean_vote(record.trees, rows.values, record.hard_votes, self.n_jobs)
-            return means if record.outputs is None else record.outputs.numbers(means)
-        n_rows, voters = (
-            (rows.table if rows.values is None else rows.values).shape[0],
-            np.flatnonzero(weights).tolist(),
+        return mean_answers(
+            self._fitted, self.estimators_, self._rows(X), self._route(method, params), self.n_jobs
         )
-
-        def ask(number: int) -> Array:
-            columns = record.columns[number] if record.trees is None else None
-            return member_answers(
-                members[number],
-                columns,
-                rows,
-                record.classes,
-                record.hard_votes,
-                **routed[number % len(routed)],
-            )
-
-        # A few members at a time, to bound the memory, and added in their order, to keep the bits.
-        width, total = (
-            n_rows * (self.n_outputs_ if record.classes is None else len(record.classes)),
-            np.zeros(1),
-        )
-        for start, stop in spans(len(voters), max(_ANSWERS_IN_MEMORY // width, count_threads(self.n_jobs))):
-            answers = run_tasks(
-                ask, voters[start:stop], self.n_jobs, _WORK_FOR_AN_ANSWER * n_rows * (stop - start)
-            )
-            for number, found in zip(voters[start:stop], answers, strict=True):
-                total = total + found * weights[number]
-        return total / weights.sum()
 
     @property
     def _n_members(self) -> int:
@@ -383,13 +311,6 @@ class Bagging(HasMembers, Bagged):
         return tags
 
 
-def _ask_of_rows(record: BagRecord, number: int, rows: Rows, some: Array) -> Array:
-    member = record.members[number]
-    return member_answers(
-        member, record.columns[number], rows.for_member(member).take(some), record.classes, record.hard_votes
-    )
-
-
 def _kind_of_members(record: BagRecord) -> tuple[Any, ...]:
     as_forest = is_plain_cart(record.templates, record.bootstrap_features)
     return *map(type, record.templates), as_forest, record.n_features, record.bootstrap_features
@@ -397,13 +318,6 @@ def _kind_of_members(record: BagRecord) -> tuple[Any, ...]:
 
 def _members_decide(bag: Bagging) -> bool:
     return all(hasattr(template, "decision_function") for template in bag._templates())
-
-
-def _weighted(ballots: Ballots, record: BagRecord) -> Ballots:
-    """A row that only members of no weight left out is still scored, by them."""
-    return ballots._replace(
-        voting=ballots.voting._replace(member_weights=np.maximum(record.member_weights, 2.0**-60))
-    )
 
 
 def _refuse_unusable_weights(templates: list[Any], table: TrainingTable) -> None:

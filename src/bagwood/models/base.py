@@ -12,7 +12,8 @@ from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
 from bagwood.models.outputs import Outputs, likeliest_labels
 from bagwood.runtime.compiling import Array
-from bagwood.tables.schema import Schema, align, names_columns
+from bagwood.tables.columns import names_columns
+from bagwood.tables.schema import Schema, align
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable, read_training_table

@@ -105,10 +105,8 @@ class OutOfBag:
     ) -> "OutOfBag":
         shape: tuple[int, ...] = (n_classes,) if n_classes else ()
         if outputs is not None:
-            shape, has_spread = (
-                (outputs.sizes.max(), outputs.count) if outputs.classes else (outputs.count,),
-                False,
-            )
+            shape = (outputs.sizes.max(), outputs.count) if outputs.classes else (outputs.count,)
+            has_spread = False
         return cls(
             stored_array(arrays, "oob_answers", np.float64, (n_rows, *shape)),
             stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
@@ -144,11 +142,7 @@ class Fitted:
         for name, array in ("class_weights", self.class_weights), ("importances", self.importances):
             if array is not None:
                 arrays[name] = array
-        for name, part in ("training", self.training), ("out_of_bag", self.out_of_bag):
-            if part is not None:
-                header[name], its_arrays = part.to_state()
-                arrays |= its_arrays
-        return header, arrays
+        return with_parts(header, arrays, training=self.training, out_of_bag=self.out_of_bag)
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Fitted":
@@ -173,6 +167,17 @@ class Fitted:
                     arrays, fitted.training.n_rows, n_classes, not n_classes, outputs
                 )
         return fitted
+
+
+def with_parts(
+    header: dict[str, Any], arrays: dict[str, Array], **parts: Training | OutOfBag | None
+) -> State:
+    """A record's state, with that of each part that it has under the part's name."""
+    for name, part in parts.items():
+        if part is not None:
+            header[name], its_arrays = part.to_state()
+            arrays |= its_arrays
+    return header, arrays
 
 
 def unpack_cart(

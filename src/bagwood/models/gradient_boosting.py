@@ -143,8 +143,8 @@ class GradientBoosting(Model):
         if not is_held.any() and not is_automatic:
             raise ValueError(
                 f"early_stopping=True needs rows to hold out, but with n_samples={len(rows)} and these "
-                "classes and "
-                "groups, none can be spared. Raise validation_fraction, or pass early_stopping=False."
+                "classes and groups, none can be spared. Raise validation_fraction, or pass "
+                "early_stopping=False."
             )
         return np.concatenate((rows[~is_held], rows[is_held])), len(rows) - int(is_held.sum())
 

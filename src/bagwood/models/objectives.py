@@ -35,9 +35,8 @@ def check_counts(target: Array) -> None:
     if (negative := target < 0).any():
         raise ValueError(
             f"loss='poisson' needs a target of zero or more, but y is negative in {negative.sum()} of its "
-            "rows, "
-            f"first in row {negative.argmax()} ({target[negative.argmax()]}). Drop those rows or use another "
-            "loss."
+            f"rows, first in row {negative.argmax()} ({target[negative.argmax()]}). Drop those rows or use "
+            "another loss."
         )
 
 
@@ -62,10 +61,8 @@ def pose_problem(table: TrainingTable, rows: Array, n_training: int, loss: str, 
     """The problem on these rows, of which the first `n_training` are learnt from."""
     kind = _KINDS.get(loss, LOGISTIC if table.n_classes == 2 else SOFTMAX)
     quantile = quantile if loss == "quantile" else 0.5
-    targets, weights = (
-        table.target[rows],
-        np.ones(len(rows)) if table.weights is None else table.weights[rows],
-    )
+    targets = table.target[rows]
+    weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
     unit, weight_unit = 1.0 if table.n_classes else binary_unit(targets), binary_unit(weights)
     targets, weights = targets / unit, np.maximum(weights / weight_unit, _LIGHTEST)
     constant = _best_constant(kind, quantile, targets[:n_training], weights[:n_training], table.n_classes)

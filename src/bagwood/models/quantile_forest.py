@@ -72,8 +72,7 @@ class QuantileForestRegressor(RandomForestRegressor):
         if fitted.training and fitted.training.is_mixed:
             raise ValueError(
                 "A quantile forest's leaves hold the targets of one table, so warm_start=True needs the "
-                "same rows, "
-                "weights and bags as before. Set warm_start=False."
+                "same rows, weights and bags as before. Set warm_start=False."
             )
         leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)
         return _FittedWithLeaves(**vars(fitted), leaves=leaves)

@@ -14,8 +14,7 @@ from bagwood.tables.schema import Schema
 
 MIXED = (
     "warm_start gave this model members from different rows, weights or bags, so it has no bags to "
-    "regenerate and "
-    "no out-of-bag figures. Fit it again with warm_start=False."
+    "regenerate and no out-of-bag figures. Fit it again with warm_start=False."
 )
 
 

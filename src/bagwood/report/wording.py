@@ -81,8 +81,7 @@ def selection_verdict(selector: Any, has_classes: bool) -> str:
         return f"{kept} A model chosen this way is wrong on {error} of the rows that it has not seen."
     return (
         f"{kept} On rows that it has not seen, a model chosen this way is typically off by {error} (root "
-        "mean "
-        "squared error)."
+        "mean squared error)."
     )
 
 

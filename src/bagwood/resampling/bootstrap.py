@@ -170,8 +170,7 @@ def _refuse_undefined(estimate: Array, names: tuple[str, ...]) -> None:
         if not math.isfinite(value):
             raise ValueError(
                 f"The statistic must be finite on the data, but {name!r} is {value}. Look for a constant "
-                "column, "
-                "a missing value, a division by zero, or a function that returns nothing."
+                "column, a missing value, a division by zero, or a function that returns nothing."
             )
 
 

@@ -46,8 +46,7 @@ class BootstrapResult(Shown):
         if component not in (*self.names, *range(len(self.names))):
             raise ValueError(
                 f"component must be a position below {len(self.names)} or one of {list(self.names[:20])}, "
-                "but "
-                f"is {component!r}."
+                f"but is {component!r}."
             )
         at = self.names.index(component) if isinstance(component, str) else component
         row = {name: column[at] for name, column in self.to_dict().items()}

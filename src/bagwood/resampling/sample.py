@@ -93,8 +93,7 @@ def _with_rows(data: Any) -> Any:
     if isinstance(data, tuple) and any(np.ndim(item) for item in data):
         raise ValueError(
             "data is a tuple of sequences, which could be rows or columns. Pass one array or frame with a "
-            "row "
-            "for each observation, such as numpy.column_stack(data)."
+            "row for each observation, such as numpy.column_stack(data)."
         )
     if isinstance(data, Mapping):
         import polars as pl

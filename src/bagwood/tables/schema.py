@@ -1,7 +1,6 @@
 """The schema: each column's name, kind and levels at fit. It aligns every later table."""
 
 import dataclasses
-import difflib
 import functools
 import itertools
 import warnings
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.columns import find_columns, missing_columns, names_columns, refuse_repeats
 from bagwood.tables.reading import Reading
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.sparse import read_sparse, refuse_sparse
@@ -123,66 +123,13 @@ def _names_of(source: Source) -> tuple[list[str] | None, bool]:
     return list(map(str, source.labels)), all(isinstance(label, str) for label in source.labels)
 
 
-def _refuse_repeats(names: list[str], needed: list[str]) -> None:
-    if len(set(names)) < len(names):
-        counts = Counter(names)
-        for name in needed:
-            if counts[name] > 1:
-                raise ValueError(
-                    f"The table has {counts[name]} columns named {name!r}. Give each its own name."
-                )
-
-
-def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
-    """The error for columns that a table lacks, with the names that may have been meant."""
-    more = f" and {len(wanted) - 5} more" if len(wanted) > 5 else ""
-    by_folded = {name.casefold(): name for name in found}
-    near = [by_folded[name] for name in difflib.get_close_matches(wanted[0].casefold(), by_folded)]
-    hint = (
-        f" Did you mean {' or '.join(map(repr, near))}?"
-        if near
-        else f" It has {', '.join(map(repr, found[:8]))}{' and more' * (len(found) > 8)}."
-    )
-    return ValueError(
-        f"The table has no column {', '.join(map(repr, wanted[:5]))}{more}.{hint if found else ''}"
-    )
-
-
-def find_columns(chosen: Any, names: list[str] | None, n_columns: int, argument: str) -> list[int]:
-    """The positions of columns that are given by names, by positions or by a mask."""
-    is_list = hasattr(chosen, "__iter__") and not isinstance(chosen, str)
-    items: list[Any] = list(chosen) if is_list else [None]
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"{argument} is a mask of {len(items)} values, but the table has {n_columns} columns."
-            )
-        return np.flatnonzero(items).tolist()
-    if all(isinstance(item, int | np.integer) and -n_columns <= item < n_columns for item in items):
-        return [int(item) % n_columns for item in items]
-    if not all(isinstance(item, str) for item in items):
-        raise ValueError(
-            f"{argument} must list columns by name, by position from 0 to {n_columns - 1}, or as a mask, but "
-            f"is {chosen!r}."
-        )
-    if names is None:
-        raise ValueError(
-            f"{argument} gives names, but the table has none. Give positions, or pass a DataFrame."
-        )
-    position_of = {name: position for position, name in enumerate(names)}
-    if unknown := [item for item in items if item not in position_of]:
-        raise ValueError(f"{argument}: {missing_columns(unknown, names)}")
-    return [position_of[item] for item in items]
-
-
 def _kind_from_values(values: list[Any], title: str) -> Kind:
     kinds = {kind_of(value): value for value in {type(value): value for value in values}.values()}
     if len(kinds) > 1:
         first, second, *_ = kinds.values()
         warnings.warn(
             f"{title} mixes values such as {first!r} and {second!r}, so each value is taken as a category. "
-            "If it is "
-            "meant to hold numbers or dates, convert it. If not, name it in categorical_features.",
+            "If it is meant to hold numbers or dates, convert it. If not, name it in categorical_features.",
             stacklevel=2,
         )
         return "category"
@@ -198,15 +145,11 @@ def _sorted_levels(column: Distinct) -> list[Level]:
     return levels if len(levels) <= MAX_LEVELS else sorted(levels, key=lambda level: -counts[level])
 
 
-def names_columns(categorical_features: Any) -> bool:
-    return not (isinstance(categorical_features, str | None) and categorical_features in (None, "from_dtype"))
-
-
 def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Array]:
     """The schema of a training table, and the table as numbers."""
     source = _open_features(table)
     names, names_are_text = _names_of(source)
-    _refuse_repeats(names or [], names or [])
+    refuse_repeats(names or [], names or [])
     found, distinct = source.kinds(), functools.cache(source.distinct)
     schema = Schema(names, names_are_text, [kind or "number" for kind in found], {})
     named = set()
@@ -270,7 +213,7 @@ def match_columns(schema: Schema, source: Source, owner: str, columns: Any = Non
             )
         return list(columns)
     wanted = [schema.names[column] for column in columns]
-    _refuse_repeats(names, wanted)
+    refuse_repeats(names, wanted)
     position_of = {name: position for position, name in enumerate(names)}
     if absent := [name for name in wanted if name not in position_of]:
         raise missing_columns(absent, sorted(set(names) - set(schema.names)))

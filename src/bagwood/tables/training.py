@@ -191,8 +191,7 @@ def read_classes(y: Any, n_rows: int, argument: str = "y") -> tuple[Array, Array
         if (fractions := classes[classes != np.floor(classes)]).size:
             raise ValueError(
                 f"Unknown label type: continuous. y holds values such as {fractions[0]}, which are not "
-                "classes. "
-                "Use a regressor, or turn the labels into text."
+                "classes. Use a regressor, or turn the labels into text."
             )
     if len(classes) > max(20, n_rows / 2):
         message = f"y has {len(classes)} classes in {n_rows} rows. If it is a quantity, use a regressor."

@@ -135,13 +135,11 @@ def _threshold(split: Split, rules: Rules, is_categorical: bool, below: int, abo
 @inlined
 def _push(work: Workspace, place: int, node: int, start: int, stop: int, depth: int, n_constant: int) -> None:
     waiting = work.pending[unsigned(place)]
-    waiting.node, waiting.start, waiting.stop, waiting.depth, waiting.n_constant = (
-        node,
-        start,
-        stop,
-        depth,
-        n_constant,
-    )
+    waiting.node = node
+    waiting.start = start
+    waiting.stop = stop
+    waiting.depth = depth
+    waiting.n_constant = n_constant
 
 
 @kernel
@@ -166,12 +164,10 @@ def grow_trees(
         while n_pending > 0 and not stop[0]:
             n_pending -= 1
             waiting = work.pending[unsigned(n_pending)]
-            index, start, end, depth = (
-                waiting.node,
-                signed(waiting.start),
-                signed(waiting.stop),
-                waiting.depth,
-            )
+            index = waiting.node
+            start = signed(waiting.start)
+            end = signed(waiting.stop)
+            depth = waiting.depth
             if (end - start == 1) & (len(targets.outputs) == 0):
                 row = work.bag_rows[unsigned(start)]
                 write_leaf(
@@ -235,8 +231,6 @@ def place_thresholds(nodes: Array, matrix: Matrix) -> None:
     for node in nodes:
         if node.step > 0 and not node.test & CATEGORICAL and node.value != np.inf:
             rows, feature = signed(np.float64(node.value).view(np.int64)), node.test >> FLAG_BITS
-            below, above = (
-                np.float64(cell(matrix, rows >> 32, feature)),
-                np.float64(cell(matrix, rows & GAP, feature)),
-            )
+            below = np.float64(cell(matrix, rows >> 32, feature))
+            above = np.float64(cell(matrix, rows & GAP, feature))
             node.value = threshold_between(below, above)

@@ -111,10 +111,8 @@ def _copy_columns(matrix: Matrix, first: int, block: Array) -> None:
 
 @inlined
 def _pack(ranks: Ranks, column: int, values: Array, by_row: Array, highest: int) -> None:
-    width, start = (
-        1 + (highest >= 1 << 8) + (highest >= 1 << 16) + (highest >= 1 << 24),
-        ranks.starts[BY_COLUMN, column],
-    )
+    width = 1 + (highest >= 1 << 8) + (highest >= 1 << 16) + (highest >= 1 << 24)
+    start = ranks.starts[BY_COLUMN, column]
     ranks.strides[BY_COLUMN, column] = width
     for byte in range(width):
         for row in range(len(by_row)):

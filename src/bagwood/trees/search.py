@@ -161,11 +161,9 @@ def _improve_split(
         store(work.keys, 0, counting_from(extent.low))
         n_cuts = span
     elif span <= BUCKETS or rules.cuts != EVERY_CUT:
-        way, key_base, scale = (
-            _HISTOGRAM,
-            extent.low,
-            signed(unsigned(1 << 32) // unsigned(max(span, BUCKETS))),
-        )
+        way = _HISTOGRAM
+        key_base = extent.low
+        scale = signed(unsigned(1 << 32) // unsigned(max(span, BUCKETS)))
         last_key = (span - 1) * scale >> SCALE_BITS
         n_cuts = last_key + 1
     else:

@@ -111,12 +111,10 @@ def _new_path(depth: int, n_features: int, n_outputs: int, width: int) -> _Path:
 @kernel
 def _fill_survey(model: TreeSum, amounts: Array, survey: _Survey) -> None:
     """Children come after their parent, so one pass backwards sums them. A tested column is marked 1."""
-    nodes, starts, weights, heights = (
-        model.trees.nodes,
-        model.trees.node_starts,
-        survey.weights,
-        survey.heights,
-    )
+    nodes = model.trees.nodes
+    starts = model.trees.node_starts
+    weights = survey.weights
+    heights = survey.heights
     for tree in range(len(starts) - 1):
         for index in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
             if nodes[index].step > 0:

@@ -134,12 +134,10 @@ def _offer_held_columns(
 @inlined
 def _find_entries(work: Workspace, table: SparseRanks, column: int, n_rows: int) -> int:
     """Note the places and ranks of the node's entries in a column, and give their number."""
-    room, start, stop, n_found = (
-        work.sparse,
-        table.starts[unsigned(column)],
-        table.starts[unsigned(column + 1)],
-        0,
-    )
+    room = work.sparse
+    start = table.starts[unsigned(column)]
+    stop = table.starts[unsigned(column + 1)]
+    n_found = 0
     if stop - start <= _COST_OF_A_SEARCH * n_rows:
         ticket = room.first_ticket[0]
         for entry in range(unsigned(start), unsigned(stop)):
@@ -162,11 +160,9 @@ def _fold(work: Workspace, node: Summary, n_found: int, zero_rank: Any) -> None:
     for i in range(n_found):
         work.ranks[i] = room.ranks[i]
     for number in range(node.n_channels):
-        whole, folded, offset = (
-            room.channels[number],
-            work.channels[number],
-            room.folded_start + number * n_sets * LANES,
-        )
+        whole = room.channels[number]
+        folded = work.channels[number]
+        offset = room.folded_start + number * n_sets * LANES
         store(work.amounts, offset + (n_sets - 1) * LANES, 0.0)
         first, stop, source, found = whole.start * LANES, whole.stop * LANES, whole.offset, 0.0
         for i in range(n_found):

@@ -88,10 +88,8 @@ def _read_nodes(words: Array, matrix: Matrix, crowd: Array, n_sets: int) -> bool
         thresholds = links = repeat(unsigned(0))
         for j in range(LANES):
             word = crowd[_NODE, i * LANES + j] * unsigned(2)
-            thresholds, links = (
-                with_lane(thresholds, j, words[word]),
-                with_lane(links, j, words[word + unsigned(1)]),
-            )
+            thresholds = with_lane(thresholds, j, words[word])
+            links = with_lane(links, j, words[word + unsigned(1)])
         store(crowd, (_THRESHOLD, i * LANES), thresholds)
         store(crowd, (_LINK, i * LANES), links)
         features = links >> _TEST_SHIFT + FLAG_BITS
@@ -173,16 +171,12 @@ def _drop_finished(trees: Trees, crowd: Array, n_walking: int, group_of: Array |
 def enlist(trees: Trees, matrix: Matrix, crowd: Array, walker: int, tree: int, row: int, node: int) -> None:
     """Put a walker at a node."""
     place = unsigned(walker)
-    crowd[ROW, place], crowd[TREE, place], crowd[_WALKER, place], crowd[_NODE, place] = (
-        row,
-        tree,
-        walker,
-        node,
-    )
-    crowd[_ROW_START, place], crowd[_ORDER_START, place] = (
-        row * matrix.row_step,
-        tree * trees.positions.shape[1],
-    )
+    crowd[ROW, place] = row
+    crowd[TREE, place] = tree
+    crowd[_WALKER, place] = walker
+    crowd[_NODE, place] = node
+    crowd[_ROW_START, place] = row * matrix.row_step
+    crowd[_ORDER_START, place] = tree * trees.positions.shape[1]
 
 
 @inlined
@@ -219,11 +213,9 @@ def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int, group_of
 def _prefetch_next_tree(trees: Trees, block: Block, tree: int, row: int) -> None:
     """Fetch a share of the next tree for each 64 rows, if the block is going to read most of it."""
     if tree + 1 < block.stop_tree:
-        start, stop, n_rows = (
-            trees.node_starts[tree + 1],
-            trees.node_starts[tree + 2],
-            block.stop_row - block.first_row,
-        )
+        start = trees.node_starts[tree + 1]
+        stop = trees.node_starts[tree + 2]
+        n_rows = block.stop_row - block.first_row
         if stop - start < min(_NODES_READ_FOR_A_ROW * n_rows, _NODES_IN_CACHE):
             share = (stop - start) * 64 // n_rows + 1
             first = start + share * ((row - block.first_row) >> 6)
@@ -246,11 +238,9 @@ def _follow_zeros(trees: Trees, matrix: Matrix, crowd: Array, first: int, stop: 
         crowd[_VALUE, bit] = walker
     if not together:
         return
-    tree, index, row = (
-        signed(crowd[TREE, first]),
-        signed(crowd[_NODE, first]),
-        signed(crowd[ROW, first]) & -64,
-    )
+    tree = signed(crowd[TREE, first])
+    index = signed(crowd[_NODE, first])
+    row = signed(crowd[ROW, first]) & -64
     while together and trees.nodes[index].step > 0:
         column, left = signed(trees.nodes[index].test >> FLAG_BITS), index + trees.nodes[index].step
         zeros_side = goes_right(trees, tree, index, 0.0)

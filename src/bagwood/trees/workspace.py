@@ -113,11 +113,9 @@ class Workspace(NamedTuple):
 
 def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, targets: Targets) -> Workspace:
     n_columns = len(targets.output_of_column)
-    padded, cuts, n_channels = (
-        n_rows + 2 * LANES,
-        BUCKETS + LANES,
-        max(targets.n_classes, n_columns + 1, 2) + 1,
-    )
+    padded = n_rows + 2 * LANES
+    cuts = BUCKETS + LANES
+    n_channels = max(targets.n_classes, n_columns + 1, 2) + 1
     bag_rows, rows, ranks, buckets = aligned_empty((4, padded), np.uint32)
     histogram = aligned_empty((HISTOGRAM_COPIES * HISTOGRAM_WIDTH,), np.float64)
     histogram[:] = 0

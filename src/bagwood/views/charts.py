@@ -117,12 +117,10 @@ def ranked_bars(ax: Any, names: Sequence[str], lengths: Any, reaches: Any, label
 def elimination_path(
     ax: Any, path: Mapping[str, Any], n_kept: int, nested_error: float | None, are_shares: bool
 ) -> Any:
-    ax, sizes, errors, reaches = (
-        prepare_axes(ax),
-        path["n_features"],
-        np.array(path["oob_error"]),
-        np.array(path["standard_error"]),
-    )
+    ax = prepare_axes(ax)
+    sizes = path["n_features"]
+    errors = np.array(path["oob_error"])
+    reaches = np.array(path["standard_error"])
     ax.fill_between(
         sizes, np.maximum(errors - reaches, 0), errors + reaches, color=MAIN, alpha=0.15, linewidth=0
     )

@@ -43,8 +43,7 @@ def _refuse_too_large(groves: list[Grove], schema: Schema, described: str) -> No
     if size > MAX_BYTES:
         raise ValueError(
             f"The ONNX file would take about {size / 1e9:.1f} GB, and the format ends at 2 GB. Fit with "
-            "fewer "
-            "trees or a larger min_samples_leaf, or export to Treelite."
+            "fewer trees or a larger min_samples_leaf, or export to Treelite."
         )
 
 

@@ -43,10 +43,8 @@ def plan_groves(tree_sum: TreeSum, schema: Schema) -> list[Grove]:
     n_trees, groves = count_trees(tree_sum.trees), []
     size = min(_MOST_TREES, _MOST_LOOKUPS // max(len(schema.levels), 1)) or 1
     for first in range(0, n_trees, size):
-        trees, part = (
-            slice_trees(tree_sum.trees, first, min(first + size, n_trees)),
-            slice(first, first + size),
-        )
+        trees = slice_trees(tree_sum.trees, first, min(first + size, n_trees))
+        part = slice(first, first + size)
         its_sum = TreeSum(trees, tree_sum.weights[part], tree_sum.outputs[part], tree_sum.constants)
         groves.append(Grove(its_sum, _count_copies(trees)))
     return groves
@@ -72,10 +70,8 @@ def _integer_bytes(largest: int) -> int:
 def count_bytes(grove: Grove, schema: Schema) -> int:
     """A little more than the grove takes in a file."""
     trees, n_columns = grove.tree_sum.trees, len(schema.kinds)
-    n_roots, n_splits = (
-        int(grove.copies[trees.node_starts[:-1]].sum()),
-        int(grove.copies.sum(where=trees.nodes["step"] > 0)),
-    )
+    n_roots = int(grove.copies[trees.node_starts[:-1]].sum())
+    n_splits = int(grove.copies.sum(where=trees.nodes["step"] > 0))
     n_leaves = int(grove.copies.sum()) - n_splits
     n_lookups = count_trees(trees) * len(schema.levels)
     # A threshold, a mode, three flags, a feature and two links.
@@ -153,10 +149,8 @@ def _leaves(tree_sum: TreeSum) -> dict[str, Array]:
         counts, outputs, amounts = leaf_classes(trees, leaves)
         owners = np.repeat(owners, counts)
     else:
-        outputs, amounts = (
-            tree_sum.outputs[owners].astype(np.int64),
-            trees.nodes["value"][leaves] / trees.unit,
-        )
+        outputs = tree_sum.outputs[owners].astype(np.int64)
+        amounts = trees.nodes["value"][leaves] / trees.unit
     return {
         "leaf_targetids": np.append(0, outputs),
         "leaf_weights": np.append(0.0, amounts * tree_sum.weights[owners]),

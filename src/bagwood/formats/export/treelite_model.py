@@ -64,8 +64,7 @@ def _refuse_long_lists(trees: list[Trees], lists: list[LevelLists], schema: Sche
     if (size := 4 * listed.sum()) > MAX_LIST_BYTES:
         raise ValueError(
             f"{schema.title(int(listed.argmax()))} has too many levels for Treelite, which lists them at "
-            "each "
-            f"split and would take {size / 1e9:.1f} GB. Export to ONNX, or fit with a larger "
+            f"each split and would take {size / 1e9:.1f} GB. Export to ONNX, or fit with a larger "
             "min_samples_leaf."
         )
 

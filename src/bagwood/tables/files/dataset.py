@@ -104,9 +104,8 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
     kept = [column for name, column in features.items() if name not in dropped]
     if not kept:
         raise ValueError(
-            f"No column is left to learn from{', having dropped ' * bool(dropped)}{listed(dropped)}. To keep "
-            "a "
-            "dropped one, name it in --numeric or --categorical."
+            f"No column is left to learn from{', having dropped ' * bool(dropped)}{listed(dropped)}. To "
+            "keep a dropped one, name it in --numeric or --categorical."
         )
     notes.warnings += warn_of_codes(kept if target is None else [target, *kept])
     reading = dataclasses.replace(reading, dropped=dropped)
@@ -195,8 +194,7 @@ def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes
     if target.dtype.is_temporal():
         raise ValueError(
             f"The target {name} holds values such as {quoted(target[0])}, which are not numbers. To take "
-            "them as "
-            "classes, name it in --categorical."
+            "them as classes, name it in --categorical."
         )
     n_values = target.n_unique()
     if n_values == 1:

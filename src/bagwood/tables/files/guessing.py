@@ -113,8 +113,7 @@ class Guesser:
         if 2 * clues.numbers >= clues.cells:
             self.notes.notices.append(
                 f"Column {quoted(name)} mixes numbers and words, so it is read as categories. To make the "
-                "words "
-                "missing, give --numeric."
+                "words missing, give --numeric."
             )
         return "category"
 

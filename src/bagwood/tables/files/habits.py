@@ -41,8 +41,7 @@ class Habits:
             return "dmy"
         raise ValueError(
             f"Column {quoted(name)} holds dates such as {quoted(clues.either_order)}, in which the day or "
-            "the month "
-            "may come first. Add --date-order dmy or --date-order mdy."
+            "the month may come first. Add --date-order dmy or --date-order mdy."
         )
 
     def _decimal_mark(self, name: str, clues: Clues, trained: DecimalMark | None) -> DecimalMark | None:
@@ -59,8 +58,7 @@ class Habits:
             return _USUAL_MARK[self._file.separator]
         raise ValueError(
             f"Column {quoted(name)} holds numbers such as {quoted(clues.either_mark)}, in which the comma "
-            "may mark "
-            "decimals or thousands. Add --decimal ',' or --decimal '.'"
+            "may mark decimals or thousands. Add --decimal ',' or --decimal '.'"
         )
 
     def notices(self, spellings: Mapping[str, Spelling]) -> list[str]:

@@ -117,8 +117,7 @@ class LaterFile:
         if len(others) != len(self._features):
             raise ValueError(
                 "With no names to go by, columns are matched by position. The model has "
-                f"{len(self._features)} "
-                f"features, but {os.fspath(path)} has {len(others)}."
+                f"{len(self._features)} features, but {os.fspath(path)} has {len(others)}."
             )
         return others + target
 
@@ -208,8 +207,8 @@ class LaterFile:
         if not self._reading.spelling(name).has_strays:
             raise ValueError(
                 f"Column {quoted(name)} held {HELD[self._kinds[name]]} in training, but row {found.row} "
-                "holds "
-                f"{quoted(found.text)}. If that means missing, add --na {shlex.quote(found.text[:60])}."
+                f"holds {quoted(found.text)}. If that means missing, add --na "
+                f"{shlex.quote(found.text[:60])}."
             )
         first = self._strays.get(name, found._replace(n_cells=0))
         self._strays[name] = first._replace(n_cells=first.n_cells + found.n_cells)

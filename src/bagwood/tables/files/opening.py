@@ -13,6 +13,7 @@ from typing import IO, Literal
 import numpy as np
 import polars as pl
 
+from bagwood.tables.columns import missing_columns
 from bagwood.tables.files import text_files
 from bagwood.tables.files.layout import (
     HEAD_ROWS,
@@ -25,7 +26,6 @@ from bagwood.tables.files.layout import (
 from bagwood.tables.files.levels import folded
 from bagwood.tables.files.options import FileOptions, Notes
 from bagwood.tables.reading import Reading
-from bagwood.tables.schema import missing_columns
 
 FilePath = str | os.PathLike[str]
 

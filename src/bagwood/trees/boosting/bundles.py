@@ -106,11 +106,9 @@ def _describe_features(bins: Bins, columns: list[_Column], n_codes: Array) -> Fe
     sizes = [len(column.features) for column in columns]
     records = np.zeros(len(by_column), _FEATURE)
     records["column"][by_column] = np.repeat(np.arange(len(columns)), sizes)
-    records["n_bins"], records["is_categorical"], records["usual_bin"] = (
-        bins.counts,
-        bins.level_counts > 0,
-        -1,
-    )
+    records["n_bins"] = bins.counts
+    records["is_categorical"] = bins.level_counts > 0
+    records["usual_bin"] = -1
     starts = starts_of(n_codes[records["column"]])
     records["start"] = starts[:-1]
     bin_of_code = (np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))).astype(np.uint16)

@@ -91,23 +91,17 @@ def _scan(sums: Array, n_bins: int, gaps_right: int, node: Any, min_leaf: int, p
         gradient, mass = gradient + lane(gradients, LANES - 1), mass + lane(masses, LANES - 1)
         right_mass = node.mass - left_mass
         left_g, right_g = signed_floats(left_gradient), signed_floats(node.gradient - left_gradient)
-        left_h, right_h = (
-            signed_floats(hessian_in(left_mass, plan)),
-            signed_floats(hessian_in(right_mass, plan)),
-        )
+        left_h = signed_floats(hessian_in(left_mass, plan))
+        right_h = signed_floats(hessian_in(right_mass, plan))
         allowed = min(count_in(left_mass, plan), count_in(right_mass, plan)) >= min_leaf
         allowed &= min(left_h, right_h) >= plan.min_hessian
         left_h, right_h = left_h + plan.l2, right_h + plan.l2
         terms = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
         better = allowed & (terms > best)
-        best, best_position = (
-            where(better, terms, best),
-            where(better, counting_from(i * LANES), best_position),
-        )
-        best_gradient, best_mass = (
-            where(better, left_gradient, best_gradient),
-            where(better, left_mass, best_mass),
-        )
+        best = where(better, terms, best)
+        best_position = where(better, counting_from(i * LANES), best_position)
+        best_gradient = where(better, left_gradient, best_gradient)
+        best_mass = where(better, left_mass, best_mass)
     top, own = largest(best), float(node.gradient) ** 2 / (hessian_in(node.mass, plan) + plan.l2)
     if top - own > max(cut.gain, _LEAST_GAIN * own):
         position = signed(smallest(where(best == top, best_position, n_bins + LANES)))

@@ -95,12 +95,10 @@ def queue_children(tree: Tree, search: Search, rules: Rules, plan: Any) -> None:
 @inlined
 def split_best_leaf(tree: Tree, rules: Rules, plan: Any, hessian_is_weight: bool) -> None:
     plan.parent, first = _dequeue(tree, plan), plan.n_nodes
-    parent, cut, left, right = (
-        tree.nodes[plan.parent],
-        tree.cuts[plan.parent],
-        tree.nodes[first],
-        tree.nodes[first + 1],
-    )
+    parent = tree.nodes[plan.parent]
+    cut = tree.cuts[plan.parent]
+    left = tree.nodes[first]
+    right = tree.nodes[first + 1]
     parent.child, plan.n_nodes = first, first + 2
     left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
     left.mass, right.mass = cut.mass, parent.mass - cut.mass

@@ -28,22 +28,18 @@ def _count_up(first: int, stop: int, target: Array) -> None:
 @inlined
 def fill_root(shards: Shards, shard: int, objective: Objective, rules: Rules, round_number: int) -> None:
     """A shard has an even share of the training rows, and one of the held-out rows."""
-    n_shards, n_training, n_held = (
-        len(shards.ranges),
-        objective.n_training,
-        objective.n_rows - objective.n_training,
-    )
+    n_shards = len(shards.ranges)
+    n_training = objective.n_training
+    n_held = objective.n_rows - objective.n_training
     first, stop = n_training * shard // n_shards, n_training * (shard + 1) // n_shards
     first_held, stop_held = n_held * shard // n_shards, n_held * (shard + 1) // n_shards
     start, n_drawn = first + first_held, stop - first
     rows, spare = shards.rows[start:], shards.spare[start:]
     if rules.subsample < 1:
         # Each row has a draw of its own, which no other row or shard changes.
-        origin, limit, n_drawn = (
-            scramble(scramble(~rules.seed) + unsigned(round_number)),
-            rules.subsample * 2.0**53,
-            0,
-        )
+        origin = scramble(scramble(~rules.seed) + unsigned(round_number))
+        limit = rules.subsample * 2.0**53
+        n_drawn = 0
         for row in range(first, stop):
             rows[unsigned(n_drawn)] = spare[unsigned(row - first - n_drawn)] = row
             n_drawn += signed(scramble(origin + unsigned(row + 1) * INCREMENT) >> unsigned(11)) < limit

@@ -35,11 +35,9 @@ def bundle_cases(draft: Draft, search: Search, node: Any, n_slots: int, lowest: 
         sort_cases(draft, len(weights), lowest, highest)
         for i in range(len(weights)):
             case, bundle = sorted_case(draft, i), bundles[i]
-            bundle.rank, bundle.slot, bundle.weight = (
-                draft.case_ranks[case],
-                draft.case_slots[case],
-                weights[case],
-            )
+            bundle.rank = draft.case_ranks[case]
+            bundle.slot = draft.case_slots[case]
+            bundle.weight = weights[case]
         return len(weights)
     for i in range(len(weights)):
         key = max(signed(draft.case_ranks[i]) - lowest + 1, 0)
