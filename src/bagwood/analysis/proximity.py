@@ -62,6 +62,7 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     forest = model.forest_ if isinstance(model, TunedForestClassifier | TunedForestRegressor) else model
     if not isinstance(forest, Forest):
         raise ValueError(f"proximity needs one of bagwood's forests, but was given a {type(model).__name__}.")
+    model._require_one_output("proximity")
     check_argument("n_neighbors", n_neighbors, whole_from(1))
     values, fitted = model._align(X), forest._fitted
     kinds = (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.base import clone
 
 import bagwood
 from bagwood.analysis.additive import as_additive
@@ -46,6 +47,8 @@ def _question(model: Any, X: Any, y: Any) -> None:
         bagwood.oob_importance(model, X, y, method="impurity")
         bagwood.oob_importance(model, X, y, method="conditional")
         bagwood.proximity(model, X)
+        model.decision_path(X)
+        clone(model).set_params(max_leaf_nodes=8, ccp_alpha=0.01).fit(X, y)
 
 
 def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:

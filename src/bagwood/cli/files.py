@@ -49,6 +49,7 @@ def open_model(path: Path, jobs: int | None) -> Any:
     model = load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing.")
+    model._require_one_output(f"bagwood {click.get_current_context().info_name}")
     return model.set_params(n_jobs=jobs)
 
 

@@ -11,6 +11,7 @@ from bagwood import __version__
 from bagwood.cli.bootstrap import bootstrap
 from bagwood.cli.compare import compare
 from bagwood.cli.evaluate import evaluate
+from bagwood.cli.export import export
 from bagwood.cli.fit import fit
 from bagwood.cli.outliers import outliers
 from bagwood.cli.predict import predict
@@ -64,7 +65,7 @@ def _in_two_lines(error: click.UsageError) -> click.ClickException:
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, warmup],
+    commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, export, warmup],
     epilog="Example: bagwood fit penguins.csv --target species --report penguins.html",
 )
 @click.version_option(__version__, prog_name="bagwood")

@@ -41,7 +41,7 @@ class Plot:
         self, values: Array, table: Ranks, targets: Targets, bags: Bags, rules: Rules, n_jobs: int | None
     ) -> None:
         self._matrix, self._table, self._targets, self._rules = as_matrix(values), table, targets, rules
-        self._work, self._nodes, self._mixtures = new_room(bags, table, targets.n_classes, 1)
+        self._work, self._nodes, self._mixtures = new_room(bags, table, targets, 1)
         if isinstance(table, SparseRanks):
             self._rules = without_empty_columns(rules, table)
         elif rules.cuts == EVERY_CUT:
