@@ -64,6 +64,37 @@ def test_evaluate_doubts_some_of_the_training_rows(fitted, write_rows, tmp_path)
     assert "far below" in as_json("evaluate", model, data)["warnings"][0]
 
 
+def test_evaluate_knows_the_training_rows_in_any_order(fitted, write_rows, tmp_path):
+    table = pl.read_csv(write_rows("amount"))
+    table.sort("x").write_csv(data := tmp_path / "sorted.csv")
+    assert "training rows, in another order" in refusal("evaluate", fitted("amount"), data)
+    bagwood.save(
+        bagwood.DecisionTreeRegressor().fit(table.drop("amount"), table["amount"]), tmp_path / "tree"
+    )
+    answer = as_json("evaluate", tmp_path / "tree", data, "--target", "amount")
+    assert "scored by cross-validation" in answer["warnings"][0]
+    assert answer["error"] > 0.25
+
+
+def test_a_model_of_several_outputs_is_shown_and_not_evaluated(write_rows, tmp_path):
+    table = pl.read_csv(data := write_rows("label"))
+    tree = bagwood.DecisionTreeClassifier().fit(table.select("x"), table.select("label", "kind"))
+    bagwood.save(tree, tmp_path / "tree")
+    assert as_json("show", tmp_path / "tree")["classes"] == [["high", "low"], ["a", "b", "c"]]
+    assert "high" in succeed("show", tmp_path / "tree").stdout
+    assert "several outputs" in refusal("evaluate", tmp_path / "tree", data, "--target", "label")
+
+
+def test_a_point_between_commas_is_decimal_whatever_the_training_file_did(write_rows, tmp_path):
+    pl.read_csv(write_rows("amount")).write_csv(data := tmp_path / "a.csv", separator=";", decimal_comma=True)
+    succeed("fit", data, "--target", "amount", "--trees", 40, "--model", tmp_path / "model")
+    predictions = []
+    for x in "-0.5", "-1.250", "-1.25":
+        data.write_text(f"noise,x,kind\n0,{x},a\n")
+        predictions.append(as_json("predict", tmp_path / "model", data)["predictions"])
+    assert predictions[0] != predictions[1] == predictions[2]
+
+
 def test_select_drops_noise_and_its_model_needs_only_the_rest(write_rows, tmp_path):
     data, model, page = write_rows("amount"), tmp_path / "model", tmp_path / "a.html"
     words = "select", data, "--target", "amount", "--trees", 30, "--folds", 3

@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from playwright.sync_api import sync_playwright
 from samples import as_classes, mixed, numbers, small, target_for
 from sklearn.linear_model import Ridge
@@ -178,3 +179,10 @@ def test_a_browser_draws_the_charts_with_no_error_and_no_request(awkward, tmp_pa
     assert all(box["width"] > 200 and box["height"] > 60 for box in boxes)
     assert width == 360
     assert all(label["x"] >= 0 for label in labels)
+
+
+def test_a_sparse_table_gets_a_report(tmp_path):
+    X, y = numbers()
+    X = scipy.sparse.csr_array(X * (X > 0))
+    bagwood.write_report(small(bagwood.RandomForestRegressor).fit(X, y), X, y, tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8").count("<svg") >= 3

@@ -52,7 +52,11 @@ def describe_model(model: Any) -> dict[str, Any]:
         "model": type(model).__name__,
         "task": task_of(model),
         "target": reading.target,
-        "classes": None if classes is None else classes.tolist(),
+        "classes": [own.tolist() for own in classes]
+        if isinstance(classes, list)
+        else None
+        if classes is None
+        else classes.tolist(),
         "members": count_members(model),
         "features": list(kinds),
         "categorical": [name for name, kind in kinds.items() if kind == "category"],

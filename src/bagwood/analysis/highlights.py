@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from bagwood.analysis.additive import as_additive
 from bagwood.analysis.dependence import PartialDependence, partial_dependence
@@ -29,6 +30,8 @@ class Highlights:
 def highlight(model: Any, X: Any, importance: Importance) -> Highlights:
     """Probe a model on a sample of rows, which keeps it quick on a long table."""
     n_rows, n_points, n_paired_rows = _SIZES_FOR_TREES if as_additive(model) else _SIZES_FOR_OTHERS
+    if issparse(X):  # Dependence is drawn on dense copies of rows.
+        return Highlights(0, [], None, None)
     n_all = X.shape[0] if hasattr(X, "shape") else len(X)
     sample = take(X, np.sort(np.random.default_rng(0).permutation(n_all)[:n_rows]), axis=0)
     varies = _varying_columns(model, sample)

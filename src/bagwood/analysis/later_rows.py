@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.analysis.assessment import has_bags
 from bagwood.analysis.doubts import doubts_about_answers
 from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers
-from bagwood.tables.fingerprint import fingerprint
+from bagwood.tables.fingerprint import fingerprint, mark_of_rows
 from bagwood.tables.reading import Reading
 from bagwood.tables.training import TrainingTable, read_labels, read_numbers, read_weights
 
@@ -35,16 +36,24 @@ def read_later_table(
     )
 
 
-def fingerprint_of(model: Any, X: Any, y: Any) -> str:
-    if (training := getattr(model._fitted, "training", None)) is not None:
-        return training.fingerprint
-    table = read_later_table(model, X, y)
-    return fingerprint(table.values, table.target, model.n_jobs)
-
-
 def is_training_table(model: Any, table: TrainingTable) -> bool:
-    known = getattr(model._fitted, "training", None) or model.schema_.reading or Reading()
-    return fingerprint(table.values, table.target, model.n_jobs, known.fingerprint) == known.fingerprint
+    """Whether these are the training rows. A model with bags needs them in their order, or says so."""
+    training = getattr(model._fitted, "training", None)
+    if (
+        training
+        and fingerprint(table.values, table.target, model.n_jobs, training.fingerprint)
+        == training.fingerprint
+    ):
+        return True
+    mark = mark_of_rows(table.values, table.target)
+    if mark is None or mark != model.schema_.rows_mark:
+        return False
+    if has_bags(model):
+        raise ValueError(
+            "These are the model's training rows, in another order or with a column changed, so they would "
+            "flatter it. Give it new rows, or see 'bagwood show' for its error at the fit."
+        )
+    return True
 
 
 def error_at_fit(model: Any) -> float | None:

@@ -115,7 +115,7 @@ def _print_table(found: "Comparison") -> None:
         "error": list(map(written, table["error"])),
         "95% interval": [" to ".join(map(written, scores.error_interval)) for scores in found.evaluations],
         "one fit": [format_seconds(took) if took else "" for took in table["seconds"]],
-        "": ["#" * round(_LONGEST_BAR * error / worst) for error in table["error"]],
+        "": ["#" * round(_LONGEST_BAR * (error / worst if error < worst else 1)) for error in table["error"]],
     }
     say(found._heading())
     click.echo(text_table(columns))

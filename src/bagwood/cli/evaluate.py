@@ -42,6 +42,7 @@ def evaluate(
     from bagwood.tables.files.later import LaterFile
 
     model = open_model(model_path, jobs)
+    model._require_one_output("bagwood evaluate")
     if (task := task_of(model)) == "outliers":
         raise ValueError(f"{model_path} finds outliers, so it has no target to score. Use 'bagwood predict'.")
     later = LaterFile(

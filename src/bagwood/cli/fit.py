@@ -103,7 +103,6 @@ def _fit_and_assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
     from sklearn.utils.validation import has_fit_parameter
 
     from bagwood.analysis.assessment import assess
-    from bagwood.analysis.later_rows import fingerprint_of
 
     X, y = dataset.features, dataset.target
     groups = {"groups": dataset.groups} if has_fit_parameter(model, "groups") else {}
@@ -112,7 +111,7 @@ def _fit_and_assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
         model.fit(X, y, dataset.weights, **groups)
     assessment = assess(model, X, y, dataset.weights, dataset.groups, seed)
     scores = assessment.evaluation
-    dataset.attach_to(model, fingerprint=fingerprint_of(model, X, y), error=scores.error)
+    dataset.attach_to(model, error=scores.error)
     reworded = dataclasses.replace(scores, warnings=list(map(for_the_command, scores.warnings)))
     return dataclasses.replace(assessment, evaluation=reworded)
 

@@ -57,6 +57,10 @@ def _estimator_to_json(model: Any) -> dict[str, Any]:
                 "A model file holds a model, not a selector. Save its estimator_, which reads the kept "
                 "columns."
             )
+        if name == "ForestImputer":
+            raise TypeError(
+                "A ForestImputer keeps its training table, which a model file never holds. Use pickle."
+            )
         raise TypeError(
             f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For "
             "others, use pickle."

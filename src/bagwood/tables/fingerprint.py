@@ -14,6 +14,7 @@ from bagwood.tables.matrix import Matrix, as_matrix, cell
 from bagwood.tables.sparse import Entries, SparseTable
 
 _CELLS_IN_A_TASK = 1 << 20
+_COLUMNS_IN_A_MARK = 8
 # Stands between the two halves of a sparse table's fingerprint.
 _SPARSE = "-"
 
@@ -119,3 +120,19 @@ def hash_rows(values: Array, rows: Array, scrambled: bool) -> Array:
     else:
         _hash_rows(as_matrix(values), rows, turns, hashes)
     return hashes
+
+
+def mark_of_rows(values: Array, target: Array) -> str | None:
+    """A quick fingerprint of a dense table that ignores the order of its rows. It reads a few columns."""
+    if isinstance(values, SparseTable):
+        return None
+    cells = np.column_stack(
+        [values[:, :: -(-values.shape[1] // _COLUMNS_IN_A_MARK)], target.astype(np.float64)]
+    )
+    hashes = np.zeros(len(cells), np.uint64)
+    _hash_rows(as_matrix(cells), np.arange(len(cells)), np.zeros(cells.shape[1], np.int64), hashes)
+    some = hashes[:: -(-len(hashes) // 64)].tolist()
+    if 2 * len(set(some)) < len(some):
+        return None  # Another table could hold the same few rows by chance.
+    # A row's hash is a sum over its cells. Squaring it ties each row's cells to one another.
+    return f"{int((hashes * hashes).sum()):016x}"

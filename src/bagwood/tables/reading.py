@@ -34,9 +34,7 @@ class Reading:
     na: list[str] = dataclasses.field(default_factory=list)
     dropped: dict[str, str] = dataclasses.field(default_factory=dict)  # name to reason
     spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # bar the default ones
-    # These let a later file be recognised as the training file, or as too like it.
-    fingerprint: str | None = None
-    error: float | None = None  # the model's honest error on the file
+    error: float | None = None  # the model's honest error on the file, to tell one that is too good
 
     def spelling(self, name: str | None) -> Spelling:
         return self.spellings.get(name or "", Spelling())
@@ -54,7 +52,6 @@ class Reading:
             reading.groups,
             reading.encoding,
             reading.sheet,
-            reading.fingerprint,
         )
         is_sound = (
             all(isinstance(name, str | None) for name in names)

@@ -34,10 +34,13 @@ class Schema:
     levels: dict[int, list[Level]]
     # How the training file's text was read, if the table came from one.
     reading: Reading | None = dataclasses.field(default=None, compare=False, repr=False)
+    # Tells the training rows, in any order, from new ones.
+    rows_mark: str | None = dataclasses.field(default=None, compare=False, repr=False)
 
-    def remember(self, reading: Reading) -> None:
-        """Add the one part that a fit cannot know, since it sees a frame and not its file."""
-        object.__setattr__(self, "reading", reading)
+    def remember(self, **parts: Any) -> None:
+        """Add what the features alone cannot tell: `reading`, or `rows_mark`."""
+        for name, part in parts.items():
+            object.__setattr__(self, name, part)
 
     @functools.cached_property
     def level_counts(self) -> Array:
@@ -78,6 +81,7 @@ class Schema:
             "names_are_text": self.names_are_text,
             "kinds": self.kinds,
             "levels": levels,
+            "rows_mark": self.rows_mark,
         } | ({} if self.reading is None else {"reading": self.reading.to_json()})
 
     @classmethod
@@ -104,6 +108,7 @@ class Schema:
             kinds,
             dict(zip(categorical, map(list, levels), strict=True)),
             Reading.from_json(stored["reading"]) if "reading" in stored else None,
+            str(stored["rows_mark"]) if stored.get("rows_mark") else None,
         )
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.fingerprint import mark_of_rows
 from bagwood.tables.schema import Schema, learn_schema, numbers_from
 from bagwood.tables.sources import Source, open_table, take
 from bagwood.tables.sparse import refuse_sparse
@@ -88,6 +89,7 @@ def read_training_table(
         classes, target = read_classes(y, n_rows)
     else:
         target = read_numbers(y, n_rows, "y")
+    schema.remember(rows_mark=mark_of_rows(values, target))
     group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
     weights = read_weights(sample_weight, n_rows)
     return TrainingTable(schema, values, target, classes, weights, group_codes, output_classes=output_classes)

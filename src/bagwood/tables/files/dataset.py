@@ -59,7 +59,7 @@ class Dataset:
 
     def attach_to(self, model: Any, **findings: Any) -> None:
         """Have a fitted model, and so its file, remember how this file was read, and more of a `Reading`."""
-        model.schema_.remember(dataclasses.replace(self.reading, **findings))
+        model.schema_.remember(reading=dataclasses.replace(self.reading, **findings))
 
 
 def read_table(

@@ -49,6 +49,8 @@ class Habits:
         if self._file.format == "workbook" and not (clues.only_comma or is_open_comma):
             # A cell that is a number comes with a point. Only text can hold 1.234 and mean a thousand.
             return "," if self._decimal == "," and not clues.only_point else "."
+        if self._file.separator == "," and clues.either_mark and not is_open_comma:
+            trained = None  # Between commas, 1.500 is one and a half whatever the training file did.
         mark = self._options.decimal or clues.decimal or self._decimal or trained
         if mark or not clues.either_mark:
             return mark
