@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
@@ -24,9 +25,10 @@ def run(tables: Tables) -> None:
     rows = []
     for name, (member, names, most_rows) in CASES.items():
         for table in tables.each(names):
-            X, held_out = scale(table.coded()), table.folds() == 0
-            training = (X[~held_out][:most_rows], table.y[~held_out][:most_rows])
-            fresh = (X[held_out][:most_rows], table.y[held_out][:most_rows])
+            X, order = scale(table.coded()), np.random.default_rng(0).permutation(len(table.y))
+            fresh, training = (
+                (X[rows[:most_rows]], table.y[rows[:most_rows]]) for rows in np.split(order, [len(X) // 3])
+            )
             ours = bagwood.BaggingClassifier(
                 member, N_MEMBERS, oob_score=False, n_jobs=THREADS, random_state=0
             )

@@ -1,6 +1,7 @@
 """Search a forest's settings by their out-of-bag loss, with small forests first."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ TUNABLE = (
 )
 _FINALISTS = 4
 # Each round costs about this many fits of a default forest, shared among its settings.
-_FIRST_ROUND, _SECOND_ROUND = 1.8, 1.2
+_FIRST_ROUND, _SECOND_ROUND = 1.7, 1.9
 _FEWEST_TREES = 16
 _ROWS_TO_CALIBRATE = 2000
 
@@ -132,7 +133,7 @@ def _try(forest: Forest, setting: Setting, table: TrainingTable, ranks: Ranks, f
     # A small forest's loss holds noise in proportion to 1 / trees, which would count against deep
     # and random trees. Its halves hold twice as much, and so tell how much to take off.
     noise = max(sum(halves) / 2 - whole, 0.0) if not math.isnan(sum(halves)) else 0.0
-    loss = whole - min(noise, whole / 2) * (1 - forest.n_estimators / final_trees)
+    loss = whole - min(noise, 0.8 * whole) * (1 - forest.n_estimators / final_trees)
     return Trial(
         setting, forest.n_estimators, float(votes.curve[-1]), loss, votes.strength, votes.correlation
     )
@@ -145,6 +146,17 @@ def _relative_cost(setting: Setting, table: TrainingTable) -> float:
         for rule in (setting["max_features"], _usual_features(table))
     )
     return (tried + 2) / (usual + 2)
+
+
+def _finalists(trials: dict[int, Trial]) -> list[int]:
+    """The best first. Each kind of cut keeps its share, since a small forest undersells random cuts."""
+    ranked = sorted(trials, key=lambda number: trials[number].oob_loss)
+    seen: Counter[str] = Counter()
+    turns = {}
+    for number in ranked:
+        turns[number] = seen[trials[number].setting["splitter"]]
+        seen[trials[number].setting["splitter"]] += 1
+    return sorted(ranked, key=turns.__getitem__)[:_FINALISTS]
 
 
 def search_settings(
@@ -173,7 +185,7 @@ def search_settings(
             forest = new_forest(settings[number], table.n_classes > 0, **arguments)
             trials[number] = _try(forest, settings[number], table, ranks, max(final_trees, n_trees))
             advance(1)
-        running = sorted(running, key=lambda number: trials[number].oob_loss)[:_FINALISTS]
+        running = _finalists({number: trials[number] for number in running})
     return settings[running[0]], list(trials.values())
 
 
