@@ -13,12 +13,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.models.cart import rank_table
 from bagwood.models.foreign import (
+    Copier,
     drop_absent_class_weights,
     estimator_answers,
     one_vote_each,
     run_in_workers,
-    seed_arguments,
-    seeded_clone,
 )
 from bagwood.models.learners import is_cart
 from bagwood.models.members import Members
@@ -102,15 +101,14 @@ class Recipe:
     n_features: int  # for each member
     bootstrap_features: bool
 
+    @functools.cached_property
+    def _copiers(self) -> list[Copier]:
+        return [Copier(template) for template in self.templates]
+
     def draw(self, number: int) -> tuple[Any, Array, Array, Array | None]:
         """A member, not yet fitted; its rows' counts and weights; and its columns, or None for all."""
-        template = self.templates[number % len(self.templates)]
-        seeds = (
-            np.random.SeedSequence([int(self.bags.seed), number]).generate_state(
-                len(seed_arguments(template))
-            )
-            >> 1
-        )
+        copier = self._copiers[number % len(self.templates)]
+        seeds = np.random.SeedSequence([int(self.bags.seed), number]).generate_state(copier.n_seeds) >> 1
         counts, columns = draw_member(self.bags, number, self.table.features, self.n_features)
         if self.bootstrap_features:
             columns = draw_columns(
@@ -120,7 +118,7 @@ class Recipe:
         if not (self.bags.replace and self.bags.n_draws):
             weights *= counts.sum() / weights.sum()  # To many learners a weight is a count of cases.
         return (
-            seeded_clone(template, seeds.tolist()),
+            copier.copy(seeds.tolist()),
             counts,
             weights,
             columns if self.bootstrap_features or self.n_features < self.table.values.shape[1] else None,
@@ -140,10 +138,11 @@ def grow_cart(recipe: Recipe, ranks: Ranks | None, n_jobs: int | None, verbose: 
 
 def _fit_foreign(data: tuple[Any, Array, Array | None], job: tuple[Any, Array, Array, Array | None]) -> Any:
     (X, target, classes), (member, rows, weights, columns) = data, job
-    if classes is not None and target[rows].min() == target[rows].max():
+    present: Any = [] if classes is None else np.flatnonzero(np.bincount(target[rows]))
+    if len(present) == 1:
         member = DummyClassifier()  # Many classifiers refuse one class. This one votes for it.
-    elif classes is not None:
-        drop_absent_class_weights(member, classes[np.unique(target[rows])])
+    elif classes is not None and len(present) < len(classes):
+        drop_absent_class_weights(member, classes[present])
     takes_weights = has_fit_parameter(member, "sample_weight")
     rows, weighting = (
         (rows, {"sample_weight": weights})

@@ -1,6 +1,8 @@
 """Use an estimator from another library as a member: seed it, fit it, and line up its answers."""
 
+import copy
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,17 +18,29 @@ from bagwood.tables.training import read_numbers
 
 # Worker processes take a few seconds to start, and some time to be handed a table once they have.
 _SECONDS_FOR_NEW_WORKERS, _SECONDS_FOR_RUNNING_WORKERS = 4.0, 0.1
-_TASKS_FOR_A_WORKER = 4
+_SECONDS_FOR_A_BATCH = 1.0
 _workers_have_started = False
 
 
-def seed_arguments(template: Any) -> list[str]:
-    """The names of its `random_state`, and of those of the steps inside it."""
-    return sorted(name for name in template.get_params() if name.split("__")[-1] == "random_state")
+class Copier:
+    """Makes seeded copies of an estimator. `clone` and `set_params` can cost as much as a small fit."""
 
+    def __init__(self, template: Any) -> None:
+        self._template = clone(template)
+        # Its own `random_state`, and those of the steps inside it.
+        self._seeded = sorted(
+            name for name in template.get_params() if name.split("__")[-1] == "random_state"
+        )
+        self.n_seeds = len(self._seeded)
 
-def seeded_clone(template: Any, seeds: Sequence[int]) -> Any:
-    return clone(template).set_params(**dict(zip(seed_arguments(template), seeds, strict=False)))
+    def copy(self, seeds: Sequence[int]) -> Any:
+        member = copy.deepcopy(self._template)
+        for name, seed in zip(self._seeded, seeds, strict=True):
+            if name == "random_state":
+                member.random_state = seed
+            else:
+                member.set_params(**{name: seed})
+        return member
 
 
 def drop_absent_class_weights(member: Any, present: Array) -> None:
@@ -77,9 +91,13 @@ def _numeric_libraries() -> Any:
     return ThreadpoolController()
 
 
-def _run_on_one_thread(run: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+def _one_thread() -> Any:
     """Threaded linear algebra sums in another order, and the bits must not depend on where a task ran."""
-    with _numeric_libraries().limit(limits=1):
+    return _numeric_libraries().limit(limits=1)
+
+
+def _run_batch(run: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+    with _one_thread():
         return [run(task) for task in tasks]
 
 
@@ -89,21 +107,22 @@ def run_in_workers(
     """Run tasks that may hold the GIL. They go to joblib once the first show that it will pay."""
     global _workers_have_started
     results: list[Any] = []
-    n_workers, start = count_threads(n_jobs), time.perf_counter()
+    n_workers, start, still_to_take = count_threads(n_jobs), time.perf_counter(), 0.0
     are_wanted = _workers_have_started or n_jobs is not None
-    while len(results) < len(tasks):
-        results += _run_on_one_thread(run, tasks[len(results) : len(results) + 1])
-        advance(1)
-        still_to_take = (time.perf_counter() - start) / len(results) * (len(tasks) - len(results))
-        if n_workers > 1 and still_to_take > (
-            _SECONDS_FOR_RUNNING_WORKERS if are_wanted else _SECONDS_FOR_NEW_WORKERS
-        ):
-            _workers_have_started, rest = True, tasks[len(results) :]
-            size = -(-len(rest) // (n_workers * _TASKS_FOR_A_WORKER))
-            calls = (
-                joblib.delayed(_run_on_one_thread)(run, rest[slice(*span)]) for span in spans(len(rest), size)
-            )
-            for batch in joblib.Parallel(n_workers, return_as="generator")(calls):
-                results += batch
-                advance(len(batch))
+    patience = _SECONDS_FOR_RUNNING_WORKERS if are_wanted else _SECONDS_FOR_NEW_WORKERS
+    with _one_thread():
+        while len(results) < len(tasks) and (n_workers == 1 or still_to_take <= patience):
+            results.append(run(tasks[len(results)]))
+            advance(1)
+            still_to_take = (time.perf_counter() - start) / len(results) * (len(tasks) - len(results))
+    if n_left := len(tasks) - len(results):
+        _workers_have_started, first = True, len(results)
+        n_batches = n_workers * math.ceil(still_to_take / n_workers / _SECONDS_FOR_A_BATCH)
+        batches = (
+            tasks[first + start : first + stop] for start, stop in spans(n_left, -(-n_left // n_batches))
+        )
+        calls = (joblib.delayed(_run_batch)(run, batch) for batch in batches)
+        for batch in joblib.Parallel(n_workers, return_as="generator", batch_size=1)(calls):
+            results += batch
+            advance(len(batch))
     return results

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.cart import rank_table
-from bagwood.models.foreign import estimator_verdicts, seed_arguments, seeded_clone
+from bagwood.models.foreign import Copier, estimator_verdicts
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array, unsigned
 from bagwood.sampling import plan_bags
@@ -54,13 +54,13 @@ class EstimatorLearner:
     """Fits clones of `template` on `X`, the table as it came."""
 
     def __init__(self, template: Any, table: TrainingTable, X: Any) -> None:
-        self._template, self._X, self._classes = template, X, table.classes
+        self._copier, self._X, self._classes = Copier(template), X, table.classes
         self._y = table.target if table.classes is None else table.classes[table.target]
-        self.n_seeds = len(seed_arguments(template))
+        self.n_seeds = self._copier.n_seeds
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Any, Array]:
         """A regressor's weights are counts of draws, so it is given the rows themselves."""
-        member = seeded_clone(self._template, seeds)
+        member = self._copier.copy(seeds)
         if self._classes is None:
             rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
             member.fit(take(self._X, rows, axis=0), self._y[rows])

@@ -291,6 +291,8 @@ def open_table(table: Any, one_column: bool = False) -> Source:
 
 def take(table: Any, indices: Any, axis: int) -> Any:
     """Some rows (axis 0) or columns (axis 1) of a table, in the table's own library and types."""
+    if type(table) is np.ndarray and table.ndim == 2:
+        return table[indices] if axis == 0 else table[:, indices]
     if not is_instance(table, "pyarrow", "Table"):
         table = open_table(table).native
     return _safe_indexing(table, np.asarray(indices), axis=axis)
