@@ -17,6 +17,7 @@ class Spelling(NamedTuple):
     date_order: DateOrder | None = None
     has_strays: bool = False  # words among its numbers or dates, which were read as gaps
     keeps_case: bool = False  # 'a' and 'A' are different levels
+    unit: str | None = None  # what follows each number, such as mm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Reading:
             and (reading.separator is None or is_separator(reading.separator))
             and all(
                 one.decimal in (None, *get_args(DecimalMark))
+                and isinstance(one.unit, str | None)
                 and one.date_order in (None, *get_args(DateOrder))
                 for one in spellings.values()
             )

@@ -42,6 +42,18 @@ def saved_model(data, tmp_path):
     return bagwood.load(tmp_path / "model")
 
 
+def test_numbers_with_one_unit_are_numbers_then_and_later(dataset, later, tmp_path):
+    lengths = (40 + 5 * NOISE).round(1).tolist()
+    typed = [f"{length} mm" for length in lengths]
+    data = dataset(
+        {"length": ["NA", *typed[1:]], "mixed": [f"{i % 15} {'kg' if i % 15 else 'lb'}" for i in range(N)]}
+    )
+    assert data.features["length"].to_list() == [None, *lengths[1:]]
+    assert data.features["mixed"].dtype == pl.String
+    rows = later(saved_model(data, tmp_path), "x,length,mixed\n1,38.5mm,1 kg\n2,41,2 kg\n").whole()
+    assert rows.features["length"].to_list() == [38.5, 41]
+
+
 def test_useless_columns_are_dropped_with_reasons_and_useful_ones_are_not(dataset):
     columns = {
         "n": np.arange(N)[::-1] + 1,
@@ -101,7 +113,7 @@ def test_weights_and_groups_follow_the_rows_that_have_a_target(dataset):
         ({"y": [1] * N}, {}, "nothing to learn"),
         ({"y": [None] * N}, {}, "has no values"),
         ({"y": ["a", "b"] * 20}, {"task": "regression"}, "must hold numbers"),
-        ({"y": [f"{i} kg" for i in range(N)]}, {}, "40 different texts"),
+        ({"y": [f"about {i} kg" for i in range(N)]}, {}, "40 different texts"),
         ({"w": [1, -1] * 20}, {"weights": "w"}, "'w' gives the weights.*first in row 3"),
         ({"g": [1, None] * 20}, {"groups": "g"}, "'g' gives the groups"),
         ({}, {"drop": ["y"]}, "both --target and --drop"),

@@ -16,6 +16,7 @@ from bagwood.tables.files.levels import merge_levels
 from bagwood.tables.files.opening import OpenFile
 from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
 from bagwood.tables.files.stacks import any_by_column, stack, unstack
+from bagwood.tables.files.units import shared_unit, without_unit
 from bagwood.tables.reading import Spelling
 from bagwood.tables.values import Kind
 
@@ -73,6 +74,8 @@ class Guesser:
         )
 
     def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
+        units = {column.name: unit for column in columns if (unit := shared_unit(column, self.options.na))}
+        columns = [without_unit(column, units.get(column.name)) for column in columns]
         plain = _plain_numbers(columns, self.options.na)
         clues = gather_clues([column for column in columns if column.name not in plain], self.options.na)
         has_commas = any(one.only_comma or one.either_mark for one in clues.values())
@@ -86,7 +89,12 @@ class Guesser:
             for name, kind in kinds.items()
             if kind != "category"
         }
-        values, strays = convert([typed.columns[name] for name in forms], forms, self.options.na, rows)
+        values, strays = convert(
+            [without_unit(typed.columns[name], units.get(name)) for name in forms],
+            forms,
+            self.options.na,
+            rows,
+        )
         values |= {name: plain[name] for name in plain if name not in clues}
         truths = {name for name in forms if 0 < clues[name].truths >= _MOST_CELLS * clues[name].cells}
         values = self._narrowed(values, typed.columns, truths)
@@ -97,6 +105,12 @@ class Guesser:
             if name in values and name in strays:
                 fix = " If they are gaps, give --na. If it holds categories, give --categorical."
                 self.notes.warnings.append(strays[name].warning(name, kind) + fix)
+        for name in filter(values.__contains__, units):
+            typed.spellings[name] = typed.spellings.get(name, Spelling())._replace(unit=units[name])
+            self.notes.notices.append(
+                f"Read column {quoted(name)} as numbers in {quoted(units[name])}. For labels, give "
+                "--categorical."
+            )
         self.notes.notices += habits.notices(typed.spellings)
 
     def _kind(self, name: str, clues: Clues) -> Kind:

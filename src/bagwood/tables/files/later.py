@@ -18,6 +18,7 @@ from bagwood.tables.files.layout import Block
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
 from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
 from bagwood.tables.files.stacks import stack
+from bagwood.tables.files.units import without_unit
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.schema import Schema
 from bagwood.tables.values import Kind, as_level
@@ -169,7 +170,7 @@ class LaterFile:
             if kind == "category":
                 columns[name] = self._match_levels(column)
             elif column.dtype in (pl.String, pl.Categorical, pl.Enum) or column.null_count() == len(column):
-                text.append(column.cast(pl.String))
+                text.append(without_unit(column.cast(pl.String), self._reading.spelling(name).unit))
             else:
                 columns[name] = (
                     without_codes(column, self._options.na) if column.dtype.is_numeric() else column
