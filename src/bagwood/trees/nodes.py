@@ -26,7 +26,7 @@ CATEGORICAL = 2
 FLAG_BITS = 2
 
 _LIGHTEST, _HEAVIEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
-_LARGEST = float(np.finfo(np.float64).max)
+LARGEST = float(np.finfo(np.float64).max)
 
 
 class Trees(NamedTuple):
@@ -81,7 +81,7 @@ def starts_of(sizes: Array) -> Array:
 @inlined
 def threshold_between(below: float, above: float) -> float:
     """The midpoint of two values, as nearly as it still separates them."""
-    middle = max(below, -_LARGEST) / 2 + min(above, _LARGEST) / 2
+    middle = max(below, -LARGEST) / 2 + min(above, LARGEST) / 2
     # Between adjacent doubles the midpoint may round up, and would then separate nothing.
     return middle if below <= middle < above else below
 

@@ -20,6 +20,7 @@ from bagwood.runtime.lanes import (
 )
 from bagwood.runtime.random_bits import draw_below, draw_unit
 from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
+from bagwood.trees.nodes import LARGEST
 from bagwood.trees.ranking import Ranks, has_levels, value_of_rank
 from bagwood.trees.sorting import sort_by_bits
 from bagwood.trees.summary import Summary
@@ -40,7 +41,6 @@ _FEW_ROWS = 32
 _WORTH_PICKING = 8
 # Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
 TIE = 2.0**-40
-_LARGEST = float(np.finfo(np.float64).max)
 _COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
 
 
@@ -73,7 +73,7 @@ def _draw_cut(work: Workspace, table: Ranks, feature: int, extent: Extent, n_row
             if work.ranks[i] != GAP and np.isfinite(value_of_rank(table, feature, signed(work.ranks[i]))):
                 low, high = min(low, work.ranks[i]), max(high, work.ranks[i])
     if low >= high:
-        return extent.low, _LARGEST if value_of_rank(table, feature, extent.low) > -np.inf else -np.inf
+        return extent.low, LARGEST if value_of_rank(table, feature, extent.low) > -np.inf else -np.inf
     threshold = cut_between(value_of_rank(table, feature, low), value_of_rank(table, feature, high), share)
     span = high - low
     while span > 1:
