@@ -11,14 +11,20 @@ from benchmarks.tables import Tables
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument(
-    "data", nargs="?", type=Path, help="a folder of Parquet tables; without one, only generated tables"
-)
-parser.add_argument("--suite", nargs="+", choices=SUITES, default=SUITES)
-parser.add_argument("--tables", nargs="+", help="only these tables")
-options = parser.parse_args()
-warnings.simplefilter("ignore")
-for suite in options.suite:
-    print(f"\n## {suite}", flush=True)
-    importlib.import_module(f"benchmarks.suites.{suite}").run(Tables(options.data, options.tables))
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "data", nargs="?", type=Path, help="a folder of Parquet tables; without one, only generated tables"
+    )
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--tables", nargs="+", help="only these tables")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for suite in options.suite:
+        print(f"\n## {suite}", flush=True)
+        importlib.import_module(f"benchmarks.suites.{suite}").run(Tables(options.data, options.tables))
+
+
+if __name__ == "__main__":
+    main()

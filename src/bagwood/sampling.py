@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
+from bagwood.runtime.lanes import prefetch
 from bagwood.runtime.random_bits import draw_below, draw_many_below, draw_unit, start_generator
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
@@ -17,6 +18,7 @@ from bagwood.runtime.threads import per_thread, run_tasks, spans
 _CAP_OVER_MEAN = 3
 # A weight this far below the largest is lost in any sum with it. Any lighter, its square would be 0.
 _LIGHTEST = 2.0**-120
+_DRAWN_TOGETHER, _UNITS_IN_CACHE = 256, 1 << 20
 
 
 class Bags(NamedTuple):
@@ -81,7 +83,20 @@ def _weight_cap(weights: Array) -> float:
 
 def new_counts(bags: Bags) -> Array:
     """Room for `draw_bag`."""
-    return np.empty(bags.n_units + 1, np.uint32)
+    return np.empty(bags.n_units + 1 + _DRAWN_TOGETHER, np.uint32)
+
+
+@inlined
+def _count_plain_draws(bags: Bags, generator: Array, counts: Array) -> None:
+    """The draws of `draw_bag` where each stands, many at a time so that their cache misses overlap."""
+    units = counts[bags.n_units + 1 :]
+    for n_drawn in range(0, bags.n_draws, len(units)):
+        n_next = min(len(units), bags.n_draws - n_drawn)
+        draw_many_below(generator, bags.n_units, units, n_next)
+        for unit in units[: n_next * (bags.n_units > _UNITS_IN_CACHE)]:
+            prefetch(counts, unit)
+        for unit in units[:n_next]:
+            counts[unit] += 1
 
 
 @inlined
@@ -91,6 +106,8 @@ def draw_bag(bags: Bags, member: int, generator: Array, counts: Array) -> None:
     for unit in range(bags.n_units):
         counts[unit] = bags.n_draws == 0
     counts[bags.n_units] = 0
+    if bags.replace and len(bags.acceptance) == 0:
+        return _count_plain_draws(bags, generator, counts)
     drawn = 0
     while drawn < bags.n_draws:
         unit = unsigned(draw_below(generator, bags.n_units))

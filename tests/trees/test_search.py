@@ -72,6 +72,41 @@ def test_a_stump_is_the_best_of_all_cuts(criterion, n_rows, n_values, forest, re
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+@pytest.mark.parametrize(("n_features", "min_leaf"), [(4, 1), (8, 2), (19, 1)])
+def test_every_node_of_a_small_tree_has_the_best_of_all_cuts(criterion, n_features, min_leaf):
+    """Small nodes try eight features at once, and a pair of rows takes the first that parts it."""
+    rng = np.random.default_rng([n_features, CRITERIA.index(criterion)])
+    X = rng.integers(rng.choice([1, 2, 5, 99], n_features), size=(30, n_features)).astype(float)
+    X[rng.random(X.shape) < rng.choice([0, 0.3], n_features)] = np.nan
+    y = rng.normal(size=30) if criterion == "squared_error" else rng.integers(4, size=30)
+    weights = rng.exponential(size=30)
+    tree = stump(criterion, min_samples_leaf=min_leaf).set_params(max_depth=None).fit(X, y, weights)
+    passes, steps = tree.decision_path(X).toarray().astype(bool), tree._fitted.trees.nodes["step"]
+    assert len(steps) > 10
+    for node, step in enumerate(steps):
+        rows = passes[:, node]
+        splits = [split for column in X[rows].T for split in brute_force.numeric_splits(column, min_leaf)]
+        assert (step > 0) == (bool(splits) and len(set(y[rows])) > 1)
+        if step > 0:
+            gain = brute_force.gain(passes[rows, node + step], y[rows], weights[rows], criterion)
+            assert gain == pytest.approx(
+                brute_force.best_gain(splits, y[rows], weights[rows], criterion), abs=1e-9
+            )
+
+
+@pytest.mark.parametrize("max_features", [3, 11])
+def test_a_small_node_tries_as_many_varying_features_as_asked(max_features):
+    rng = np.random.default_rng(5)
+    y = np.arange(14) % 2
+    X = np.c_[y, rng.normal(size=(14, 19)), np.zeros((14, 20))]
+    forest = bagwood.RandomForestClassifier(
+        3000, max_features=max_features, max_depth=1, bootstrap=False, random_state=0
+    ).fit(X, y)
+    roots = forest._fitted.trees.nodes["test"][::3] >> 2
+    assert np.mean(roots == 0) == pytest.approx(max_features / 20, abs=0.025)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 def test_a_categorical_stump_is_the_best_of_all_subsets(criterion):
     rng = np.random.default_rng(1)
     for _ in range(25):

@@ -12,14 +12,14 @@ from bagwood.models.fitted import Fitted, State
 from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.runtime.threads import spans
 from bagwood.sampling import Bags
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import Trees, join_trees
+from bagwood.trees.nodes import Trees, count_trees, join_trees
 from bagwood.trees.paths import trace_paths
 from bagwood.trees.planting import as_counts, make_targets, plant_trees
 from bagwood.trees.pruning import Limits, prune_trees
 from bagwood.trees.ranking import Ranks, rank_columns
+from bagwood.trees.stacking import require_room
 from bagwood.trees.structure import impurity_importances
 from bagwood.trees.votes import find_leaves, mean_vote
 from bagwood.trees.workspace import (
@@ -174,8 +174,16 @@ class CartModel(Model):
 
             if not self._prunes:
                 return plant(members)
-            batches = (members[start:stop] for start, stop in spans(len(members), _TREES_PRUNED_TOGETHER))
-            return join_trees([self._prune(plant(batch), outputs) for batch in batches])
+            parts = []
+            for start in range(0, len(members), _TREES_PRUNED_TOGETHER):
+                parts.append(
+                    part := self._prune(plant(members[start : start + _TREES_PRUNED_TOGETHER]), outputs)
+                )
+                if start == 0:  # Joining the parts holds them twice.
+                    require_room(
+                        len(members), 2 * (part.nodes.nbytes + part.mixtures.nbytes) / count_trees(part)
+                    )
+            return join_trees(parts)
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted

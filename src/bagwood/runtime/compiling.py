@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import sys
@@ -12,6 +13,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
 from numpy.typing import NDArray
 
@@ -23,24 +26,61 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Casts for compiled code. An unsigned index spares Numba's test for a negative one.
 signed: Any = np.int64
 unsigned: Any = np.uint64
+low_half: Any = np.uint32
 
 # Kernels allocate nothing, so they need no reference counts (`_nrt`), which would otherwise
 # cost two atomic operations for each array handed to a function.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _KernelCompiler(Compiler):
+    """Pauses the garbage collector, which would take a seventh of the time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, pipeline_class=_KernelCompiler)(function)
     # Numba raises RuntimeError when it finds no folder to write to. We then compile in memory.
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
 
 
+class _StepLibrary(JITCodeLibrary):
+    """A step's code, which is optimised and made into machine code only as part of its kernels."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # takes the copy that kernels will get
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _StepCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def inlined(function: Function) -> Function:
     """Compile a step of a kernel. Only compiled code may call it."""
-    dispatcher = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    dispatcher = numba.njit(
+        **_OPTIONS, forceinline=True, no_cpython_wrapper=True, pipeline_class=_StepCompiler
+    )(function)
     # Numba would compile the step again for each constant that it is passed.
     typed = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: typed(tuple(map(numba.types.unliteral, types)), named)

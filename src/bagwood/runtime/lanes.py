@@ -112,6 +112,7 @@ _define([operator.mul], _arithmetic("fmul", "mul"))
 _define([operator.truediv], ir.IRBuilder.fdiv)
 _define([operator.and_, operator.iand], ir.IRBuilder.and_)
 _define([operator.or_, operator.ior], ir.IRBuilder.or_)
+_define([operator.xor], ir.IRBuilder.xor)
 _define([operator.lshift], ir.IRBuilder.shl)
 _define([operator.rshift], ir.IRBuilder.lshr)
 _define(
@@ -184,6 +185,17 @@ def load_word(_: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.bitcast(address, _INDEX.as_pointer()), align=1, typ=_INDEX)
 
     return types.uint32(array, index), emit
+
+
+@intrinsic
+def store_word(_: Any, array: Any, index: Any, word: Any) -> Any:
+    """Write what `load_word` reads."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values[0], index, values[1], 32 // array.dtype.bitwidth)
+        builder.store(values[2], builder.bitcast(address, _INDEX.as_pointer()), align=1)
+
+    return types.none(array, index, types.uint32), emit
 
 
 @intrinsic
@@ -293,15 +305,34 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 total, smallest, largest = _reduction(_ADD), _reduction(_MIN), _reduction(_MAX)
 
 
+def _as_bits(builder: Any, condition: Any) -> Any:
+    return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def as_bits(_: Any, condition: Any) -> Any:
+    """A number in which bit j is set if `condition` holds in lane j."""
+    return types.int64(condition), lambda _, builder, __, values: _as_bits(builder, values[0])
+
+
 @intrinsic
 def count(_: Any, condition: Any) -> Any:
     """The number of lanes in which `condition` holds."""
+    return types.int64(condition), lambda _, builder, __, values: builder.ctpop(_as_bits(builder, values[0]))
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(LANES))
-        return builder.ctpop(builder.zext(bits, context.get_value_type(types.intp)))
 
-    return types.intp(condition), emit
+@intrinsic
+def compress(_: Any, condition: Any, lanes: Any) -> Any:
+    """The 32-bit lanes in which `condition` holds, moved to the front. The rest hold anything."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        vector = values[1].type
+        signature = ir.FunctionType(vector, [vector, values[0].type, vector])
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        return builder.call(function, [values[1], values[0], values[1]])
+
+    return lanes(condition, lanes), emit
 
 
 @intrinsic

@@ -3,7 +3,10 @@
 Stored models regenerate their bags from these numbers, so the sequence must never change.
 """
 
+import numpy as np
+
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.lanes import LANES, Lanes, convert, counting_from
 
 INCREMENT = unsigned(0x9E3779B97F4A7C15)
 
@@ -54,3 +57,11 @@ def draw_many_below(generator: Array, limit: int, numbers: Array, n_numbers: int
         state += INCREMENT
         numbers[i] = _scale_below(scramble(state), narrow)
     generator[0] = state
+
+
+@inlined
+def draw_lanes_below(generator: Array, limits: Lanes) -> Lanes:
+    """In each lane a whole number below its limit, or 0 if that is 0."""
+    bits = scramble(generator[0] + convert(counting_from(1), np.uint64) * INCREMENT)
+    generator[0] += unsigned(LANES) * INCREMENT
+    return (bits >> 32) * convert(limits, np.uint64) >> 32

@@ -122,17 +122,34 @@ def hash_rows(values: Array, rows: Array, scrambled: bool) -> Array:
     return hashes
 
 
+@kernel
+def _hash_some_columns(
+    matrix: Matrix, n_columns: int, step: int, first_row: int, targets: Array, hashes: Array
+) -> None:
+    for i in range(len(hashes)):
+        hashed, place = unsigned(0), 0
+        for column in range(0, n_columns, step):
+            hashed, place = (
+                hashed + _hash_cell(np.float64(cell(matrix, first_row + i, column)), place),
+                place + 1,
+            )
+        for output in range(targets.shape[1]):
+            hashed += _hash_cell(targets[i, output], place + output)
+        hashes[i] = hashed
+
+
 def mark_of_rows(values: Array, target: Array) -> str | None:
     """A quick fingerprint of a dense table that ignores the order of its rows. It reads a few columns."""
     if isinstance(values, SparseTable):
         return None
-    cells = np.column_stack(
-        [values[:, :: -(-values.shape[1] // _COLUMNS_IN_A_MARK)], target.astype(np.float64)]
-    )
-    hashes = np.zeros(len(cells), np.uint64)
-    _hash_rows(as_matrix(cells), np.arange(len(cells)), np.zeros(cells.shape[1], np.int64), hashes)
-    some = hashes[:: -(-len(hashes) // 64)].tolist()
-    if 2 * len(set(some)) < len(some):
-        return None  # Another table could hold the same few rows by chance.
-    # A row's hash is a sum over its cells. Squaring it ties each row's cells to one another.
-    return f"{int((hashes * hashes).sum()):016x}"
+    (n_rows, n_columns), matrix = values.shape, as_matrix(values)
+    step, spacing, mark, some = -(-n_columns // _COLUMNS_IN_A_MARK), -(-n_rows // 64), 0, []
+    for first, stop in spans(n_rows, _CELLS_IN_A_TASK // _COLUMNS_IN_A_MARK):
+        hashes = np.empty(stop - first, np.uint64)
+        targets = np.array(target[first:stop], np.float64, order="C").reshape(len(hashes), -1)
+        _hash_some_columns(matrix, n_columns, step, first, targets, hashes)
+        some += hashes[-first % spacing :: spacing].tolist()
+        # A row's hash is a sum over its cells. Squaring it ties each row's cells to one another.
+        mark += int(hashes @ hashes)
+    # Where few rows differ, another table could hold the same ones by chance.
+    return None if 2 * len(set(some)) < len(some) else f"{mark % 2**64:016x}"

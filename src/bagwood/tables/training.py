@@ -15,8 +15,11 @@ from bagwood.tables.sources import Source, open_table, take
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of
 
-# The grower keeps four numbers for each row, and finds them by 32-bit offsets.
+# The grower keeps a few numbers for each row, and finds them by 32-bit offsets.
 MAX_ROWS = 500_000_000
+MAX_COLUMNS = 10_000_000
+# The grower keeps a row's class in 16 bits.
+MAX_CLASSES = 65_536
 _MOST_NUMBERED_CLASSES = 10
 
 
@@ -78,8 +81,7 @@ def read_training_table(
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(y):
         raise ValueError("y is a sparse matrix, which is not supported. Pass y.toarray().")
-    if getattr(X, "shape", None) and X.shape[0] > MAX_ROWS:
-        raise ValueError(f"The table has {X.shape[0]:,} rows. The limit is {MAX_ROWS:,}: fit on a sample.")
+    require_within_limits(X)
     schema, values = learn_schema(X, categorical_features)
     n_rows = len(values)
     classes = output_classes = None
@@ -93,6 +95,18 @@ def read_training_table(
     group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
     weights = read_weights(sample_weight, n_rows)
     return TrainingTable(schema, values, target, classes, weights, group_codes, output_classes=output_classes)
+
+
+def require_within_limits(X: Any) -> None:
+    n_rows, n_columns = [*getattr(X, "shape", ()), 0, 0][:2]
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"The table has {n_rows:,} rows. The limit is {MAX_ROWS:,}: fit on a sample.")
+    if n_columns > MAX_COLUMNS and not issparse(X):
+        raise ValueError(
+            f"The table has {n_columns:,} columns. The limit is {MAX_COLUMNS:,} unless it is sparse. If its "
+            "rows "
+            "and columns are swapped, transpose it."
+        )
 
 
 def _read_outputs(y: Any, n_rows: int, classify: bool) -> tuple[list[Array] | None, Array]:
@@ -195,6 +209,11 @@ def read_classes(y: Any, n_rows: int, argument: str = "y") -> tuple[Array, Array
                 f"Unknown label type: continuous. y holds values such as {fractions[0]}, which are not "
                 "classes. Use a regressor, or turn the labels into text."
             )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"{argument} has {len(classes):,} classes. The limit is {MAX_CLASSES:,}. If it is a quantity, "
+            "use a regressor."
+        )
     if len(classes) > max(20, n_rows / 2):
         message = f"y has {len(classes)} classes in {n_rows} rows. If it is a quantity, use a regressor."
         warnings.warn(message, stacklevel=2)

@@ -60,7 +60,7 @@ def split_information(left_weight: float, weight: float) -> float:
 @inlined
 def _left_sum(work: Workspace, number: int, cut: int, gaps_left: bool) -> Lanes:
     sums = load(work.left, (number, cut))
-    return sums + work.channels[unsigned(number)].gaps if gaps_left else sums
+    return sums + load(work.gaps, number * LANES) if gaps_left else sums
 
 
 @inlined
@@ -89,7 +89,7 @@ def _fall_in_deviance(
 
 
 @inlined
-def _score_two_channels(work: Workspace, node: Summary, n_cuts: int, key_limit: int) -> Lanes:
+def _score_two_channels(work: Workspace, node: Summary, n_cuts: int, key_limit: Lanes) -> Lanes:
     """`score_cuts` for most nodes: numbers or two classes, with nothing to loop over or allow for."""
     best, mean, both = repeat(NO_GAIN), work.channels[1].mean, np.float64(node.n_weighing - 1)
     for i in range(whole_lanes(n_cuts)):
@@ -110,7 +110,7 @@ def score_cuts(
     rules: Rules,
     node_impurity: float,
     n_cuts: int,
-    key_limit: int,
+    key_limit: Lanes,
     gaps_left: bool,
 ) -> Lanes:
     """Fill `work.gains`, and give the best in each lane. Only keys below `key_limit` are cuts."""

@@ -1,12 +1,13 @@
 """Grow CART trees, depth first. One grower serves classes and numbers, a tree and a forest."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
+from bagwood.runtime.compiling import Array, inlined, kernel, low_half, signed, unsigned
 from bagwood.runtime.lanes import (
     LANES,
+    compress,
     convert,
     count,
     counting_from,
@@ -14,26 +15,25 @@ from bagwood.runtime.lanes import (
     load,
     repeat,
     smallest,
+    store,
     where,
     whole_lanes,
 )
 from bagwood.sampling import Bags, draw_bag, draw_features, times_drawn
-from bagwood.tables.matrix import Matrix, cell
+from bagwood.trees.blocks import Block, fill_block
 from bagwood.trees.levels import BY_TARGET, order_all_levels, order_levels
 from bagwood.trees.nodes import (
-    CATEGORICAL,
-    FLAG_BITS,
-    GAPS_GO_RIGHT,
-    threshold_between,
     write_leaf,
     write_mixture,
-    write_split,
 )
+from bagwood.trees.pairs import is_plain_pair, pair_split, part_pair
 from bagwood.trees.ranking import Ranks, has_levels
-from bagwood.trees.search import TIE, Split, find_split
-from bagwood.trees.summary import Summary, summarise
+from bagwood.trees.search import find_split
+from bagwood.trees.splits import TIE, Split
+from bagwood.trees.summary import Summary, summarise, target_of, weight_of
 from bagwood.trees.tallies import gather_ranks
-from bagwood.trees.workspace import GAP, RANDOM_CUT, Rules, Targets, Workspace
+from bagwood.trees.thresholds import name_table_rows, record_split
+from bagwood.trees.workspace import DRAW_BITS, GAP, RANDOM_CUT, Rules, Sample, Targets, Workspace
 
 
 class Harvest(NamedTuple):
@@ -45,18 +45,26 @@ class Harvest(NamedTuple):
     positions: Array
 
 
+class _Tree(NamedTuple):
+    """The tree being grown."""
+
+    nodes: Array
+    mixtures: Array
+    n_pending: int
+    n_nodes: int
+    mixtures_used: int
+
+
 @inlined
 def _fill_bag(work: Workspace, bags: Bags, targets: Targets, member: int) -> int:
     """List the distinct rows of a member's bag. A row drawn twice is one row of twice the weight."""
     draw_bag(bags, member, work.generator, work.counts)
     n_rows = 0
-    for row in targets.row_order:
-        weight = times_drawn(bags, work.counts, row) * (
-            bags.weight_per_draw[row] if len(bags.weight_per_draw) else 1.0
-        )
-        work.weight_and_target[2 * row], work.weight_and_target[2 * row + 1] = weight, targets.values[row]
-        work.bag_rows[unsigned(n_rows)] = row
-        n_rows += weight > 0
+    for label in range(len(targets.class_starts) - 1):
+        for row in targets.row_order[targets.class_starts[label] : targets.class_starts[label + 1]]:
+            n_draws = times_drawn(bags, work.counts, row)
+            work.tags[row], work.bag_rows[unsigned(n_rows)] = label << DRAW_BITS | n_draws, row
+            n_rows += (n_draws > 0) & (len(bags.weight_per_draw) == 0 or bags.weight_per_draw[row] > 0)
     return n_rows
 
 
@@ -103,33 +111,23 @@ def _partition(work: Workspace, split: Split, start: int, n_rows: int) -> tuple[
     Gives their number, and the nearest value on each side of the cut as rank << 32 | row.
     """
     # Adding 1 wraps a gap round from the largest rank to the smallest.
-    wrap, n_left = np.uint32(split.gaps_left), 0
+    wrap, n_left, n_right = np.uint32(split.gaps_left), 0, 0
     below, above = repeat(unsigned(0)), repeat(unsigned(GAP) << unsigned(32))
+    neighbours = load(work.bag_rows, start + n_rows)  # whole lanes are written, and may spill on these
     for i in range(whole_lanes(n_rows)):
-        ranks = load(work.ranks, i * LANES)
-        labelled = convert(ranks, np.uint64) << 32 | convert(load(work.rows, i * LANES), np.uint64)
+        ranks, rows = load(work.ranks, i * LANES), load(work.rows, i * LANES)
+        labelled = convert(ranks, np.uint64) << 32 | convert(rows, np.uint64)
         below = where(ranks <= split.rank, max(below, labelled), below)
         above = where(ranks <= split.rank, above, min(above, labelled))
-        n_left += count((ranks + wrap <= split.rank + wrap) & (counting_from(i * LANES) < n_rows))
-    left, right = signed(start), signed(start + n_left)
-    for i in range(n_rows):
-        goes_left = np.uint32(work.ranks[i] + wrap) <= split.rank + wrap
-        work.bag_rows[unsigned(where(goes_left, left, right))] = work.rows[i]
-        left, right = left + goes_left, right + 1 - goes_left
+        goes_left = (ranks + wrap <= split.rank + wrap) & (counting_from(i * LANES) < n_rows)
+        store(work.bag_rows, start + n_left, compress(goes_left, rows))
+        n_left += count(goes_left)
+    for i in range(whole_lanes(n_rows)):
+        goes_right = load(work.ranks, i * LANES) + wrap > split.rank + wrap
+        store(work.bag_rows, start + n_left + n_right, compress(goes_right, load(work.rows, i * LANES)))
+        n_right += count(goes_right)
+    store(work.bag_rows, start + n_rows, neighbours)
     return n_left, largest(below), smallest(above)
-
-
-@inlined
-def _threshold(split: Split, rules: Rules, is_categorical: bool, below: int, above: int) -> float:
-    half = unsigned(32)
-    if above >> half == unsigned(GAP):
-        return np.inf
-    if rules.cuts == RANDOM_CUT:
-        return split.threshold
-    if is_categorical:
-        return ((below >> half) + (above >> half)) / 2 + 1
-    # Looking the two values up now would stall on memory. `place_thresholds` does it later.
-    return unsigned(below << half | unsigned(np.uint32(above))).view(np.float64)
 
 
 @inlined
@@ -142,10 +140,54 @@ def _push(work: Workspace, place: int, node: int, start: int, stop: int, depth: 
     waiting.n_constant = n_constant
 
 
+@inlined
+def _write_single_row(leaf: Any, sample: Sample, targets: Targets, row: int) -> None:
+    write_leaf(leaf, target_of(sample, row) * targets.unit, weight_of(sample, row))
+
+
+@inlined
+def _grow_node(
+    work: Workspace, table: Ranks, sample: Sample, targets: Targets, rules: Rules, tree: _Tree
+) -> _Tree:
+    """Make the last waiting node a leaf, or split it and let its children wait."""
+    nodes, mixtures, n_pending, n_nodes, mixtures_used = tree
+    waiting = work.pending[unsigned(n_pending - 1)]
+    index, depth, start, end = waiting.node, waiting.depth, signed(waiting.start), signed(waiting.stop)
+    if (end - start == 1) & (len(targets.outputs) == 0):
+        _write_single_row(nodes[index], sample, targets, work.bag_rows[unsigned(start)])
+        return _Tree(nodes, mixtures, n_pending - 1, n_nodes, mixtures_used)
+    if end - start == 2 and is_plain_pair(work, sample, targets, rules, start, depth):
+        feature, below, above = part_pair(work, table, rules, start, signed(waiting.n_constant))
+        if feature >= 0:
+            split = pair_split(sample, feature, below, above)
+            record_split(nodes[index], n_nodes - index, table, rules, split, below, above)
+            _write_single_row(nodes[n_nodes], sample, targets, low_half(below))
+            _write_single_row(nodes[n_nodes + 1], sample, targets, low_half(above))
+            return _Tree(nodes, mixtures, n_pending - 1, n_nodes + 2, mixtures_used)
+    node = summarise(work, sample, targets, rules, start, end - start)
+    if depth == 0:
+        work.root_weight[0] = node.weight
+    if _may_split(work, rules, node, depth):
+        if depth == 0:
+            order_all_levels(work, table, node, rules)
+        split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))
+        if split.feature >= 0:
+            gather_ranks(work, table, node, split.feature, False)
+            n_left, below, above = _partition(work, split, start, node.n_rows)
+            record_split(nodes[index], n_nodes - index, table, rules, split, below, above)
+            _push(work, n_pending - 1, n_nodes + 1, start + n_left, end, depth + 1, n_constant)
+            _push(work, n_pending, n_nodes, start, start + n_left, depth + 1, n_constant)
+            return _Tree(nodes, mixtures, n_pending + 1, n_nodes + 2, mixtures_used)
+    answer, mixtures_used = _answer(work, targets, node, mixtures, mixtures_used)
+    write_leaf(nodes[index], answer, node.weight)
+    return _Tree(nodes, mixtures, n_pending - 1, n_nodes, mixtures_used)
+
+
 @kernel
 def grow_trees(
     work: Workspace,
-    table: Ranks,
+    whole: Block,
+    block: Block,
     targets: Targets,
     bags: Bags,
     rules: Rules,
@@ -155,64 +197,52 @@ def grow_trees(
 ) -> None:
     """Grow a tree for each row of `harvest.sizes`. Gives up as soon as `stop[0]` is set."""
     nodes, mixtures = harvest.nodes, harvest.mixtures
-    for tree in range(len(harvest.sizes)):
-        _push(work, 0, 0, 0, _fill_bag(work, bags, targets, first_member + tree), 0, 0)
+    for number in range(len(harvest.sizes)):
+        _push(work, 0, 0, 0, _fill_bag(work, bags, targets, first_member + number), 0, 0)
         _choose_features(work, rules)
         for level in range(len(work.positions)):
             work.positions[level] = 0
-        n_pending, n_nodes, mixtures_used = 1, 1, 0
-        while n_pending > 0 and not stop[0]:
-            n_pending -= 1
-            waiting = work.pending[unsigned(n_pending)]
-            index = waiting.node
-            start = signed(waiting.start)
-            end = signed(waiting.stop)
-            depth = waiting.depth
-            if (end - start == 1) & (len(targets.outputs) == 0):
-                row = work.bag_rows[unsigned(start)]
-                write_leaf(
-                    nodes[index],
-                    work.weight_and_target[2 * row + 1] * targets.unit,
-                    work.weight_and_target[2 * row],
+        tree = _Tree(nodes, mixtures, signed(1), signed(1), signed(0))
+        while tree.n_pending > 0 and not stop[0]:
+            waiting, n_others = work.pending[tree.n_pending - 1], tree.n_pending - 1
+            top, first_below, fits = (
+                waiting.node,
+                tree.n_nodes,
+                waiting.stop - waiting.start <= block.most_rows,
+            )
+            if fits:
+                fill_block(
+                    block, whole.table, whole.sample, work, signed(waiting.start), signed(waiting.stop)
                 )
-                continue
-            node = summarise(work, targets, rules, start, end - start)
-            if depth == 0:
-                work.root_weight[0] = node.weight
-            if _may_split(work, rules, node, depth):
-                if depth == 0:
-                    order_all_levels(work, table, node, rules)
-                split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))
-                if split.feature >= 0:
-                    gather_ranks(work, table, node, split.feature, False)
-                    n_left, below, above = _partition(work, split, start, node.n_rows)
-                    is_categorical = has_levels(table, split.feature)
-                    flags = CATEGORICAL * is_categorical + GAPS_GO_RIGHT * (not split.gaps_left)
-                    threshold = _threshold(split, rules, is_categorical, below, above)
-                    write_split(nodes[index], n_nodes - index, split.feature, flags, threshold)
-                    _push(work, n_pending, n_nodes + 1, start + n_left, end, depth + 1, n_constant)
-                    _push(work, n_pending + 1, n_nodes, start, start + n_left, depth + 1, n_constant)
-                    n_pending, n_nodes = n_pending + 2, n_nodes + 2
-                    continue
-            answer, mixtures_used = _answer(work, targets, node, mixtures, mixtures_used)
-            write_leaf(nodes[index], answer, node.weight)
+            source = block if fits else whole
+            # Grow the whole subtree, unless its top is to be split for the parts to fit the block.
+            while tree.n_pending > n_others and not stop[0]:
+                tree = _grow_node(work, source.table, source.sample, targets, rules, tree)
+                if block.most_rows and not fits:
+                    break
+            if fits and rules.cuts != RANDOM_CUT and not stop[0]:
+                name_table_rows(nodes[top : top + 1], block.sample)
+                name_table_rows(nodes[first_below : tree.n_nodes], block.sample)
         if stop[0]:
             return
-        harvest.sizes[tree, 0], harvest.sizes[tree, 1] = n_nodes, mixtures_used
+        harvest.sizes[number, 0], harvest.sizes[number, 1] = tree.n_nodes, tree.mixtures_used
         for level in range(harvest.positions.shape[1]):
-            harvest.positions[tree, level] = work.positions[level]
-        nodes, mixtures = nodes[n_nodes:], mixtures[mixtures_used:]
+            harvest.positions[number, level] = work.positions[level]
+        nodes, mixtures = nodes[tree.n_nodes :], mixtures[tree.mixtures_used :]
 
 
 @kernel
 def choose_ordering_channels(
-    work: Workspace, table: Ranks, targets: Targets, bags: Bags, rules: Rules, chosen: Array
+    work: Workspace, whole: Block, targets: Targets, bags: Bags, rules: Rules, chosen: Array
 ) -> None:
     """For each categorical column of a single tree, the class whose order gives the best first cut.
 
     `rules` must allow one feature a tree.
     """
-    root = summarise(work, targets, rules, 0, _fill_bag(work, bags, targets, 0))
+    table, root = (
+        whole.table,
+        summarise(work, whole.sample, targets, rules, 0, _fill_bag(work, bags, targets, 0)),
+    )
     work.root_weight[0] = root.weight
     for feature in range(len(chosen)):
         if has_levels(table, feature) and not root.is_pure:
@@ -223,14 +253,3 @@ def choose_ordering_channels(
                 # Two orders often give the same cut. Rounding must not choose between them.
                 if split.gain * (1 - TIE) > best_gain:
                     chosen[feature], best_gain = channel_number, split.gain
-
-
-@kernel
-def place_thresholds(nodes: Array, matrix: Matrix) -> None:
-    """Replace each pair of rows that the grower left in a split by the midpoint of their values."""
-    for node in nodes:
-        if node.step > 0 and not node.test & CATEGORICAL and node.value != np.inf:
-            rows, feature = signed(np.float64(node.value).view(np.int64)), node.test >> FLAG_BITS
-            below = np.float64(cell(matrix, rows >> 32, feature))
-            above = np.float64(cell(matrix, rows & GAP, feature))
-            node.value = threshold_between(below, above)

@@ -10,7 +10,7 @@ from bagwood.runtime.compiling import inlined, signed, unsigned
 from bagwood.runtime.lanes import load_word
 from bagwood.runtime.random_bits import draw_below
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
-from bagwood.trees.sorting import sort_by_bits
+from bagwood.trees.sorting import ordered_bits, sort_by_bits
 from bagwood.trees.summary import Summary, amount_of_row
 from bagwood.trees.workspace import Rules, Workspace
 
@@ -27,17 +27,18 @@ def _sum_by_level(work: Workspace, table: Ranks, root: Summary, feature: int, ch
     for level in range(table.level_starts[feature], table.level_starts[feature + 1]):
         work.level_sums[level, 0] = work.level_sums[level, 1] = 0.0
     start, stride, mask = locate_column(table, feature, root.n_rows)
-    for i in range(root.n_rows):
-        level = unsigned(load_word(table.packed, start + work.rows[i] * stride) & mask)
-        work.level_sums[level, 0] += work.amounts[i]
-        work.level_sums[level, 1] += amount_of_row(work, channel_number, i)
+    for number in range(root.n_weighing):
+        channel = work.channels[number]
+        for i in range(signed(channel.start), signed(channel.stop)):
+            level = unsigned(load_word(table.packed, start + work.rows[unsigned(i)] * stride) & mask)
+            work.level_sums[level, 0] += work.amounts[unsigned(channel.offset + i)]
+            work.level_sums[level, 1] += amount_of_row(work, channel_number, i)
 
 
 @inlined
 def sortable(number: float) -> int:
-    """The leading bits of a float, changed so that they order as the floats do."""
-    bits = np.float64(number).view(np.int64)
-    return unsigned(bits ^ (bits >> 63 | -(1 << 63))) >> unsigned(LEVEL_BITS)
+    """A float's ordered bits, less enough to make room for a level."""
+    return ordered_bits(number) >> unsigned(LEVEL_BITS)
 
 
 @inlined

@@ -6,18 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from bagwood.runtime.compiling import Array
-from bagwood.runtime.threads import new_stop_flag, per_thread, run_tasks, spans
-from bagwood.sampling import Bags, new_counts
+from bagwood.runtime.threads import new_stop_flag, per_thread, run_tasks
+from bagwood.sampling import Bags
 from bagwood.tables.matrix import as_matrix
-from bagwood.trees.grower import Harvest, choose_ordering_channels, grow_trees, place_thresholds
+from bagwood.trees.blocks import Block, with_block
+from bagwood.trees.grower import Harvest, choose_ordering_channels, grow_trees
 from bagwood.trees.nodes import NODE, Trees, starts_of
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.sparse_gathering import with_sparse_room, without_empty_columns
 from bagwood.trees.sparse_ranking import SparseRanks
-from bagwood.trees.workspace import RANDOM_CUT, Rules, Targets, Workspace, new_workspace
+from bagwood.trees.stacking import Stack
+from bagwood.trees.thresholds import place_thresholds
+from bagwood.trees.workspace import RANDOM_CUT, Rules, Sample, Targets, Workspace, new_workspace
 
 # Small trees are grown many to a task, so that Python's share of the time stays small.
 _WORK_IN_A_TASK = 1_000_000
+_BYTES_TO_INDEX_A_TREE = 40
 
 
 def make_targets(values: Array, n_classes: int, weights: Array | None) -> Targets:
@@ -25,11 +29,14 @@ def make_targets(values: Array, n_classes: int, weights: Array | None) -> Target
     if n_classes:
         # On 16-bit numbers NumPy's stable sort is a radix sort.
         row_order = np.argsort(values.astype(np.min_scalar_type(n_classes)), kind="stable")
-        return Targets(values.astype(np.float64), 1.0, n_classes, row_order.astype(np.uint32))
+        class_starts = starts_of(np.bincount(values, minlength=n_classes))
+        return Targets(np.empty(0), 1.0, n_classes, row_order.astype(np.uint32), class_starts)
     if weights is not None:
         values = np.where(weights > 0, values, 0.0)
     unit = binary_unit(values)
-    return Targets(values / unit, unit, 0, np.arange(len(values), dtype=np.uint32))
+    return Targets(
+        values / unit, unit, 0, np.arange(len(values), dtype=np.uint32), np.array([0, len(values)])
+    )
 
 
 def make_output_targets(
@@ -42,7 +49,9 @@ def make_output_targets(
             "Fit a model for each output."
         )
     outputs, rows = np.array(columns.T, np.float64, order="C"), np.arange(len(columns), dtype=np.uint32)
-    return Targets(outputs[0], 1.0, n_classes, rows, outputs, output_of_column, are_classes)
+    return Targets(
+        outputs[0], 1.0, n_classes, rows, np.array([0, len(rows)]), outputs, output_of_column, are_classes
+    )
 
 
 def as_counts(targets: Targets) -> Targets:
@@ -57,23 +66,26 @@ def binary_unit(values: Array) -> float:
     return math.ldexp(1.0, max(math.frexp(float(np.abs(values).max(initial=0)))[1] - 1, -1022))
 
 
-def new_room(bags: Bags, table: Ranks, targets: Targets, n_trees: int) -> tuple[Workspace, Array, Array]:
-    """A workspace, and room for the nodes and mixtures of some trees."""
-    n_features, n_levels = len(table.level_starts) - 1, int(table.level_starts[-1]) - 1
-    work = new_workspace(new_counts(bags), bags.n_rows, n_features, n_levels, targets)
+def workspace_for(bags: Bags, table: Ranks, targets: Targets) -> Workspace:
+    work = new_workspace(bags, len(table.level_starts) - 1, int(table.level_starts[-1]) - 1, targets)
+    return with_sparse_room(work, bags.n_rows) if isinstance(table, SparseRanks) else work
+
+
+def room_for_trees(n_trees: int, n_rows: int, targets: Targets) -> tuple[Array, Array]:
+    """For their nodes and their mixtures."""
     # A tree has under two nodes a row. A mixed leaf of k rows takes at most 1 + 2k numbers an output.
     mixture_room = 1 + 2 * max(len(targets.outputs), 1) if targets.n_classes > 2 else 0
-    return (
-        with_sparse_room(work, bags.n_rows) if isinstance(table, SparseRanks) else work,
-        np.empty(2 * bags.n_rows * n_trees, NODE),
-        np.empty(mixture_room * bags.n_rows * n_trees),
-    )
+    return np.empty(2 * n_rows * n_trees, NODE), np.empty(mixture_room * n_rows * n_trees)
 
 
-def with_best_orders(work: Workspace, table: Ranks, targets: Targets, bags: Bags, rules: Rules) -> Rules:
+def whole_table(work: Workspace, table: Ranks, targets: Targets, bags: Bags) -> Block:
+    return Block(0, table, Sample(work.tags, bags.weight_per_draw, targets.values, np.empty(0, np.uint32)))
+
+
+def with_best_orders(work: Workspace, whole: Block, targets: Targets, bags: Bags, rules: Rules) -> Rules:
     """The rules of a single tree, told which of several classes orders each column's levels."""
     chosen = np.zeros(len(work.features), np.int64)
-    choose_ordering_channels(work, table, targets, bags, rules._replace(features_per_tree=1), chosen)
+    choose_ordering_channels(work, whole, targets, bags, rules._replace(features_per_tree=1), chosen)
     return rules._replace(ordering_channels=chosen)
 
 
@@ -93,55 +105,43 @@ def plant_trees(
     if isinstance(table, SparseRanks):
         rules = without_empty_columns(rules, table)
     tree_work = (rules.features_per_node + 2) * (n_rows + 50) * min(n_rows.bit_length(), rules.max_depth + 1)
-    batch = min(max(1, _WORK_IN_A_TASK // tree_work), n_trees)
+    n_batches = -(-n_trees // max(1, _WORK_IN_A_TASK // tree_work))
     matrix, stop = as_matrix(values), new_stop_flag()
+    stack = Stack(n_trees, _BYTES_TO_INDEX_A_TREE + 2 * n_levels)
     sizes = np.empty((n_trees, 2), np.int64)
     positions = np.empty((n_trees, n_levels + 1 if n_levels else 0), np.uint16)
-    scratch = per_thread(lambda: new_room(bags, table, targets, batch))
-    if n_levels and targets.n_classes > 2 and not rules.mix_level_orders:
-        rules = with_best_orders(scratch()[0], table, targets, bags, rules)
 
-    def grow_batch(span: tuple[int, int]) -> tuple[Array, Array]:
-        first, last = span
-        work, nodes, mixtures = scratch()
-        grow_trees(
-            work,
-            table,
-            targets,
-            bags,
-            rules,
-            members.start + first,
-            Harvest(nodes, mixtures, sizes[first:last], positions[first:last]),
-            stop,
-        )
-        n_nodes, n_mixtures = (0, 0) if stop[0] else sizes[first:last].sum(axis=0)
-        if rules.cuts != RANDOM_CUT:
-            place_thresholds(nodes[:n_nodes], matrix)
-        advance(last - first)
-        return nodes[:n_nodes].view(np.uint64).copy(), mixtures[:n_mixtures].copy()
+    @per_thread
+    def scratch() -> tuple[Workspace, Block, Block]:
+        work = workspace_for(bags, table, targets)
+        whole = whole_table(work, table, targets, bags)
+        work, block = with_block(work, whole, targets, rules)
+        return work, whole, block
+
+    if n_levels and targets.n_classes > 2 and not rules.mix_level_orders:
+        rules = with_best_orders(*scratch()[:2], targets, bags, rules)
+
+    def grow_batch(first: int, last: int) -> None:
+        nodes, mixtures = room_for_trees(last - first, n_rows, targets)
+        harvest = Harvest(nodes, mixtures, sizes[first:last], positions[first:last])
+        grow_trees(*scratch(), targets, bags, rules, members.start + first, harvest, stop)
+        if not stop[0] and last > first:
+            n_nodes, n_mixtures = harvest.sizes.sum(axis=0)
+            nodes.resize(n_nodes, refcheck=False)
+            mixtures.resize(n_mixtures, refcheck=False)
+            if rules.cuts != RANDOM_CUT:
+                place_thresholds(nodes, matrix)
+            stack.put(first, last, nodes, mixtures)
+            advance(last - first)
+
+    def take_turn(number: int) -> None:
+        # Tidying first leaves the last copies until the threads have given up their scratch memory.
+        stack.tidy()
+        grow_batch(n_trees * number // n_batches, n_trees * (number + 1) // n_batches)
 
     if not grow_trees.overloads:  # type: ignore[attr-defined]
-        grow_batch((0, 0))  # Compile on this thread, where Ctrl-C can interrupt it.
-    tasks = spans(n_trees, batch)
-    batches = run_tasks(grow_batch, tasks, n_jobs, tree_work * n_trees, stop)
+        grow_batch(0, 0)  # Compile on this thread, where Ctrl-C can interrupt it.
+    run_tasks(take_turn, range(n_batches), n_jobs, tree_work * n_trees, stop)
+    nodes, mixtures = stack.finish()
     node_starts, mixture_starts = starts_of(sizes[:, 0]), starts_of(sizes[:, 1])
-    trees = Trees(
-        np.empty(node_starts[-1], NODE),
-        node_starts,
-        np.empty(mixture_starts[-1]),
-        mixture_starts,
-        positions,
-        targets.n_classes,
-        targets.unit,
-    )
-
-    def move_batch(number: int) -> None:
-        first, last = tasks[number]
-        nodes, mixtures = batches[number]
-        trees.nodes[node_starts[first] : node_starts[last]].view(np.uint64)[:] = nodes
-        trees.mixtures[mixture_starts[first] : mixture_starts[last]] = mixtures
-        # Letting each batch go at once keeps the forest from being in memory twice.
-        batches[number] = np.empty(0), np.empty(0)
-
-    run_tasks(move_batch, range(len(tasks)), n_jobs, 4 * len(trees.nodes))
-    return trees
+    return Trees(nodes, node_starts, mixtures, mixture_starts, positions, targets.n_classes, targets.unit)

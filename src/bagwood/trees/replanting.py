@@ -6,12 +6,13 @@ from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import new_stop_flag, run_tasks
 from bagwood.sampling import Bags
 from bagwood.tables.matrix import as_matrix
-from bagwood.trees.grower import Harvest, grow_trees, place_thresholds
+from bagwood.trees.grower import Harvest, grow_trees
 from bagwood.trees.nodes import Trees
-from bagwood.trees.planting import new_room, with_best_orders
+from bagwood.trees.planting import room_for_trees, whole_table, with_best_orders, workspace_for
 from bagwood.trees.ranking import BY_COLUMN, Ranks
 from bagwood.trees.sparse_gathering import without_empty_columns
 from bagwood.trees.sparse_ranking import SparseRanks
+from bagwood.trees.thresholds import place_thresholds
 from bagwood.trees.workspace import EVERY_CUT, RANDOM_CUT, Rules, Targets
 
 _WORK_FOR_A_CELL = 4
@@ -41,7 +42,8 @@ class Plot:
         self, values: Array, table: Ranks, targets: Targets, bags: Bags, rules: Rules, n_jobs: int | None
     ) -> None:
         self._matrix, self._table, self._targets, self._rules = as_matrix(values), table, targets, rules
-        self._work, self._nodes, self._mixtures = new_room(bags, table, targets, 1)
+        self._work = workspace_for(bags, table, targets)
+        self._nodes, self._mixtures = room_for_trees(1, bags.n_rows, targets)
         if isinstance(table, SparseRanks):
             self._rules = without_empty_columns(rules, table)
         elif rules.cuts == EVERY_CUT:
@@ -51,14 +53,15 @@ class Plot:
     def grow(self, bags: Bags) -> Trees:
         """The tree that a single CART tree would be, on the first of these bags."""
         work, table, targets, rules = self._work, self._table, self._targets, self._rules
+        whole = whole_table(work, table, targets, bags)
         n_levels, stop = int(table.level_starts[-1]) - 1, new_stop_flag()
         if n_levels and targets.n_classes > 2:
-            rules = with_best_orders(work, table, targets, bags, rules)
+            rules = with_best_orders(work, whole, targets, bags, rules)
         positions = np.empty((1, n_levels + 1 if n_levels else 0), np.uint16)
         harvest = Harvest(self._nodes, self._mixtures, np.empty((1, 2), np.int64), positions)
 
         def fill(harvest: Harvest) -> None:
-            grow_trees(work, table, targets, bags, rules, 0, harvest, stop)
+            grow_trees(work, whole, whole, targets, bags, rules, 0, harvest, stop)
 
         if not grow_trees.overloads:  # type: ignore[attr-defined]
             fill(harvest._replace(sizes=harvest.sizes[:0]))  # Compile where Ctrl-C can interrupt it.

@@ -1,13 +1,10 @@
 """Find a node's split: the best cut of each drawn feature, then the best of those."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, signed, unsigned
+from bagwood.runtime.compiling import Array, inlined, low_half, signed, unsigned
 from bagwood.runtime.lanes import (
     LANES,
-    convert,
     count,
     counting_from,
     largest,
@@ -18,11 +15,22 @@ from bagwood.runtime.lanes import (
     where,
     whole_lanes,
 )
-from bagwood.runtime.random_bits import draw_below, draw_unit
+from bagwood.runtime.random_bits import draw_unit
+from bagwood.trees.abreast import find_split_abreast
 from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
 from bagwood.trees.nodes import LARGEST
 from bagwood.trees.ranking import Ranks, has_levels, value_of_rank
 from bagwood.trees.sorting import sort_by_bits
+from bagwood.trees.splits import (
+    TIE,
+    Split,
+    draw_feature,
+    first_best_cuts,
+    is_perfect,
+    no_split,
+    swap,
+    weigh_cut,
+)
 from bagwood.trees.summary import Summary
 from bagwood.trees.tallies import (
     SCALE_BITS,
@@ -32,25 +40,24 @@ from bagwood.trees.tallies import (
     tally_by_histogram,
     tally_gaps,
     tally_in_order,
+    tally_two_cuts,
 )
-from bagwood.trees.workspace import BUCKETS, EVERY_CUT, GAIN_RATIO, GAP, RANDOM_CUT, Rules, Workspace
+from bagwood.trees.workspace import (
+    BUCKETS,
+    EVERY_CUT,
+    FEW_ROWS,
+    GAIN_RATIO,
+    GAP,
+    RANDOM_CUT,
+    Rules,
+    Workspace,
+)
 
-# Up to this many rows, comparing each with each beats a histogram.
-_FEW_ROWS = 32
+# A node is searched abreast if it has no more than this many rows for each feature wanted.
+_ROWS_FOR_A_LANE = 5
 # A node that holds one of this many of the table's rows picks them from a sorted list faster than it sorts.
 _WORTH_PICKING = 8
-# Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
-TIE = 2.0**-40
 _COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
-
-
-class Split(NamedTuple):
-    feature: int  # -1: there is no split
-    gain: float
-    rank: int  # the highest that goes left
-    gaps_left: bool
-    left_weight: float
-    threshold: float  # of a random cut; any other cut lies midway between two of the node's values
 
 
 @inlined
@@ -118,23 +125,6 @@ def _pick_rows(work: Workspace, feature: int, extent: Extent, n_rows: int) -> in
 
 
 @inlined
-def _first_best_cut(
-    work: Workspace, node: Summary, n_cuts: int, least_gain: float, gaps_left: bool
-) -> tuple[int, float]:
-    """The lowest key among the cuts that reach `least_gain`, and the weight on its left."""
-    first = repeat(unsigned(GAP) << unsigned(32))
-    for i in range(whole_lanes(n_cuts)):
-        labelled = convert(load(work.keys, i * LANES), np.uint64) << 32 | convert(
-            counting_from(i * LANES), np.uint64
-        )
-        first = where(load(work.gains, i * LANES) >= least_gain, min(first, labelled), first)
-    cut, left_weight = np.uint32(smallest(first)), 0.0
-    for number in range(node.n_weighing):
-        left_weight += work.left[number, cut] + (work.channels[number].gaps if gaps_left else 0.0)
-    return signed(work.keys[cut]), left_weight
-
-
-@inlined
 def _improve_split(
     work: Workspace,
     table: Ranks,
@@ -153,7 +143,7 @@ def _improve_split(
         rank, threshold = _draw_cut(work, table, feature, extent, extent.n_rows)
         store(work.keys, 0, where(counting_from(0) == 0, np.uint32(rank), extent.high))
         n_cuts = 2
-    elif extent.n_rows <= _FEW_ROWS and (extent.n_rows <= LANES or span > LANES):
+    elif extent.n_rows <= FEW_ROWS and (extent.n_rows <= LANES or span > LANES):
         n_cuts = extent.n_rows
         for i in range(whole_lanes(n_cuts)):
             store(work.keys, i * LANES, load(work.ranks, i * LANES))
@@ -163,7 +153,9 @@ def _improve_split(
     elif span <= BUCKETS or rules.cuts != EVERY_CUT:
         way = _HISTOGRAM
         key_base = extent.low
-        scale = signed(unsigned(1 << 32) // unsigned(max(span, BUCKETS)))
+        if span > BUCKETS:
+            # More buckets than rows would mostly be empty.
+            scale = signed(unsigned(min(extent.n_rows, BUCKETS) << SCALE_BITS) // unsigned(span))
         last_key = (span - 1) * scale >> SCALE_BITS
         n_cuts = last_key + 1
     else:
@@ -177,7 +169,9 @@ def _improve_split(
     tie, start = node_impurity * TIE, 0
     while start < n_cuts:
         n_now = min(n_cuts - start, BUCKETS)
-        if way == _COMPARING:
+        if n_cuts == 2 and way == _COMPARING:
+            tally_two_cuts(work, node)
+        elif way == _COMPARING:
             tally_by_comparing(work, node, n_now)
         elif way == _HISTOGRAM:
             tally_by_histogram(work, node, extent, scale, n_now)
@@ -188,17 +182,22 @@ def _improve_split(
             # With the gaps on the right, the last key is a cut too: values against gaps.
             gaps_left = side == 1
             gains = score_cuts(
-                work, node, rules, node_impurity, n_now, last_key + extent.has_gaps - side, gaps_left
+                work,
+                node,
+                rules,
+                node_impurity,
+                n_now,
+                repeat(np.uint32(last_key + extent.has_gaps - side)),
+                gaps_left,
             )
             if count((best.gain + tie < gains) & (gains >= 0.0)):
                 gain = largest(gains)
-                key, left_weight = _first_best_cut(work, node, n_now, max(gain - tie, 0.0), gaps_left)
+                cut = low_half(smallest(first_best_cuts(work, n_now, max(gain - tie, 0.0))))
+                key = signed(work.keys[cut])
                 rank = key_base + key
                 if scale != 1 << SCALE_BITS:
                     rank = key_base + signed(unsigned(((key + 1) << SCALE_BITS) - 1) // unsigned(scale))
-                if not extent.has_gaps:
-                    # A gap that first turns up in prediction follows the heavier branch.
-                    gaps_left = 2 * left_weight > node.weight
+                gaps_left, left_weight = weigh_cut(work, node, cut, extent.has_gaps, gaps_left)
                 best = Split(feature, gain, rank, gaps_left, left_weight, threshold)
     return best
 
@@ -229,38 +228,43 @@ def offer_features(
 
 
 @inlined
-def find_split(
-    work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int
+def find_split_in_turn(
+    work: Workspace, table: Ranks, node: Summary, rules: Rules, node_impurity: float, n_constant: int
 ) -> tuple[Split, int]:
     """Draw features until enough have been tried and one of them splits the node.
 
     A constant feature does not count as tried. It joins the first `n_constant` of
     `work.features`, which no node below this one draws. Their new number is returned too.
     """
-    best = no_split = Split(-1, NO_GAIN, 0, False, 0.0, np.nan)
-    features, node_impurity = work.features, impurity(work, node, rules)
+    best = no_split()
     n_constant, stop = offer_features(work, table, node, rules, n_constant)
     n_candidates, place = 0, n_constant
     while place < stop:
-        drawn = unsigned(place + draw_below(work.generator, stop - place))
-        feature = signed(features[drawn])
-        features[drawn] = features[unsigned(place)]
-        features[unsigned(place)] = feature
+        feature = draw_feature(work, place, stop)
         place += 1
         extent = gather_ranks(work, table, node, feature, True)
         if extent.low + (not extent.has_gaps) > extent.high:
-            features[unsigned(place - 1)] = features[unsigned(n_constant)]
-            features[unsigned(n_constant)] = feature
+            swap(work.features, place - 1, n_constant)
             n_constant += 1
             continue
         best = _improve_split(work, table, node, rules, node_impurity, feature, extent, best)
         if rules.criterion == GAIN_RATIO and best.feature >= 0:
             kept = work.candidates[n_candidates]
             kept.feature, kept.gain, kept.rank, kept.gaps_left, kept.left_weight, kept.threshold = best
-            best, n_candidates = no_split, n_candidates + 1
-        is_perfect = best.gain >= max(node_impurity * (1 - TIE), 0.0)
-        if is_perfect or (
+            best, n_candidates = no_split(), n_candidates + 1
+        if is_perfect(best, node_impurity) or (
             place - n_constant >= rules.features_per_node and (best.feature >= 0 or n_candidates > 0)
         ):
             break
     return _best_by_ratio(work.candidates, n_candidates, node.weight, best), n_constant
+
+
+@inlined
+def find_split(
+    work: Workspace, table: Ranks, node: Summary, rules: Rules, n_constant: int
+) -> tuple[Split, int]:
+    node_impurity = impurity(work, node, rules)
+    is_plain = (rules.cuts != RANDOM_CUT) & (rules.criterion != GAIN_RATIO) & (table.few_rows > 0)
+    if node.n_rows <= min(FEW_ROWS, _ROWS_FOR_A_LANE * rules.features_per_node) and is_plain:
+        return find_split_abreast(work, table, node, rules, node_impurity, n_constant)
+    return find_split_in_turn(work, table, node, rules, node_impurity, n_constant)

@@ -1,8 +1,17 @@
 """A stable sort of 64-bit numbers by some of their bits, for compiled code."""
 
+import numpy as np
+
 from bagwood.runtime.compiling import Array, inlined, unsigned
 
 _INSERTION_LIMIT = 24
+
+
+@inlined
+def ordered_bits(number: float) -> int:
+    """A float's bits, changed so that they order as the floats do."""
+    bits = np.float64(number).view(np.int64)
+    return unsigned(bits ^ (bits >> 63 | -(1 << 63)))
 
 
 @inlined

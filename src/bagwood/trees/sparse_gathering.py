@@ -23,13 +23,17 @@ from bagwood.runtime.lanes import (
     whole_lanes,
 )
 from bagwood.tables.sparse import last_up_to
+from bagwood.trees.blocks import Block, fill_block
+from bagwood.trees.criteria import impurity
 from bagwood.trees.levels import order_all_levels
+from bagwood.trees.pairs import part_pair
 from bagwood.trees.ranking import has_levels, value_of_rank
-from bagwood.trees.search import offer_features
+from bagwood.trees.search import find_split, find_split_in_turn, offer_features
 from bagwood.trees.sparse_ranking import SparseRanks
+from bagwood.trees.splits import Split
 from bagwood.trees.summary import Summary
 from bagwood.trees.tallies import Extent, gather_ranks
-from bagwood.trees.workspace import GAP, Rules, Workspace
+from bagwood.trees.workspace import GAP, Rules, Sample, Workspace
 
 _BARRED = np.iinfo(np.int64).max
 # In entries read in a row: a search of a column for one row, and a draw that finds nothing.
@@ -95,6 +99,28 @@ def _begin_tree(work: Workspace, table: SparseRanks, root: Summary, rules: Rules
         work.sparse.listed_at[column] = _BARRED
     for column in work.features[: rules.features_per_tree]:
         work.sparse.listed_at[column] = 0
+
+
+@in_place_of(fill_block, SparseRanks)
+def _fill_no_block(
+    block: Block, table: SparseRanks, sample: Sample, work: Workspace, start: int, stop: int
+) -> None:
+    """A sparse table never has one."""
+
+
+@in_place_of(part_pair, SparseRanks)
+def _leave_pair(
+    work: Workspace, table: SparseRanks, rules: Rules, start: int, n_constant: int
+) -> tuple[int, int, int]:
+    """Two sparse rows differ in few columns, which the full search finds sooner."""
+    return signed(-1), unsigned(0), unsigned(0)
+
+
+@in_place_of(find_split, SparseRanks)
+def _never_abreast(
+    work: Workspace, table: SparseRanks, node: Summary, rules: Rules, n_constant: int
+) -> tuple[Split, int]:
+    return find_split_in_turn(work, table, node, rules, impurity(work, node, rules), n_constant)  # type: ignore[arg-type]
 
 
 @inlined
@@ -164,14 +190,14 @@ def _fold(work: Workspace, node: Summary, n_found: int, zero_rank: Any) -> None:
         folded = work.channels[number]
         offset = room.folded_start + number * n_sets * LANES
         store(work.amounts, offset + (n_sets - 1) * LANES, 0.0)
-        first, stop, source, found = whole.start * LANES, whole.stop * LANES, whole.offset, 0.0
+        first, stop, source, found = whole.start, whole.stop, whole.offset, 0.0
         for i in range(n_found):
             place = room.places[i]
             amount = where((first <= place) & (place < stop), work.amounts[unsigned(source + place)], 0.0)
             work.amounts[unsigned(offset + i)] = amount
             found += amount
         work.amounts[unsigned(offset + n_found)] = whole.total - found
-        folded.offset, folded.start, folded.stop = offset, 0, n_sets
+        folded.offset, folded.start, folded.stop = offset, 0, n_found + 1
 
 
 @inlined

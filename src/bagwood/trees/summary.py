@@ -1,13 +1,15 @@
 """Read a node's rows once, and lay out what the search for its split will sum."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import inlined, unsigned
+from bagwood.runtime.compiling import Array, inlined, signed, unsigned
 from bagwood.runtime.lanes import (
     LANES,
+    Lanes,
+    convert,
     count,
     counting_from,
     largest,
@@ -20,7 +22,7 @@ from bagwood.runtime.lanes import (
     whole_lanes,
     with_lane,
 )
-from bagwood.trees.workspace import SQUARED_ERROR, Rules, Targets, Workspace
+from bagwood.trees.workspace import DRAW_BITS, SQUARED_ERROR, Rules, Sample, Targets, Workspace
 
 
 class Summary(NamedTuple):
@@ -52,30 +54,45 @@ def _set_channel(
 
 
 @inlined
-def _gather_rows(work: Workspace, start: int, n_rows: int, n_sets: int) -> None:
-    """Fill `work.rows`, and `work.amounts` with the rows' weights and then their targets.
-
-    Spare lanes repeat the first row, with no weight. They change no extreme and offer no new cut.
-    """
+def _list_rows(work: Workspace, start: int, n_rows: int) -> None:
+    """Fill `work.rows`. Spare lanes repeat the first row, so they change no extreme and offer no new cut."""
     first = work.bag_rows[unsigned(start)]
-    for i in range(n_sets):
+    for i in range(whole_lanes(n_rows)):
         is_row = counting_from(i * LANES) < n_rows
         store(work.rows, i * LANES, where(is_row, load(work.bag_rows, start + i * LANES), first))
-        weights = targets = repeat(0.0)
-        for j in range(LANES):
-            row = work.rows[i * LANES + j]
-            weights = with_lane(weights, j, work.weight_and_target[2 * row])
-            targets = with_lane(targets, j, work.weight_and_target[2 * row + 1])
-        store(work.amounts, i * LANES, where(is_row, weights, 0.0))
-        store(work.amounts, (n_sets + i) * LANES, targets)
 
 
 @inlined
-def _summarise_numbers(work: Workspace, n_sets: int) -> tuple[float, float, bool, float]:
+def _fetch(by_row: Array, work: Workspace, i: int) -> Lanes:
+    """The items of the node's i-th set of rows."""
+    items = repeat(by_row[work.rows[unsigned(i * LANES)]])
+    for j in range(1, LANES):
+        items = with_lane(items, j, by_row[work.rows[unsigned(i * LANES + j)]])
+    return items
+
+
+@inlined
+def _weights(work: Workspace, sample: Sample, tags: Lanes, i: int, counted: Lanes) -> Lanes:
+    weights = where(counted, convert(tags & (1 << DRAW_BITS) - 1, np.float64), 0.0)
+    return weights * _fetch(sample.weight_per_draw, work, i) if len(sample.weight_per_draw) else weights
+
+
+@inlined
+def _weigh_rows(work: Workspace, sample: Sample, i: int, n_rows: int) -> Lanes:
+    """Put the weights of a set of rows at the start of `work.amounts`."""
+    weights = _weights(work, sample, _fetch(sample.tags, work, i), i, counting_from(i * LANES) < n_rows)
+    store(work.amounts, i * LANES, weights)
+    return weights
+
+
+@inlined
+def _summarise_numbers(work: Workspace, sample: Sample, n_rows: int) -> tuple[float, float, bool, float]:
+    n_sets = whole_lanes(n_rows)
     weight = moment = repeat(0.0)
     low, high = repeat(np.inf), repeat(-np.inf)
     for i in range(n_sets):
-        weights, values = load(work.amounts, i * LANES), load(work.amounts, (n_sets + i) * LANES)
+        weights, values = _weigh_rows(work, sample, i, n_rows), _fetch(sample.values, work, i)
+        store(work.amounts, (n_sets + i) * LANES, values)
         weight, moment = weight + weights, moment + weights * values
         low, high = min(low, values), max(high, values)
     weight, low, high = total(weight), smallest(low), largest(high)
@@ -87,28 +104,29 @@ def _summarise_numbers(work: Workspace, n_sets: int) -> tuple[float, float, bool
         weighted = load(work.amounts, i * LANES) * deviations
         store(work.amounts, (n_sets + i) * LANES, weighted)
         residue, squares = residue + weighted, squares + weighted * deviations
-    _set_channel(work, 0, 0, 0, n_sets, weight)
-    _set_channel(work, 1, n_sets * LANES, 0, n_sets, total(residue))
+    _set_channel(work, 0, 0, 0, n_rows, weight)
+    _set_channel(work, 1, n_sets * LANES, 0, n_rows, total(residue))
     work.channels[1].mean = work.channels[1].total / weight
     return weight, mean, low == high, total(squares) - work.channels[1].total * work.channels[1].mean
 
 
 @inlined
-def _summarise_classes(work: Workspace, n_rows: int, n_sets: int) -> tuple[float, int]:
+def _summarise_classes(work: Workspace, sample: Sample, n_rows: int) -> tuple[float, int]:
     """A class's channel spans only its own run of rows, so all of them together span the node once."""
-    weight, n_present, start = 0.0, 0, 0
+    weight, n_present, start, n_sets, all_tags = 0.0, 0, 0, whole_lanes(n_rows), work.ranks
+    for i in range(n_sets):
+        store(all_tags, i * LANES, _fetch(sample.tags, work, i))
     while start < n_rows:
-        label, class_weight = work.amounts[unsigned(n_sets * LANES + start)], repeat(0.0)
+        label, class_weight = all_tags[unsigned(start)] >> DRAW_BITS, repeat(0.0)
         # Two runs may share a set of lanes, so each channel lies one set further on.
-        offset, stop, i = (3 * n_sets + n_present) * LANES, start, start >> 3
+        offset, stop, i = n_present * LANES, start, start >> 3
         while stop >= i * LANES and i < n_sets:
-            in_class = (load(work.amounts, (n_sets + i) * LANES) == label) & (
-                counting_from(i * LANES) < n_rows
-            )
-            weights = where(in_class, load(work.amounts, i * LANES), 0.0)
+            tags = load(all_tags, i * LANES)
+            in_class = (tags >> DRAW_BITS == label) & (counting_from(i * LANES) < n_rows)
+            weights = _weights(work, sample, tags, i, in_class)
             store(work.amounts, offset + i * LANES, weights)
             class_weight, stop, i = class_weight + weights, stop + count(in_class), i + 1
-        _set_channel(work, n_present, offset, start >> 3, whole_lanes(stop), total(class_weight))
+        _set_channel(work, n_present, offset, start, stop, total(class_weight))
         work.channels[unsigned(n_present)].label = label
         weight, n_present, start = weight + total(class_weight), n_present + 1, stop
     return weight, n_present
@@ -141,16 +159,16 @@ def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, 
 
 @inlined
 def _summarise_columns(
-    work: Workspace, targets: Targets, n_sets: int, centre: bool
+    work: Workspace, sample: Sample, targets: Targets, n_rows: int, centre: bool
 ) -> tuple[float, int, float]:
     """Squared error sums deviations from the mean. Deviance, Poisson's or entropy, sums the values."""
-    weight, n_scored, error, n_padded = 0.0, 1, 0.0, n_sets * LANES
-    for i in range(n_padded):
-        weight += work.amounts[i]
-    _set_channel(work, 0, 0, 0, n_sets, weight)
+    weight, n_scored, error, n_padded = 0.0, 1, 0.0, whole_lanes(n_rows) * LANES
+    for i in range(whole_lanes(n_rows)):
+        weight += total(_weigh_rows(work, sample, i, n_rows))
+    _set_channel(work, 0, 0, 0, n_rows, weight)
     _mark_present_columns(work, targets, n_padded)
     for column in range(len(work.column_means)):
-        offset = (2 + n_scored) * n_padded
+        offset = n_scored * n_padded
         if work.column_means[column] and _gather_column(work, targets, column, offset, n_padded):
             mean, column_total = work.column_means[column], 0.0
             for i in range(n_padded):
@@ -161,22 +179,26 @@ def _summarise_columns(
                     error += amount * value
                 elif amount > 0:
                     error += amount * math.log(value / mean)
-            _set_channel(work, n_scored, offset, 0, n_sets, column_total)
+            _set_channel(work, n_scored, offset, 0, n_rows, column_total)
             work.channels[unsigned(n_scored)].mean = column_total / weight
             n_scored += 1
     return weight, n_scored, max(error, 0.0)
 
 
 @inlined
-def summarise(work: Workspace, targets: Targets, rules: Rules, start: int, n_rows: int) -> Summary:
+def summarise(
+    work: Workspace, sample: Sample, targets: Targets, rules: Rules, start: int, n_rows: int
+) -> Summary:
     """Summarise the node that holds `n_rows` of `work.bag_rows` from `start` on."""
     n_sets, count_rows = whole_lanes(n_rows), rules.min_leaf > 1
-    _gather_rows(work, start, n_rows, n_sets)
+    _list_rows(work, start, n_rows)
     if len(targets.outputs):
-        weight, n_scored, error = _summarise_columns(work, targets, n_sets, rules.criterion == SQUARED_ERROR)
+        weight, n_scored, error = _summarise_columns(
+            work, sample, targets, n_rows, rules.criterion == SQUARED_ERROR
+        )
         mean, is_pure, n_weighing, first_scored = work.column_means[0], n_scored == 1, 1, 1
     elif targets.n_classes:
-        weight, n_scored = _summarise_classes(work, n_rows, n_sets)
+        weight, n_scored = _summarise_classes(work, sample, n_rows)
         # Of two classes, one mirrors the other and need not be scored.
         n_weighing, first_scored = n_scored, int(n_scored == 2)
         mean, is_pure, error = 0.0, n_scored == 1, 0.0
@@ -185,12 +207,13 @@ def summarise(work: Workspace, targets: Targets, rules: Rules, start: int, n_row
             channel.mean = channel.total / weight
             error += channel.mean * (weight - channel.total)
     else:
-        weight, mean, is_pure, error = _summarise_numbers(work, n_sets)
+        weight, mean, is_pure, error = _summarise_numbers(work, sample, n_rows)
         n_weighing, first_scored, n_scored = 1, 1, 2
     if count_rows:
+        offset = work.channels[unsigned(n_scored - 1)].offset + n_sets * LANES
         for i in range(n_sets):
-            store(work.amounts, (2 * n_sets + i) * LANES, where(counting_from(i * LANES) < n_rows, 1.0, 0.0))
-        _set_channel(work, n_scored, 2 * n_sets * LANES, 0, n_sets, float(n_rows))
+            store(work.amounts, offset + i * LANES, where(counting_from(i * LANES) < n_rows, 1.0, 0.0))
+        _set_channel(work, n_scored, offset, 0, n_rows, float(n_rows))
     return Summary(
         n_rows,
         weight,
@@ -205,8 +228,25 @@ def summarise(work: Workspace, targets: Targets, rules: Rules, start: int, n_row
 
 
 @inlined
+def sets_of(channel: Any) -> range:
+    """The sets of lanes that hold a channel's rows."""
+    return range(signed(channel.start) >> 3, whole_lanes(signed(channel.stop)))
+
+
+@inlined
 def amount_of_row(work: Workspace, number: int, row: int) -> float:
     """What one of the node's rows adds to a channel."""
     channel = work.channels[number]
-    inside = (channel.start * LANES <= row) & (row < channel.stop * LANES)
+    inside = (channel.start <= row) & (row < channel.stop)
     return where(inside, work.amounts[unsigned(channel.offset + row)], 0.0)
+
+
+@inlined
+def weight_of(sample: Sample, row: int) -> float:
+    n_draws = signed(sample.tags[row] & (1 << DRAW_BITS) - 1)
+    return n_draws * (sample.weight_per_draw[row] if len(sample.weight_per_draw) else 1.0)
+
+
+@inlined
+def target_of(sample: Sample, row: int) -> float:
+    return sample.values[row] if len(sample.values) else np.float64(sample.tags[row] >> DRAW_BITS)

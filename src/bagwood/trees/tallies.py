@@ -27,7 +27,7 @@ from bagwood.runtime.lanes import (
     with_lane,
 )
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
-from bagwood.trees.summary import Summary, amount_of_row
+from bagwood.trees.summary import Summary, amount_of_row, sets_of
 from bagwood.trees.workspace import BUCKETS, GAP, HISTOGRAM_COPIES, HISTOGRAM_WIDTH, Workspace
 
 # A bucket is the top byte of a 32-bit product.
@@ -75,11 +75,23 @@ def tally_gaps(work: Workspace, node: Summary) -> None:
     """Sum each channel over the rows with a gap."""
     for number in range(node.n_channels):
         channel, gaps = work.channels[number], repeat(0.0)
-        for i in range(channel.start, channel.stop):
+        for i in sets_of(channel):
             gaps += where(
                 load(work.ranks, i * LANES) == GAP, load(work.amounts, channel.offset + i * LANES), 0.0
             )
-        channel.gaps = total(gaps)
+        store(work.gaps, number * LANES, total(gaps))
+
+
+@inlined
+def tally_two_cuts(work: Workspace, node: Summary) -> None:
+    """Compare eight rows with a cut at a time. For a random cut, or a feature with two values."""
+    for number in range(node.n_channels):
+        channel, first, second = work.channels[number], repeat(0.0), repeat(0.0)
+        for i in sets_of(channel):
+            ranks, amounts = load(work.ranks, i * LANES), load(work.amounts, channel.offset + i * LANES)
+            first = where(ranks <= work.keys[0], first + amounts, first)
+            second = where(ranks <= work.keys[1], second + amounts, second)
+        store(work.left, (number, 0), where(load(work.keys, 0) == work.keys[0], total(first), total(second)))
 
 
 @inlined
@@ -89,7 +101,7 @@ def tally_by_comparing(work: Workspace, node: Summary, n_cuts: int) -> None:
         keys = load(work.keys, cuts * LANES)
         for number in range(node.n_channels):
             channel, left = work.channels[number], repeat(0.0)
-            for i in range(signed(channel.start), signed(channel.stop)):
+            for i in sets_of(channel):
                 # A sum of its own for each set of rows, so that it need not wait for the last.
                 part = repeat(-0.0)
                 for j in range(LANES):
@@ -101,7 +113,10 @@ def tally_by_comparing(work: Workspace, node: Summary, n_cuts: int) -> None:
 
 @inlined
 def tally_by_histogram(work: Workspace, node: Summary, extent: Extent, scale: int, n_cuts: int) -> None:
-    """Sum into evenly spaced buckets over the node's own range, with a cut after each."""
+    """Sum into evenly spaced buckets over the node's own range, with a cut after each.
+
+    The buckets take the place of the ranks in `work.ranks`.
+    """
     # Adding to the bucket that was just added to waits for memory. Rows that take turns among
     # copies of the histogram do not, which pays once they outnumber the buckets.
     use_copies = extent.n_rows > 2 * n_cuts * node.n_weighing
@@ -109,14 +124,14 @@ def tally_by_histogram(work: Workspace, node: Summary, extent: Extent, scale: in
     for i in range(whole_lanes(extent.n_rows)):
         ranks = load(work.ranks, i * LANES)
         buckets = (ranks - extent.low) * scale >> SCALE_BITS
-        store(work.buckets, i * LANES, copy_starts + where(ranks == GAP, BUCKETS, buckets))
+        store(work.ranks, i * LANES, copy_starts + where(ranks == GAP, BUCKETS, buckets))
     for number in range(node.n_channels):
         channel = work.channels[number]
         offset = channel.offset
-        for i in range(signed(channel.start), signed(channel.stop)):
+        for i in sets_of(channel):
             for j in range(LANES):
                 row = unsigned(i * LANES + j)
-                work.histogram[work.buckets[row]] += work.amounts[offset + row]
+                work.histogram[work.ranks[row]] += work.amounts[offset + row]
         before = repeat(0.0)
         for i in range(whole_lanes(n_cuts)):
             sums = load(work.histogram, i * LANES)

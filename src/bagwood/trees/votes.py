@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, signed
+from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
 from bagwood.runtime.lanes import where
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
@@ -15,15 +15,14 @@ from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, wal
 _WORK_FOR_A_WALK = 15
 _WALKS_IN_A_CALL = 2_000_000
 _BLOCK_BYTES = 1 << 19
-_NO_MOMENTS = np.empty((0, 3))
+_NO_MOMENTS, _NO_SPREAD = np.empty((0, 3)), np.empty(0)
 
 
 class Votes(NamedTuple):
-    """By row. Where no tree voted, `mean` and `spread` are NaN."""
+    """By row. Both are NaN where no tree voted."""
 
     mean: Array  # the mean answer, or for classes a row of shares
-    n_trees: Array
-    spread: Array  # for numbers, the standard deviation of the trees' answers
+    spread: Array  # for numbers, the standard deviation of the trees' answers; else empty
 
 
 @inlined
@@ -35,29 +34,53 @@ def _add_moments(moments: Array, row: int, answer: float) -> None:
     moments[row, 2] += (answer - first) ** 2
 
 
+@inlined
+def _average(trees: Trees, block: Block, sums: Array, moments: Array, spread: Array) -> None:
+    """Turn the block's sums into answers."""
+    for row in range(block.first_row, block.stop_row):
+        place = row - block.first_row
+        n_votes = moments[place, 0] if len(moments) else block.stop_tree - block.first_tree
+        for column in range(sums.shape[1]):
+            sums[row, column] /= n_votes
+        mean = sums[row, -1]
+        if len(spread):
+            variance = moments[place, 2] / n_votes - (mean - moments[place, 1]) ** 2
+            spread[row] = np.sqrt(0.0 if variance < 0 else variance) * trees.unit
+        if trees.n_classes <= 2:
+            sums[row, 0] = 1 - mean if trees.n_classes else mean * trees.unit
+
+
 @kernel
-def _add_votes(
-    trees: Trees, matrix: Matrix, block: Block, crowd: Array, hard: bool, sums: Array, moments: Array
+def _average_votes(
+    trees: Trees,
+    matrix: Matrix,
+    block: Block,
+    crowd: Array,
+    hard: bool,
+    sums: Array,
+    moments: Array,
+    spread: Array,
 ) -> None:
-    tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.unit
+    """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
+    tree, next_row, per_unit, last = (
+        block.first_tree,
+        block.first_row,
+        1 / trees.unit,
+        unsigned(sums.shape[1] - 1),
+    )
     while tree < block.stop_tree:
         n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
         for walker in range(n_walkers):
             row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
             if trees.n_classes > 2:
                 start = trees.mixture_starts[crowd[TREE, walker]]
-                add_class_shares(
-                    top_class(answer, trees.mixtures, start) if hard else answer,
-                    trees.mixtures,
-                    start,
-                    1.0,
-                    sums,
-                    row,
-                )
+                vote = top_class(answer, trees.mixtures, start) if hard else answer
+                add_class_shares(vote, trees.mixtures, start, 1.0, sums, row)
             else:
-                sums[row, 0] += np.float64(answer > 0.5) if hard else answer
+                sums[row, last] += np.float64(answer > 0.5) if hard else answer
             if len(moments):
-                _add_moments(moments, row, answer)
+                _add_moments(moments, row - unsigned(block.first_row), answer)
+    _average(trees, block, sums, moments, spread)
 
 
 @kernel
@@ -103,44 +126,28 @@ def _in_blocks(
     run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
 
 
-def _sum_votes(
-    trees: Trees, values: Array, marks: Array, hard: bool, moments: Array, n_jobs: int | None
-) -> Array:
-    matrix, sums = as_matrix(values), np.zeros((len(values), trees.n_classes if trees.n_classes > 2 else 1))
-    _in_blocks(
-        lambda block: _add_votes(trees, matrix, block, own_crowd(), hard, sums, moments),
-        trees,
-        values,
-        marks,
-        n_jobs,
-    )
-    return sums
-
-
-def _as_answers(trees: Trees, means: Array) -> Array:
-    if trees.n_classes > 2:
-        return means
-    if trees.n_classes == 0:
-        return means[:, 0] * trees.unit
-    return np.concatenate((1 - means, means), axis=1) if trees.n_classes == 2 else 1 - means
-
-
 def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Array:
     """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class."""
-    sums = _sum_votes(trees, values, EVERY_ROW, hard, _NO_MOMENTS, n_jobs)
-    sums /= count_trees(trees)
-    return _as_answers(trees, sums)
+    matrix, means = as_matrix(values), np.zeros((len(values), trees.n_classes or 1))
+
+    def vote(block: Block) -> None:
+        _average_votes(trees, matrix, block, own_crowd(), hard, means, _NO_MOMENTS, _NO_SPREAD)
+
+    _in_blocks(vote, trees, values, EVERY_ROW, n_jobs)
+    return means if trees.n_classes else means[:, 0]
 
 
 def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None) -> Votes:
     """As `mean_vote`, but each tree votes only on the rows that `marks` gives it."""
-    moments = np.zeros((len(values), 3))
-    sums = _sum_votes(trees, values, marks, hard, moments, n_jobs)
-    n_trees, first, squares = moments.T
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums /= n_trees[:, None]
-        spread = np.sqrt(np.maximum(squares / n_trees - (sums[:, 0] - first) ** 2, 0)) * trees.unit
-    return Votes(_as_answers(trees, sums), n_trees.astype(np.intp), spread)
+    matrix, means = as_matrix(values), np.zeros((len(values), trees.n_classes or 1))
+    spread = np.empty(0 if trees.n_classes else len(values))
+
+    def vote(block: Block) -> None:
+        moments = np.zeros((block.stop_row - block.first_row, 3))
+        _average_votes(trees, matrix, block, own_crowd(), hard, means, moments, spread)
+
+    _in_blocks(vote, trees, values, marks, n_jobs)
+    return Votes(means if trees.n_classes else means[:, 0], spread)
 
 
 def add_answers(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:

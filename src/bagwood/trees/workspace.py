@@ -6,6 +6,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.lanes import LANES, aligned_empty
+from bagwood.sampling import Bags, new_counts
 
 # Criteria. Gini is the squared error of the classes' indicators, so the two share their code.
 SQUARED_ERROR, INFORMATION_GAIN, GAIN_RATIO, POISSON = range(4)
@@ -13,13 +14,17 @@ SQUARED_ERROR, INFORMATION_GAIN, GAIN_RATIO, POISSON = range(4)
 SPACED_CUTS, EVERY_CUT, RANDOM_CUT = range(3)
 
 BUCKETS = 256
+# Up to this many rows, comparing each with each beats a histogram.
+FEW_ROWS = BUCKETS // LANES
 HISTOGRAM_COPIES = 4
 HISTOGRAM_WIDTH = BUCKETS + LANES  # gaps fall into a last bucket, which nothing reads
 # Inside the grower ranks count from 0, and a gap has the largest rank of all.
 GAP = 0xFFFFFFFF
+# A row's tag holds the times that it was drawn in this many bits, and its class above them.
+DRAW_BITS = 16
 
 # A channel is something that is summed on each side of a cut. The node's row i adds
-# `amounts[offset + i]` to it, if the row lies in the sets of lanes from `start` up to `stop`.
+# `amounts[offset + i]` to it, for i from `start` up to `stop`. Other rows in those sets of lanes add 0.
 _CHANNEL = np.dtype(
     [
         ("offset", "u4"),
@@ -28,7 +33,6 @@ _CHANNEL = np.dtype(
         ("label", "u4"),
         ("total", "f8"),
         ("mean", "f8"),
-        ("gaps", "f8"),
     ],
     align=True,
 )
@@ -66,15 +70,25 @@ class Rules(NamedTuple):
 class Targets(NamedTuple):
     """What trees learn."""
 
-    values: Array  # by row: the class's number, or the target divided by `unit`
+    values: Array  # by row, the target divided by `unit`; empty for classes
     unit: float  # a power of two that keeps the squares of targets from overflow and underflow
     n_classes: int  # 0 for regression
     row_order: Array  # the rows class by class, so that a class is one run in every node
+    class_starts: Array  # in `row_order`, with the last one's end. Numbers are one run
     # These take the place of `values` for several outputs, and for counts. A column is a numeric
     # output, or one class of an output. With several, `n_classes` is the length of a leaf's vector.
     outputs: Array = np.empty((0, 0))  # by output and row: the number in `unit`, or the class's column
     output_of_column: Array = np.empty(0, np.intp)
     are_classes: bool = False
+
+
+class Sample(NamedTuple):
+    """What a tree knows of each row, beside its ranks."""
+
+    tags: Array
+    weight_per_draw: Array  # empty: 1
+    values: Array  # as in `Targets`
+    table_rows: Array  # for a block, where each row came from; else empty
 
 
 class Workspace(NamedTuple):
@@ -83,7 +97,7 @@ class Workspace(NamedTuple):
     # The tree being grown.
     generator: Array
     counts: Array
-    weight_and_target: Array  # by row of the table, side by side so that one cache miss fetches both
+    tags: Array
     bag_rows: Array  # the distinct rows of the bag; each node owns a range of them
     features: Array  # those known to be constant in the node come first
     pending: Array
@@ -98,31 +112,41 @@ class Workspace(NamedTuple):
     candidates: Array
     # The feature being tried.
     ranks: Array
-    buckets: Array
     histogram: Array
     sorting: Array
     digit_counts: Array
     # Its cuts.
     keys: Array  # a row is left of a cut if its rank, or its bucket, is at most the cut's key
     left: Array  # by channel and cut, the sum over the rows on the left
+    gaps: Array  # by channel, a set of lanes with the sum over the rows that have a gap
     gains: Array
     # By numeric feature, the table's rows in the order of their ranks. Empty: nodes sort their own.
     presorted: Array
     sparse: Any = None  # for a sparse table, a `SparseRoom`
 
 
-def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, targets: Targets) -> Workspace:
-    n_columns = len(targets.output_of_column)
+def _most_channels(targets: Targets) -> int:
+    return max(targets.n_classes, len(targets.output_of_column) + 1, 2) + 1
+
+
+def amounts_for(n_rows: int, targets: Targets) -> int:
+    """The most of `Workspace.amounts` that a node of this size uses."""
+    return (3 + len(targets.output_of_column)) * (n_rows + 2 * LANES) + _most_channels(targets) * LANES
+
+
+def new_workspace(bags: Bags, n_features: int, n_levels: int, targets: Targets) -> Workspace:
+    """There is room for a bag of every row, but memory is spent only where it is written."""
+    n_rows, n_columns, counts = bags.n_rows, len(targets.output_of_column), new_counts(bags)
     padded = n_rows + 2 * LANES
     cuts = BUCKETS + LANES
-    n_channels = max(targets.n_classes, n_columns + 1, 2) + 1
-    bag_rows, rows, ranks, buckets = aligned_empty((4, padded), np.uint32)
+    n_channels = _most_channels(targets)
+    bag_rows, rows, ranks = aligned_empty((3, padded), np.uint32)
     histogram = aligned_empty((HISTOGRAM_COPIES * HISTOGRAM_WIDTH,), np.float64)
     histogram[:] = 0
     return Workspace(
         generator=np.empty(LANES, np.uint64),
         counts=counts,
-        weight_and_target=np.empty(2 * n_rows),
+        tags=np.empty(n_rows, np.uint32) if len(bags.unit_of_row) else counts[:n_rows],
         bag_rows=bag_rows,
         features=np.empty(n_features, np.uint32),
         pending=np.empty(n_rows + 1, _PENDING),
@@ -130,17 +154,17 @@ def new_workspace(counts: Array, n_rows: int, n_features: int, n_levels: int, ta
         level_sums=np.empty((n_levels + 1, 2)),
         root_weight=np.empty(1),
         rows=rows,
-        amounts=aligned_empty(((4 + n_columns) * padded + n_channels * LANES,), np.float64),
+        amounts=aligned_empty((amounts_for(n_rows, targets),), np.float64),
         channels=np.empty(n_channels, _CHANNEL),
         column_means=np.empty(n_columns),
         candidates=np.empty(n_features, _CANDIDATE),
         ranks=ranks,
-        buckets=buckets,
         histogram=histogram,
         sorting=np.empty((2, n_rows + 1), np.uint64),
         digit_counts=np.empty(256, np.uint32),
         keys=aligned_empty((cuts,), np.uint32),
         left=aligned_empty((n_channels, cuts), np.float64),
+        gaps=aligned_empty((n_channels * LANES,), np.float64),
         gains=aligned_empty((cuts,), np.float64),
         presorted=np.empty((0, 0), np.uint32),
     )

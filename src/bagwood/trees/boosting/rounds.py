@@ -15,8 +15,8 @@ from bagwood.trees.boosting.grower import BEGIN, DIVERGED, take_part
 from bagwood.trees.boosting.losses import Objective, count_chunks, find_shares, held_out_loss
 from bagwood.trees.boosting.planning import Harvest
 from bagwood.trees.boosting.workspace import Rules, new_workspace
-from bagwood.trees.grower import place_thresholds
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, starts_of
+from bagwood.trees.thresholds import place_thresholds
 
 # A tree's steps are too short to share unless each thread gets this much of its work.
 _TREE_WORK_FOR_A_THREAD = 250_000

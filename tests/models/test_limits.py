@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from sklearn import ensemble
+
+import bagwood
+from bagwood.runtime import memory
+from bagwood.trees import planting
+from bagwood.trees.nodes import NODE
+from bagwood.trees.stacking import Stack
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(5000, 3)), rng.normal(size=5000)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"ccp_alpha": 1e-9}])
+def test_a_forest_too_large_for_memory_is_refused_from_its_first_trees(monkeypatch, table, arguments):
+    grown, place = [], planting.place_thresholds
+    monkeypatch.setattr(
+        planting, "place_thresholds", lambda nodes, X: grown.append(len(nodes)) or place(nodes, X)
+    )
+    monkeypatch.setattr(memory, "available_memory", lambda: 2e9)
+    forest = bagwood.RandomForestRegressor(100_000, n_jobs=1, **arguments)
+    # A full tree has two nodes of 16 bytes for each of 63.2% of the rows.
+    with pytest.raises(
+        MemoryError, match=r"about (10|20)\.\d GB .* 2\.0 GB is .*n_estimators.*min_samples_leaf"
+    ):
+        forest.fit(*table)
+    assert sum(grown) < 100 * 6400
+    assert not hasattr(forest, "n_features_in_")
+
+
+@pytest.mark.parametrize("n_trees", [10**7, 10**13])
+def test_the_real_memory_is_asked_for(table, n_trees):
+    X, y = np.tile(table[0], (10, 1)) + np.arange(50_000)[:, None], np.tile(table[1], 10)
+    with pytest.raises(MemoryError, match=f"{n_trees:,} such trees"):
+        bagwood.RandomForestRegressor(n_trees).fit(X, y)
+
+
+def test_a_container_s_limit_counts(monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [limit := tmp_path / "memory.max"])
+    limit.write_text("max\n")
+    assert memory.available_memory() > 0
+    limit.write_text("4096\n")
+    assert memory.available_memory() == 0
+
+
+def test_batches_are_stacked_in_order_however_they_arrive_and_grow():
+    rng = np.random.default_rng(0)
+    batches = [(rng.random(2 * 3**i).view(NODE), rng.random(i % 3 * i)) for i in range(8)]
+    stack = Stack(8, 0)
+    for i in 1, 0, 2, 5, 4, 3, 6, 7:
+        stack.tidy()
+        stack.put(i, i + 1, *batches[i])
+    for stacked, parts in zip(stack.finish(), zip(*batches, strict=True), strict=True):
+        assert stacked.tobytes() == b"".join(part.tobytes() for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((500_000_001, 2), "limit is 500,000,000"), ((2, 10_000_001), "limit is 10,000,000")],
+)
+def test_a_table_past_the_limits_is_refused_without_being_read(shape, message):
+    with pytest.raises(ValueError, match=message):
+        bagwood.RandomForestRegressor().fit(np.broadcast_to(0.0, shape), np.broadcast_to(0.0, shape[0]))
+
+
+def test_classes_work_up_to_their_limit():
+    y = np.arange(2 * 65_536 + 1) // 2
+    tree = bagwood.ExtraTreesClassifier(1, bootstrap=False, random_state=0)
+    with pytest.raises(ValueError, match=r"65,537 classes\. The limit is 65,536"):
+        tree.fit(y[:, None], y)
+    tree.fit(y[:-1, None], y[:-1])
+    assert tree.predict([[0], [40_000], [65_535]]).tolist() == [0, 40_000, 65_535]
+
+
+def test_a_node_takes_under_a_quarter_of_scikit_learn_s_memory(table):
+    X, y = table
+    ours, theirs = (
+        library.RandomForestRegressor(5, oob_score=False).fit(X, y) for library in (bagwood, ensemble)
+    )
+    trees, states = ours._fitted.trees, [tree.tree_.__getstate__() for tree in theirs]
+    held = trees.nodes.base.nbytes + trees.mixtures.nbytes
+    assert held < sum(state["nodes"].nbytes + state["values"].nbytes for state in states) / 4
