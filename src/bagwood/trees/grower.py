@@ -159,7 +159,7 @@ def _grow_node(
     if end - start == 2 and is_plain_pair(work, sample, targets, rules, start, depth):
         feature, below, above = part_pair(work, table, rules, start, signed(waiting.n_constant))
         if feature >= 0:
-            split = pair_split(sample, feature, below, above)
+            split = pair_split(work, table, sample, rules, feature, below, above)
             record_split(nodes[index], n_nodes - index, table, rules, split, below, above)
             _write_single_row(nodes[n_nodes], sample, targets, low_half(below))
             _write_single_row(nodes[n_nodes + 1], sample, targets, low_half(above))

@@ -25,7 +25,7 @@ from bagwood.trees.nodes import (
     write_leaf,
     write_split,
 )
-from bagwood.trees.search import cut_between
+from bagwood.trees.random_cuts import cut_between
 
 _LARGEST = float(np.finfo(np.float64).max)
 _WORK_FOR_A_ROW = 150

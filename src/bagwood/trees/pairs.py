@@ -4,9 +4,11 @@ import numpy as np
 
 from bagwood.runtime.compiling import inlined, low_half, signed, unsigned
 from bagwood.runtime.lanes import load_word, where
+from bagwood.trees.random_cuts import draw_cut
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
 from bagwood.trees.splits import Split, draw_feature
 from bagwood.trees.summary import target_of, weight_of
+from bagwood.trees.tallies import Extent
 from bagwood.trees.workspace import GAP, RANDOM_CUT, Rules, Sample, Targets, Workspace
 
 
@@ -37,16 +39,22 @@ def part_pair(
 def is_plain_pair(
     work: Workspace, sample: Sample, targets: Targets, rules: Rules, start: int, depth: int
 ) -> bool:
-    """Whether two rows are sure to be split if they differ, midway between their values."""
+    """Whether two rows are sure to be split if they differ."""
     is_free = (0 < depth < rules.max_depth) & (rules.min_split <= 2) & (rules.min_leaf_share == 0)
-    if is_free & (rules.cuts != RANDOM_CUT) & (len(targets.outputs) == 0):
+    if is_free & (len(targets.outputs) == 0):
         first, second = work.bag_rows[unsigned(start)], work.bag_rows[unsigned(start + 1)]
         return target_of(sample, first) != target_of(sample, second)
     return False
 
 
 @inlined
-def pair_split(sample: Sample, feature: int, below: int, above: int) -> Split:
+def pair_split(
+    work: Workspace, table: Ranks, sample: Sample, rules: Rules, feature: int, below: int, above: int
+) -> Split:
     """A gap that is in neither row follows the heavier one."""
+    low, high, threshold = signed(below >> unsigned(32)), signed(above >> unsigned(32)), np.nan
+    if rules.cuts == RANDOM_CUT and high != GAP:
+        work.ranks[0], work.ranks[1] = low, high
+        threshold = draw_cut(work, table, feature, Extent(low, high, False, 2))[1]
     is_heavier = weight_of(sample, low_half(below)) > weight_of(sample, low_half(above))
-    return Split(feature, 0.0, signed(0), is_heavier & (above >> unsigned(32) != unsigned(GAP)), 0.0, np.nan)
+    return Split(feature, 0.0, low, is_heavier & (high != GAP), 0.0, threshold)

@@ -15,11 +15,10 @@ from bagwood.runtime.lanes import (
     where,
     whole_lanes,
 )
-from bagwood.runtime.random_bits import draw_unit
 from bagwood.trees.abreast import find_split_abreast
 from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
-from bagwood.trees.nodes import LARGEST
-from bagwood.trees.ranking import Ranks, has_levels, value_of_rank
+from bagwood.trees.random_cuts import draw_cut
+from bagwood.trees.ranking import Ranks, has_levels
 from bagwood.trees.sorting import sort_by_bits
 from bagwood.trees.splits import (
     TIE,
@@ -58,36 +57,6 @@ _ROWS_FOR_A_LANE = 5
 # A node that holds one of this many of the table's rows picks them from a sorted list faster than it sorts.
 _WORTH_PICKING = 8
 _COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
-
-
-@inlined
-def cut_between(low: float, high: float, share: float) -> float:
-    """A threshold `share` of the way from one finite value to a higher one, which separates the two."""
-    threshold = (1 - share) * low + share * high
-    return threshold if low <= threshold < high else low
-
-
-@inlined
-def _draw_cut(work: Workspace, table: Ranks, feature: int, extent: Extent, n_rows: int) -> tuple[int, float]:
-    """Draw a threshold between the node's extreme finite values, and find the last rank below it."""
-    low, high, share = extent.low, extent.high, draw_unit(work.generator)
-    if has_levels(table, feature):
-        rank = low + int(share * (high - low))
-        return rank, rank + 1.5
-    if value_of_rank(table, feature, low) == -np.inf or value_of_rank(table, feature, high) == np.inf:
-        low, high = extent.high, extent.low
-        for i in range(n_rows):
-            if work.ranks[i] != GAP and np.isfinite(value_of_rank(table, feature, signed(work.ranks[i]))):
-                low, high = min(low, work.ranks[i]), max(high, work.ranks[i])
-    if low >= high:
-        return extent.low, LARGEST if value_of_rank(table, feature, extent.low) > -np.inf else -np.inf
-    threshold = cut_between(value_of_rank(table, feature, low), value_of_rank(table, feature, high), share)
-    span = high - low
-    while span > 1:
-        half = span >> 1
-        low = where(value_of_rank(table, feature, low + half) <= threshold, low + half, low)
-        span -= half
-    return low, threshold
 
 
 @inlined
@@ -140,7 +109,7 @@ def _improve_split(
     # A key stands for the ranks up to `key_base + key`, or with a histogram for a bucket of them.
     way, key_base, scale, last_key, threshold = _COMPARING, 0, 1 << SCALE_BITS, extent.high, np.nan
     if rules.cuts == RANDOM_CUT:
-        rank, threshold = _draw_cut(work, table, feature, extent, extent.n_rows)
+        rank, threshold = draw_cut(work, table, feature, extent)
         store(work.keys, 0, where(counting_from(0) == 0, np.uint32(rank), extent.high))
         n_cuts = 2
     elif extent.n_rows <= FEW_ROWS and (extent.n_rows <= LANES or span > LANES):
