@@ -133,7 +133,7 @@ class CartModel(Model):
         if self.criterion == "poisson":
             _require_counts(table)
 
-    def _impurity_factors(self, trees: Trees, outputs: Outputs | None) -> list[float]:
+    def _impurity_factors(self, trees: Trees | Targets, outputs: Outputs | None) -> list[float]:
         """From the trees' impurity to scikit-learn's: a mean over outputs, in bits or the target's units.
 
         They stay apart, since their product may overflow.
@@ -146,13 +146,16 @@ class CartModel(Model):
     def _prunes(self) -> bool:
         return bool(self.max_leaf_nodes or self.min_impurity_decrease or self.ccp_alpha)
 
-    def _prune(self, trees: Trees, outputs: Outputs | None) -> Trees:
-        if not self._prunes:
-            return trees
+    def _pruning_limits(self, trees: Trees | Targets, outputs: Outputs | None) -> Limits:
         min_worth, leaf_cost = float(self.min_impurity_decrease), float(self.ccp_alpha)
         for factor in self._impurity_factors(trees, outputs):
             min_worth, leaf_cost = min_worth / factor, leaf_cost / factor
-        limits = Limits(min_worth, self.max_leaf_nodes and int(self.max_leaf_nodes), leaf_cost)
+        return Limits(min_worth, self.max_leaf_nodes and int(self.max_leaf_nodes), leaf_cost)
+
+    def _prune(self, trees: Trees, outputs: Outputs | None) -> Trees:
+        if not self._prunes:
+            return trees
+        limits = self._pruning_limits(trees, outputs)
         return prune_trees(trees, _CRITERIA[self.criterion] != SQUARED_ERROR, limits, self.n_jobs)
 
     def _grow(
@@ -166,6 +169,8 @@ class CartModel(Model):
     ) -> Trees:
         """Grow trees. `ranks` spares a caller that fits one table many times from ranking it again."""
         targets, outputs = self._targets(table), Outputs.of(table)
+        min_worth, max_leaves, _ = self._pruning_limits(targets, outputs)
+        rules = rules._replace(max_splits=min((max_leaves or 1) - 1, len(table.values)), min_worth=min_worth)
         with progress_bar("Growing trees", len(members), verbose) as advance:
             ranks = ranks or rank_table(table, rules.cuts == RANDOM_CUT, self.n_jobs)
 

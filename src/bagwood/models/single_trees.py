@@ -112,6 +112,7 @@ class _SingleTree(Described, CartModel):
         return np.unique(nodes["test"][nodes["step"] > 0] >> FLAG_BITS)
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return (len(self._fitted.trees.nodes) + 1) // 2
 
     def get_depth(self) -> int:
@@ -123,11 +124,16 @@ class _SingleTree(Described, CartModel):
 
 
 class DecisionTreeClassifier(CartClassifier, _SingleTree):
-    """A classification tree. Its arguments are those of `RandomForestClassifier`, and:
+    """One classification tree, grown on all the rows.
 
-    Args:
-        splitter: "best" searches every cut. "random" draws one for each feature.
-        class_weight: multiplies the weight of each class's rows.
+    Its other arguments are those of `RandomForestClassifier`.
+
+    Parameters
+    ----------
+    splitter
+        "best" searches every cut. "random" draws one for each feature.
+    class_weight
+        "balanced", or a dict from class to weight. It multiplies the weight of each class's rows.
     """
 
     def __init__(
@@ -152,7 +158,11 @@ class DecisionTreeClassifier(CartClassifier, _SingleTree):
 
 
 class DecisionTreeRegressor(CartRegressor, _SingleTree):
-    """A regression tree. Its arguments are those of `DecisionTreeClassifier`."""
+    """One regression tree, grown on all the rows.
+
+    Its arguments are those of `DecisionTreeClassifier`. Its `criterion` is "squared_error", or "poisson"
+    for counts.
+    """
 
     def __init__(
         self,

@@ -21,11 +21,9 @@ from bagwood.runtime.lanes import (
 )
 from bagwood.sampling import Bags, draw_bag, draw_features, times_drawn
 from bagwood.trees.blocks import Block, fill_block
+from bagwood.trees.budget import can_afford, grade_of, spend, start_budget
 from bagwood.trees.levels import BY_TARGET, order_all_levels, order_levels
-from bagwood.trees.nodes import (
-    write_leaf,
-    write_mixture,
-)
+from bagwood.trees.nodes import write_leaf, write_mixture
 from bagwood.trees.pairs import is_plain_pair, pair_split, part_pair
 from bagwood.trees.ranking import Ranks, has_levels
 from bagwood.trees.search import find_split
@@ -33,7 +31,7 @@ from bagwood.trees.splits import TIE, Split
 from bagwood.trees.summary import Summary, summarise, target_of, weight_of
 from bagwood.trees.tallies import gather_ranks
 from bagwood.trees.thresholds import name_table_rows, record_split
-from bagwood.trees.workspace import DRAW_BITS, GAP, RANDOM_CUT, Rules, Sample, Targets, Workspace
+from bagwood.trees.workspace import DRAW_BITS, GAP, RANDOM_CUT, TOP_GRADE, Rules, Sample, Targets, Workspace
 
 
 class Harvest(NamedTuple):
@@ -131,13 +129,16 @@ def _partition(work: Workspace, split: Split, start: int, n_rows: int) -> tuple[
 
 
 @inlined
-def _push(work: Workspace, place: int, node: int, start: int, stop: int, depth: int, n_constant: int) -> None:
+def _push(
+    work: Workspace, place: int, node: int, start: int, stop: int, depth: int, n_constant: int, grade: int
+) -> None:
     waiting = work.pending[unsigned(place)]
     waiting.node = node
     waiting.start = start
     waiting.stop = stop
     waiting.depth = depth
     waiting.n_constant = n_constant
+    waiting.grade = grade
 
 
 @inlined
@@ -167,16 +168,19 @@ def _grow_node(
     node = summarise(work, sample, targets, rules, start, end - start)
     if depth == 0:
         work.root_weight[0] = node.weight
-    if _may_split(work, rules, node, depth):
+        start_budget(work, rules, node)
+    if _may_split(work, rules, node, depth) and can_afford(work, signed(waiting.grade)):
         if depth == 0:
             order_all_levels(work, table, node, rules)
         split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))
-        if split.feature >= 0:
+        grade = grade_of(rules, node, split.gain, waiting.grade)
+        if split.feature >= 0 and can_afford(work, grade):
+            spend(work, rules, grade)
             gather_ranks(work, table, node, split.feature, False)
             n_left, below, above = _partition(work, split, start, node.n_rows)
             record_split(nodes[index], n_nodes - index, table, rules, split, below, above)
-            _push(work, n_pending - 1, n_nodes + 1, start + n_left, end, depth + 1, n_constant)
-            _push(work, n_pending, n_nodes, start, start + n_left, depth + 1, n_constant)
+            _push(work, n_pending - 1, n_nodes + 1, start + n_left, end, depth + 1, n_constant, grade)
+            _push(work, n_pending, n_nodes, start, start + n_left, depth + 1, n_constant, grade)
             return _Tree(nodes, mixtures, n_pending + 1, n_nodes + 2, mixtures_used)
     answer, mixtures_used = _answer(work, targets, node, mixtures, mixtures_used)
     write_leaf(nodes[index], answer, node.weight)
@@ -198,22 +202,17 @@ def grow_trees(
     """Grow a tree for each row of `harvest.sizes`. Gives up as soon as `stop[0]` is set."""
     nodes, mixtures = harvest.nodes, harvest.mixtures
     for number in range(len(harvest.sizes)):
-        _push(work, 0, 0, 0, _fill_bag(work, bags, targets, first_member + number), 0, 0)
+        _push(work, 0, 0, 0, _fill_bag(work, bags, targets, first_member + number), 0, 0, TOP_GRADE)
         _choose_features(work, rules)
         for level in range(len(work.positions)):
             work.positions[level] = 0
         tree = _Tree(nodes, mixtures, signed(1), signed(1), signed(0))
         while tree.n_pending > 0 and not stop[0]:
             waiting, n_others = work.pending[tree.n_pending - 1], tree.n_pending - 1
-            top, first_below, fits = (
-                waiting.node,
-                tree.n_nodes,
-                waiting.stop - waiting.start <= block.most_rows,
-            )
+            top, first_below, start, end = waiting.node, tree.n_nodes, waiting.start, waiting.stop
+            fits = end - start <= block.most_rows
             if fits:
-                fill_block(
-                    block, whole.table, whole.sample, work, signed(waiting.start), signed(waiting.stop)
-                )
+                fill_block(block, whole.table, whole.sample, work, signed(start), signed(end))
             source = block if fits else whole
             # Grow the whole subtree, unless its top is to be split for the parts to fit the block.
             while tree.n_pending > n_others and not stop[0]:
@@ -239,10 +238,8 @@ def choose_ordering_channels(
 
     `rules` must allow one feature a tree.
     """
-    table, root = (
-        whole.table,
-        summarise(work, whole.sample, targets, rules, 0, _fill_bag(work, bags, targets, 0)),
-    )
+    table, n_rows = whole.table, _fill_bag(work, bags, targets, 0)
+    root = summarise(work, whole.sample, targets, rules, 0, n_rows)
     work.root_weight[0] = root.weight
     for feature in range(len(chosen)):
         if has_levels(table, feature) and not root.is_pure:

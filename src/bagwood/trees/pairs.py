@@ -4,6 +4,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import inlined, low_half, signed, unsigned
 from bagwood.runtime.lanes import load_word, where
+from bagwood.trees.budget import has_budget
 from bagwood.trees.random_cuts import draw_cut
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
 from bagwood.trees.splits import Split, draw_feature
@@ -41,7 +42,7 @@ def is_plain_pair(
 ) -> bool:
     """Whether two rows are sure to be split if they differ."""
     is_free = (0 < depth < rules.max_depth) & (rules.min_split <= 2) & (rules.min_leaf_share == 0)
-    if is_free & (len(targets.outputs) == 0):
+    if is_free & (len(targets.outputs) == 0) & (not has_budget(rules)):
         first, second = work.bag_rows[unsigned(start)], work.bag_rows[unsigned(start + 1)]
         return target_of(sample, first) != target_of(sample, second)
     return False

@@ -2,24 +2,12 @@
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, low_half, signed, unsigned
-from bagwood.runtime.lanes import (
-    LANES,
-    count,
-    counting_from,
-    largest,
-    load,
-    repeat,
-    smallest,
-    store,
-    where,
-    whole_lanes,
-)
+from bagwood.runtime.compiling import Array, inlined, low_half, signed
+from bagwood.runtime.lanes import count, largest, repeat, smallest
 from bagwood.trees.abreast import find_split_abreast
 from bagwood.trees.criteria import NO_GAIN, impurity, score_cuts, split_information
-from bagwood.trees.random_cuts import draw_cut
-from bagwood.trees.ranking import Ranks, has_levels
-from bagwood.trees.sorting import sort_by_bits
+from bagwood.trees.cuts import highest_rank, plan_cuts, tally_cuts
+from bagwood.trees.ranking import Ranks
 from bagwood.trees.splits import (
     TIE,
     Split,
@@ -31,66 +19,11 @@ from bagwood.trees.splits import (
     weigh_cut,
 )
 from bagwood.trees.summary import Summary
-from bagwood.trees.tallies import (
-    SCALE_BITS,
-    Extent,
-    gather_ranks,
-    tally_by_comparing,
-    tally_by_histogram,
-    tally_gaps,
-    tally_in_order,
-    tally_two_cuts,
-)
-from bagwood.trees.workspace import (
-    BUCKETS,
-    EVERY_CUT,
-    FEW_ROWS,
-    GAIN_RATIO,
-    GAP,
-    RANDOM_CUT,
-    Rules,
-    Workspace,
-)
+from bagwood.trees.tallies import Extent, gather_ranks, tally_gaps
+from bagwood.trees.workspace import FEW_ROWS, GAIN_RATIO, RANDOM_CUT, Rules, Workspace
 
 # A node is searched abreast if it has no more than this many rows for each feature wanted.
 _ROWS_FOR_A_LANE = 5
-# A node that holds one of this many of the table's rows picks them from a sorted list faster than it sorts.
-_WORTH_PICKING = 8
-_COMPARING, _HISTOGRAM, _IN_ORDER = range(3)
-
-
-@inlined
-def _order_rows(work: Workspace, extent: Extent, n_rows: int) -> int:
-    """Sort the rows that have a value, as (rank - low) << 32 | row, and end them with a gap."""
-    n_present, bits = 0, 32
-    for i in range(n_rows):
-        work.sorting[0, unsigned(n_present)] = unsigned(work.ranks[i] - extent.low) << unsigned(
-            32
-        ) | unsigned(i)
-        n_present += work.ranks[i] != GAP
-    while (extent.high - extent.low) >> (bits - 32):
-        bits += 8
-    sort_by_bits(work.sorting, work.digit_counts, n_present, 32, bits)
-    work.sorting[0, n_present] = unsigned(GAP) << unsigned(32)
-    return n_present
-
-
-@inlined
-def _pick_rows(work: Workspace, feature: int, extent: Extent, n_rows: int) -> int:
-    """As `_order_rows`, by picking the node's rows out of the table's, which are already in order."""
-    ordered, by_row, absent = work.sorting[0], work.sorting[1], unsigned(GAP) << unsigned(32)
-    for row in range(len(by_row)):
-        by_row[row] = absent
-    for i in range(n_rows):
-        labelled = unsigned(work.ranks[i] - extent.low) << unsigned(32) | unsigned(i)
-        by_row[work.rows[i]] = where(work.ranks[i] == GAP, absent, labelled)
-    n_present = 0
-    for row in work.presorted[feature]:
-        labelled = by_row[row]
-        ordered[unsigned(n_present)] = labelled
-        n_present += labelled != absent
-    ordered[n_present] = absent
-    return n_present
 
 
 @inlined
@@ -105,69 +38,22 @@ def _improve_split(
     best: Split,
 ) -> Split:
     """The best cut of the feature in `work.ranks` if it beats `best`, and else `best`."""
-    span = extent.high - extent.low + 1
-    # A key stands for the ranks up to `key_base + key`, or with a histogram for a bucket of them.
-    way, key_base, scale, last_key, threshold = _COMPARING, 0, 1 << SCALE_BITS, extent.high, np.nan
-    if rules.cuts == RANDOM_CUT:
-        rank, threshold = draw_cut(work, table, feature, extent)
-        store(work.keys, 0, where(counting_from(0) == 0, np.uint32(rank), extent.high))
-        n_cuts = 2
-    elif extent.n_rows <= FEW_ROWS and (extent.n_rows <= LANES or span > LANES):
-        n_cuts = extent.n_rows
-        for i in range(whole_lanes(n_cuts)):
-            store(work.keys, i * LANES, load(work.ranks, i * LANES))
-    elif span <= LANES:
-        store(work.keys, 0, counting_from(extent.low))
-        n_cuts = span
-    elif span <= BUCKETS or rules.cuts != EVERY_CUT:
-        way = _HISTOGRAM
-        key_base = extent.low
-        if span > BUCKETS:
-            # More buckets than rows would mostly be empty.
-            scale = signed(unsigned(min(extent.n_rows, BUCKETS) << SCALE_BITS) // unsigned(span))
-        last_key = (span - 1) * scale >> SCALE_BITS
-        n_cuts = last_key + 1
-    else:
-        way, key_base, last_key = _IN_ORDER, extent.low, span - 1
-        if 0 < work.presorted.shape[1] < extent.n_rows * _WORTH_PICKING and not has_levels(table, feature):
-            n_cuts = _pick_rows(work, feature, extent, extent.n_rows)
-        else:
-            n_cuts = _order_rows(work, extent, extent.n_rows)
+    cuts, tie, n_tallied = plan_cuts(work, table, rules, feature, extent), node_impurity * TIE, 0
     if extent.has_gaps:
         tally_gaps(work, node)
-    tie, start = node_impurity * TIE, 0
-    while start < n_cuts:
-        n_now = min(n_cuts - start, BUCKETS)
-        if n_cuts == 2 and way == _COMPARING:
-            tally_two_cuts(work, node)
-        elif way == _COMPARING:
-            tally_by_comparing(work, node, n_now)
-        elif way == _HISTOGRAM:
-            tally_by_histogram(work, node, extent, scale, n_now)
-        else:
-            tally_in_order(work, node, start, n_now)
-        start += n_now
+    while n_tallied < cuts.n_cuts:
+        n_cuts = tally_cuts(work, node, extent, cuts, n_tallied)
+        n_tallied += n_cuts
         for side in range(1 + extent.has_gaps):
             # With the gaps on the right, the last key is a cut too: values against gaps.
-            gaps_left = side == 1
-            gains = score_cuts(
-                work,
-                node,
-                rules,
-                node_impurity,
-                n_now,
-                repeat(np.uint32(last_key + extent.has_gaps - side)),
-                gaps_left,
-            )
+            key_limit = repeat(np.uint32(cuts.last_key + extent.has_gaps - side))
+            gains = score_cuts(work, node, rules, node_impurity, n_cuts, key_limit, side == 1)
             if count((best.gain + tie < gains) & (gains >= 0.0)):
                 gain = largest(gains)
-                cut = low_half(smallest(first_best_cuts(work, n_now, max(gain - tie, 0.0))))
-                key = signed(work.keys[cut])
-                rank = key_base + key
-                if scale != 1 << SCALE_BITS:
-                    rank = key_base + signed(unsigned(((key + 1) << SCALE_BITS) - 1) // unsigned(scale))
-                gaps_left, left_weight = weigh_cut(work, node, cut, extent.has_gaps, gaps_left)
-                best = Split(feature, gain, rank, gaps_left, left_weight, threshold)
+                cut = low_half(smallest(first_best_cuts(work, n_cuts, max(gain - tie, 0.0))))
+                gaps_left, left_weight = weigh_cut(work, node, cut, extent.has_gaps, side == 1)
+                rank = highest_rank(cuts, signed(work.keys[cut]))
+                best = Split(feature, gain, rank, gaps_left, left_weight, cuts.threshold)
     return best
 
 

@@ -5,16 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
-from bagwood.runtime.lanes import (
-    LANES,
-    Lanes,
-    convert,
-    counting_from,
-    load,
-    repeat,
-    where,
-    whole_lanes,
-)
+from bagwood.runtime.lanes import LANES, Lanes, convert, counting_from, load, repeat, where, whole_lanes
 from bagwood.runtime.random_bits import draw_below
 from bagwood.trees.criteria import NO_GAIN
 from bagwood.trees.summary import Summary

@@ -1,6 +1,6 @@
 """Gather a feature's ranks in a node, and sum each channel to the left of each cut.
 
-There are three ways to tally. Each fills `work.keys` and `work.left`, and none knows the
+There are four ways to tally. Each fills `work.keys` and `work.left`, and none knows the
 criterion. A gap is never counted on the left.
 """
 

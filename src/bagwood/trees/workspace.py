@@ -22,6 +22,9 @@ HISTOGRAM_WIDTH = BUCKETS + LANES  # gaps fall into a last bucket, which nothing
 GAP = 0xFFFFFFFF
 # A row's tag holds the times that it was drawn in this many bits, and its class above them.
 DRAW_BITS = 16
+# A grade is the leading bits of a float, which gives four to each power of two.
+GRADE_SHIFT = 50
+TOP_GRADE = (1 << 63 - GRADE_SHIFT) - 1
 
 # A channel is something that is summed on each side of a cut. The node's row i adds
 # `amounts[offset + i]` to it, for i from `start` up to `stop`. Other rows in those sets of lanes add 0.
@@ -37,7 +40,10 @@ _CHANNEL = np.dtype(
     align=True,
 )
 # A node that waits to be grown. It holds `bag_rows[start:stop]`.
-_PENDING = np.dtype([(name, "u4") for name in ("node", "start", "stop", "depth", "n_constant")], align=True)
+_PENDING = np.dtype(
+    [(name, "u4") for name in ("node", "start", "stop", "depth", "n_constant", "grade")], align=True
+)
+_BUDGET = np.dtype([("least_grade", "i8"), ("n_splits", "i8")], align=True)
 _CANDIDATE = np.dtype(
     [
         ("feature", "i8"),
@@ -65,6 +71,9 @@ class Rules(NamedTuple):
     min_leaf_share: float  # of the tree's weight
     mix_level_orders: bool  # a forest varies the order of thin levels; a single tree does not
     ordering_channels: Array  # by feature, the class whose share orders its levels; empty: any
+    # The trees will be pruned to these, so they need not grow much beyond them. 0: no limit.
+    max_splits: int = 0
+    min_worth: float = 0.0
 
 
 class Targets(NamedTuple):
@@ -104,6 +113,8 @@ class Workspace(NamedTuple):
     positions: Array  # by level
     level_sums: Array
     root_weight: Array
+    budget: Array
+    splits_by_grade: Array
     # The node being split, by its own rows, padded to whole lanes.
     rows: Array
     amounts: Array
@@ -153,6 +164,8 @@ def new_workspace(bags: Bags, n_features: int, n_levels: int, targets: Targets) 
         positions=np.zeros(n_levels + 2, np.uint16),
         level_sums=np.empty((n_levels + 1, 2)),
         root_weight=np.empty(1),
+        budget=np.empty(1, _BUDGET),
+        splits_by_grade=np.empty(TOP_GRADE + 1, np.uint32),
         rows=rows,
         amounts=aligned_empty((amounts_for(n_rows, targets),), np.float64),
         channels=np.empty(n_channels, _CHANNEL),
