@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from slow_shapley import expected_answer, shapley
 
 import bagwood
-from bagwood.trees import shapley as kernel
+from bagwood.trees import explainer
 from bagwood.trees.nodes import class_shares, count_trees, slice_trees
 
 
@@ -135,11 +135,11 @@ def test_units_do_not_matter(power):
 
 
 def test_the_bits_depend_on_neither_threads_nor_neighbours(monkeypatch):
-    monkeypatch.setattr(kernel, "_NODES_IN_A_GROUP", 1000)
+    monkeypatch.setattr(explainer, "_NODES_IN_A_GROUP", 1000)
     X, y = numbers(200)
     forest = small(bagwood.RandomForestRegressor, n_jobs=1).fit(X, y)
     expected = bagwood.shap_values(forest, X).values
-    monkeypatch.setattr(kernel, "_WAVE_BYTES", 1)
+    monkeypatch.setattr(explainer, "_WAVE_BYTES", 1)
     for n_jobs, rows in (2, slice(None)), (7, slice(3, 140)), (2, slice(77, 78)):
         assert (bagwood.shap_values(forest.set_params(n_jobs=n_jobs), X[rows]).values == expected[rows]).all()
 

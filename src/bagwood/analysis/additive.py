@@ -27,6 +27,12 @@ class Additive:
     calibration: Array | None = None
     is_mean: bool = False  # the weights sum to one, and the constants are 0
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the steps after the sum take its mean to the mean of the answers."""
+        keeps_shares = self.class_weights is None and self.calibration is None
+        return self.link == "identity" or (self.link == "shares" and keeps_shares)
+
     def whole_votes(self) -> tuple[Array, float]:
         """The trees' weights with the largest at 1, and what to divide their sum by. Ties then stay exact."""
         weights = self.tree_sum.weights

@@ -150,14 +150,17 @@ def _as_given(schema: Schema, column: int, cells: Array) -> Array:
 
 def _average_curves(probe: Probe, donors: Donors, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """The average over all the rows, the curves that are kept, and their rows."""
-    n_rows, size = len(probe.values), math.prod(shape)
+    (n_rows, n_columns), size = probe.values.shape, math.prod(shape)
     kept = np.arange(n_rows)
     if n_rows * size > _ANSWERS_KEPT:
         kept = np.sort(np.random.default_rng(0).choice(n_rows, max(1, _ANSWERS_KEPT // size), replace=False))
-    average, individual = np.zeros(shape), np.empty((len(kept), *shape))
-    for start, stop in spans(n_rows, _ANSWERS_IN_A_BATCH // max(size, probe.values.shape[1])):
-        curves = probe.answers(np.arange(start, stop), donors).reshape(-1, *shape)
-        average += (curves / n_rows).sum(axis=0)
-        places = slice(*np.searchsorted(kept, [start, stop]))
-        individual[places] = curves[kept[places] - start]
+    individual = np.empty((len(kept), *shape))
+    for start, stop in spans(len(kept), _ANSWERS_IN_A_BATCH // max(size, n_columns)):
+        individual[start:stop] = probe.of(kept[start:stop]).answers(donors).reshape(-1, *shape)
+    # Weighed before they are summed, so that no sum overflows.
+    average = np.einsum("i,i...->...", np.full(len(kept), 1 / n_rows), individual)
+    others = np.delete(np.arange(n_rows), kept)
+    has_curves = not probe.is_linear
+    for start, stop in spans(len(others), _ANSWERS_IN_A_BATCH // max(size * has_curves, n_columns)):
+        average += probe.of(others[start:stop]).mean_answers(donors).reshape(shape) * ((stop - start) / n_rows)
     return average, individual, kept

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from bagwood.views.shown import Shown
 # The work grows with the square of the sample, and is far less for a sum of trees.
 _ROWS_FOR_TREES, _ROWS_FOR_OTHERS = 200, 60
 _CANDIDATES_FOR_A_PLACE = 3
+# With many classes, fewer rows' curves are read to find the leading features.
+_ANSWERS_FOR_A_SWING, _FEWEST_CURVES = 1 << 17, 16
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -40,21 +42,27 @@ class Interactions(Shown):
         return ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
 
 
-class _Effect(NamedTuple):
-    average: Array  # by sampled row and output: the centred partial dependence at that row's values
-    swing: float  # how far the rows' own curves move, which an effect that averages out also shows in
-
-
 def _root_mean_square(numbers: Array) -> float:
     largest = np.abs(numbers).max() or 1.0  # Squares in this unit neither overflow nor vanish.
     return float(largest * np.sqrt(np.mean((numbers / largest) ** 2)))
 
 
-def _effect(probe: Probe, rows: Array, columns: tuple[int, ...]) -> _Effect:
-    curves = probe.scores(rows, dict.fromkeys(columns, rows))
-    curves = curves - curves[:, :1]  # A flat curve is now exactly zero, whatever its height.
-    curves -= curves.mean(axis=1, keepdims=True)
-    return _Effect(curves.mean(axis=0), _root_mean_square(curves))
+def _centred(curves: Array) -> Array:
+    """Curves by point and output, less their means. A flat one gives exactly zero, whatever its height."""
+    curves = curves - curves[..., :1, :]
+    curves -= curves.mean(axis=-2, keepdims=True)
+    return curves
+
+
+def _leading_features(probe: Probe, rows: Array, n_places: int) -> list[int]:
+    """Those that move the rows' own curves most, in which even an effect that averages out shows."""
+    candidates = _candidates(probe.model, n_places)
+    if len(candidates) <= n_places:
+        return candidates
+    n_answers = len(rows) * (1 if probe.classes is None else len(probe.classes))
+    some = probe.of(rows[: max(_ANSWERS_FOR_A_SWING // n_answers, _FEWEST_CURVES)])
+    swings = {column: _root_mean_square(_centred(some.scores({column: rows}))) for column in candidates}
+    return sorted(sorted(swings, key=lambda column: -swings[column])[:n_places])
 
 
 def _candidates(model: Any, n_places: int) -> list[int]:
@@ -87,14 +95,13 @@ def interactions(
     probe = Probe(model, X)
     n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
     rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]
-    alone = {column: _effect(probe, rows, (column,)) for column in _candidates(model, max_features)}
-    leading = sorted(sorted(alone, key=lambda column: -alone[column].swing)[:max_features])
-    pairs = list(itertools.combinations(leading, 2))
-    strength = np.array(
-        [
-            _root_mean_square(_effect(probe, rows, (i, j)).average - alone[i].average - alone[j].average)
-            for i, j in pairs
-        ]
-    )
+    leading, sample = _leading_features(probe, rows, max_features), probe.of(rows)
+
+    def effect(*columns: int) -> Array:
+        """The centred partial dependence at each sampled row's values."""
+        return _centred(sample.mean_scores(dict.fromkeys(columns, rows)))
+
+    alone, pairs = {column: effect(column) for column in leading}, list(itertools.combinations(leading, 2))
+    strength = np.array([_root_mean_square(effect(i, j) - alone[i] - alone[j]) for i, j in pairs])
     order, names = np.argsort(-strength, kind="stable"), np.array(model.schema_.display_names, object)
     return Interactions(names[np.array(pairs, np.intp).reshape(-1, 2)[order]], strength[order])

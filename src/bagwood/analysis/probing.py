@@ -1,5 +1,8 @@
 """Ask a model what it would say of some rows, if some of their features had the values of other rows."""
 
+import copy
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,8 @@ from bagwood.runtime.threads import spans
 from bagwood.tables.grafting import graft
 from bagwood.tables.schema import match_columns
 from bagwood.tables.sources import open_table
-from bagwood.trees.sweeping import sweep_features
+from bagwood.trees.sums import TreeSum
+from bagwood.trees.sweeping import as_columns, sweep_curves, sweep_mean
 
 _CELLS_IN_A_BATCH = 1 << 21
 
@@ -20,27 +24,62 @@ Donors = dict[int, Array]
 
 
 class Probe:
-    """A model and a table. Sums of trees are swept; any other model predicts on copies of the rows."""
+    """A model and rows of a table. Sums of trees are swept; any other model predicts on copies of the rows."""
 
     def __init__(self, model: Any, X: Any) -> None:
         self.model, self.values, self.additive = model, model._align(X), as_additive(model)
         self.classes = model.classes_ if is_classifier(model) else None
-        self._source = open_table(X)
+        self._X, self._rows = X, np.arange(len(self.values))
 
-    def scores(self, rows: Array, donors: Donors) -> Array:
-        """By row, point and output: the sum of the trees if there is one, and else the answers."""
-        if self.additive is None:
-            n_cells = len(next(iter(donors.values()))) * self._source.shape[1]
-            batches = spans(len(rows), _CELLS_IN_A_BATCH // n_cells)
-            return np.concatenate([self._predict(rows[start:stop], donors) for start, stop in batches])
+    def of(self, rows: Array) -> "Probe":
+        """The same, for only some of the rows. Any row of the table may still be a donor."""
+        probe = copy.copy(self)
+        probe._rows = rows
+        vars(probe).pop("_columns", None)
+        return probe
+
+    @functools.cached_property
+    def _columns(self) -> Array:
+        return as_columns(self.values[self._rows])
+
+    @functools.cached_property
+    def _source(self) -> Any:
+        return open_table(self._X)
+
+    def _sweep(self, sweep: Callable[..., Array], tree_sum: TreeSum, donors: Donors) -> Array:
         settings = np.array([self.values[lenders, column] for column, lenders in donors.items()])
-        return sweep_features(
-            self.additive.tree_sum, self.values[rows], list(donors), settings, self.model.n_jobs
-        )
+        return sweep(tree_sum, self._columns, list(donors), settings, self.model.n_jobs)
 
-    def answers(self, rows: Array, donors: Donors) -> Array:
+    def scores(self, donors: Donors) -> Array:
+        """By row, point and output: the sum of the trees if there is one, and else the answers."""
+        if self.additive is not None:
+            return self._sweep(sweep_curves, self.additive.tree_sum, donors)
+        n_cells = len(next(iter(donors.values()))) * self._source.shape[1]
+        batches = spans(len(self._rows), _CELLS_IN_A_BATCH // n_cells)
+        return np.concatenate([self._predict(self._rows[start:stop], donors) for start, stop in batches])
+
+    def mean_scores(self, donors: Donors) -> Array:
+        """The mean of `scores` over the rows."""
+        if self.additive is not None:
+            return self._sweep(sweep_mean, self.additive.tree_sum, donors)
+        return (self.scores(donors) / len(self._rows)).sum(axis=0)
+
+    def answers(self, donors: Donors) -> Array:
         """By row, point and output: predictions, class probabilities or outlier scores."""
-        scores = self.scores(rows, donors)
+        return self._as_answers(self.scores(donors))
+
+    def mean_answers(self, donors: Donors) -> Array:
+        """The mean of `answers` over the rows."""
+        if self.is_linear:
+            return self._as_answers(self.mean_scores(donors)[None])[0]
+        return (self.answers(donors) / len(self._rows)).sum(axis=0)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a mean answer can be had without each row's own."""
+        return self.additive is not None and self.additive.is_linear
+
+    def _as_answers(self, scores: Array) -> Array:
         if self.additive is None:
             return scores
         return self.additive.answers(scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1)

@@ -2,18 +2,21 @@
 
 import dataclasses
 import functools
+import math
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.additive import as_additive, require_model
+from bagwood.analysis.additive import Additive, as_additive, require_model
 from bagwood.analysis.probing import find_class
 from bagwood.models.arguments import Allowed, check_argument, is_whole, whole_from
+from bagwood.models.bagging import Bagging
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import describe
-from bagwood.trees.shapley import shapley_values
+from bagwood.trees.explainer import Explainer
 from bagwood.views import shap_charts
 from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
@@ -130,6 +133,35 @@ class ShapValues(Shown):
         return describe(number, kind) if kind != "number" or number.is_integer() else format_number(number)
 
 
+# By the identity of a fit's record, for as long as that lives. The model itself is left as it was.
+_PREPARED: dict[int, tuple[Additive, Explainer]] = {}
+
+
+def _prepare(model: Any) -> tuple[Additive, Explainer]:
+    """Reading the trees takes about as long as explaining a row, so it is done once for a fit."""
+    key = id(model._fitted)
+    if key not in _PREPARED:
+        additive = as_additive(model)
+        if additive is None:
+            raise ValueError(
+                f"shap_values cannot explain this {type(model).__name__}. It takes CART trees, forests, "
+                "tuned forests, bags of CART trees and gradient boosting. partial_dependence takes any model."
+            )
+        _PREPARED[key] = additive, Explainer(additive.tree_sum, model.n_features_in_)
+        weakref.finalize(model._fitted, _PREPARED.pop, key, None)
+    return _PREPARED[key]
+
+
+def _room_for_values(shape: tuple[int, int, int]) -> Array:
+    try:
+        return np.zeros(shape)
+    except MemoryError:
+        raise MemoryError(
+            f"The SHAP values of {shape[0]:,} rows would take {8e-9 * math.prod(shape):,.0f} GB. Explain a "
+            "sample of the rows, or a block at a time."
+        ) from None
+
+
 def shap_values(model: Any, X: Any) -> ShapValues:
     """Share each row's answer out among its features, by exact path-dependent TreeSHAP.
 
@@ -137,26 +169,29 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     up to the raw score. Under `class_weight` or a tuned forest's recalibration, they add up to the
     forest's answer before that step.
 
-    Args:
-        model: a fitted CART tree, forest, tuned forest, bag of CART trees or gradient boosting.
-        X: the rows to explain.
+    Parameters
+    ----------
+    model : estimator
+        A fitted CART tree, forest, tuned forest, bag of CART trees or gradient boosting.
+    X : table
+        The rows to explain.
+
+    Returns
+    -------
+    ShapValues
     """
     require_model(model, "shap_values")
-    additive = as_additive(model)
-    if additive is None:
-        raise ValueError(
-            f"shap_values cannot explain this {type(model).__name__}. It takes CART trees, forests, tuned "
-            "forests, bags of CART trees and gradient boosting. partial_dependence takes any model."
-        )
+    additive, explainer = _prepare(model)
     refuse_sparse(X, "shap_values")
     data, classes = model._align(X), model._fitted.classes
-    found = shapley_values(additive.tree_sum, data, model.n_jobs)
-    base = np.tile(additive.by_class(found.means, 1.0), (len(data), 1))
-    values = additive.by_class(found.values, 0.0)
-    if len(found.features) < data.shape[1]:
-        tested, values = values, np.zeros((*data.shape, base.shape[1]))
-        values[:, found.features] = tested
-    predicted = None if classes is None else model.predict_proba(X).argmax(axis=1)
+    base = additive.by_class(explainer.means, 1.0)
+    values, base = _room_for_values((*data.shape, len(base))), base[None].repeat(len(data), axis=0)
+    for rows, found in explainer.explain(data, model.n_jobs):
+        values[rows, explainer.features] = additive.by_class(found, 0.0)
+    predicted = None
+    if classes is not None:
+        # The values' own sums could break a tie the other way.
+        predicted = (model.predict_proba(X) if isinstance(model, Bagging) else model._answers(data)).argmax(1)
     if additive.link not in ("shares", "softmax"):
         values, base = values[:, :, 0], base[:, 0]
     return ShapValues(values, base, classes, predicted, _SCALES[additive.link], data, model.schema_)

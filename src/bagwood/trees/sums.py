@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bagwood.runtime.compiling import Array, inlined
-from bagwood.trees.nodes import Trees, add_class_shares
+from bagwood.trees.nodes import Trees
 
 
 class TreeSum(NamedTuple):
@@ -20,13 +22,21 @@ class TreeSum(NamedTuple):
 
 
 @inlined
-def read_leaf(model: TreeSum, tree: int, index: int, amounts: Array) -> None:
-    """Fill the one row of `amounts` with what a leaf adds to each output, in the trees' unit."""
+def count_parts(model: TreeSum, tree: int, answer: float) -> int:
+    """How many outputs a leaf with this answer adds to."""
     trees = model.trees
-    for output in range(amounts.shape[1]):
-        amounts[0, output] = 0.0
-    answer, weight = trees.nodes[index].value, model.weights[tree]
-    if trees.n_classes > 2:
-        add_class_shares(answer, trees.mixtures, trees.mixture_starts[tree], weight, amounts, 0)
-    else:
-        amounts[0, model.outputs[tree]] = weight * (answer / trees.unit)
+    if trees.n_classes <= 2:
+        return int(answer != 0)
+    return 1 if answer >= 0 else int(trees.mixtures[trees.mixture_starts[tree] + int(-1 - answer)])
+
+
+@inlined
+def read_part(model: TreeSum, tree: int, answer: float, part: int) -> tuple[int, float]:
+    """One of those outputs, and what the leaf adds to it, in the trees' unit."""
+    trees, weight = model.trees, model.weights[tree]
+    if trees.n_classes <= 2:
+        return model.outputs[tree], weight * (answer / trees.unit)
+    if answer >= 0:
+        return np.uint32(answer), weight
+    place = trees.mixture_starts[tree] + int(-answer) + 2 * part
+    return np.uint32(trees.mixtures[place]), weight * trees.mixtures[place + 1]

@@ -11,7 +11,7 @@ import numpy as np
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.threads import count_threads, new_stop_flag, run_tasks, spans
 from bagwood.trees.nodes import FLAG_BITS, Trees, count_trees
-from bagwood.trees.sums import TreeSum, read_leaf
+from bagwood.trees.sums import TreeSum, count_parts, read_part
 from bagwood.trees.walk import goes_right
 
 _ROWS_IN_A_BLOCK = 4096
@@ -25,7 +25,6 @@ class _Sweep(NamedTuple):
     rows: Array  # a node's rows are a range of this, and its points a range of the next
     points: Array
     to_visit: Array  # a stack of (node, first row, stop row, first point, stop point)
-    amounts: Array
 
 
 @inlined
@@ -49,14 +48,14 @@ def _push(stack: Array, height: int, index: int, rows: tuple[int, int], points: 
 
 
 @inlined
-def _add_leaf(sweep: _Sweep, rows: tuple[int, int], points: tuple[int, int], sums: Array) -> None:
-    for output in range(len(sums)):
-        amount = sweep.amounts[0, output]
-        if amount != 0:
-            for row in sweep.rows[rows[0] : rows[1]]:
-                its_sums = sums[output, row]
-                for place in range(points[0], points[1]):
-                    its_sums[sweep.points[unsigned(place)]] += amount
+def _add_leaf(sweep: _Sweep, amount: float, rows: tuple[int, int], points: tuple[int, int], sums: Array) -> None:
+    """`sums` is by row and point. If it has one row, that is for all the rows together."""
+    together = len(sums) == 1
+    amount *= rows[1] - rows[0] if together else 1
+    for at in range(rows[0], rows[0] + 1 if together else rows[1]):
+        its_sums = sums[np.uint32(0) if together else sweep.rows[unsigned(at)]]
+        for place in range(points[0], points[1]):
+            its_sums[sweep.points[unsigned(place)]] += amount
 
 
 @kernel
@@ -72,8 +71,9 @@ def _sweep_block(model: TreeSum, sweep: _Sweep, sums: Array, stop: Array) -> Non
             node = trees.nodes[index]
             left, feature = index + node.step, node.test >> FLAG_BITS
             if node.step < 0:
-                read_leaf(model, tree, index, sweep.amounts)
-                _add_leaf(sweep, rows, points, sums)
+                for part in range(count_parts(model, tree, node.value)):
+                    output, amount = read_part(model, tree, node.value, part)
+                    _add_leaf(sweep, amount, rows, points, sums[output])
             elif sweep.place_of[feature] < 0:
                 middle = _divide(trees, tree, index, sweep.columns[feature], sweep.rows, rows[0], rows[1])
                 height = _push(stack, height, left + 1, (middle, rows[1]), points)
@@ -85,33 +85,57 @@ def _sweep_block(model: TreeSum, sweep: _Sweep, sums: Array, stop: Array) -> Non
                 height = _push(stack, height, left, rows, (points[0], middle))
 
 
-def sweep_features(
-    model: TreeSum, values: Array, features: list[int], settings: Array, n_jobs: int | None
-) -> Array:
-    """The outputs by row, point and output. `settings` is by swept feature and point."""
-    n_rows, n_points, n_outputs = len(values), settings.shape[1], len(model.constants)
-    place_of, settings = np.full(values.shape[1], -1), np.ascontiguousarray(settings, np.float64)
-    place_of[features] = np.arange(len(features))
-    result, stop = np.empty((n_rows, n_points, n_outputs)), new_stop_flag()
+def as_columns(values: Array) -> Array:
+    """Some rows in the form in which they are swept."""
+    return np.array(values.T, np.float64, order="C")
 
-    def sweep_rows(rows: tuple[int, int]) -> None:
-        block = values[slice(*rows)]
-        sweep = _Sweep(
-            np.array(block.T, np.float64, order="C"),
-            settings,
-            place_of,
-            np.arange(len(block), dtype=np.uint32),
-            np.arange(n_points, dtype=np.uint32),
-            # A node that waits on the stack has rows or points that the node in hand has lost.
-            np.empty((len(block) + n_points + 1, 5), np.int64),
-            np.empty((1, n_outputs)),
-        )
-        sums = np.zeros((n_outputs, len(block), n_points))
-        _sweep_block(model, sweep, sums, stop)
-        result[slice(*rows)] = sums.transpose(1, 2, 0) * model.trees.unit + model.constants
+
+def _sum_trees(
+    model: TreeSum, columns: Array, features: list[int], settings: Array, together: bool, stop: Array
+) -> Array:
+    """By row, point and output, in the trees' unit."""
+    n_rows, n_points, place_of = columns.shape[1], settings.shape[1], np.full(len(columns), -1)
+    place_of[features] = np.arange(len(features))
+    sweep = _Sweep(
+        np.ascontiguousarray(columns),
+        np.ascontiguousarray(settings, np.float64),
+        place_of,
+        np.arange(n_rows, dtype=np.uint32),
+        np.arange(n_points, dtype=np.uint32),
+        # A node that waits on the stack has rows or points that the node in hand has lost.
+        np.empty((n_rows + n_points + 1, 5), np.int64),
+    )
+    sums = np.zeros((len(model.constants), 1 if together else n_rows, n_points))
+    _sweep_block(model, sweep, sums, stop)
+    return sums.transpose(1, 2, 0)
+
+
+def sweep_curves(model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None) -> Array:
+    """The outputs by row, point and output. `settings` is by swept feature and point."""
+    n_rows, n_points = columns.shape[1], settings.shape[1]
+    result, stop = np.empty((n_rows, n_points, len(model.constants))), new_stop_flag()
+
+    def sweep_rows(span: tuple[int, int]) -> None:
+        rows = slice(*span)
+        sums = _sum_trees(model, columns[:, rows], features, settings, False, stop)
+        np.multiply(sums, model.trees.unit, out=result[rows])
+        result[rows] += model.constants
 
     work = n_rows * count_trees(model.trees) * (_WORK_FOR_A_WALK + n_points)
     threads = count_threads(n_jobs, work)
     n_blocks = threads * -(-n_rows // (_ROWS_IN_A_BLOCK * threads))
     run_tasks(sweep_rows, spans(n_rows, -(-n_rows // n_blocks)), threads, work, stop)
     return result
+
+
+def sweep_mean(model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None) -> Array:
+    """The mean over the rows of `sweep_curves`, for which a leaf need only count its rows."""
+    n_rows, stop = columns.shape[1], new_stop_flag()
+
+    def sweep_rows(span: tuple[int, int]) -> Array:
+        return _sum_trees(model, columns[:, slice(*span)], features, settings, True, stop)[0]
+
+    # The blocks do not depend on the threads, so neither does the order of the sum.
+    work = n_rows * count_trees(model.trees) * _WORK_FOR_A_WALK
+    sums = run_tasks(sweep_rows, spans(n_rows, _ROWS_IN_A_BLOCK), n_jobs, work, stop)
+    return np.sum(sums, axis=0) / n_rows * model.trees.unit + model.constants
