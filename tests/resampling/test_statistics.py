@@ -101,13 +101,23 @@ def test_a_variance_keeps_its_digits(data):
     )
 
 
-@pytest.mark.parametrize("statistic", ["std", "median", np.std, TWINS["std"]])
+@pytest.mark.parametrize("statistic", ["std", "median", np.nanstd, TWINS["std"]])
 def test_the_seed_decides_the_bits_and_the_threads_do_not(statistic):
     data = np.tile(X, 20)
     one, three = (bootstrap(data, statistic, n_resamples=1500, n_jobs=n_jobs) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.distribution, three.distribution)
     assert one.confidence_interval == three.confidence_interval
     assert (bootstrap(data, statistic, random_state=6).distribution != one.distribution[:60]).any()
+
+
+@pytest.mark.parametrize("function", [np.mean, np.median, np.sum, np.var, np.std])
+@pytest.mark.parametrize("arguments", [{}, {"size": 7}, {"block_length": 3}])
+def test_numpys_functions_give_what_calling_them_gives(function, arguments):
+    compiled, called = (bootstrap(X, statistic, **arguments) for statistic in (function, lambda x: function(x)))
+    np.testing.assert_allclose(compiled.distribution, called.distribution)
+    np.testing.assert_allclose(compiled.confidence_interval, called.confidence_interval)
+    assert compiled.statistic == function.__name__
+    assert bootstrap(np.c_[X, 2 * X], function).estimate == function(np.c_[X, 2 * X])
 
 
 def test_a_function_leaves_the_callers_thread_only_on_request():
@@ -188,7 +198,7 @@ def test_a_table_keeps_its_type_and_its_pairs(make):
         np.ma.array,
     ],
 )
-@pytest.mark.parametrize("statistic", ["mean", np.mean, lambda x: np.asarray(x).mean()])
+@pytest.mark.parametrize("statistic", ["mean", np.mean, np.average, lambda x: np.asarray(x).mean()])
 def test_every_kind_of_series_gives_the_same(make, statistic):
     result = bootstrap(make(X), statistic)
     assert isinstance(result.estimate, float)
@@ -211,7 +221,7 @@ def test_a_function_takes_text_and_arrays_of_any_depth():
     np.testing.assert_allclose(named.distribution, bootstrap(cube, TWINS["mean"]).distribution)
 
 
-@pytest.mark.parametrize("statistic", ["mean", "median", np.mean])
+@pytest.mark.parametrize("statistic", ["mean", "median", np.average])
 def test_bca_on_200_000_values_takes_memory_linear_in_them(statistic):
     data = np.random.default_rng(0).exponential(size=200_000)
     bootstrap(X, statistic)

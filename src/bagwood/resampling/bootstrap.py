@@ -1,5 +1,6 @@
 """The bootstrap: resample the data, work out the statistic each time, and read off its uncertainty."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -19,15 +20,18 @@ from bagwood.models.arguments import (
     whole_from,
 )
 from bagwood.resampling.functions import FunctionStatistic
-from bagwood.resampling.intervals import METHODS, Replicates, confidence_interval, mean_and_deviation
-from bagwood.resampling.named import NAMES, NamedStatistic
+from bagwood.resampling.intervals import METHODS, confidence_interval, in_order, mean_and_deviation
+from bagwood.resampling.named import NAMES, NamedStatistic, numpy_name
 from bagwood.resampling.result import BootstrapResult, ConfidenceInterval
 from bagwood.resampling.sample import Sample
 from bagwood.resampling.schemes import Scheme, plan_blocks, plan_folds, plan_groups, plan_rows
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import spans
 from bagwood.tables.training import MAX_ROWS, read_labels
 
 Statistic = NamedStatistic | FunctionStatistic
+
+_REPLICATES_IN_A_BLOCK = 1 << 16
 
 _ALLOWED = {
     "statistic": one_of(*NAMES) | Allowed(callable, "a function"),
@@ -69,13 +73,16 @@ def bootstrap(
     data : array, list, or pandas, Polars or Arrow series or table
         A row for each observation.
     statistic : "mean", "median", "sum", "var", "std", "corr", or a function
-        The names run compiled. A function takes a resample, of the same type as `data`, and gives
-        a number or a vector.
+        The names run compiled, and so do NumPy's functions of those names on flat data. A function
+        takes a resample, of the same type as `data`, and gives a number or a vector.
     n_resamples : int
+        The number of replicates.
     size : int, optional
         The rows, or with `groups` the groups, that a resample draws. By default, as many as `data` has.
     method : "bca", "percentile", "basic" or "normal"
+        The kind of interval.
     confidence_level : float
+        The share of samples whose interval should hold the true value.
     groups : a label for each row, optional
         Draw whole groups.
     block_length : int, optional
@@ -83,8 +90,13 @@ def bootstrap(
     allow_missing : bool
         Let missing values through to a function that handles them.
     random_state : int or NumPy generator, optional
+        A seed gives the same resamples for any statistic, on any number of threads.
     n_jobs : int, optional
-        Threads. By default a named statistic uses every core, and a function only the caller's thread.
+        Threads. By default a compiled statistic uses every core, and a function only the caller's thread.
+
+    Returns
+    -------
+    BootstrapResult
     """
     given = locals()
     for name, allowed in _ALLOWED.items():
@@ -104,14 +116,13 @@ def bootstrap(
 
     # A sum of n rows estimates only n / N of the sum of all N.
     growth = scheme.share if isinstance(statistic, str) and statistic == "sum" else 1.0
-    by_component = [
-        _summarise(*component, scheme.share, growth, method, level)
-        for component in zip(measure.estimate.ravel().tolist(), replicates.T, jackknife.T, strict=True)
+    estimates, shape = measure.estimate.reshape(-1, 1), measure.estimate.shape
+    blocks = [
+        _summarise(estimates[some], replicates.T[some], jackknife.T[some], scheme.share, growth, method, level)
+        for some in itertools.starmap(slice, spans(len(estimates), _REPLICATES_IN_A_BLOCK // n_resamples))
     ]
-    shape = measure.estimate.shape
-    figures = _Figures(
-        *(np.reshape(figure, shape) if shape else figure[0] for figure in zip(*by_component, strict=True))
-    )
+    by_figure = np.concatenate(blocks).T.reshape(-1, *shape)
+    figures = _Figures(*(by_figure if shape else by_figure.tolist()))
     return BootstrapResult(
         estimate=figures.estimate,
         distribution=replicates.reshape(n_resamples, *shape),
@@ -154,6 +165,8 @@ def _prepare(
 ) -> Statistic:
     if isinstance(statistic, str):
         return NamedStatistic(statistic, sample, scheme, n_jobs)
+    if name := numpy_name(statistic, sample):
+        return NamedStatistic(name, sample, scheme, n_jobs, ddof=0)
     if not allow_missing:
         sample.refuse_gaps("Drop those rows, or pass allow_missing=True if the statistic handles them.")
     return FunctionStatistic(statistic, sample, scheme, n_jobs)
@@ -199,23 +212,17 @@ class _Figures(NamedTuple):
 
 
 def _summarise(
-    estimate: float,
-    replicates: Array,
-    jackknife: Array,
-    share: float,
-    growth: float,
-    method: str,
-    level: float,
-) -> _Figures:
-    """The figures for one number of the statistic."""
-    replicates, jackknife = replicates[np.isfinite(replicates)], jackknife[np.isfinite(jackknife)]
-    mean, deviation = mean_and_deviation(replicates)
+    estimate: Array, replicates: Array, jackknife: Array, share: float, growth: float, method: str, level: float
+) -> Array:
+    """For some numbers of the statistic, a row each, the fields of `_Figures`."""
+    ascending = in_order(replicates)
+    with np.errstate(over="ignore"):
+        mean, deviation = mean_and_deviation(ascending)
+        variance = deviation * deviation
     # Spread falls with the root of the sample's size, so that at n rows times √(n / N) is that at N.
     shrink = math.sqrt(share)
     if share != 1:
-        replicates = estimate + shrink * (replicates / growth - estimate)
+        ascending = ascending._replace(values=estimate + shrink * (ascending.values / growth - estimate))
     error = shrink * deviation / growth
-    low, high = confidence_interval(
-        Replicates(estimate, replicates, error, jackknife), method, level
-    ).tolist()
-    return _Figures(estimate, mean, mean / growth - estimate, deviation * deviation, error, low, high)
+    ends = confidence_interval(estimate, ascending, error, jackknife, method, level)
+    return np.concatenate([estimate, mean, mean / growth - estimate, variance, error, ends], axis=1)

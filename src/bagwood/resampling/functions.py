@@ -27,6 +27,7 @@ class FunctionStatistic:
     ) -> None:
         self.name: str = getattr(function, "__name__", "statistic").replace("<lambda>", "statistic")
         self._function, self._take, self._scheme = function, sample.row_taker(), scheme
+        self._takes_arrays = type(sample.data) is np.ndarray and not sample.column_shape
         # A function may not be safe to call from two threads, so it gets more only on request.
         self._n_jobs = n_jobs or 1
 
@@ -54,7 +55,7 @@ class FunctionStatistic:
         except ValueError as refusal:
             # `numpy.mean` and its like raise TypeError on a Polars series.
             if sample.is_series and isinstance(refusal.__cause__, TypeError):
-                self._take = np.asarray(sample.data).take
+                self._take, self._takes_arrays = np.asarray(sample.data).take, True
                 with contextlib.suppress(ValueError):
                     return self._call(self._take(rows), "the data")
             raise
@@ -67,8 +68,10 @@ class FunctionStatistic:
             if (together := self._answer_together(batch)) is not None:
                 answers[slice(*span)] = together
                 return
-            for number, rows in enumerate(batch, span[0]):
-                answers[number] = self._answer(rows, place.format(number))
+            # An array's resamples are taken in one call.
+            at_once = self._takes_arrays and isinstance(batch, np.ndarray)
+            resamples = self._take(batch) if at_once else map(self._take, batch)
+            answers[slice(*span)] = [self._answer(one, place, i) for i, one in enumerate(resamples, span[0])]
 
         # Threads can stop only between batches, so theirs are short.
         most = n_answers if self._n_jobs == 1 or self._flat is not None else 4
@@ -76,16 +79,18 @@ class FunctionStatistic:
         run_tasks(evaluate, batches, self._n_jobs, _ASSUMED_WORK)
         return answers.reshape(n_answers, -1)
 
-    def _call(self, resample: Any, place: str) -> Any:
+    def _call(self, resample: Any, place: str, number: int = 0) -> Any:
         try:
             return self._function(resample)
         except Exception as error:
-            raise ValueError(f"The statistic raised {type(error).__name__} on {place}: {error}") from error
+            fault = f"{type(error).__name__} on {place.format(number)}: {error}"
+            raise ValueError(f"The statistic raised {fault}") from error
 
-    def _answer(self, rows: Array, place: str) -> Array | float:
-        answer = self._call(self._take(rows), place)
+    def _answer(self, resample: Any, place: str, number: int) -> Array | float:
+        answer = self._call(resample, place, number)
         if isinstance(answer, float) and not self.estimate.ndim:
             return answer
+        place = place.format(number)
         numbers = _as_numbers(answer, place)
         if numbers.shape != self.estimate.shape:
             raise ValueError(
@@ -110,7 +115,7 @@ class FunctionStatistic:
         together = self._answer_together(batch)
         if together is None:
             return False
-        singly = [self._answer(rows, f"resample {number}") for number, rows in enumerate(batch)]
+        singly = [self._answer(self._take(rows), "resample {}", number) for number, rows in enumerate(batch)]
         return np.allclose(together, np.array(singly), rtol=1e-12, atol=0)
 
 

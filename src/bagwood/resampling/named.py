@@ -1,7 +1,7 @@
 """The named statistics, compiled. Each is worked out from the times that a resample holds each row."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _NO_FOLDS = np.empty(0, np.int16)
 class _Columns(NamedTuple):
     values: Array  # columns by rows, padded to whole lanes
     ascending: Array  # each column's rows in order of value; only for the median
+    ddof: int  # a variance's divisor is this much less than the rows
 
 
 class _Scratch(NamedTuple):
@@ -31,10 +32,16 @@ class _Scratch(NamedTuple):
     counts: Array  # by row, padded like the values with counts of 0
 
 
+def numpy_name(function: Any, sample: Sample) -> str | None:
+    """The name of `numpy.mean` or its like, on data where it does just what the compiled statistic does."""
+    name = next((name for name in NAMES if function is getattr(np, name, None)), None)
+    return name if name and sample.is_flat_and_finite() else None
+
+
 class NamedStatistic:
     """One of `NAMES`: of each column, or for "corr" of two columns together."""
 
-    def __init__(self, name: str, sample: Sample, scheme: Scheme, n_jobs: int | None) -> None:
+    def __init__(self, name: str, sample: Sample, scheme: Scheme, n_jobs: int | None, ddof: int = 1) -> None:
         numbers = sample.finite_numbers()
         if name == "corr" and numbers.shape[1] != 2:
             raise ValueError(
@@ -49,7 +56,7 @@ class NamedStatistic:
         values = _aligned_zeros((numbers.shape[1], sample.n_rows), np.float64)
         np.ldexp(numbers.T, -exponents[:, None], out=values[:, : sample.n_rows], dtype=np.float64)
         to_sort = values[:, : sample.n_rows if name == "median" else 0]
-        self._columns = _Columns(values, np.argsort(to_sort).astype(np.uint32, order="C"))
+        self._columns = _Columns(values, np.argsort(to_sort).astype(np.uint32, order="C"), ddof)
 
         # No row is in fold 0, so leaving that out leaves all of the data.
         whole = self._run(1, np.ones(sample.n_rows, np.int16))
@@ -102,18 +109,18 @@ def _evaluate(
             elif code == _MEDIAN:
                 answer = _median(values[column], columns.ascending[column], counts, n)
             else:
-                answer = _moment(code, values[column], counts, n)
+                answer = _moment(code, values[column], counts, n, columns.ddof)
             answers[i, column] = answer
 
 
 @inlined
-def _moment(code: int, x: Array, counts: Array, n: int) -> float:
+def _moment(code: int, x: Array, counts: Array, n: int, ddof: int) -> float:
     summed, mean = _sum_and_mean(x, counts, n)
     if code == _SUM:
         return summed
     if code == _MEAN:
         return mean
-    variance = _sum_of_products(x, mean, x, mean, counts) / (n - 1)
+    variance = _sum_of_products(x, mean, x, mean, counts) / (n - ddof)
     return variance if code == _VAR else math.sqrt(variance)
 
 

@@ -42,6 +42,12 @@ class Sample:
     def has_gaps(self) -> bool:
         return bool(self._gaps.any())
 
+    def is_flat_and_finite(self) -> bool:
+        """Whether it is one column of plain numbers. A subclass of an array may have sums of its own."""
+        if self.column_shape or not (self.is_series or type(self.data) is np.ndarray):
+            return False
+        return list(self._source.kinds()) == ["number"] and bool(np.isfinite(self._source.numbers([0])).all())
+
     def refuse_gaps(self, advice: str) -> None:
         self._refuse(self._gaps, "missing (NaN or None)", advice)
 
