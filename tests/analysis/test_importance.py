@@ -8,10 +8,11 @@ import pytest
 from samples import as_classes, left_out, mixed, numbers, small, target_for
 
 from bagwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor, oob_importance
-from bagwood.analysis.association import related_columns
+from bagwood.analysis.association import bin_columns
 from bagwood.analysis.importance import shuffle_target
 from bagwood.runtime.random_bits import draw_below, start_generator
 from bagwood.tables.training import read_training_table
+from bagwood.trees.relations import RELATED, relate
 
 FRAME, Y = mixed(200)
 WEIGHTS = np.random.default_rng(0).uniform(1, 2, 200) * (np.arange(200) % 10 > 0)
@@ -145,10 +146,25 @@ def test_the_conditional_form_discounts_proxies_and_keeps_causes(model_class):
 def test_columns_are_related_through_any_shape_and_not_by_chance():
     X, y = numbers(1500, 3)
     frame = pd.DataFrame(X).assign(square=X[:, 0] ** 2, rare=np.where(X[:, 1] > 1.5, "high", "low"), flat=1.0)
-    related = related_columns(
-        read_training_table(frame, y, None, None, classify=False, categorical_features=None)
-    )
-    assert np.argwhere(np.triu(related, 1)).tolist() == [[0, 3], [1, 4]]
+    table = read_training_table(frame, y, None, None, classify=False, categorical_features=None)
+    trees = small(RandomForestRegressor).fit(frame, y)._fitted.trees
+    related = relate(trees, bin_columns(table, np.arange(6)), 2) == RELATED
+    assert np.argwhere(related).tolist() == [[0, 3], [1, 4], [3, 0], [4, 1]]
+    grouped = relate(trees, bin_columns(table, np.array([0, 0, 1, 0, 2, 3])), 2) == RELATED
+    assert np.argwhere(grouped).tolist() == [[0, 4], [2, 1]]
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 5, 6, 61, 700])
+def test_a_number_is_binned_by_the_middle_of_its_ties(n_rows):
+    rng = np.random.default_rng(0)
+    X = np.round(rng.exponential(size=(n_rows, 40)) * np.geomspace(0.2, 100, 40))
+    X[rng.random(X.shape) < np.linspace(1, -1, 40)] = np.nan
+    table = read_training_table(X, np.zeros(n_rows), None, None, classify=False, categorical_features=None)
+    bits = np.unpackbits(bin_columns(table, np.arange(40)).bits.view(np.uint8), axis=2)
+    for cells, bins in zip(X.T, bits[:, :, :n_rows].argmax(axis=1), strict=True):
+        twice_middles = (cells[:, None] > cells).sum(axis=1) + (cells[:, None] >= cells).sum(axis=1)
+        expected = 6 * twice_middles // (2 * np.isfinite(cells).sum() + 1)
+        assert (bins == np.where(np.isnan(cells), 6, expected)).all()
 
 
 def test_p_values_find_the_signal_and_are_even_on_noise():

@@ -1,59 +1,53 @@
-"""Which columns go together, whether they hold numbers or categories."""
+"""Put columns of numbers or categories into a few bins, by which any two can be compared."""
 
 import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
 from bagwood.tables.training import TrainingTable
+from bagwood.trees.relations import Relations, new_relations
 
 MAX_COLUMNS = 10_000
 _BINS = 7  # the last is for gaps
 _ROWS = 5000
-_COLUMNS_IN_A_BLOCK = 256
-_WEAKEST = 0.2  # the threshold of Strobl et al. (2008) for a correlation
+_CELLS_IN_A_BLOCK = 1 << 17
 
 
-def _bins(cells: Array, is_categorical: bool) -> Array:
-    """Numbers by their quantiles. The commonest levels have a bin each, and the others share one."""
-    if is_categorical:
-        _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)[codes]
-    present = np.sort(cells[~np.isnan(cells)])
-    # A value goes by the middle of its ties, which keeps apart the two sides of a lopsided column.
-    middles = (present.searchsorted(cells, "left") + present.searchsorted(cells, "right")) / (
-        2 * len(present) + 1
-    )
-    return np.where(np.isnan(cells), _BINS - 1, (middles * (_BINS - 1)).astype(int))
+def _bin_levels(cells: Array) -> Array:
+    """The commonest levels have a bin each, and the others share one."""
+    _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)[codes]
 
 
-def related_columns(table: TrainingTable) -> Array:
-    """By column and column, whether the two are associated at least as a correlation of 0.2 would be.
+def _bin_numbers(columns: Array) -> Array:
+    """By quantiles. A value goes by the middle of its ties, which keeps apart a lopsided column's sides."""
+    ascending, gaps = np.sort(columns), np.isnan(columns)
+    n_present = columns.shape[1] - gaps.sum(axis=1, keepdims=True)
+    bins = gaps * np.uint8(_BINS - 1)
+    for edge in range(1, _BINS - 1):
+        place = edge * (n_present + 0.5) / (_BINS - 1)
+        value = np.take_along_axis(ascending, np.minimum(place, n_present - 1).astype(np.intp), axis=1)
+        above, tied = columns > value, columns == value
+        n_above, n_tied = (marks.sum(axis=1, keepdims=True, dtype=np.uint16) for marks in (above, tied))
+        bins += above | tied & (n_present - n_above - n_tied / 2 >= place)
+    return bins
 
-    The measure is chi-squared over the number of rows, which for a weak correlation is its square.
-    """
+
+def bin_columns(table: TrainingTable, group_of: Array) -> Relations:
+    """A sample of the rows, ready for the trees to ask which columns are related."""
     n_columns = table.values.shape[1]
     if n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"Conditional importance compares every pair of columns, and takes up to {MAX_COLUMNS:,}. The "
-            f"table has {n_columns:,}."
+            f"Conditional importance compares pairs of columns, and takes up to {MAX_COLUMNS:,}. The table "
+            f"has {n_columns:,}. Select features first, or use method='permutation'."
         )
-    sample = table.values[np.random.default_rng(0).permutation(np.flatnonzero(table.unit_weights))[:_ROWS]]
-    bins = np.transpose(
-        [_bins(cells, count > 0) for cells, count in zip(sample.T, table.schema.level_counts, strict=True)]
-    )
-    indicators = (bins[:, :, None] == np.arange(_BINS)).astype(np.float32)
-    counts = indicators.sum(axis=0)
-    freedoms = np.count_nonzero(counts, axis=1) - 1
-    scaled = (indicators / np.sqrt(np.maximum(counts, 1))).reshape(len(sample), -1)
-    related = np.empty((n_columns, n_columns), bool)
-    for start, stop in spans(n_columns, _COLUMNS_IN_A_BLOCK):
-        products = scaled[:, start * _BINS : stop * _BINS].T @ scaled
-        strength = (products**2).reshape(stop - start, _BINS, -1).sum(axis=1).reshape(
-            stop - start, -1, _BINS
-        ).sum(axis=2) - 1
-        # By chance alone, chi-squared has its degrees of freedom as its mean, and twice that as its variance.
-        freedom = np.outer(freedoms[start:stop], freedoms)
-        related[start:stop] = strength - freedom / len(sample) > np.maximum(
-            _WEAKEST**2, 4 * np.sqrt(2 * freedom) / len(sample)
-        )
-    return related
+    rows = np.flatnonzero(table.unit_weights)
+    rows = np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _ROWS), replace=False))
+    blocks = []
+    for start, stop in spans(n_columns, _CELLS_IN_A_BLOCK // len(rows)):
+        columns = np.ascontiguousarray(table.values[rows, start:stop].T)
+        bins = _bin_numbers(columns)
+        for column in np.flatnonzero(table.schema.level_counts[start:stop]):
+            bins[column] = _bin_levels(columns[column])
+        blocks.append(np.packbits(bins[:, None] == np.arange(_BINS, dtype=np.uint8)[:, None], axis=2))
+    return new_relations(np.concatenate(blocks), len(rows), group_of)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bagwood.analysis.association import related_columns
+from bagwood.analysis.association import bin_columns
 from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table
 from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
@@ -20,6 +20,7 @@ from bagwood.tables.training import TrainingTable
 from bagwood.trees.held_out_impurity import held_out_decreases
 from bagwood.trees.left_out import Study
 from bagwood.trees.permutation import permutation_rises
+from bagwood.trees.relations import Relations, relate
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 
@@ -73,7 +74,7 @@ class Question:
 
     method: str
     group_of: Array  # by column
-    related: Array | None = None  # by group and column, for the conditional method
+    relations: Relations | None = None  # for the conditional method
 
     def ask(self, ensemble: Any, table: TrainingTable, X: Any, seed: int) -> tuple[Array, Array]:
         """By group, the importance and its standard error."""
@@ -93,7 +94,8 @@ class Question:
         if self.method == "impurity":
             mean, error = held_out_decreases(study, ensemble.n_jobs)
         else:
-            mean, error = permutation_rises(study, self.related, seed, ensemble.n_jobs)
+            related = None if self.relations is None else relate(trees, self.relations, ensemble.n_jobs)
+            mean, error = permutation_rises(study, related, seed, ensemble.n_jobs)
         return mean * trees.unit * trees.unit, error * trees.unit * trees.unit
 
 
@@ -130,7 +132,7 @@ def oob_importance(
         )
     names, group_of = _group_columns(table.schema, feature_groups)
     question = Question(
-        method, group_of, _related_to_groups(table, group_of) if method == "conditional" else None
+        method, group_of, bin_columns(table, group_of) if method == "conditional" else None
     )
     mean, standard_error = question.ask(ensemble, table, X, seed)
     p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
@@ -155,15 +157,6 @@ def _group_columns(schema: Schema, feature_groups: Mapping[str, Any] | None) -> 
         leaders[list(columns)], names[min(columns)] = min(columns), str(name)
     firsts, group_of = np.unique(leaders, return_inverse=True)
     return [names[first] for first in firsts.tolist()], group_of
-
-
-def _related_to_groups(table: TrainingTable, group_of: Array) -> Array:
-    by_column = related_columns(table)
-    related = np.zeros((group_of.max() + 1, len(group_of)), bool)
-    for column, group in enumerate(group_of):
-        related[group] |= by_column[column]
-    related[group_of, np.arange(len(group_of))] = False
-    return related
 
 
 def _p_values(

@@ -13,6 +13,7 @@ from bagwood.runtime.compiling import Array, inlined, unsigned
 from bagwood.tables.matrix import cell
 from bagwood.trees.left_out import Study
 from bagwood.trees.nodes import FLAG_BITS
+from bagwood.trees.relations import RELATED
 from bagwood.trees.walk import goes_right
 
 _MOST_CUTS = 64
@@ -21,7 +22,7 @@ _NONE = -1
 
 
 class Cells(NamedTuple):
-    related: Array  # by group and feature
+    related: Array  # by group and feature, the verdicts of `relate`
     donors: Array  # by slot and place among the left-out rows, the donor's place; empty: no cells
     by_depth: Array  # the tree's splits
     cell_of: Array  # by place
@@ -31,7 +32,7 @@ class Cells(NamedTuple):
 def new_cells(related: Array | None, marks: Array, n_slots: int, n_nodes: int) -> Cells:
     n_rows = int(np.bitwise_count(marks).sum(axis=1).max())
     if related is None:
-        related, n_rows, n_slots, n_nodes = np.empty((0, 0), bool), 0, 0, 0
+        related, n_rows, n_slots, n_nodes = np.empty((0, 0), np.uint8), 0, 0, 0
     return Cells(
         related,
         np.empty((n_slots, n_rows), np.uint32),
@@ -86,6 +87,6 @@ def choose_donors_in_cells(
         for index in cells.by_depth[:n_splits]:
             if n_cuts == _MOST_CUTS or n_cells * _ROWS_IN_A_CELL > len(rows) or stop[0]:
                 break
-            if cells.related[groups[slot], nodes[index].test >> FLAG_BITS]:
+            if cells.related[groups[slot], nodes[index].test >> FLAG_BITS] == RELATED:
                 n_cells, n_cuts = _cut_cells(study, tree, index, rows, cells, n_cells), n_cuts + 1
         _pass_round(shuffled, cells, len(rows), cells.donors[slot])

@@ -172,7 +172,7 @@ def permutation_rises(
 ) -> tuple[Array, Array]:
     """By group, the mean rise in a tree's error and its standard error, in the trees' unit squared.
 
-    `related` marks, for each group, the features to hold steady while it is permuted.
+    `related` tells, for each group, the features to hold steady while it is permuted.
     """
     n_rows, n_nodes = len(study.target), int(np.diff(study.trees.node_starts).max())
     n_slots, stop = min(study.n_groups, n_nodes), new_stop_flag()
