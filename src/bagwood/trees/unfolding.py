@@ -1,4 +1,4 @@
-"""Spell out what the binary format packs: each node's parent, a leaf's classes, and a split's levels."""
+"""Spell out what the binary format packs: a leaf's classes, and a split's levels."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees, count_trees, starts_of
+from bagwood.trees.structure import node_parents
 
 _POSITIONS = 1 << 16
 # A column with fewer levels has short lists, whether or not they are narrowed.
@@ -20,14 +21,6 @@ def count_off(counts: Array) -> Array:
 
 def tree_of_each_node(trees: Trees) -> Array:
     return np.repeat(np.arange(count_trees(trees)), np.diff(trees.node_starts))
-
-
-def find_parents(nodes: Array) -> Array:
-    """A root's parent is -1."""
-    parents, splits = np.full(len(nodes), -1), np.flatnonzero(nodes["step"] > 0)
-    left = splits + nodes["step"][splits]
-    parents[left] = parents[left + 1] = splits
-    return parents
 
 
 def mixed_leaves(trees: Trees) -> tuple[Array, Array]:
@@ -79,7 +72,7 @@ def _last_on_the_left(nodes: Array) -> Array:
 
 def _narrow(nodes: Array, splits: Array, places: Array, above: Array, up_to: Array) -> None:
     """Keep the positions that can reach each of `splits[places]`, past its ancestors' tests of its column."""
-    parents, columns, children = find_parents(nodes), nodes["test"] >> FLAG_BITS, splits[places]
+    parents, columns, children = node_parents(nodes), nodes["test"] >> FLAG_BITS, splits[places]
     while (climbing := children > 0).any():
         places, children = places[climbing], children[climbing]
         ancestors = parents[children]

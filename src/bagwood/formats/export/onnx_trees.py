@@ -26,7 +26,8 @@ from bagwood.trees.nodes import (
     starts_of,
 )
 from bagwood.trees.sums import TreeSum
-from bagwood.trees.unfolding import count_off, find_parents, leaf_classes, mixed_leaves, tree_of_each_node
+from bagwood.trees.structure import node_parents
+from bagwood.trees.unfolding import count_off, leaf_classes, mixed_leaves, tree_of_each_node
 
 # An operator takes so many trees, and so many looked-up columns, which bounds the memory that a row needs.
 _MOST_TREES, _MOST_LOOKUPS = 128, 512
@@ -54,7 +55,7 @@ def _count_copies(trees: Trees) -> Array:
     """By node, the most classes in any leaf below it."""
     copies, (risen, starts) = np.ones(len(trees.nodes), np.int32), mixed_leaves(trees)
     if len(risen):
-        copies[risen], parents = trees.mixtures[starts], find_parents(trees.nodes)
+        copies[risen], parents = trees.mixtures[starts], node_parents(trees.nodes)
         while len(risen):
             risen = risen[(parents[risen] >= 0) & (copies[parents[risen]] < copies[risen])]
             np.maximum.at(copies, parents[risen], copies[risen])
