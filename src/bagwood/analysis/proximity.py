@@ -10,6 +10,7 @@ from bagwood.analysis.tuning import TunedForestClassifier, TunedForestRegressor
 from bagwood.models.arguments import check_argument, whole_from
 from bagwood.models.forests import Forest
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import spans
 from bagwood.trees.meetings import Neighbours, find_neighbours
 from bagwood.trees.nodes import starts_of
 from bagwood.views import charts
@@ -18,6 +19,7 @@ from bagwood.views.tabular import ROWS_SHOWN
 
 # For normal data, these turn the median and the mean absolute deviation into a standard deviation.
 _PER_MEDIAN_DEVIATION, _PER_MEAN_DEVIATION = 1.4826, 1.2533
+_SHARES_IN_A_BLOCK = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -65,9 +67,10 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     model._require_one_output("proximity")
     check_argument("n_neighbors", n_neighbors, whole_from(1))
     values, fitted = model._align(X), forest._fitted
-    kinds = (
-        np.zeros(len(values), np.intp) if fitted.classes is None else model._answers(values).argmax(axis=1)
-    )
+    kinds = np.zeros(len(values), np.intp)
+    if fitted.classes is not None:
+        for start, stop in spans(len(values), _SHARES_IN_A_BLOCK // len(fitted.classes)):
+            kinds[start:stop] = model._answers(values[start:stop]).argmax(axis=1)
     found = find_neighbours(fitted.trees, values, kinds, min(int(n_neighbors), len(values)), forest.n_jobs)
     return Proximity(_as_sparse(found, forest._n_members), _standardise_by_kind(1 / found.squares, kinds))
 
@@ -75,16 +78,23 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
 def _as_sparse(found: Neighbours, n_trees: int) -> Any:
     met, n_rows = found.counts > 0, len(found.counts)
     parts = found.counts[met] / n_trees, found.rows[met], starts_of(met.sum(axis=1))
-    return csr_matrix(parts, shape=(n_rows, n_rows)).sorted_indices()
+    matrix = csr_matrix(parts, shape=(n_rows, n_rows))
+    matrix.sort_indices()
+    return matrix
 
 
 def _standardise_by_kind(remoteness: Array, kinds: Array) -> Array:
     """Classes differ in size and in how tight they are, so a row is measured against its own."""
-    scores = np.zeros(len(kinds))
-    for kind in np.unique(kinds):
-        rows = kinds == kind
-        excess = remoteness[rows] - np.median(remoteness[rows])
-        deviations = np.abs(excess)
-        scale = _PER_MEDIAN_DEVIATION * np.median(deviations) or _PER_MEAN_DEVIATION * deviations.mean()
-        scores[rows] = excess / (scale or 1)
-    return scores
+    _, kinds, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
+    excess = remoteness - _medians(remoteness, kinds, sizes)[kinds]
+    deviations = np.abs(excess)
+    scales = _PER_MEDIAN_DEVIATION * _medians(deviations, kinds, sizes)
+    scales = np.where(scales > 0, scales, _PER_MEAN_DEVIATION * np.bincount(kinds, deviations) / sizes)
+    return excess / np.where(scales > 0, scales, 1)[kinds]
+
+
+def _medians(numbers: Array, kinds: Array, sizes: Array) -> Array:
+    order = np.argsort(numbers)
+    order = order[np.argsort(kinds[order].astype(np.min_scalar_type(len(sizes))), kind="stable")]
+    starts = starts_of(sizes)[:-1]
+    return (numbers[order[starts + (sizes - 1) // 2]] + numbers[order[starts + sizes // 2]]) / 2
