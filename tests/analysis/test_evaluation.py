@@ -122,6 +122,9 @@ def warnings_for(X, y, groups=None, **arguments):
 def test_a_clean_table_gets_no_warning():
     X, y = numbers(1000)
     by_target, by_feature, few_values = np.argsort(y), np.argsort(X[:, 0]), np.sign(X)
+    site, small_site = np.arange(1000) % 12, np.arange(1000) % 70
+    by_site_and_class, by_site_and_target = np.lexsort((y > 0, site)), np.lexsort((y, site))
+    by_small_site = np.lexsort((y > small_site % 3 - 1, small_site))
     for table in (
         (X, y),
         (X, y > 0),
@@ -129,6 +132,12 @@ def test_a_clean_table_gets_no_warning():
         (X[by_target], y[by_target]),
         (X[np.argsort(y > 0)], np.sort(y > 0)),
         (X[by_feature], y[by_feature]),
+        (X[by_feature, :1], y[by_feature]),
+        (np.c_[X, site][by_site_and_class], (y > 0)[by_site_and_class]),
+        (X[by_site_and_class], (y > 0)[by_site_and_class]),
+        (np.c_[X, site][by_site_and_target], y[by_site_and_target]),
+        (np.c_[X, small_site][by_small_site], (y > small_site % 3 - 1)[by_small_site]),
+        (np.c_[few_values, np.arange(1000)], y > 0),
         (few_values, y > 0),
         (pd.get_dummies(pd.DataFrame(X[:, :3].round()).astype(str)), y > 0),
         load_iris(return_X_y=True),
@@ -142,6 +151,10 @@ def doubtful_tables():
     return {
         "row order": [(X, y + drift), (X, y + 3 * drift > 0)],
         "duplicates": [(X[copies], y[copies]), (X[copies], y[copies] > 0)],
+        "duplicates of other rows, but for 'id'": [
+            (pd.DataFrame(X[copies]).add_prefix("x").assign(id=labels), y[copies])
+            for labels in (np.arange(1000), np.arange(1000).astype(str), np.arange(1000).astype("M8[s]"))
+        ],
         "Column 5 alone gives the target away": [
             (np.c_[X, 3 * y], y),
             (np.c_[X, y > 0], y > 0),
@@ -163,6 +176,25 @@ def test_each_doubt_is_raised_alone(reason):
 def test_too_few_trees(n_estimators):
     (warning,) = warnings_for(*numbers(1000), n_estimators=n_estimators, oob_score=False)
     assert f"too few trees or members ({n_estimators})" in warning
+
+
+@pytest.mark.parametrize("n_copies", [2, 3, 10])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_consecutive_near_copies_are_found_unless_they_are_grouped(n_copies, has_classes):
+    (X, y), rng = numbers(600 // n_copies, 8), np.random.default_rng(1)
+    subjects, y = np.repeat(np.arange(len(y)), n_copies), y + rng.normal(scale=2, size=len(y))
+    X, y = X[subjects] + rng.normal(scale=0.05, size=(600, 8)), (y > 0 if has_classes else y)[subjects]
+    assert "near-copies" in warnings_for(X, y)[0]
+    assert "row order" not in " ".join(warnings_for(X, y, groups=subjects))
+
+
+def test_a_leak_is_found_in_a_wide_table_and_among_labels():
+    X, y = numbers(600, 3000)
+    X[:, 1234] = y
+    assert "Column 1234 alone" in warnings_for(X, y > 0, n_estimators=30)[0]
+    frame = pd.DataFrame(X[:, :3]).assign(name=np.arange(600).astype(str), code=np.arange(600) % 60)
+    labels = np.random.default_rng(0).integers(3, size=60)[frame["code"]]
+    assert "'code' alone" in " ".join(warnings_for(frame.astype({"code": str}), labels))
 
 
 def test_a_copy_of_a_long_tailed_target_is_found():

@@ -175,5 +175,5 @@ def _pool_rises(samples: list[tuple[Array, dict[int, Array]]], table: TrainingTa
     for column in {column for _, rises in samples for column in rises}:
         pooled = np.concatenate([rises.get(column, np.zeros(len(part))) for part, rises in samples])
         mean[column] = weighted_mean(pooled, weights)
-        error[column] = abs(standard_error(pooled, weights, groups)[0])
+        error[column] = standard_error(pooled, weights, groups)[0]
     return HeldOutImportance(np.array(table.schema.display_names, object), mean, error, None, "permutation")

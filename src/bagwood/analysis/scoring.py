@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import roc_auc_score
 
 from bagwood.models.out_of_bag import baseline_error, row_errors, score_numbers, weighted_mean
 from bagwood.runtime.compiling import Array
@@ -83,14 +82,13 @@ def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple
     scored = (weights > 0) & ~np.isnan(errors)
     errors, weights = errors[scored], weights[scored] / weights[scored].sum()
     mean = (weights * errors).sum()
-    pulls = weights * (
-        errors / (mean or 1.0) - bool(mean)
-    )  # as shares of the mean, so that no square overflows
+    # As shares of the mean, so that no square overflows.
+    pulls = weights * (errors / mean - 1 if mean else errors)
     if groups is not None:
         pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
     n_units = np.count_nonzero(weights)
     variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
-    return float(math.sqrt(variance) * mean) if mean else 0.0, float(1 / (weights**2).sum())
+    return float(math.sqrt(variance) * abs(mean or 1.0)) if errors.any() else 0.0, float(1 / (weights**2).sum())
 
 
 def error_interval(error: float, errors: Array, table: TrainingTable) -> tuple[float, float]:
@@ -118,6 +116,17 @@ def squared_losses(answers: Array, target: Array) -> Array:
     )
 
 
+def _auc(shares: Array, is_own: Array, weights: Array) -> float:
+    """The chance that a row of the class has a higher share of it than another row has. A tie is half."""
+    # Of many classes most shares are 0, and those need no sorting.
+    rows = np.flatnonzero(shares > 0)
+    levels, places = np.unique(shares[rows], return_inverse=True)
+    others, own = np.bincount(2 * places + is_own[rows], weights[rows], 2 * len(levels)).reshape(-1, 2).T
+    all_own, all_others = weights[is_own].sum(), weights[~is_own].sum()
+    others, own = np.append(all_others - others.sum(), others), np.append(all_own - own.sum(), own)
+    return float((own / all_own * (others.cumsum() - others / 2) / all_others).sum())
+
+
 def _class_metrics(
     shares: Array, target: Array, weights: Array, confusion: Array, classes: Array
 ) -> dict[str, float]:
@@ -126,7 +135,7 @@ def _class_metrics(
     recalls = confusion.diagonal()[present] / totals[present]
     # Each class against the rest. Of two, the second tells all.
     rivals = present if len(present) > 2 else present[1:]
-    aucs = [roc_auc_score(target == label, shares[:, label], sample_weight=weights) for label in rivals]
+    aucs = [_auc(shares[:, label], target == label, weights) for label in rivals]
     metrics = {
         "accuracy": confusion.trace() / totals.sum(),
         "balanced_accuracy": recalls.mean(),
@@ -142,7 +151,9 @@ def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
     errors, weights = row_errors(answers, table.target), table.unit_weights
     error, scored = weighted_mean(errors, weights), (weights > 0) & ~np.isnan(errors)
     interval = error_interval(error, errors, table)
-    answers, target, weights = answers[scored], table.target[scored], weights[scored]
+    # Shares of many classes are too large to copy for nothing.
+    answers = answers if table.n_classes and scored.all() else answers[scored]
+    target, weights = table.target[scored], weights[scored]
     baseline = baseline_error(target, weights, table.n_classes)
     if table.classes is None:
         r2 = score_numbers(answers, target, weights, None).score

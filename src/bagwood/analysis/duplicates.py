@@ -1,0 +1,72 @@
+"""Find rows that repeat others, even where an identifier tells them apart."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.fingerprint import hash_rows
+from bagwood.tables.schema import MAX_LEVELS
+from bagwood.tables.training import TrainingTable
+
+_SHARE_OF_COPIES, _SHARE_AT_ODDS = 0.1, 0.05
+_MOST_IDENTIFIERS, _ROWS_AT_A_GLANCE = 3, 64
+
+
+class Duplicates(NamedTuple):
+    share: float  # of the rows, that repeat one of another group
+    identifiers: list[int]  # the columns in which they may differ
+
+
+def find_duplicates(table: TrainingTable) -> Duplicates | None:
+    """None if there are few, or if columns of few values explain them."""
+    rows = np.flatnonzero(table.unit_weights)
+    identifiers = _identifiers(table, rows)
+    values = np.delete(table.values, identifiers, axis=1) if identifiers else table.values
+    targets = hash_rows(table.target[:, None] + 0.5, rows, False) * np.uint64(3)
+
+    def share(hashes: Array) -> float:
+        if table.groups is None:
+            return 1 - _count_distinct(hashes) / len(rows)
+        by_group = hashes + table.groups[rows].astype(np.uint64)
+        return (_count_distinct(by_group) - _count_distinct(hashes)) / len(rows)
+
+    features = hash_rows(values, rows, False)
+    found = share(features + targets)
+    # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
+    if found <= _SHARE_OF_COPIES or found - share(hash_rows(values, rows, True) + targets) <= _SHARE_OF_COPIES:
+        return None
+    counts = np.unique(features, return_counts=True)[1]
+    n_at_odds = _count_distinct(features + targets) - len(counts)
+    return Duplicates(found, identifiers) if n_at_odds < _SHARE_AT_ODDS * (counts > 1).sum() else None
+
+
+def _count_distinct(numbers: Array) -> int:
+    """Sorting is several times as fast as the hashing of `numpy.unique`."""
+    ascending = np.sort(numbers)
+    return 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
+
+
+def _identifiers(table: TrainingTable, rows: Array) -> list[int]:
+    """Labels, times or whole numbers that hardly ever repeat, if the table has only a few such columns."""
+    if issparse(table.values):
+        return []
+    schema, n_distinct = table.schema, (1 - _SHARE_OF_COPIES) * len(rows)
+    some = table.values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
+    is_whole = (some == np.floor(some)).all(axis=0)
+    is_whole[[column for column, kind in enumerate(schema.kinds) if kind != "number"]] = True
+    columns = np.flatnonzero(is_whole)
+    repeats = (np.diff(np.sort(some[:, columns], axis=0).clip(-(2.0**100), 2.0**100), axis=0) == 0).mean(axis=0)
+    found = (
+        column
+        for column in columns[(repeats < 2 * _SHARE_OF_COPIES) | (schema.level_counts[columns] > 0)].tolist()
+        if (
+            schema.level_counts[column] >= min(n_distinct, MAX_LEVELS)
+            if schema.level_counts[column]
+            else _count_distinct(table.values[rows, column]) >= n_distinct
+        )
+    )
+    identifiers = list(itertools.islice(found, _MOST_IDENTIFIERS + 1))
+    return identifiers if len(identifiers) <= min(_MOST_IDENTIFIERS, len(schema.kinds) // 2) else []
