@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,6 +145,35 @@ def test_the_bits_depend_on_neither_threads_nor_neighbours(monkeypatch):
     monkeypatch.setattr(explainer, "_WAVE_BYTES", 1)
     for n_jobs, rows in (2, slice(None)), (7, slice(3, 140)), (2, slice(77, 78)):
         assert (bagwood.shap_values(forest.set_params(n_jobs=n_jobs), X[rows]).values == expected[rows]).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_a_row_alone_gets_the_bits_that_it_gets_among_others(n_classes):
+    X, y = numbers(600, 30)
+    forest = small(bagwood.RandomForestClassifier, min_samples_leaf=2).fit(X, as_classes(y, n_classes))
+    together = bagwood.shap_values(forest, X[:11])
+    np.testing.assert_allclose(totals(together), forest.predict_proba(X[:11]), atol=1e-13)
+    for rows in slice(0, 1), slice(1, 4), slice(9, 10):
+        assert (bagwood.shap_values(forest, X[rows]).values == together.values[rows]).all()
+
+
+def test_what_is_prepared_lasts_as_long_as_the_fit():
+    X, y = numbers(60)
+    forest = small(bagwood.RandomForestRegressor)
+    for target in y, -y, y + 1:
+        result = bagwood.shap_values(forest.fit(X, target), X[:1])
+        np.testing.assert_allclose(totals(result), forest.predict(X[:1]))
+    nodes = weakref.ref(forest._fitted.trees.nodes)
+    del forest
+    gc.collect()
+    assert nodes() is None
+
+
+def test_values_beyond_any_memory_are_refused_at_once():
+    X, y = numbers(40, 4096)
+    tree = bagwood.DecisionTreeRegressor().fit(X, y)
+    with pytest.raises(MemoryError, match="Explain a sample of the rows"):
+        bagwood.shap_values(tree, np.broadcast_to(X[0], (2**42, 4096)))
 
 
 def test_reasons_are_the_largest_values_with_their_signs():

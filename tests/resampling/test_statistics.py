@@ -113,7 +113,9 @@ def test_the_seed_decides_the_bits_and_the_threads_do_not(statistic):
 @pytest.mark.parametrize("function", [np.mean, np.median, np.sum, np.var, np.std])
 @pytest.mark.parametrize("arguments", [{}, {"size": 7}, {"block_length": 3}])
 def test_numpys_functions_give_what_calling_them_gives(function, arguments):
-    compiled, called = (bootstrap(X, statistic, **arguments) for statistic in (function, lambda x: function(x)))
+    compiled, called = (
+        bootstrap(X, statistic, **arguments) for statistic in (function, lambda x: function(x))
+    )
     np.testing.assert_allclose(compiled.distribution, called.distribution)
     np.testing.assert_allclose(compiled.confidence_interval, called.confidence_interval)
     assert compiled.statistic == function.__name__

@@ -8,22 +8,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 from sklearn.base import clone
 
 from bagwood.analysis.doubts import doubts_about_answers, doubts_about_table
 from bagwood.analysis.folds import make_folds
-from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, standard_error
+from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, no_answers, standard_error
 from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.sources import take
 from bagwood.tables.training import TrainingTable
 from bagwood.views.comparison_chart import errors_by_method
 from bagwood.views.shown import Shown
 
-Numbers = NDArray[Any]
-Folds = list[tuple[Numbers, Numbers]]
+Folds = list[tuple[Array, Array]]
 
 BASELINE = "baseline"
 
@@ -118,13 +117,9 @@ def compare(
     )
 
 
-def _no_answers(table: TrainingTable) -> Numbers:
-    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
-
-
-def _guesses(table: TrainingTable, folds: Folds) -> Numbers:
+def _guesses(table: TrainingTable, folds: Folds) -> Array:
     """The class shares, or the mean, of the rows that each fold learns from."""
-    answers = _no_answers(table)
+    answers = no_answers(table)
     for learnt, held_out in folds:
         target, weights = table.target[learnt], table.unit_weights[learnt]
         answers[held_out] = (
@@ -135,8 +130,8 @@ def _guesses(table: TrainingTable, folds: Folds) -> Numbers:
     return answers
 
 
-def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: Folds) -> tuple[Numbers, float]:
-    answers, seconds, model = _no_answers(table), [], clone(model)
+def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: Folds) -> tuple[Array, float]:
+    answers, seconds, model = no_answers(table), [], clone(model)
     model.verbose = 0
     for learnt, held_out in folds:
         part, asked = table.take_rows(learnt), take(X, held_out, axis=0)
@@ -146,7 +141,7 @@ def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: Folds) ->
     return answers, statistics.median_low(seconds)
 
 
-def _could_be_chance(gaps: Numbers, table: TrainingTable) -> bool:
+def _could_be_chance(gaps: Array, table: TrainingTable) -> bool:
     """A paired test at 95%. Two methods find the same rows hard, so it is sharper than their intervals."""
     spread, n_units = standard_error(gaps, table.unit_weights, table.groups)
     limit = stdtrit(n_units - 1, 0.975) * spread if n_units > 1.5 else math.inf

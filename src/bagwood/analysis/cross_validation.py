@@ -9,7 +9,7 @@ from sklearn.base import clone
 from bagwood.analysis.doubts import doubts_about_answers, doubts_about_table
 from bagwood.analysis.folds import make_folds
 from bagwood.analysis.importance import Importance
-from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, standard_error
+from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, no_answers, standard_error
 from bagwood.models.bag_members import as_it_came
 from bagwood.models.bagging import Bagging
 from bagwood.models.out_of_bag import row_errors, weighted_mean
@@ -118,7 +118,7 @@ def cross_validate(
     X = as_it_came(model, model.schema_, X)
     table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
     folds, n_folds = _choose_folds(table, seed)
-    answers = np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
+    answers = no_answers(table)
     rng, samples, curves = np.random.default_rng(seed), [], []
     for learnt, held_out in folds:
         fold = _Fold(model, table, X, learnt, seed)

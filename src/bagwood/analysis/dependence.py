@@ -25,13 +25,30 @@ _TAIL = 0.01
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class PartialDependence(Shown):
-    """`average` has an axis for each feature, and then one for the classes if there are any."""
+    """A model's answers on a grid of one or two features' values.
+
+    Attributes
+    ----------
+    features : array
+        Their names.
+    grid : array, or a pair of arrays for two features
+        The values, as numbers, dates, durations or levels.
+    average : array
+        The mean answer: an axis for each feature, and then one for the classes if there are any.
+    individual : array
+        Each row's own answers: by row, and then as `average`.
+    rows : array
+        The positions in `X` of those rows: all, unless their curves would pass 256 MB.
+    classes : array or None
+    scale : str
+        "prediction", "probability" or "score".
+    """
 
     features: Array
-    grid: Any  # an array of the feature's values, or a pair of them for two features
+    grid: Any
     average: Array
-    individual: Array  # by row, and then as `average`
-    rows: Array  # the positions in X of those rows: all, unless their curves would pass 256 MB
+    individual: Array
+    rows: Array
     classes: Array | None
     scale: str
 
@@ -78,11 +95,21 @@ def partial_dependence(
 ) -> PartialDependence:
     """Set one or two features to each value of a grid in every row of `X`, and average the model's answers.
 
-    Args:
-        model: any fitted bagwood estimator. A classifier's answers are its probabilities, and an
-            isolation forest's are its scores.
-        features: a column's name or position, or a list of one or two.
-        grid_resolution: the most values of each feature: 50 for one feature and 20 for two.
+    Parameters
+    ----------
+    model : estimator
+        Any fitted one of bagwood's. A classifier's answers are its probabilities, and an isolation
+        forest's are its scores.
+    X : table
+        The rows to alter. The grid is made of values that occur in them.
+    features : str, int or list
+        A column's name or position, or a list of one or two.
+    grid_resolution : int, optional
+        The most values of each feature: by default 50 for one feature and 20 for two.
+
+    Returns
+    -------
+    PartialDependence
     """
     require_model(model, "partial_dependence")
     check_argument("grid_resolution", grid_resolution, NONE | whole_from(2))
@@ -162,5 +189,7 @@ def _average_curves(probe: Probe, donors: Donors, shape: tuple[int, ...]) -> tup
     others = np.delete(np.arange(n_rows), kept)
     has_curves = not probe.is_linear
     for start, stop in spans(len(others), _ANSWERS_IN_A_BATCH // max(size * has_curves, n_columns)):
-        average += probe.of(others[start:stop]).mean_answers(donors).reshape(shape) * ((stop - start) / n_rows)
+        average += probe.of(others[start:stop]).mean_answers(donors).reshape(shape) * (
+            (stop - start) / n_rows
+        )
     return average, individual, kept

@@ -33,11 +33,13 @@ def impurity_importance(model: Any) -> dict[str, float]:
     return dict(zip(model.schema_.display_names, (total / (total.sum() or 1.0)).tolist(), strict=True))
 
 
-def _plain_setting(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain_setting(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain_setting, value))
+        return list(map(_plain, value))
     return " ".join(repr(value).split()) if hasattr(value, "fit") else value
 
 
@@ -46,22 +48,20 @@ def describe_model(model: Any) -> dict[str, Any]:
     reading, kinds = schema.reading or Reading(), dict(zip(schema.display_names, schema.kinds, strict=True))
     defaults = type(model)().get_params(deep=False)
     settings = {
-        name: value for name, value in model.get_params(deep=False).items() if value != defaults[name]
+        name: value
+        for name, value in _plain(model.get_params(deep=False)).items()
+        if value != _plain(defaults[name])
     }
     return {
         "model": type(model).__name__,
         "task": task_of(model),
         "target": reading.target,
-        "classes": [own.tolist() for own in classes]
-        if isinstance(classes, list)
-        else None
-        if classes is None
-        else classes.tolist(),
+        "classes": _plain(classes),
         "members": count_members(model),
         "features": list(kinds),
         "categorical": [name for name, kind in kinds.items() if kind == "category"],
         "kinds": kinds,
         "dropped": reading.dropped,
-        "settings": _plain_setting(settings | getattr(model, "best_params_", {})),
+        "settings": _plain(settings | getattr(model, "best_params_", {})),
         "error": error_at_fit(model),
     }

@@ -22,7 +22,8 @@ def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str
     if duplicates := find_duplicates(table):
         names = ", ".join(repr(table.schema.display_names[column]) for column in duplicates.identifiers)
         yield (
-            f"{duplicates.share:.0%} of the rows are duplicates of other rows{names and ', but for '}{names}. "
+            f"{duplicates.share:.0%} of the rows are duplicates of other "
+            f"rows{names and ', but for '}{names}. "
             "A row is easy to predict when its copy was learnt, so the error may be too low. Drop the "
             "duplicates, or give each set of them one group."
         )

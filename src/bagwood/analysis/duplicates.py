@@ -25,6 +25,8 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     rows = np.flatnonzero(table.unit_weights)
     identifiers = _identifiers(table, rows)
     values = np.delete(table.values, identifiers, axis=1) if identifiers else table.values
+    if _differ_in_one_column(values, rows):
+        return None
     targets = hash_rows(table.target[:, None] + 0.5, rows, False) * np.uint64(3)
 
     def share(hashes: Array) -> float:
@@ -36,17 +38,25 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     features = hash_rows(values, rows, False)
     found = share(features + targets)
     # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
-    if found <= _SHARE_OF_COPIES or found - share(hash_rows(values, rows, True) + targets) <= _SHARE_OF_COPIES:
+    if (
+        found <= _SHARE_OF_COPIES
+        or found - share(hash_rows(values, rows, True) + targets) <= _SHARE_OF_COPIES
+    ):
         return None
     counts = np.unique(features, return_counts=True)[1]
     n_at_odds = _count_distinct(features + targets) - len(counts)
     return Duplicates(found, identifiers) if n_at_odds < _SHARE_AT_ODDS * (counts > 1).sum() else None
 
 
+def _differ_in_one_column(values: Array, rows: Array) -> bool:
+    """A column of measurements shows that few rows are equal, with no need to read the others."""
+    return not issparse(values) and _count_distinct(values[rows, 0]) >= (1 - _SHARE_OF_COPIES) * len(rows)
+
+
 def _count_distinct(numbers: Array) -> int:
-    """Sorting is several times as fast as the hashing of `numpy.unique`."""
+    """Sorting is several times as fast as the hashing of `numpy.unique`. All gaps count as one."""
     ascending = np.sort(numbers)
-    return 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
+    return 1 + int(np.count_nonzero((ascending[1:] != ascending[:-1]) & ~np.isnan(ascending[:-1])))
 
 
 def _identifiers(table: TrainingTable, rows: Array) -> list[int]:
@@ -58,7 +68,8 @@ def _identifiers(table: TrainingTable, rows: Array) -> list[int]:
     is_whole = (some == np.floor(some)).all(axis=0)
     is_whole[[column for column, kind in enumerate(schema.kinds) if kind != "number"]] = True
     columns = np.flatnonzero(is_whole)
-    repeats = (np.diff(np.sort(some[:, columns], axis=0).clip(-(2.0**100), 2.0**100), axis=0) == 0).mean(axis=0)
+    ascending = np.sort(some[:, columns], axis=0)
+    repeats = (ascending[1:] == ascending[:-1]).sum(axis=0) / len(some)
     found = (
         column
         for column in columns[(repeats < 2 * _SHARE_OF_COPIES) | (schema.level_counts[columns] > 0)].tolist()

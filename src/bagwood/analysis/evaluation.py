@@ -13,11 +13,21 @@ from bagwood.views import charts
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class OOBEvaluation(Evaluation):
-    """An `Evaluation` from out-of-bag rows, with what only an ensemble of bags can tell."""
+    """An `Evaluation` from out-of-bag rows, with what only an ensemble of bags can tell.
 
-    curve: Array  # curve[i] is the error of the first i + 1 members
-    strength: float  # the mean margin of the votes, or the members' mean R²
-    correlation: float  # between the members' mistakes
+    Attributes
+    ----------
+    curve : array
+        `curve[i]` is the error of the first i + 1 members.
+    strength : float
+        The mean margin of the votes, or the members' mean R².
+    correlation : float
+        Between the members' mistakes.
+    """
+
+    curve: Array
+    strength: float
+    correlation: float
 
     _SOURCE = "OOB"
 
@@ -35,6 +45,17 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     """Evaluate a forest or a bag on its own training table, with no test set.
 
     The weights and groups of the fit are used again. Read `warnings` before trusting `error`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, tuned forest or bag.
+    X, y : table and column
+        The very rows that it was fitted on, in their order.
+
+    Returns
+    -------
+    OOBEvaluation
     """
     table = recall_training_table(model, X, y)
     ballots = model._ballots(table, mark_scored_rows(model, table), X)

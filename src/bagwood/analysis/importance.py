@@ -33,12 +33,23 @@ _MEANINGS = {
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Importance(Shown):
-    """The arrays are in column order. The table and the chart put the most important first."""
+    """How much a model leans on each feature. The table and the chart put the most important first.
+
+    Attributes
+    ----------
+    features, mean : array
+        The names and the importances, in column order.
+    standard_error : array
+        Over the members. It tells whether there are enough of them, and no more.
+    p_value : array or None
+        From shuffled targets, if they were asked for.
+    method : str
+    """
 
     features: Array
     mean: Array
-    standard_error: Array  # over members: it tells whether there are enough of them, and no more
-    p_value: Array | None  # from shuffled targets, if they were asked for
+    standard_error: Array
+    p_value: Array | None
     method: str
 
     _SOURCE = "OOB"
@@ -111,13 +122,23 @@ def oob_importance(
 ) -> Importance:
     """Measure how much a forest or a bag leans on each feature, on its own training table.
 
-    Args:
-        method: "permutation" shuffles a feature among each member's out-of-bag rows.
-            "conditional" shuffles it only among rows that are alike in related features.
-            "impurity" checks each split against the out-of-bag rows.
-        feature_groups: maps a name to columns that count as one feature.
-        n_permutations: how many times to refit on a shuffled target, for p-values (Altmann et al. 2010).
-        random_state: the seed of the shuffles.
+    Parameters
+    ----------
+    model, X, y
+        As for `oob_evaluation`.
+    method : "permutation", "conditional" or "impurity"
+        The first shuffles a feature among each member's out-of-bag rows. The second shuffles it only
+        among rows that are alike in related features. The third checks each split against those rows.
+    feature_groups : dict, optional
+        Maps a name to columns that count as one feature.
+    n_permutations : int
+        How many times to refit on a shuffled target, for p-values (Altmann et al. 2010).
+    random_state : int or NumPy generator, optional
+        The seed of the shuffles.
+
+    Returns
+    -------
+    Importance
     """
     check_argument("method", method, one_of(*_MEANINGS))
     check_argument("n_permutations", n_permutations, whole_from(0))
@@ -131,9 +152,7 @@ def oob_importance(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
     names, group_of = _group_columns(table.schema, feature_groups)
-    question = Question(
-        method, group_of, bin_columns(table, group_of) if method == "conditional" else None
-    )
+    question = Question(method, group_of, bin_columns(table, group_of) if method == "conditional" else None)
     mean, standard_error = question.ask(ensemble, table, X, seed)
     p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
     return Importance(np.array(names, object), mean, standard_error, p_value, method)

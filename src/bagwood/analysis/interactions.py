@@ -23,9 +23,17 @@ _ANSWERS_FOR_A_SWING, _FEWEST_CURVES = 1 << 17, 16
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Interactions(Shown):
-    """The strongest pair comes first. A strength has the units of the model's answer."""
+    """Pairs of features, the strongest interaction first.
 
-    pairs: Array  # by pair, its two features' names
+    Attributes
+    ----------
+    pairs : array
+        By pair, its two features' names.
+    strength : array
+        By pair, in the units of the model's answer.
+    """
+
+    pairs: Array
     strength: Array
 
     def _heading(self) -> str:
@@ -81,11 +89,22 @@ def interactions(
     A pair's strength is the root mean square, over a sample of rows, of its centred partial
     dependence less that of each of its two features.
 
-    Args:
-        model: any fitted bagwood estimator. Those that `shap_values` takes are measured on its scale.
-        max_features: how many features to pair. Those that move the rows' answers most are taken.
-        n_rows: the size of the sample: 200 for the models that `shap_values` takes, and 60 for others.
-        random_state: the seed of the sample.
+    Parameters
+    ----------
+    model : estimator
+        Any fitted one of bagwood's. Those that `shap_values` takes are measured on its scale.
+    X : table
+        The rows to sample.
+    max_features : int
+        How many features to pair. Those that move the rows' answers most are taken.
+    n_rows : int, optional
+        The size of the sample: by default 200 for the models that `shap_values` takes, and 60 for others.
+    random_state : int, NumPy generator or None
+        The seed of the sample.
+
+    Returns
+    -------
+    Interactions
     """
     require_model(model, "interactions")
     check_argument("max_features", max_features, whole_from(2))

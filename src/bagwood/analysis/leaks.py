@@ -19,8 +19,8 @@ _LUCK = 1e4
 _GIVEN_AWAY = {"classes": 0.04, "numbers": 0.02}  # one column's error, over the baseline's
 _ROWS_TO_PROBE, _TREES_TO_PROBE, _COLUMNS_TO_PROBE = 4000, 24, 3
 # A wide table's numbers are screened on fewer rows. A level tells nothing unless it is seen twice.
-_CELLS_TO_SCREEN, _FEWEST_ROWS, _ROWS_FOR_A_CLASS = 1 << 17, 64, 8
-_SUSPICIOUS_ROUGHNESS = 0.55
+_CELLS_TO_SCREEN, _FEWEST_ROWS, _ROWS_FOR_A_CLASS = 1 << 17, 96, 8
+_SUSPICIOUS_ROUGHNESS = 0.52
 _FULLEST_COLUMNS = 100
 
 
@@ -57,7 +57,9 @@ def _sample_rows(table: TrainingTable) -> Array:
     if not table.n_classes:
         return rng.choice(rows, min(len(rows), _ROWS_TO_PROBE), replace=False)
     labels = table.target[rows]
-    rows = rng.permutation(rows[rng.random(len(rows)) < (_ROWS_TO_PROBE / np.bincount(labels).clip(1))[labels]])
+    rows = rng.permutation(
+        rows[rng.random(len(rows)) < (_ROWS_TO_PROBE / np.bincount(labels).clip(1))[labels]]
+    )
     rows = rows[np.argsort(table.target[rows].astype(np.min_scalar_type(table.n_classes)), kind="stable")]
     counts = np.bincount(table.target[rows])
     turns = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)

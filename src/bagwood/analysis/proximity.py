@@ -24,10 +24,18 @@ _SHARES_IN_A_BLOCK = 1 << 24
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Proximity(Shown):
-    """Each row's nearest rows, and how far it stands from its class."""
+    """Each row's nearest rows, and how far it stands from its class.
 
-    matrix: Any  # sparse, rows by rows: the share of the trees in which the two meet in a leaf
-    outlier_score: Array  # 0 for a usual row; the higher, the stranger
+    Attributes
+    ----------
+    matrix : SciPy CSR matrix
+        Rows by rows: the share of the trees in which the two meet in a leaf, for each row's nearest.
+    outlier_score : array
+        By row: 0 for a usual one, and the higher the stranger.
+    """
+
+    matrix: Any
+    outlier_score: Array
 
     def _strangest_first(self) -> Array:
         return np.argsort(-self.outlier_score, kind="stable")
@@ -56,10 +64,18 @@ class Proximity(Shown):
 def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     """Find each row's nearest among the other rows of `X`, which need not be the training table.
 
-    Args:
-        model: a fitted forest, plain or tuned.
-        X: the rows to compare.
-        n_neighbors: how many to keep for each row. The outlier score uses all, whatever this is.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, plain or tuned.
+    X : table
+        The rows to compare.
+    n_neighbors : int
+        How many to keep for each row. The outlier score uses all, whatever this is.
+
+    Returns
+    -------
+    Proximity
     """
     forest = model.forest_ if isinstance(model, TunedForestClassifier | TunedForestRegressor) else model
     if not isinstance(forest, Forest):

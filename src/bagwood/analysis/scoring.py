@@ -17,17 +17,35 @@ from bagwood.views.tabular import format_number
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Shown):
-    """How well a model does on rows that it has not seen."""
+    """How well a model does on rows that it has not seen.
 
-    error: float  # the share misclassified, or the mean squared error
-    error_interval: tuple[float, float]  # at 95%
-    baseline_error: float  # of always guessing the commonest class, or the mean
+    Attributes
+    ----------
+    error : float
+        The share misclassified, or the mean squared error.
+    error_interval : tuple of two floats
+        At 95%.
+    baseline_error : float
+        Of always guessing the commonest class, or the mean.
+    metrics : dict
+        Accuracy, AUC, the Brier score and the recalls; or RMSE, MAE and R².
+    confusion, classes : array or None
+        Weighted counts, as true classes by predicted classes; and the classes.
+    actual, predicted : array
+        For the rows that were scored. A class is given by its position.
+    warnings : list of str
+        Reasons to distrust the error.
+    """
+
+    error: float
+    error_interval: tuple[float, float]
+    baseline_error: float
     metrics: dict[str, float]
-    confusion: Array | None  # true classes by predicted classes, weighted
+    confusion: Array | None
     classes: Array | None
-    actual: Array  # of the rows that were scored; classes by their positions
+    actual: Array
     predicted: Array
-    warnings: list[str]  # reasons to distrust the error
+    warnings: list[str]
 
     _SOURCE = "Held-out"
 
@@ -77,6 +95,11 @@ def answers_of(model: Any, X: Any) -> Array:
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
 
 
+def no_answers(table: TrainingTable) -> Array:
+    """Room for the answers for every row, all NaN."""
+    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
+
+
 def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
     """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
     scored = (weights > 0) & ~np.isnan(errors)
@@ -88,7 +111,9 @@ def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple
         pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
     n_units = np.count_nonzero(weights)
     variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
-    return float(math.sqrt(variance) * abs(mean or 1.0)) if errors.any() else 0.0, float(1 / (weights**2).sum())
+    return float(math.sqrt(variance) * abs(mean or 1.0)) if errors.any() else 0.0, float(
+        1 / (weights**2).sum()
+    )
 
 
 def error_interval(error: float, errors: Array, table: TrainingTable) -> tuple[float, float]:

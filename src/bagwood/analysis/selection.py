@@ -68,15 +68,23 @@ class OOBFeatureSelector(SelectorMixin, Model):
     It fits, drops the least important features, and repeats. The winner's own error is too low,
     since it was chosen by it. `nested_error_` is the honest one.
 
-    Args:
-        estimator: a forest or a bag. By default a random forest, of the kind that the target suggests.
-        drop_fraction: the share of the features to drop in a round; at least one goes.
-        min_features: where to stop.
-        rule: "min" keeps the subset with the lowest error, the smaller on a tie. "1se" keeps the
-            smallest within one standard error of it.
-        cv: the folds in which the whole selection is repeated: their number, a splitter, or None to skip.
-        n_jobs, random_state: where given, they replace the estimator's.
-        verbose: whether to show a progress bar on standard error.
+    Parameters
+    ----------
+    estimator : forest or bag, optional
+        By default a random forest, of the kind that the target suggests.
+    drop_fraction : float
+        The share of the features to drop in a round; at least one goes.
+    min_features : int
+        Where to stop.
+    rule : "min" or "1se"
+        Keep the subset with the lowest error, the smaller on a tie; or the smallest within one
+        standard error of that.
+    cv : int, splitter or None
+        The folds in which the whole selection is repeated. None skips that.
+    n_jobs, random_state : optional
+        Where given, they replace the estimator's.
+    verbose : int
+        Whether to show a progress bar on standard error.
     """
 
     _TAKES_SPARSE = True
@@ -172,7 +180,6 @@ class OOBFeatureSelector(SelectorMixin, Model):
         question = Question("permutation", columns)
         while True:
             forest = trials.fit(columns)
-            importance = question.ask(forest, table, trials.X, draw_seed(rng))[0][columns]
             errors = row_errors(forest._out_of_bag.answers, table.target)
             rounds.append(
                 _Round(
@@ -181,6 +188,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
             )
             if len(columns) <= self.min_features:
                 return rounds
+            importance = question.ask(forest, table, trials.X, draw_seed(rng))[0][columns]
             n_dropped = min(
                 max(1, int(self.drop_fraction * len(columns) + 1e-9)), len(columns) - self.min_features
             )

@@ -40,18 +40,33 @@ class Reasons(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class ShapValues(Shown):
-    """A row's values and its base value add up to the model's answer, on the scale that `scale` names."""
+    """Each feature's share of each row's answer. A row's values and its base value add up to that answer.
 
-    values: Array  # by row and feature, and by class if each class has an answer
-    base_values: Array  # by row, and by class likewise
+    Attributes
+    ----------
+    values : array
+        By row and feature, and by class if each class has an answer.
+    base_values : array
+        By row, and by class likewise.
+    classes, predicted : array or None
+        The classes, and by row the position of the one that is predicted.
+    scale : str
+        What the values add up to, such as "probability" or "log odds".
+    data, schema
+        The rows as numbers, and the schema that made them so.
+    """
+
+    values: Array
+    base_values: Array
     classes: Array | None
-    predicted: Array | None  # by row, the position of its predicted class
+    predicted: Array | None
     scale: str
-    data: Array  # the rows, as the schema turns them into numbers
+    data: Array
     schema: Schema
 
     @functools.cached_property
     def features(self) -> Array:
+        """The columns' names."""
         return np.array(self.schema.display_names, object)
 
     def _heading(self) -> str:

@@ -22,6 +22,7 @@ from bagwood.runtime.threads import count_threads
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots
+from bagwood.trees.nodes import LARGEST
 from bagwood.trees.ranking import Ranks
 from bagwood.views import charts
 
@@ -74,8 +75,7 @@ class _Tuning:
             random_state=header["training"]["seed"],
         )
         forest._from_state(header, arrays)
-        largest = np.finfo(np.float64).max
-        limits = ((1,), 0.1, 10) if has_classes else ((2,), -largest, largest)
+        limits = ((1,), 0.1, 10) if has_classes else ((2,), -LARGEST, LARGEST)
         return cls(
             forest,
             stored_array(arrays, "calibration", np.float64, *limits),
@@ -174,12 +174,15 @@ class _TunedForest(Bagged):
 class TunedForestClassifier(GivesSets, _TunedForest):
     """A forest that picks its settings by out-of-bag Brier score, then sharpens its probabilities.
 
-    Args:
-        n_estimators: the trees of the final forest. The search grows a few times as many.
-        param_grid: maps `splitter` ("best" or "random" cuts) and the forest's growing arguments
-            to lists of values; or a list of such maps. By default it is made to suit the table.
-
-    The other arguments are those of `RandomForestClassifier`.
+    Parameters
+    ----------
+    n_estimators : int
+        The trees of the final forest. The search grows a few times as many.
+    param_grid : dict or list of dicts, optional
+        Maps `splitter` ("best" or "random" cuts) and the forest's growing arguments to lists of
+        values. By default it is made to suit the table.
+    categorical_features, n_jobs, random_state, verbose
+        As for `RandomForestClassifier`.
     """
 
     def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:

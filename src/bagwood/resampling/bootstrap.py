@@ -118,7 +118,9 @@ def bootstrap(
     growth = scheme.share if isinstance(statistic, str) and statistic == "sum" else 1.0
     estimates, shape = measure.estimate.reshape(-1, 1), measure.estimate.shape
     blocks = [
-        _summarise(estimates[some], replicates.T[some], jackknife.T[some], scheme.share, growth, method, level)
+        _summarise(
+            estimates[some], replicates.T[some], jackknife.T[some], scheme.share, growth, method, level
+        )
         for some in itertools.starmap(slice, spans(len(estimates), _REPLICATES_IN_A_BLOCK // n_resamples))
     ]
     by_figure = np.concatenate(blocks).T.reshape(-1, *shape)
@@ -212,7 +214,13 @@ class _Figures(NamedTuple):
 
 
 def _summarise(
-    estimate: Array, replicates: Array, jackknife: Array, share: float, growth: float, method: str, level: float
+    estimate: Array,
+    replicates: Array,
+    jackknife: Array,
+    share: float,
+    growth: float,
+    method: str,
+    level: float,
 ) -> Array:
     """For some numbers of the statistic, a row each, the fields of `_Figures`."""
     ascending = in_order(replicates)

@@ -18,10 +18,28 @@ class ConfidenceInterval(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class BootstrapResult(Shown):
-    """A statistic and its uncertainty. Each figure is a float, or an array shaped as the statistic is."""
+    """A statistic and its uncertainty. Each figure is a float, or an array shaped as the statistic is.
 
-    estimate: float | Array  # the statistic of the data
-    distribution: Array  # the replicates: the statistic of each resample, along the first axis
+    Attributes
+    ----------
+    estimate
+        The statistic of the data.
+    distribution : array
+        The replicates: the statistic of each resample, along the first axis.
+    mean, bias, variance
+        The replicates' mean, that less `estimate`, and their variance.
+    standard_error, confidence_interval
+        For samples of the data's size. The interval has `low` and `high`.
+    confidence_level, method, statistic
+        What was asked for; the statistic by its name.
+    names : tuple of str
+        One for each number of the statistic.
+    resample, notes
+        In words: what one resample draws, and what to know of the figures.
+    """
+
+    estimate: float | Array
+    distribution: Array
     mean: float | Array
     bias: float | Array
     variance: float | Array
@@ -30,8 +48,8 @@ class BootstrapResult(Shown):
     confidence_level: float
     method: str
     statistic: str
-    names: tuple[str, ...]  # one for each number of the statistic
-    resample: str  # what one resample draws, in words
+    names: tuple[str, ...]
+    resample: str
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, list[Any]]:

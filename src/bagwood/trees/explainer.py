@@ -33,7 +33,9 @@ class Explainer:
         self._depth = int(heights[trees.node_starts[:-1]].max())
         self._n_points = max(-(-min(self._depth, len(self.features)) // 2), 1)
         most_parts = int((np.diff(trees.node_starts) + np.diff(trees.mixture_starts)).max())
-        self._n_harvests = min((self._depth + 1) * (self._n_outputs if trees.n_classes > 2 else 1), most_parts)
+        self._n_harvests = min(
+            (self._depth + 1) * (self._n_outputs if trees.n_classes > 2 else 1), most_parts
+        )
         self._n_sums = len(self.features) * self._n_outputs
         # A group has sums of its own, which must not cost more than its nodes do.
         n_groups = min(-(-n_nodes // max(_NODES_IN_A_GROUP, self._n_sums)), _MOST_GROUPS)
@@ -48,8 +50,8 @@ class Explainer:
         depth, n_points, n_harvests = self._depth, self._n_points, self._n_harvests
         n_features, n_outputs = len(self.features), self._n_outputs
         return lambda: (
-            new_path(depth, n_points, n_features, width),
-            new_harvests(n_harvests, n_points, n_outputs, width),
+            path := new_path(depth, n_points, n_features, width),
+            new_harvests(n_harvests, n_outputs, path),
             aligned_empty((n_features, n_outputs, width), np.float64),
         )
 

@@ -80,7 +80,9 @@ def _judge(relations: Relations, group: int, column: int) -> int:
 
 
 @kernel
-def _relate_in_trees(trees: Trees, first: int, last: int, relations: Relations, room: Array, stop: Array) -> None:
+def _relate_in_trees(
+    trees: Trees, first: int, last: int, relations: Relations, room: Array, stop: Array
+) -> None:
     last_tree, tested = room[0], room[1]
     for tree in range(first, last):
         n_tested = 0

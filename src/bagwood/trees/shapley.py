@@ -16,7 +16,8 @@ A feature's slope is 0 at the root, and changes only at branches that test it. S
 its feature with that change times the *harvest* below it: the sum of answer times reach(t) over the
 leaves there. A node then costs one pass over the points, however many features its path has.
 
-A block of rows goes through each tree together, eight rows at a time.
+A block of rows goes through each tree together, eight rows at a time. A row that is alone takes
+eight points at a time instead, by the same arithmetic.
 """
 
 import functools
@@ -26,7 +27,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import LANES, aligned_empty, load, repeat, store, where
+from bagwood.runtime.lanes import LANES, aligned_empty, load, repeat, store, where, whole_lanes
 from bagwood.trees.nodes import FLAG_BITS, leaf_weight
 from bagwood.trees.sums import TreeSum, count_parts, read_part
 from bagwood.trees.walk import goes_right
@@ -54,7 +55,8 @@ class Path(NamedTuple):
     curves: Array  # by step, and last by point
     sides: Array  # by step and row, 1 if it goes right at the split that the step leads to
     follows: Array  # by step and row, o
-    reach: Array  # by step, point and row
+    reach: Array  # by step; then in one run, by set of eight rows, point and row
+    n_points: int
 
 
 class Harvests(NamedTuple):
@@ -63,7 +65,7 @@ class Harvests(NamedTuple):
     outputs: Array  # by place in the stack
     slots: Array  # by place, where its amounts are, so that moving a harvest copies none
     place_of: Array  # by output, a place where it may be
-    amounts: Array  # by slot, point and row
+    amounts: Array  # by slot; then as `reach`
 
 
 @kernel
@@ -101,19 +103,20 @@ def new_path(depth: int, n_points: int, n_features: int, width: int) -> Path:
         curves=aligned_empty((depth + 1, _SLOPE_IF_STRAYS + 1, n_points), np.float64),
         sides=aligned_empty((depth + 1, width), np.float64),
         follows=aligned_empty((depth + 1, width), np.float64),
-        reach=aligned_empty((depth + 1, n_points, width), np.float64),
+        reach=aligned_empty((depth + 1, n_points * (width + -width % LANES)), np.float64),
+        n_points=n_points,
     )
     path.follows[0] = path.reach[0] = path.sides[:] = path.curves[0, _INVERSE] = 1.0
     path.curves[0, _SLOPE] = 0.0
     return path
 
 
-def new_harvests(n_places: int, n_points: int, n_outputs: int, width: int) -> Harvests:
+def new_harvests(n_places: int, n_outputs: int, path: Path) -> Harvests:
     return Harvests(
         outputs=np.empty(n_places, np.uint32),
         slots=np.arange(n_places, dtype=np.uint32),
         place_of=np.zeros(n_outputs, np.uint64),
-        amounts=aligned_empty((n_places, n_points, width), np.float64),
+        amounts=aligned_empty((n_places, path.reach.shape[1]), np.float64),
     )
 
 
@@ -123,7 +126,10 @@ def _renew_curves(path: Path, step: int, earlier: int) -> None:
     curves, cover = path.curves, path.covers[step]
     for points in range(0, curves.shape[2], LANES):
         t, weights = load(path.quadrature, (0, points)), load(path.quadrature, (1, points))
-        old_inverse, old_slope = load(curves, (earlier, _INVERSE, points)), load(curves, (earlier, _SLOPE, points))
+        old_inverse, old_slope = (
+            load(curves, (earlier, _INVERSE, points)),
+            load(curves, (earlier, _SLOPE, points)),
+        )
         if_strays = (1.0 - t) * cover
         inverse = 1.0 / (if_strays + t)
         slope = weights * (1 - cover) * inverse
@@ -136,48 +142,96 @@ def _renew_curves(path: Path, step: int, earlier: int) -> None:
 
 
 @inlined
-def _step_down(path: Path, step: int, feature: int, share: float, side: float, width: int) -> None:
-    """Take a branch that holds `share` of its parent's weight."""
-    above, earlier, curves = step - unsigned(1), path.latest[feature], path.curves[step]
-    path.steps[step, _FEATURE], path.steps[step, _EARLIER], path.latest[feature] = feature, earlier, step
-    path.covers[step] = path.covers[earlier] * share
-    _renew_curves(path, step, earlier)
+def _reach_for_rows(path: Path, step: int, earlier: int, share: float, side: float, width: int) -> None:
+    above, curves = step - unsigned(1), path.curves[step]
     for rows in range(0, width, LANES):
         followed, agrees = load(path.follows, (earlier, rows)), load(path.sides, (above, rows)) == side
         store(path.follows, (step, rows), where(agrees, followed, 0.0))
-        for point in range(path.reach.shape[1]):
+        for point in range(path.n_points):
             change = where(agrees, curves[_REACH_IF_FOLLOWS, point], curves[_REACH_IF_STRAYS, point])
-            reach = load(path.reach, (above, point, rows)) * where(followed > 0.0, change, share)
-            store(path.reach, (step, point, rows), reach)
+            at = rows * path.n_points + point * LANES
+            store(
+                path.reach, (step, at), load(path.reach, (above, at)) * where(followed > 0.0, change, share)
+            )
+
+
+@inlined
+def _reach_for_one(path: Path, step: int, earlier: int, share: float, side: float) -> None:
+    above, has_followed = step - unsigned(1), path.follows[earlier, 0] > 0
+    strays = path.sides[above, 0] != side
+    path.follows[step, 0] = has_followed and not strays
+    for points in range(0, path.n_points, LANES):
+        change = (
+            load(path.curves, (step, _REACH_IF_FOLLOWS + strays, points)) if has_followed else repeat(share)
+        )
+        store(path.reach, (step, points), load(path.reach, (above, points)) * change)
+
+
+@inlined
+def _step_down(path: Path, step: int, feature: int, share: float, side: float, width: int) -> None:
+    """Take a branch that holds `share` of its parent's weight."""
+    earlier = path.latest[feature]
+    path.steps[step, _FEATURE], path.steps[step, _EARLIER], path.latest[feature] = feature, earlier, step
+    path.covers[step] = path.covers[earlier] * share
+    if _has_followed(path, earlier, width):
+        _renew_curves(path, step, earlier)
+    if width == 1:
+        _reach_for_one(path, step, earlier, share, side)
+    else:
+        _reach_for_rows(path, step, earlier, share, side, width)
+
+
+@inlined
+def _has_followed(path: Path, earlier: int, width: int) -> bool:
+    """Whether any row may have. Once one strays, its feature's slope is -1 / (1 - t) for good."""
+    return width > 1 or path.follows[earlier, 0] > 0
+
+
+@inlined
+def _credit_rows(path: Path, step: int, earlier: int, harvest: Array, width: int, sums: Array) -> None:
+    curves = path.curves[step]
+    for rows in range(0, width, LANES):
+        follows, credit = load(path.follows, (step, rows)) > 0.0, repeat(0.0)
+        for point in range(path.n_points):
+            change = where(follows, curves[_SLOPE_IF_FOLLOWS, point], curves[_SLOPE_IF_STRAYS, point])
+            credit += load(harvest, rows * path.n_points + point * LANES) * change
+        store(sums, rows, load(sums, rows) + where(load(path.follows, (earlier, rows)) > 0.0, credit, 0.0))
+
+
+@inlined
+def _credit_one(path: Path, step: int, harvest: Array, sums: Array) -> None:
+    changes, credit = path.curves[step, _SLOPE_IF_FOLLOWS + (path.follows[step, 0] == 0)], 0.0
+    for point in range(path.n_points):
+        credit += harvest[point] * changes[point]
+    sums[0] += credit
 
 
 @inlined
 def _step_back(path: Path, step: int, harvests: Harvests, n_held: int, width: int, sums: Array) -> None:
     """Credit a branch's feature with the harvests below it."""
-    feature, earlier, curves = path.steps[step, _FEATURE], path.steps[step, _EARLIER], path.curves[step]
+    feature, earlier = path.steps[step, _FEATURE], path.steps[step, _EARLIER]
     path.latest[feature] = earlier
-    for place in range(path.steps[step, _FIRST_HELD], n_held):
-        slot, output = harvests.slots[place], harvests.outputs[place]
-        for rows in range(0, width, LANES):
-            follows, credit = load(path.follows, (step, rows)) > 0.0, repeat(0.0)
-            for point in range(path.reach.shape[1]):
-                change = where(follows, curves[_SLOPE_IF_FOLLOWS, point], curves[_SLOPE_IF_STRAYS, point])
-                credit += load(harvests.amounts, (slot, point, rows)) * change
-            # Once a row has strayed, the slope is -1 / (1 - t) for good.
-            credit = where(load(path.follows, (earlier, rows)) > 0.0, credit, 0.0)
-            store(sums, (feature, output, rows), load(sums, (feature, output, rows)) + credit)
+    if _has_followed(path, earlier, width):
+        for place in range(path.steps[step, _FIRST_HELD], n_held):
+            harvest, its_sums = (
+                harvests.amounts[harvests.slots[place]],
+                sums[feature, harvests.outputs[place]],
+            )
+            if width == 1:
+                _credit_one(path, step, harvest, its_sums)
+            else:
+                _credit_rows(path, step, earlier, harvest, width, its_sums)
 
 
 @inlined
-def _hold(harvests: Harvests, place: int, output: int, amount: float, reach: Array, width: int) -> None:
+def _hold(harvests: Harvests, place: int, output: int, amount: float, reach: Array, size: int) -> None:
     harvests.outputs[place], slot = output, harvests.slots[place]
-    for rows in range(0, width, LANES):
-        for point in range(len(reach)):
-            store(harvests.amounts, (slot, point, rows), load(reach, (point, rows)) * amount)
+    for at in range(0, size, LANES):
+        store(harvests.amounts, (slot, at), load(reach, at) * amount)
 
 
 @inlined
-def _merge(harvests: Harvests, first: int, middle: int, stop: int, width: int) -> int:
+def _merge(harvests: Harvests, first: int, middle: int, stop: int, size: int) -> int:
     """Add a right branch's harvests to its left sibling's. Gives the new height of the stack."""
     outputs, slots, amounts, n_held = harvests.outputs, harvests.slots, harvests.amounts, middle
     for place in range(first, middle):
@@ -185,10 +239,9 @@ def _merge(harvests: Harvests, first: int, middle: int, stop: int, width: int) -
     for place in range(middle, stop):
         twin, slot = harvests.place_of[outputs[place]], slots[place]
         if first <= twin < middle and outputs[twin] == outputs[place]:
-            for rows in range(0, width, LANES):
-                for point in range(amounts.shape[1]):
-                    into = slots[twin], point, rows
-                    store(amounts, into, load(amounts, into) + load(amounts, (slot, point, rows)))
+            into = slots[twin]
+            for at in range(0, size, LANES):
+                store(amounts, (into, at), load(amounts, (into, at)) + load(amounts, (slot, at)))
         else:
             outputs[n_held], slots[place], slots[n_held] = outputs[place], slots[n_held], slot
             n_held += unsigned(1)
@@ -196,33 +249,46 @@ def _merge(harvests: Harvests, first: int, middle: int, stop: int, width: int) -
 
 
 @inlined
-def _open_split(model: TreeSum, tree: int, index: int, cells: Array, path: Path, step: int) -> None:
+def _open_split(
+    model: TreeSum, tree: int, index: int, cells: Array, path: Path, step: int, width: int
+) -> None:
     path.steps[step, _SPLIT], path.steps[step, _N_BRANCHES_TAKEN] = index, 0
-    for row in range(len(cells)):
+    for row in range(width):
         path.sides[step, row] = goes_right(model.trees, tree, index, cells[row])
 
 
 @inlined
 def _explain_tree(
-    model: TreeSum, survey: Survey, tree: int, columns: Array, path: Path, harvests: Harvests, sums: Array, stop: Array
+    model: TreeSum,
+    survey: Survey,
+    tree: int,
+    columns: Array,
+    width: int,
+    path: Path,
+    harvests: Harvests,
+    sums: Array,
+    stop: Array,
 ) -> None:
-    nodes, steps, width, one = model.trees.nodes, path.steps, columns.shape[1], unsigned(1)
+    nodes, steps, one = model.trees.nodes, path.steps, unsigned(1)
+    size = path.n_points if width == 1 else whole_lanes(width) * LANES * path.n_points
     index, step, n_held = unsigned(model.trees.node_starts[tree]), unsigned(0), unsigned(0)
     while not stop[0]:
         node = nodes[index]
         if node.step > 0:
-            _open_split(model, tree, index, columns[survey.numbers[node.test >> FLAG_BITS]], path, step)
+            _open_split(
+                model, tree, index, columns[survey.numbers[node.test >> FLAG_BITS]], path, step, width
+            )
         else:
             for part in range(count_parts(model, tree, node.value)):
                 output, amount = read_part(model, tree, node.value, part)
-                _hold(harvests, n_held, output, amount, path.reach[step], width)
+                _hold(harvests, n_held, output, amount, path.reach[step], size)
                 n_held += one
             steps[step, _N_BRANCHES_TAKEN] = 2
         while steps[step, _N_BRANCHES_TAKEN] == 2:
             if not step:
                 return
             _step_back(path, step, harvests, n_held, width, sums)
-            n_held = _merge(harvests, steps[step - one, _FIRST_HELD], steps[step, _FIRST_HELD], n_held, width)
+            n_held = _merge(harvests, steps[step - one, _FIRST_HELD], steps[step, _FIRST_HELD], n_held, size)
             step -= one
         parent, side = steps[step, _SPLIT], steps[step, _N_BRANCHES_TAKEN]
         steps[step, _N_BRANCHES_TAKEN] += one
@@ -250,4 +316,7 @@ def explain_block(
             for rows in range(0, sums.shape[2], LANES):
                 store(sums, (feature, output, rows), 0.0)
     for tree in range(group[0], group[1]):
-        _explain_tree(model, survey, tree, columns, path, harvests, sums, stop)
+        if columns.shape[1] == 1:  # Compiled for a known width, the loops over rows vanish.
+            _explain_tree(model, survey, tree, columns, 1, path, harvests, sums, stop)
+        else:
+            _explain_tree(model, survey, tree, columns, columns.shape[1], path, harvests, sums, stop)

@@ -48,7 +48,9 @@ def _push(stack: Array, height: int, index: int, rows: tuple[int, int], points: 
 
 
 @inlined
-def _add_leaf(sweep: _Sweep, amount: float, rows: tuple[int, int], points: tuple[int, int], sums: Array) -> None:
+def _add_leaf(
+    sweep: _Sweep, amount: float, rows: tuple[int, int], points: tuple[int, int], sums: Array
+) -> None:
     """`sums` is by row and point. If it has one row, that is for all the rows together."""
     together = len(sums) == 1
     amount *= rows[1] - rows[0] if together else 1
@@ -110,7 +112,9 @@ def _sum_trees(
     return sums.transpose(1, 2, 0)
 
 
-def sweep_curves(model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None) -> Array:
+def sweep_curves(
+    model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None
+) -> Array:
     """The outputs by row, point and output. `settings` is by swept feature and point."""
     n_rows, n_points = columns.shape[1], settings.shape[1]
     result, stop = np.empty((n_rows, n_points, len(model.constants))), new_stop_flag()
@@ -128,7 +132,9 @@ def sweep_curves(model: TreeSum, columns: Array, features: list[int], settings: 
     return result
 
 
-def sweep_mean(model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None) -> Array:
+def sweep_mean(
+    model: TreeSum, columns: Array, features: list[int], settings: Array, n_jobs: int | None
+) -> Array:
     """The mean over the rows of `sweep_curves`, for which a leaf need only count its rows."""
     n_rows, stop = columns.shape[1], new_stop_flag()
 

@@ -25,8 +25,8 @@ from bagwood.trees.nodes import (
     slice_trees,
     starts_of,
 )
-from bagwood.trees.sums import TreeSum
 from bagwood.trees.structure import node_parents
+from bagwood.trees.sums import TreeSum
 from bagwood.trees.unfolding import count_off, leaf_classes, mixed_leaves, tree_of_each_node
 
 # An operator takes so many trees, and so many looked-up columns, which bounds the memory that a row needs.
