@@ -52,7 +52,7 @@ def measure(call) -> tuple[float, float]:
 
 
 def run(tables: Tables) -> None:
-    for shape in (200, 8, 0), (200, 8, 3):
+    for shape in (200, 30, 0), (200, 30, 3):  # to compile
         for call in analyses(*shape).values():
             call()
     rows = {}

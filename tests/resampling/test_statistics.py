@@ -122,6 +122,16 @@ def test_numpys_functions_give_what_calling_them_gives(function, arguments):
     assert bootstrap(np.c_[X, 2 * X], function).estimate == function(np.c_[X, 2 * X])
 
 
+@pytest.mark.parametrize("method", ["bca", "basic"])
+def test_each_column_of_a_wide_table_gets_what_it_gets_alone(method):
+    data = np.random.default_rng(0).exponential(size=(300, 1300))
+    together = bootstrap(data, "std", method=method)
+    for column in 0, 700, 1299:
+        alone = bootstrap(data[:, column], "std", method=method)
+        assert (alone.distribution == together.distribution[:, column]).all()
+        assert alone.confidence_interval == tuple(end[column] for end in together.confidence_interval)
+
+
 def test_a_function_leaves_the_callers_thread_only_on_request():
     def threads_used(n_jobs):
         seen = set()

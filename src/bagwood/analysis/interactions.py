@@ -114,7 +114,8 @@ def interactions(
     probe = Probe(model, X)
     n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
     rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]
-    leading, sample = _leading_features(probe, rows, max_features), probe.of(rows)
+    sample = probe.of(rows)
+    leading = _leading_features(sample, rows, max_features)
 
     def effect(*columns: int) -> Array:
         """The centred partial dependence at each sampled row's values."""

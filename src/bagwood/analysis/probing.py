@@ -24,7 +24,7 @@ Donors = dict[int, Array]
 
 
 class Probe:
-    """A model and rows of a table. Sums of trees are swept; any other model predicts on copies of the rows."""
+    """A model and rows of a table. Sums of trees are swept; any other model predicts on copies."""
 
     def __init__(self, model: Any, X: Any) -> None:
         self.model, self.values, self.additive = model, model._align(X), as_additive(model)
@@ -33,6 +33,8 @@ class Probe:
 
     def of(self, rows: Array) -> "Probe":
         """The same, for only some of the rows. Any row of the table may still be a donor."""
+        if np.array_equal(rows, self._rows):
+            return self
         probe = copy.copy(self)
         probe._rows = rows
         vars(probe).pop("_columns", None)

@@ -141,15 +141,27 @@ def squared_losses(answers: Array, target: Array) -> Array:
     )
 
 
-def _auc(shares: Array, is_own: Array, weights: Array) -> float:
-    """The chance that a row of the class has a higher share of it than another row has. A tie is half."""
-    # Of many classes most shares are 0, and those need no sorting.
-    rows = np.flatnonzero(shares > 0)
-    levels, places = np.unique(shares[rows], return_inverse=True)
-    others, own = np.bincount(2 * places + is_own[rows], weights[rows], 2 * len(levels)).reshape(-1, 2).T
-    all_own, all_others = weights[is_own].sum(), weights[~is_own].sum()
+def _auc(shares: Array, is_own: Array, weights: Array, all_own: float, all_others: float) -> float:
+    """The chance that a row of a class has a higher share of it than another row has. A tie is half.
+
+    The rows are those with any share. The rest of the two total weights has a share of 0.
+    """
+    levels, places = np.unique(shares, return_inverse=True)
+    others, own = np.bincount(2 * places + is_own, weights, 2 * len(levels)).reshape(-1, 2).T
     others, own = np.append(all_others - others.sum(), others), np.append(all_own - own.sum(), own)
     return float((own / all_own * (others.cumsum() - others / 2) / all_others).sum())
+
+
+def _mean_auc(shares: Array, target: Array, weights: Array) -> float:
+    """Each class against the rest. Of many classes most shares are 0, and those need no sorting."""
+    totals, has_share, aucs = np.bincount(target, weights), np.ascontiguousarray((shares > 0).T), []
+    present = np.flatnonzero(totals)
+    for label in present if len(present) > 2 else present[1:]:  # Of two, the second tells all.
+        rows, all_others = np.flatnonzero(has_share[label]), np.delete(totals, label).sum()
+        aucs.append(
+            _auc(shares[rows, label], target[rows] == label, weights[rows], totals[label], all_others)
+        )
+    return float(np.mean(aucs)) if aucs else math.nan
 
 
 def _class_metrics(
@@ -158,13 +170,10 @@ def _class_metrics(
     totals = confusion.sum(axis=1)
     present = np.flatnonzero(totals)
     recalls = confusion.diagonal()[present] / totals[present]
-    # Each class against the rest. Of two, the second tells all.
-    rivals = present if len(present) > 2 else present[1:]
-    aucs = [_auc(shares[:, label], target == label, weights) for label in rivals]
     metrics = {
         "accuracy": confusion.trace() / totals.sum(),
         "balanced_accuracy": recalls.mean(),
-        "auc": np.mean(aucs) if aucs else math.nan,
+        "auc": _mean_auc(shares, target, weights),
         "brier": weighted_mean(squared_losses(shares, target), weights),
     }
     metrics |= {f"recall_{label}": recall for label, recall in zip(classes[present], recalls, strict=True)}

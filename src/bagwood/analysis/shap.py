@@ -167,7 +167,7 @@ def _prepare(model: Any) -> tuple[Additive, Explainer]:
     return _PREPARED[key]
 
 
-def _room_for_values(shape: tuple[int, int, int]) -> Array:
+def _room_for_values(shape: tuple[int, ...]) -> Array:
     try:
         return np.zeros(shape)
     except MemoryError:

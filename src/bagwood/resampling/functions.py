@@ -69,8 +69,10 @@ class FunctionStatistic:
                 answers[slice(*span)] = together
                 return
             # An array's resamples are taken in one call.
-            at_once = self._takes_arrays and isinstance(batch, np.ndarray)
-            resamples = self._take(batch) if at_once else map(self._take, batch)
+            if self._takes_arrays and isinstance(batch, np.ndarray):
+                resamples = self._take(batch)
+            else:
+                resamples = map(self._take, batch)
             answers[slice(*span)] = [self._answer(one, place, i) for i, one in enumerate(resamples, span[0])]
 
         # Threads can stop only between batches, so theirs are short.

@@ -54,7 +54,7 @@ def mean_and_deviation(replicates: Ascending) -> tuple[Array, Array]:
 def confidence_interval(
     estimate: Array, replicates: Ascending, standard_error: Array, jackknife: Array, method: str, level: float
 ) -> Array:
-    """Each row's low and high end. All must describe samples of the data's size. Only BCa reads `jackknife`."""
+    """Each row's low and high end. All must describe samples of the data's size."""
     tail = (1 - level) / 2
     shares, z = np.array([tail, 1 - tail]), ndtri(tail) * np.array([1, -1])
     if method == "normal":

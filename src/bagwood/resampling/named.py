@@ -1,5 +1,6 @@
 """The named statistics, compiled. Each is worked out from the times that a resample holds each row."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ _MEAN, _MEDIAN, _SUM, _VAR, _STD, _CORR = range(len(NAMES))
 # Few enough draws at a time that they stay in the fastest cache, beside the counts.
 _DRAWS_AT_ONCE = 256
 _WORK_OF_A_TASK = 2_000_000
+# A block of a wide table's columns stays in cache for many resamples, and is worth counting them again.
+_VALUES_IN_A_BLOCK, _FEWEST_COLUMNS = 1 << 16, 64
 _NO_FOLDS = np.empty(0, np.int16)
 
 
@@ -72,11 +75,15 @@ class NamedStatistic:
         answers = np.empty((n_answers, len(self._exponents)))
         code, scratch = NAMES.index(self.name), per_thread(self._new_scratch)
 
-        def evaluate(span: tuple[int, int]) -> None:
-            _evaluate(code, self._columns, self._scheme, folds, span[0], scratch(), answers[slice(*span)])
+        def evaluate(task: tuple[tuple[int, int], tuple[int, int]]) -> None:
+            _evaluate(code, self._columns, self._scheme, folds, task[0], task[1], scratch(), answers)
 
-        work = 20 + (rows_touched(self._scheme) + self._columns.values.size) // 4
-        run_tasks(evaluate, spans(n_answers, _WORK_OF_A_TASK // work), self._n_jobs, work * n_answers)
+        n_columns, n_rows = self._columns.values.shape
+        width = min(max(_VALUES_IN_A_BLOCK // n_rows, _FEWEST_COLUMNS), n_columns)
+        work = 20 + (rows_touched(self._scheme) + width * n_rows) // 4
+        blocks = spans(answers.shape[1], width)
+        tasks = list(itertools.product(blocks, spans(n_answers, _WORK_OF_A_TASK // work)))
+        run_tasks(evaluate, tasks, self._n_jobs, work * n_answers * len(blocks))
         with np.errstate(over="ignore"):
             return np.ldexp(answers, self._exponents, out=answers)
 
@@ -94,16 +101,23 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
 
 @kernel
 def _evaluate(
-    code: int, columns: _Columns, scheme: Scheme, folds: Array, first: int, scratch: _Scratch, answers: Array
+    code: int,
+    columns: _Columns,
+    scheme: Scheme,
+    folds: Array,
+    block: tuple[int, int],
+    span: tuple[int, int],
+    scratch: _Scratch,
+    answers: Array,
 ) -> None:
-    """Answer for the resamples from `first` on, or if there are folds for the data without each."""
+    """Answer for some columns of some resamples, or if there are folds of the data without each."""
     counts, values = scratch.counts, columns.values
-    for i in range(len(answers)):
+    for i in range(span[0], span[1]):
         if len(folds):
-            n = count_all_but(folds, first + i, counts)
+            n = count_all_but(folds, i, counts)
         else:
-            n = count_resample(scheme, first + i, scratch.generator, scratch.units, counts)
-        for column in range(answers.shape[1]):
+            n = count_resample(scheme, i, scratch.generator, scratch.units, counts)
+        for column in range(block[0], block[1]):
             if code == _CORR:
                 answer = _correlation(values[0], values[1], counts, n)
             elif code == _MEDIAN:

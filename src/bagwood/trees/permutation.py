@@ -20,6 +20,8 @@ from bagwood.trees.nodes import FLAG_BITS, point_answer
 from bagwood.trees.walk import CROWD, LEAF, ROW, descend, enlist, give_donor, own_crowd
 
 _NONE = -1
+# A stretch of a tree has 2 ** this many nodes, which stay in cache while its rows are walked again.
+_STRETCH_BITS = 12
 
 
 class _Scratch(NamedTuple):
@@ -27,6 +29,8 @@ class _Scratch(NamedTuple):
     rows: Array
     leaves: Array
     shuffled: Array  # the places of `rows`, in random order
+    by_stretch: Array  # the same places, in the order of their leaves' stretches
+    stretch_starts: Array
     errors: Array  # by row of the table, before any permuting
     first_above: Array  # by node, the nearest split above it that is its path's first of its group
     slot_of: Array  # by group, its number among those that the tree tests
@@ -81,6 +85,22 @@ def _shuffle(work: _Scratch, n_rows: int, n_tested: int) -> None:
 
 
 @inlined
+def _order_by_stretch(work: _Scratch, n_rows: int) -> None:
+    """A counting sort."""
+    starts, n_before = work.stretch_starts, 0
+    for stretch in range(len(starts)):
+        starts[stretch] = 0
+    for leaf in work.leaves[:n_rows]:
+        starts[leaf >> _STRETCH_BITS] += 1
+    for stretch in range(len(starts)):
+        starts[stretch], n_before = n_before, n_before + starts[stretch]
+    for place in range(n_rows):
+        stretch = work.leaves[place] >> _STRETCH_BITS
+        work.by_stretch[starts[stretch]] = place
+        starts[stretch] += 1
+
+
+@inlined
 def _may_differ(study: Study, feature: int, row: int, donor: int) -> bool:
     """In a dense table, asking costs more than it saves."""
     return True
@@ -96,10 +116,11 @@ def _entries_differ(study: Study, feature: int, row: int, donor: int) -> bool:
 def _walk_with_donors(
     study: Study, tree: int, nodes: Array, work: _Scratch, cells: Cells, crowd: Array, n_rows: int
 ) -> None:
-    root, place, first = study.trees.node_starts[tree], 0, signed(work.first_above[work.leaves[0]])
-    while place < n_rows:
+    root, n_done, place = study.trees.node_starts[tree], 0, signed(work.by_stretch[0])
+    first = signed(work.first_above[work.leaves[place]])
+    while n_done < n_rows:
         n_walkers = 0
-        while n_walkers < CROWD and place < n_rows:
+        while n_walkers < CROWD and n_done < n_rows:
             feature = nodes[unsigned(first)].test >> FLAG_BITS
             group, row = study.group_of[feature], signed(work.rows[unsigned(place)])
             slot = unsigned(work.slot_of[group])
@@ -116,8 +137,9 @@ def _walk_with_donors(
                 n_walkers += 1
             first = signed(work.first_above[unsigned(first)])
             if first == _NONE:
-                place += 1
-                first = signed(work.first_above[work.leaves[min(place, n_rows - 1)]])
+                n_done += 1
+                place = signed(work.by_stretch[min(n_done, n_rows - 1)])
+                first = signed(work.first_above[work.leaves[place]])
         descend(study.trees, study.matrix, crowd, n_walkers, study.group_of)
         for walker in range(n_walkers):
             walked = crowd[ROW, walker]
@@ -158,6 +180,7 @@ def _add_rises(
             )
         if stop[0]:
             break
+        _order_by_stretch(work, n_rows)
         _walk_with_donors(study, tree, nodes, work, cells, crowd, n_rows)
         for slot in range(n_tested):
             group, rise = work.tested[slot], work.rises[slot] / weight
@@ -179,12 +202,14 @@ def permutation_rises(
 
     @per_thread
     def scratch() -> tuple[_Scratch, Cells]:
-        rows, leaves, shuffled = np.empty((3, n_rows), np.uint32)
+        rows, leaves, shuffled, by_stretch = np.empty((4, n_rows), np.uint32)
         work = _Scratch(
             generator=np.empty(1, np.uint64),
             rows=rows,
             leaves=leaves,
             shuffled=shuffled,
+            by_stretch=by_stretch,
+            stretch_starts=np.empty((n_nodes >> _STRETCH_BITS) + 1, np.int64),
             errors=np.empty(n_rows),
             first_above=np.empty(n_nodes, np.int32),
             slot_of=np.full(study.n_groups, _NONE, np.int32),

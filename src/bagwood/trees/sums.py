@@ -1,6 +1,6 @@
 """A weighted sum of trees, which is the form in which a model is explained."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def count_parts(model: TreeSum, tree: int, answer: float) -> int:
 
 
 @inlined
-def read_part(model: TreeSum, tree: int, answer: float, part: int) -> tuple[int, float]:
+def read_part(model: TreeSum, tree: int, answer: float, part: int) -> tuple[Any, float]:
     """One of those outputs, and what the leaf adds to it, in the trees' unit."""
     trees, weight = model.trees, model.weights[tree]
     if trees.n_classes <= 2:

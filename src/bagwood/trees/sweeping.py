@@ -14,7 +14,8 @@ from bagwood.trees.nodes import FLAG_BITS, Trees, count_trees
 from bagwood.trees.sums import TreeSum, count_parts, read_part
 from bagwood.trees.walk import goes_right
 
-_ROWS_IN_A_BLOCK = 4096
+# Rows share the cost of visiting a node, so a block grows with the trees.
+_FEWEST_ROWS_IN_A_BLOCK, _NODES_FOR_A_ROW = 4096, 8
 _WORK_FOR_A_WALK = 30
 
 
@@ -92,6 +93,10 @@ def as_columns(values: Array) -> Array:
     return np.array(values.T, np.float64, order="C")
 
 
+def _block_rows(trees: Trees) -> int:
+    return max(len(trees.nodes) // count_trees(trees) // _NODES_FOR_A_ROW, _FEWEST_ROWS_IN_A_BLOCK)
+
+
 def _sum_trees(
     model: TreeSum, columns: Array, features: list[int], settings: Array, together: bool, stop: Array
 ) -> Array:
@@ -127,7 +132,7 @@ def sweep_curves(
 
     work = n_rows * count_trees(model.trees) * (_WORK_FOR_A_WALK + n_points)
     threads = count_threads(n_jobs, work)
-    n_blocks = threads * -(-n_rows // (_ROWS_IN_A_BLOCK * threads))
+    n_blocks = threads * -(-n_rows // (_block_rows(model.trees) * threads))
     run_tasks(sweep_rows, spans(n_rows, -(-n_rows // n_blocks)), threads, work, stop)
     return result
 
@@ -143,5 +148,5 @@ def sweep_mean(
 
     # The blocks do not depend on the threads, so neither does the order of the sum.
     work = n_rows * count_trees(model.trees) * _WORK_FOR_A_WALK
-    sums = run_tasks(sweep_rows, spans(n_rows, _ROWS_IN_A_BLOCK), n_jobs, work, stop)
+    sums = run_tasks(sweep_rows, spans(n_rows, _block_rows(model.trees)), n_jobs, work, stop)
     return np.sum(sums, axis=0) / n_rows * model.trees.unit + model.constants
