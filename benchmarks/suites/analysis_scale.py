@@ -45,10 +45,12 @@ def analyses(n_rows: int, n_columns: int, n_classes: int) -> dict:
 
 
 def measure(call) -> tuple[float, float]:
+    """The time is from a second call, which does not pay for the process's first use of its memory."""
     tracemalloc.start()
-    time, peak = seconds(call), tracemalloc.get_traced_memory()[1]
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return time, peak / 1e6
+    return seconds(call), peak / 1e6
 
 
 def run(tables: Tables) -> None:

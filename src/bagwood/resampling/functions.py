@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import math
 import reprlib
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -27,7 +28,8 @@ class FunctionStatistic:
     ) -> None:
         self.name: str = getattr(function, "__name__", "statistic").replace("<lambda>", "statistic")
         self._function, self._take, self._scheme = function, sample.row_taker(), scheme
-        self._takes_arrays = type(sample.data) is np.ndarray and not sample.column_shape
+        has_views = type(sample.data) is np.ndarray or hasattr(type(sample.data), "slice")
+        self._cuts_cheaply = has_views and not sample.column_shape
         # A function may not be safe to call from two threads, so it gets more only on request.
         self._n_jobs = n_jobs or 1
 
@@ -35,13 +37,15 @@ class FunctionStatistic:
         self.estimate = _as_numbers(answer, "the data")
         self.labels = _labels_of(answer, self.estimate.size)
         # As an array, a series would lose its own way of skipping gaps.
-        flat = not (sample.column_shape or self.estimate.shape or sample.has_gaps)
+        flat = not (sample.column_shape or self.estimate.shape or len(scheme.rows) or sample.has_gaps)
         self._flat = np.asarray(sample.data) if flat and _takes_axis(function) else None
-        if self._flat is not None and not self._agrees_in_batches():
-            self._flat = None
 
     def resample(self, n_resamples: int) -> Array:
-        return self._run(n_resamples, functools.partial(list_resamples, self._scheme), "resample {}")
+        answers = self._run(n_resamples, functools.partial(list_resamples, self._scheme), "resample {}")
+        if self._flat is None or self._holds_singly(answers):
+            return answers
+        self._flat = None
+        return self.resample(n_resamples)
 
     def jackknife(self, folds: Array) -> Array:
         place = "jackknife sample {}, which only method='bca' needs"
@@ -55,7 +59,7 @@ class FunctionStatistic:
         except ValueError as refusal:
             # `numpy.mean` and its like raise TypeError on a Polars series.
             if sample.is_series and isinstance(refusal.__cause__, TypeError):
-                self._take, self._takes_arrays = np.asarray(sample.data).take, True
+                self._take = np.asarray(sample.data).take
                 with contextlib.suppress(ValueError):
                     return self._call(self._take(rows), "the data")
             raise
@@ -68,11 +72,7 @@ class FunctionStatistic:
             if (together := self._answer_together(batch)) is not None:
                 answers[slice(*span)] = together
                 return
-            # An array's resamples are taken in one call.
-            if self._takes_arrays and isinstance(batch, np.ndarray):
-                resamples = self._take(batch)
-            else:
-                resamples = map(self._take, batch)
+            resamples = self._take_each(batch)
             answers[slice(*span)] = [self._answer(one, place, i) for i, one in enumerate(resamples, span[0])]
 
         # Threads can stop only between batches, so theirs are short.
@@ -80,6 +80,15 @@ class FunctionStatistic:
         batches = spans(n_answers, min(most, _ROWS_OF_A_BATCH // rows_touched(self._scheme)))
         run_tasks(evaluate, batches, self._n_jobs, _ASSUMED_WORK)
         return answers.reshape(n_answers, -1)
+
+    def _take_each(self, batch: Iterable[Array]) -> Iterable[Any]:
+        """Where a piece of it is cheap to cut off, a whole batch is taken in one call."""
+        if not (self._cuts_cheaply and isinstance(batch, np.ndarray)):
+            return map(self._take, batch)
+        whole, length = self._take(batch.ravel()), batch.shape[1]
+        if isinstance(whole, np.ndarray):
+            return whole.reshape(batch.shape)
+        return (whole.slice(start, length) for start in range(0, batch.size, length))
 
     def _call(self, resample: Any, place: str, number: int = 0) -> Any:
         try:
@@ -111,14 +120,15 @@ class FunctionStatistic:
             return None
         return numbers if numbers.shape == (len(batch),) else None
 
-    def _agrees_in_batches(self) -> bool:
-        """An argument called `axis` proves little, so try it on a few resamples."""
-        batch = list_resamples(self._scheme, 0, 3)
-        together = self._answer_together(batch)
-        if together is None:
-            return False
-        singly = [self._answer(self._take(rows), "resample {}", number) for number, rows in enumerate(batch)]
-        return np.allclose(together, np.array(singly), rtol=1e-12, atol=0)
+    def _holds_singly(self, answers: Array) -> bool:
+        """An argument called `axis` proves little, so the first and the last resample are asked alone."""
+        return all(
+            math.isclose(
+                self._answer(self._take(rows), "resample {}", number), answers[number, 0], rel_tol=1e-12
+            )
+            for number in (0, len(answers) - 1)
+            for rows in list_resamples(self._scheme, number, number + 1)
+        )
 
 
 def _takes_axis(function: Callable[..., Any]) -> bool:
