@@ -45,12 +45,10 @@ def analyses(n_rows: int, n_columns: int, n_classes: int) -> dict:
 
 
 def measure(call) -> tuple[float, float]:
-    """The time is from a second call, which does not pay for the process's first use of its memory."""
     tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
+    time, peak = seconds(call), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return seconds(call), peak / 1e6
+    return time, peak / 1e6
 
 
 def run(tables: Tables) -> None:
