@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bagwood.analysis.association import related_columns
+from bagwood.analysis.association import bin_columns
 from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table
 from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
@@ -20,6 +20,7 @@ from bagwood.tables.training import TrainingTable
 from bagwood.trees.held_out_impurity import held_out_decreases
 from bagwood.trees.left_out import Study
 from bagwood.trees.permutation import permutation_rises
+from bagwood.trees.relations import Relations, relate
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 
@@ -32,12 +33,23 @@ _MEANINGS = {
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Importance(Shown):
-    """The arrays are in column order. The table and the chart put the most important first."""
+    """How much a model leans on each feature. The table and the chart put the most important first.
+
+    Attributes
+    ----------
+    features, mean : array
+        The names and the importances, in column order.
+    standard_error : array
+        Over the members. It tells whether there are enough of them, and no more.
+    p_value : array or None
+        From shuffled targets, if they were asked for.
+    method : str
+    """
 
     features: Array
     mean: Array
-    standard_error: Array  # over members: it tells whether there are enough of them, and no more
-    p_value: Array | None  # from shuffled targets, if they were asked for
+    standard_error: Array
+    p_value: Array | None
     method: str
 
     _SOURCE = "OOB"
@@ -73,7 +85,7 @@ class Question:
 
     method: str
     group_of: Array  # by column
-    related: Array | None = None  # by group and column, for the conditional method
+    relations: Relations | None = None  # for the conditional method
 
     def ask(self, ensemble: Any, table: TrainingTable, X: Any, seed: int) -> tuple[Array, Array]:
         """By group, the importance and its standard error."""
@@ -93,7 +105,8 @@ class Question:
         if self.method == "impurity":
             mean, error = held_out_decreases(study, ensemble.n_jobs)
         else:
-            mean, error = permutation_rises(study, self.related, seed, ensemble.n_jobs)
+            related = None if self.relations is None else relate(trees, self.relations, ensemble.n_jobs)
+            mean, error = permutation_rises(study, related, seed, ensemble.n_jobs)
         return mean * trees.unit * trees.unit, error * trees.unit * trees.unit
 
 
@@ -109,13 +122,23 @@ def oob_importance(
 ) -> Importance:
     """Measure how much a forest or a bag leans on each feature, on its own training table.
 
-    Args:
-        method: "permutation" shuffles a feature among each member's out-of-bag rows.
-            "conditional" shuffles it only among rows that are alike in related features.
-            "impurity" checks each split against the out-of-bag rows.
-        feature_groups: maps a name to columns that count as one feature.
-        n_permutations: how many times to refit on a shuffled target, for p-values (Altmann et al. 2010).
-        random_state: the seed of the shuffles.
+    Parameters
+    ----------
+    model, X, y
+        As for `oob_evaluation`.
+    method : "permutation", "conditional" or "impurity"
+        The first shuffles a feature among each member's out-of-bag rows. The second shuffles it only
+        among rows that are alike in related features. The third checks each split against those rows.
+    feature_groups : dict, optional
+        Maps a name to columns that count as one feature.
+    n_permutations : int
+        How many times to refit on a shuffled target, for p-values (Altmann et al. 2010).
+    random_state : int or NumPy generator, optional
+        The seed of the shuffles.
+
+    Returns
+    -------
+    Importance
     """
     check_argument("method", method, one_of(*_MEANINGS))
     check_argument("n_permutations", n_permutations, whole_from(0))
@@ -129,9 +152,7 @@ def oob_importance(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
     names, group_of = _group_columns(table.schema, feature_groups)
-    question = Question(
-        method, group_of, _related_to_groups(table, group_of) if method == "conditional" else None
-    )
+    question = Question(method, group_of, bin_columns(table, group_of) if method == "conditional" else None)
     mean, standard_error = question.ask(ensemble, table, X, seed)
     p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
     return Importance(np.array(names, object), mean, standard_error, p_value, method)
@@ -155,15 +176,6 @@ def _group_columns(schema: Schema, feature_groups: Mapping[str, Any] | None) -> 
         leaders[list(columns)], names[min(columns)] = min(columns), str(name)
     firsts, group_of = np.unique(leaders, return_inverse=True)
     return [names[first] for first in firsts.tolist()], group_of
-
-
-def _related_to_groups(table: TrainingTable, group_of: Array) -> Array:
-    by_column = related_columns(table)
-    related = np.zeros((group_of.max() + 1, len(group_of)), bool)
-    for column, group in enumerate(group_of):
-        related[group] |= by_column[column]
-    related[group_of, np.arange(len(group_of))] = False
-    return related
 
 
 def _p_values(

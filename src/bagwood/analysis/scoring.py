@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import roc_auc_score
 
 from bagwood.models.out_of_bag import baseline_error, row_errors, score_numbers, weighted_mean
 from bagwood.runtime.compiling import Array
@@ -18,17 +17,35 @@ from bagwood.views.tabular import format_number
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Shown):
-    """How well a model does on rows that it has not seen."""
+    """How well a model does on rows that it has not seen.
 
-    error: float  # the share misclassified, or the mean squared error
-    error_interval: tuple[float, float]  # at 95%
-    baseline_error: float  # of always guessing the commonest class, or the mean
+    Attributes
+    ----------
+    error : float
+        The share misclassified, or the mean squared error.
+    error_interval : tuple of two floats
+        At 95%.
+    baseline_error : float
+        Of always guessing the commonest class, or the mean.
+    metrics : dict
+        Accuracy, AUC, the Brier score and the recalls; or RMSE, MAE and R².
+    confusion, classes : array or None
+        Weighted counts, as true classes by predicted classes; and the classes.
+    actual, predicted : array
+        For the rows that were scored. A class is given by its position.
+    warnings : list of str
+        Reasons to distrust the error.
+    """
+
+    error: float
+    error_interval: tuple[float, float]
+    baseline_error: float
     metrics: dict[str, float]
-    confusion: Array | None  # true classes by predicted classes, weighted
+    confusion: Array | None
     classes: Array | None
-    actual: Array  # of the rows that were scored; classes by their positions
+    actual: Array
     predicted: Array
-    warnings: list[str]  # reasons to distrust the error
+    warnings: list[str]
 
     _SOURCE = "Held-out"
 
@@ -78,19 +95,25 @@ def answers_of(model: Any, X: Any) -> Array:
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
 
 
+def no_answers(table: TrainingTable) -> Array:
+    """Room for the answers for every row, all NaN."""
+    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
+
+
 def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
     """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
     scored = (weights > 0) & ~np.isnan(errors)
     errors, weights = errors[scored], weights[scored] / weights[scored].sum()
     mean = (weights * errors).sum()
-    pulls = weights * (
-        errors / (mean or 1.0) - bool(mean)
-    )  # as shares of the mean, so that no square overflows
+    # As shares of the mean, so that no square overflows.
+    pulls = weights * (errors / mean - 1 if mean else errors)
     if groups is not None:
         pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
     n_units = np.count_nonzero(weights)
     variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
-    return float(math.sqrt(variance) * mean) if mean else 0.0, float(1 / (weights**2).sum())
+    return float(math.sqrt(variance) * abs(mean or 1.0)) if errors.any() else 0.0, float(
+        1 / (weights**2).sum()
+    )
 
 
 def error_interval(error: float, errors: Array, table: TrainingTable) -> tuple[float, float]:
@@ -118,19 +141,39 @@ def squared_losses(answers: Array, target: Array) -> Array:
     )
 
 
+def _auc(shares: Array, is_own: Array, weights: Array, all_own: float, all_others: float) -> float:
+    """The chance that a row of a class has a higher share of it than another row has. A tie is half.
+
+    The rows are those with any share. The rest of the two total weights has a share of 0.
+    """
+    levels, places = np.unique(shares, return_inverse=True)
+    others, own = np.bincount(2 * places + is_own, weights, 2 * len(levels)).reshape(-1, 2).T
+    others, own = np.append(all_others - others.sum(), others), np.append(all_own - own.sum(), own)
+    return float((own / all_own * (others.cumsum() - others / 2) / all_others).sum())
+
+
+def _mean_auc(shares: Array, target: Array, weights: Array) -> float:
+    """Each class against the rest. Of many classes most shares are 0, and those need no sorting."""
+    totals, has_share, aucs = np.bincount(target, weights), np.ascontiguousarray((shares > 0).T), []
+    present = np.flatnonzero(totals)
+    for label in present if len(present) > 2 else present[1:]:  # Of two, the second tells all.
+        rows, all_others = np.flatnonzero(has_share[label]), np.delete(totals, label).sum()
+        aucs.append(
+            _auc(shares[rows, label], target[rows] == label, weights[rows], totals[label], all_others)
+        )
+    return float(np.mean(aucs)) if aucs else math.nan
+
+
 def _class_metrics(
     shares: Array, target: Array, weights: Array, confusion: Array, classes: Array
 ) -> dict[str, float]:
     totals = confusion.sum(axis=1)
     present = np.flatnonzero(totals)
     recalls = confusion.diagonal()[present] / totals[present]
-    # Each class against the rest. Of two, the second tells all.
-    rivals = present if len(present) > 2 else present[1:]
-    aucs = [roc_auc_score(target == label, shares[:, label], sample_weight=weights) for label in rivals]
     metrics = {
         "accuracy": confusion.trace() / totals.sum(),
         "balanced_accuracy": recalls.mean(),
-        "auc": np.mean(aucs) if aucs else math.nan,
+        "auc": _mean_auc(shares, target, weights),
         "brier": weighted_mean(squared_losses(shares, target), weights),
     }
     metrics |= {f"recall_{label}": recall for label, recall in zip(classes[present], recalls, strict=True)}
@@ -142,7 +185,9 @@ def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
     errors, weights = row_errors(answers, table.target), table.unit_weights
     error, scored = weighted_mean(errors, weights), (weights > 0) & ~np.isnan(errors)
     interval = error_interval(error, errors, table)
-    answers, target, weights = answers[scored], table.target[scored], weights[scored]
+    # Shares of many classes are too large to copy for nothing.
+    answers = answers if table.n_classes and scored.all() else answers[scored]
+    target, weights = table.target[scored], weights[scored]
     baseline = baseline_error(target, weights, table.n_classes)
     if table.classes is None:
         r2 = score_numbers(answers, target, weights, None).score
