@@ -1,21 +1,14 @@
-"""The decorators that compile a function, and the disk cache behind them."""
+"""The decorators that compile a function."""
 
 import contextlib
-import functools
-import hashlib
-import pickle
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 from numpy.typing import NDArray
 
-from bagwood.runtime.writing import replacing
+from bagwood.runtime.caching import KernelCache
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,7 +27,7 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(**_OPTIONS)(function)
     # Numba raises RuntimeError when it finds no folder to write to. We then compile in memory.
     with contextlib.suppress(RuntimeError):
-        dispatcher._cache = _KernelCache(function)
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
@@ -71,44 +64,3 @@ def in_place_of(step: Any, kind: type) -> Callable[[Function], Function]:
         return cast(Function, variant)
 
     return register
-
-
-@functools.cache
-def _digest_of_kernel_sources() -> bytes:
-    package = Path(__file__).parents[1]
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    compiled = (text for text in sources if b"runtime.compiling" in text or b"numba" in text)
-    return hashlib.sha256(b"".join(compiled)).digest()
-
-
-class _KernelCache(FunctionCache):
-    """Numba's cache, stale as soon as any kernel's source changes and not only its own file."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _CacheFiles(Path(self.cache_path), function.__qualname__)
-
-
-class _CacheFiles:
-    """One file for each signature, with no shared index that two processes could race on."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder = folder
-        self._name = name
-
-    def _path(self, key: tuple[Any, ...]) -> Path:
-        signature, processor, _ = key
-        build = (signature, processor, sys.version, numba.__version__, numba.config.BOUNDSCHECK)
-        return self._folder / f"{self._name}-{hashlib.sha256(repr(build).encode()).hexdigest()[:20]}.nbc"
-
-    def load(self, key: tuple[Any, ...]) -> Any:
-        with contextlib.suppress(OSError), self._path(key).open("rb") as file:
-            digest = _digest_of_kernel_sources()
-            if file.read(len(digest)) == digest:
-                return pickle.load(file)
-        return None
-
-    def save(self, key: tuple[Any, ...], code: Any) -> None:
-        # A full disk costs the next process a compilation. It must not cost this one its fit.
-        with contextlib.suppress(OSError), replacing(self._path(key)) as file:
-            file.write(_digest_of_kernel_sources() + dumps(code))
