@@ -18,7 +18,7 @@ from bagwood.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.models.out_of_bag import require_comparable_errors, row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import replay
@@ -169,6 +169,7 @@ def search_settings(
     advance: Callable[[int], None],
 ) -> tuple[Setting, list[Trial]]:
     """The best setting, and each one's last trial. Within a round, all grow on the same bags."""
+    require_comparable_errors(table, "Tuning")
     rng, trials, running = np.random.default_rng(seed), {}, list(range(len(settings)))
     for budget in (
         (_FIRST_ROUND, _SECOND_ROUND) if len(settings) > _FINALISTS else (_FIRST_ROUND + _SECOND_ROUND,)

@@ -15,7 +15,7 @@ from bagwood.models.arguments import NONE, Allowed, draw_seed, fraction, one_of,
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
-from bagwood.models.out_of_bag import baseline_error, row_errors, weighted_mean
+from bagwood.models.out_of_bag import baseline_error, require_comparable_errors, row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
@@ -121,6 +121,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         self._check_arguments()
         forest = self._new_forest(y)
         table = forest._read(X, y, sample_weight, groups)
+        require_comparable_errors(table, "Selection")
         folds = [] if self.cv is None else make_folds(table, self.cv, forest.random_state)
         trials = _Trials(
             clone(forest).set_params(verbose=0, n_jobs=count_threads(forest.n_jobs)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from bagwood.models.bag_members import Rows, member_answers
 from bagwood.models.bag_record import BagRecord
-from bagwood.models.out_of_bag import baseline_error
+from bagwood.models.out_of_bag import baseline_error, require_comparable_errors
 from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
@@ -78,6 +78,7 @@ def weighted(ballots: Ballots, record: BagRecord) -> Ballots:
 
 def skills(member_errors: Array, table: TrainingTable) -> Array:
     """The share of the baseline's error that each member removes. Where none removes any, all are equal."""
+    require_comparable_errors(table, "weighting='oob'")
     baseline = baseline_error(table.target, table.unit_weights, table.n_classes)
     with np.errstate(divide="ignore", invalid="ignore"):
         shares = np.fmax(1 - member_errors / baseline, 0)

@@ -26,6 +26,16 @@ def row_errors(answers: Array, target: Array) -> Array:
     return (target - answers) ** 2
 
 
+def require_comparable_errors(table: TrainingTable, purpose: str) -> None:
+    """Squared errors that are all infinite, or all zero, would make every choice a tie."""
+    largest = np.abs(table.target).max()
+    if largest and not 1e-140 < largest < 1e140:
+        raise ValueError(
+            f"{purpose} compares squared errors, which float64 cannot hold for a y of size {largest:.0e}. "
+            "Give y in other units."
+        )
+
+
 def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
     """The error of always guessing the commonest class, or the mean."""
     if n_classes:
