@@ -212,7 +212,8 @@ class _AdaBoost(HasMembers, Model):
         """The weighted mean of the members' own. It favours many-valued features."""
         weights = self._fitted.weights
         pairs = zip(weights / weights.sum(), self, strict=True)
-        return sum((share * member.feature_importances_ for share, member in pairs), np.zeros(1))
+        means = sum((share * member.feature_importances_ for share, member in pairs), np.zeros(1))
+        return means / (means.sum() or 1.0)  # A member with no split has no importance to share out.
 
 
 class AdaBoostClassifier(Classifier, _AdaBoost):
