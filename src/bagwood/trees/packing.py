@@ -10,25 +10,38 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.tables.stored import require, stored_array
-from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, starts_of
+from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, leaf_weight, starts_of
 
 
 def _narrowest(numbers: Array) -> Array:
     return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
 
 
+@kernel
+def _deal_out(nodes: Array, steps: Array, tests: Array, cuts: Array, answers: Array, weights: Array) -> None:
+    """Each node is written as both kinds, which is faster than to guess. The splits need a spare place."""
+    split = 0
+    for index in range(len(nodes)):
+        node, leaf = nodes[index], index - split
+        steps[split], tests[split], cuts[split] = node.step, node.test, node.value
+        answers[leaf], weights[leaf] = node.value, leaf_weight(node)
+        split += node.step > 0
+
+
 def pack_trees(trees: Trees) -> dict[str, Array]:
-    value, step, test = (trees.nodes[field] for field in ("value", "step", "test"))
-    is_split = step > 0
-    is_leaf = ~is_split
+    is_split = trees.nodes["step"] > 0
+    n_splits = np.count_nonzero(is_split)
+    steps, tests, thresholds = (np.empty(n_splits + 1, dtype) for dtype in (np.int32, np.uint32, np.float64))
+    answers, weights = (np.empty(len(is_split) - n_splits, dtype) for dtype in (np.float64, np.float32))
+    _deal_out(trees.nodes, steps, tests, thresholds, answers, weights)
     return {
         "node_counts": np.diff(trees.node_starts),
         "is_split": np.packbits(is_split),
-        "steps": _narrowest(step[is_split]),
-        "tests": _narrowest(test[is_split]),
-        "thresholds": value[is_split],
-        "answers": value[is_leaf],
-        "leaf_weights": -step[is_leaf].view(np.float32),
+        "steps": _narrowest(steps[:-1]),
+        "tests": _narrowest(tests[:-1]),
+        "thresholds": thresholds[:-1],
+        "answers": answers,
+        "leaf_weights": weights,
         "mixture_sizes": np.diff(trees.mixture_starts),
         "mixtures": trees.mixtures,
         "positions": trees.positions,
