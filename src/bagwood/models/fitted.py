@@ -107,12 +107,20 @@ class OutOfBag:
         if outputs is not None:
             shape = (outputs.sizes.max(), outputs.count) if outputs.classes else (outputs.count,)
             has_spread = False
+        answers = stored_array(arrays, "oob_answers", np.float64, (n_rows, *shape))
+        if n_classes or (outputs and outputs.classes):
+            scored = answers[~np.isnan(answers.reshape(n_rows, -1)[:, 0])]
+            require(_are_shares(scored), "its out-of-bag shares do not sum to one")
         return cls(
-            stored_array(arrays, "oob_answers", np.float64, (n_rows, *shape)),
+            answers,
             stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
             stored_array(arrays, "oob_spread", np.float64, (n_rows,)) if has_spread else None,
             *stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist(),
         )
+
+
+def _are_shares(rows: Array) -> bool:
+    return bool(((rows >= 0) & (rows < 2)).all()) and np.allclose(rows.sum(axis=1), 1)
 
 
 @dataclasses.dataclass
@@ -185,7 +193,9 @@ def unpack_cart(
 ) -> Trees:
     if outputs is None:
         return unpack_trees(arrays, schema.level_counts, n_classes)
-    return unpack_trees(arrays, schema.level_counts, outputs.width, outputs.classes is None)
+    if outputs.classes is None:
+        return unpack_trees(arrays, schema.level_counts, outputs.width, mixes_numbers=True)
+    return unpack_trees(arrays, schema.level_counts, outputs.width, output_sizes=outputs.sizes)
 
 
 def outputs_to_json(outputs: Outputs | None) -> dict[str, Any] | None:
@@ -202,7 +212,7 @@ def outputs_from_json(header: dict[str, Any]) -> Outputs | None:
     classes: Any = None if stored["classes"] is None else list(map(classes_from_json, stored["classes"]))
     require(
         type(count) is int
-        and 1 < count < 2**28
+        and 1 < count < 2**20
         and 0 < unit < np.inf
         and (classes is None or [*map(np.ndim, classes)] == [1] * count)
         and header["classes"] is None
@@ -230,9 +240,14 @@ def classes_from_json(stored: dict[str, Any] | None) -> Array | None:
         return None
     dtype = np.dtype(stored["dtype"])
     require(dtype.kind in "biufMmOU" and dtype.itemsize <= 16, "its classes have an unknown type")
-    classes = np.array(stored["labels"], dtype)
+    labels = stored["labels"]
+    require(all(isinstance(label, str | int | float) for label in labels), "a class is not a plain value")
+    # NumPy pads all text to the longest.
+    padded = len(labels) * max((len(str(label)) for label in labels), default=0)
+    require(dtype.kind != "U" or padded < 2**28, "its classes would take over a gigabyte")
+    classes = np.array(labels, dtype)
     require(
-        classes.ndim == 1 and len(classes) == len(set(stored["labels"])) > 0,
+        classes.ndim == 1 and len(classes) == len(set(classes.tolist())) > 0,
         "its classes are not a list of distinct labels",
     )
     return classes

@@ -50,9 +50,12 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
 
 
 def unpack_trees(
-    arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False
+    arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False, output_sizes: Array | None = None
 ) -> Trees:
-    """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares."""
+    """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares.
+
+    `output_sizes` are the numbers of classes of several outputs.
+    """
     node_counts = stored_array(arrays, "node_counts", np.int64, (None,), 1, 2**31)
     n_trees, n_nodes, n_levels = len(node_counts), int(node_counts.sum()), int(level_counts.sum())
     require(n_trees > 0, "it holds no tree")
@@ -94,7 +97,33 @@ def unpack_trees(
         _are_sound(trees, level_counts, 1.0 + mixes_numbers, np.zeros(n_nodes, np.bool_)),
         "its nodes do not form trees",
     )
+    if n_classes > 2 and not mixes_numbers:
+        sizes = np.array([n_classes]) if output_sizes is None else output_sizes
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        require(_sum_to_one(trees, owners, np.empty(len(sizes))), "a leaf's shares do not sum to one")
     return trees
+
+
+@kernel
+def _sum_to_one(trees: Trees, output_of_class: Array, sums: Array) -> bool:
+    for tree in range(len(trees.node_starts) - 1):
+        for index in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
+            node = trees.nodes[index]
+            if (node.step > 0) | ((node.value >= 0) & (len(sums) == 1)):
+                continue
+            if node.value >= 0:
+                return False
+            first = trees.mixture_starts[tree] + int(-1 - node.value)
+            for output in range(len(sums)):
+                sums[output] = 0.0
+            for pair in range(first + 1, first + 2 * int(trees.mixtures[first]), 2):
+                if trees.mixtures[pair] >= len(output_of_class):
+                    return False
+                sums[output_of_class[int(trees.mixtures[pair])]] += trees.mixtures[pair + 1]
+            for total in sums:
+                if abs(total - 1) > 1e-6:
+                    return False
+    return True
 
 
 @inlined

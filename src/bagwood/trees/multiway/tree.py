@@ -72,6 +72,7 @@ class MultiwayTree(NamedTuple):
         nodes["tally_start"], nodes["tally_size"] = starts[:-1], sizes
         # Unlike `reduceat`, this adds in the grower's order, and so gives its very bits.
         nodes["weight"] = np.bincount(np.repeat(np.arange(len(nodes)), sizes), weights)
+        _check_children_weigh_as_their_parents(nodes)
         known = stored_array(arrays, "known_levels", np.uint8, (level_counts.sum() + 1,), 0, 1)
         is_c45 = bool(stored_array(arrays, "is_c45", np.uint8, (1,), 0, 1)[0])
         return cls(nodes, labels, weights, known.astype(np.bool_), n_classes, is_c45)
@@ -122,6 +123,12 @@ def _unpack_shape(arrays: Mapping[str, Array]) -> Array:
     nodes = np.zeros(len(child_counts), NODE)
     nodes["n_children"], nodes["first_child"] = child_counts, firsts[:-1]
     return nodes
+
+
+def _check_children_weigh_as_their_parents(nodes: Array) -> None:
+    splits = nodes[nodes["n_children"] > 0]
+    totals = np.add.reduceat(nodes["weight"], splits["first_child"])
+    require(np.allclose(totals, splits["weight"], rtol=1e-6, atol=0), "a node does not weigh as its children")
 
 
 def _unpack_tests(arrays: Mapping[str, Array], nodes: Array, level_counts: Array) -> None:
