@@ -1,7 +1,10 @@
 """Write blocks of rows as CSV that is safe to open in a spreadsheet, as Parquet, or as JSON."""
 
+import contextlib
+import os
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -41,9 +44,20 @@ def _guarded(column: pl.Series, to_terminal: bool) -> pl.Series:
     return text.replace(would_run, "'" + would_run)
 
 
+@contextlib.contextmanager
+def _system_errors() -> Iterator[None]:
+    """Polars tells of a full disk only in the text of an error of its own."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        if found := re.search(r"(?:os error|Errno) (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise
+
+
 def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     # Polars cannot add to a Parquet file, but it can join several without holding them all.
-    with tempfile.TemporaryDirectory(prefix="bagwood-") as folder:
+    with tempfile.TemporaryDirectory(prefix="bagwood-") as folder, _system_errors():
         parts = []
         for number, block in enumerate(blocks):
             parts.append(Path(folder, f"{number}.parquet"))
