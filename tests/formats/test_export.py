@@ -296,6 +296,25 @@ def test_the_command_writes_each_format_and_a_refusal_leaves_the_old_file(tmp_pa
     assert_close(run_onnx(onnx.load("out.onnx"), X)[1], model.predict_proba(X))
 
 
+@pytest.mark.parametrize("y", [[0, 0, 9, 10], [10, 9, 0, 0]])
+def test_no_root_has_one_number_on_both_sides_which_older_runtimes_take_for_a_leaf(y):
+    X = np.arange(4.0)[:, None]
+    model = bagwood.DecisionTreeRegressor().fit(X, y)
+    [node] = [node for node in bagwood.to_onnx(model).graph.node if node.op_type == "TreeEnsemble"]
+    lists = {attribute.name: attribute.ints for attribute in node.attribute}
+    assert lists["nodes_truenodeids"][0] != lists["nodes_falsenodeids"][0]
+    check_onnx(model, X)
+
+
+def test_levels_that_a_format_cannot_spell():
+    X = pd.DataFrame({"code": pd.Series([10**400, "\ud800"], dtype=object)})
+    model = bagwood.DecisionTreeRegressor(categorical_features=["code"]).fit(X, [0, 1])
+    with pytest.raises(ValueError, match="not a character"):
+        bagwood.to_onnx(model)
+    model.fit(X[:1], [0])
+    assert bagwood.to_treelite(model).attributes["levels"] == {"code": [str(10**400)]}
+
+
 @pytest.mark.parametrize(
     ("table", "name", "arguments"),
     [

@@ -14,9 +14,17 @@ if TYPE_CHECKING:
 def to_onnx(model: Any) -> "onnx.ModelProto":
     """A fitted model as an ONNX graph in float64. It needs `pip install 'bagwood[onnx]'`.
 
-    The inputs are one for each column, by name, of shape (rows, 1): text for a category, seconds
-    for a date or a duration, and else a number. A model fitted on an array of numbers takes one
-    matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, CART tree, bag of CART trees or gradient boosting model, with one output.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its inputs are one for each column, by name, of shape (rows, 1): text for a category, seconds
+        for a date or a duration, and else a number. A model fitted on an array of numbers takes one
+        matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
     """
     additive = _exportable(model, "ONNX")
     from bagwood.formats.export.onnx_model import build_onnx
@@ -27,8 +35,16 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 def to_treelite(model: Any) -> "treelite.Model":
     """A fitted model as a Treelite model in float64. It needs `pip install 'bagwood[treelite]'`.
 
-    It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
-    `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
+    Parameters
+    ----------
+    model : estimator
+        As for `to_onnx`, but not one with `class_weight` on its shares, nor a `TunedForestClassifier`.
+
+    Returns
+    -------
+    treelite.Model
+        It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
+        `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
     """
     additive = _exportable(model, "Treelite")
     from bagwood.formats.export.treelite_model import build_treelite

@@ -1,6 +1,6 @@
 """What an exported model says of its own inputs and outputs."""
 
-import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ def plain_classes(classes: Array) -> Array:
 
 
 def _for_json(level: Level) -> Level:
-    """JSON has no infinity."""
-    return str(level) if level in (math.inf, -math.inf) else level
+    """JSON has no infinity, and its readers take no number beyond float64."""
+    return level if isinstance(level, str) or abs(level) <= sys.float_info.max else str(level)
 
 
 def legend(schema: Schema, classes: Array | None) -> dict[str, Any]:

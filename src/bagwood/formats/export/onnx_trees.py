@@ -87,13 +87,15 @@ def add_grove(graph: Graph, grove: Grove, inputs: Inputs, schema: Schema) -> str
     """The name of the grove's sums, by row and output, in the trees' unit."""
     trees = grove.tree_sum.trees
     matrix, features = _look_up_levels(graph, trees, inputs, schema)
+    tests = _tests(trees, grove.copies, features)
+    n_spare = _tell_branches_apart(tests)
     return graph.apply(
         "TreeEnsemble",
         matrix,
         domain=ML,
         n_targets=len(grove.tree_sum.constants),
-        **_tests(trees, grove.copies, features),
-        **_leaves(grove.tree_sum),
+        **tests,
+        **_leaves(grove.tree_sum, 1 + n_spare),
     )
 
 
@@ -141,7 +143,22 @@ def _tests(trees: Trees, copies: Array, features: Array) -> dict[str, Array]:
     return attributes
 
 
-def _leaves(tree_sum: TreeSum) -> dict[str, Array]:
+def _tell_branches_apart(tests: dict[str, Array]) -> int:
+    """Move the leaves' numbers up until no root has one number on both sides, and say by how much.
+
+    ONNX Runtime before 1.24 takes such a root for a leaf, though one number is a leaf's and one a test's.
+    """
+    roots = tests["tree_roots"]
+    direction = tests["nodes_falseleafs"][roots].astype(np.int64) - tests["nodes_trueleafs"][roots]
+    clashes = ((tests["nodes_truenodeids"][roots] - tests["nodes_falsenodeids"][roots]) * direction)[direction != 0]
+    shift = min(set(range(len(clashes) + 1)) - set(clashes.tolist()))
+    if shift:
+        for side in "true", "false":
+            tests[f"nodes_{side}nodeids"] += shift * tests[f"nodes_{side}leafs"]
+    return shift
+
+
+def _leaves(tree_sum: TreeSum, n_empty: int) -> dict[str, Array]:
     trees = tree_sum.trees
     leaves = np.flatnonzero(trees.nodes["step"] < 0)
     owners = tree_of_each_node(trees)[leaves]
@@ -152,6 +169,6 @@ def _leaves(tree_sum: TreeSum) -> dict[str, Array]:
         outputs = tree_sum.outputs[owners].astype(np.int64)
         amounts = trees.nodes["value"][leaves] / trees.unit
     return {
-        "leaf_targetids": np.append(0, outputs),
-        "leaf_weights": np.append(0.0, amounts * tree_sum.weights[owners]),
+        "leaf_targetids": np.pad(outputs, (n_empty, 0)),
+        "leaf_weights": np.pad(amounts * tree_sum.weights[owners], (n_empty, 0)),
     }
