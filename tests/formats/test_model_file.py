@@ -153,6 +153,9 @@ def test_a_newer_format_is_refused_by_name(path):
         ("answers", lambda answers: answers + 3),
         ("answers", lambda answers: answers - 1000),
         ("mixtures", lambda mixtures: mixtures * 0 + 3),
+        ("mixtures", lambda mixtures: np.where(mixtures % 1, mixtures / 2, mixtures)),
+        ("oob_answers", lambda shares: shares * [1, 1, np.nan]),
+        ("oob_answers", lambda shares: -shares),
         ("leaf_weights", lambda weights: -weights),
         ("node_counts", lambda counts: counts * 10**7),
         ("node_counts", lambda counts: counts[:0]),
@@ -190,6 +193,50 @@ def test_an_array_that_declares_a_huge_size_is_refused(path):
         bagwood.load(path)
 
 
+def test_a_member_that_declares_a_huge_size_is_refused(path):
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.getinfo("unit.npy").file_size = 10**6
+        archive.comment = b"makes zipfile write its directory again"
+    with pytest.raises(ValueError, match="impossible size"):
+        bagwood.load(path)
+
+
+@pytest.mark.parametrize(
+    ("labels", "fault"),
+    [
+        (["1", 1, "2"], "not a list of distinct labels"),
+        ([[0], [1], [2]], "not a plain value"),
+        (["x" * 10**6, *map(str, range(10**4))], "over a gigabyte"),
+    ],
+)
+def test_wrong_classes_are_refused(path, labels, fault):
+    with zipfile.ZipFile(path) as archive:
+        fit = json.loads(archive.read("header.json"))["fit"]
+    rewrite_header(path, fit=fit | {"classes": {"dtype": "U", "labels": labels}})
+    with pytest.raises(ValueError, match=fault):
+        bagwood.load(path)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_outputs", "name", "change"),
+    [
+        (bagwood.C45Classifier(), 1, "tally_weights", lambda weights: np.append(0.5, weights[1:])),
+        (bagwood.DecisionTreeClassifier(max_depth=2), 2, "answers", lambda answers: answers * 0),
+    ],
+)
+def test_weights_that_would_not_give_probabilities_are_refused(model, n_outputs, name, change, path):
+    y = as_classes(Y, 3)
+    bagwood.save(model.fit(FRAME, np.column_stack([y, y[::-1]]) if n_outputs > 1 else y), path)
+    rewrite_array(path, name, change)
+    with pytest.raises(ValueError, match=r"weigh as its children|do not sum to one"):
+        bagwood.load(path)
+
+
+def test_other_programs_can_read_the_arrays(path):
+    with np.load(path) as arrays:
+        np.testing.assert_array_equal(arrays["oob_answers"], bagwood.load(path).oob_decision_function_)
+
+
 def test_cut_or_flipped_bytes_are_refused_or_harmless(path):
     content, expected, n_refused = path.read_bytes(), bagwood.load(path).predict_proba(FRAME), 0
     for place in np.random.default_rng(0).integers(len(content), size=60).tolist():
@@ -210,7 +257,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         raise OSError("No space left on device")
 
     before, model = path.read_bytes(), bagwood.load(path)
-    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fail)
     with pytest.raises(OSError, match="No space"):
         bagwood.save(model, path)
     assert path.read_bytes() == before
@@ -220,5 +267,9 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 def test_what_cannot_be_saved_says_why(tmp_path):
     with pytest.raises(NotFittedError):
         bagwood.save(bagwood.RandomForestClassifier(), tmp_path / "model")
+    days = as_classes(Y).astype("M8[D]")
+    tree = bagwood.DecisionTreeClassifier(class_weight={days[0].item(): 2}).fit(FRAME, days)
+    with pytest.raises(TypeError, match=r"cannot hold datetime.* in an argument"):
+        bagwood.save(tree, tmp_path / "model")
     with pytest.raises(TypeError, match="pickle"):
         bagwood.save(LinearRegression(), tmp_path / "model")

@@ -1,12 +1,19 @@
-"""The container of a model file: a deflated zip of one JSON header and `.npy` arrays."""
+"""The container of a model file: a deflated zip of one JSON header and `.npy` arrays.
+
+`zipfile` has no argument for another implementation of deflate, so each open member is handed
+ISA-L's, which is about six times as fast as zlib's and writes the same format.
+"""
 
 import json
 import math
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
+import numpy as np
+from isal import isal_zlib
 from numpy.lib import format as npy
 
 from bagwood.runtime.compiling import Array
@@ -15,16 +22,40 @@ from bagwood.tables.stored import require
 HEADER = "header.json"
 # Deflate cannot shrink anything by more than this, so a larger claim is false.
 _BEST_COMPRESSION = 1032
+_RAW_DEFLATE = -15
+_CHUNK_BYTES = 1 << 18
+_NPY_MAGIC = npy.magic(1, 0)
+# Only plain numbers. NumPy's own reader takes any type, and evaluates this text to find it.
+_NPY_HEADER = re.compile(
+    rb"\{'descr': '([<>|][biuf][1248])', 'fortran_order': (False|True), 'shape': \(([0-9, ]*)\), \} *\n"
+)
 
 
 def write_archive(file: BinaryIO, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-    # Higher levels take several times as long, and save only a few percent.
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open(HEADER, "w") as member:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        with _new_member(archive, HEADER, 0) as member:
             member.write(json.dumps(header).encode())
         for name, array in sorted(arrays.items()):
-            with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 1 << 30) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+            with _new_member(archive, f"{name}.npy", array.nbytes) as member:
+                _write_array(member, np.ascontiguousarray(array))
+
+
+def _new_member(archive: zipfile.ZipFile, name: str, size: int) -> IO[bytes]:
+    member: Any = archive.open(name, "w", force_zip64=size > 1 << 30)
+    member._compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _RAW_DEFLATE)
+    return member
+
+
+def _write_array(member: IO[bytes], array: Array) -> None:
+    npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+    for chunk in _chunks(array):
+        member.write(chunk)
+
+
+def _chunks(array: Array) -> Iterator[memoryview]:
+    """Views of an array's bytes, small enough to stay in the processor's cache."""
+    content = array.reshape(-1).view(np.uint8).data
+    return (content[start : start + _CHUNK_BYTES] for start in range(0, len(content), _CHUNK_BYTES))
 
 
 class Archive(Mapping[str, Array]):
@@ -39,32 +70,43 @@ class Archive(Mapping[str, Array]):
             "it is not deflated",
         )
         require(
-            sum(member.file_size for member in members) <= size * _BEST_COMPRESSION,
+            sum(member.compress_size for member in members) <= size
+            and all(member.file_size <= member.compress_size * _BEST_COMPRESSION for member in members),
             "it declares an impossible size",
         )
         require(HEADER in self._zip.namelist(), "it has no header")
-        self._sizes = {
-            member.filename[:-4]: member.file_size for member in members if member.filename.endswith(".npy")
-        }
-        self.header = json.loads(self._zip.read(HEADER))
+        self._arrays = {member.filename[:-4]: member for member in members if member.filename.endswith(".npy")}
+        with self._open(entry := self._zip.getinfo(HEADER)) as member:
+            # With no size, `read` would inflate all that is there before it kept to the declared length.
+            self.header = json.loads(member.read(entry.file_size))
+
+    def _open(self, entry: zipfile.ZipInfo) -> IO[bytes]:
+        member: Any = self._zip.open(entry)
+        member._decompressor = isal_zlib.decompressobj(_RAW_DEFLATE)
+        return member
 
     def __getitem__(self, name: str) -> Array:
-        size = self._sizes[name]
-        with self._zip.open(f"{name}.npy") as member:
-            require(npy.read_magic(member) == (1, 0), f"the array '{name}' has an unknown form")
-            shape, _, dtype = npy.read_array_header_1_0(member)
-            require(
-                member.tell() + math.prod(shape) * dtype.itemsize == size,
-                f"the array '{name}' is not of the size that it declares",
-            )
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+        with self._open(self._arrays[name]) as member:
+            start = member.read(len(_NPY_MAGIC) + 2)
+            form = _NPY_HEADER.fullmatch(member.read(int.from_bytes(start[-2:], "little")))
+            if form is None or not start.startswith(_NPY_MAGIC):
+                raise ValueError(f"the array '{name}' has an unknown form")
+            dtype, shape = np.dtype(form[1].decode()), list(map(int, form[3].replace(b",", b" ").split()))
+            fault = f"the array '{name}' is not of the size that it declares"
+            size = math.prod(shape)
+            require(member.tell() + size * dtype.itemsize == self._arrays[name].file_size, fault)
+            array = np.empty(size, dtype)
+            for chunk in _chunks(array):
+                content = member.read(len(chunk))
+                require(len(content) == len(chunk), fault)
+                chunk[:] = content
+        return array.reshape(shape, order="F" if form[2] == b"True" else "C")
 
     def __contains__(self, name: object) -> bool:
-        return name in self._sizes
+        return name in self._arrays
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._sizes)
+        return iter(self._arrays)
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._arrays)

@@ -48,23 +48,20 @@ _CLASSES = {
 }
 
 
+def _why_not_stored(model: Any) -> str:
+    name = type(model).__name__
+    if hasattr(model, "support_"):
+        return "A model file holds a model, not a selector. Save its estimator_, which reads the kept columns."
+    if name == "ForestImputer":
+        return "A ForestImputer keeps its training table, which a model file never holds. Use pickle."
+    return f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For others, use pickle."
+
+
 def _estimator_to_json(model: Any) -> dict[str, Any]:
     """An estimator's class and arguments, without its fit."""
     name = type(model).__name__
     if _CLASSES.get(name) is not type(model):
-        if hasattr(model, "support_"):
-            raise TypeError(
-                "A model file holds a model, not a selector. Save its estimator_, which reads the kept "
-                "columns."
-            )
-        if name == "ForestImputer":
-            raise TypeError(
-                "A ForestImputer keeps its training table, which a model file never holds. Use pickle."
-            )
-        raise TypeError(
-            f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For "
-            "others, use pickle."
-        )
+        raise TypeError(_why_not_stored(model))
     model._check_arguments()
     arguments = {key: _argument_to_json(value) for key, value in model.get_params(deep=False).items()}
     return {"class": name, "arguments": arguments}
@@ -92,11 +89,12 @@ def _argument_to_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         # JSON's keys are text, and classes need not be.
         return {"pairs": [_argument_to_json(pair) for pair in value.items()]}
-    if isinstance(value, np.generic):
-        return value.item()
     if hasattr(value, "__iter__") and not isinstance(value, str):
         return [_argument_to_json(item) for item in value]
-    return value
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(plain, str | int | float | None):
+        raise TypeError(f"A model file cannot hold {value!r} in an argument. Give text or a number, or use pickle.")
+    return plain
 
 
 def _argument_from_json(value: Any) -> Any:
@@ -110,7 +108,16 @@ def _argument_from_json(value: Any) -> Any:
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to a file. If that fails, a file already there is left whole."""
+    """Write a fitted model to a file that holds no pickle.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of bagwood's fitted estimators but a selector, an imputer, or an ensemble of another
+        library's models. Those raise `TypeError`, and can be pickled.
+    path : str or path
+        Where to write. If that fails, a file already there is left whole.
+    """
     estimator = _estimator_to_json(model)
     fit, arrays = model._to_state()
     header = {"format": "bagwood", "format_version": FORMAT_VERSION, **estimator, "fit": fit}
@@ -119,7 +126,23 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. A damaged file, or a newer format, raises ValueError."""
+    """Read a model that `save` wrote, in this release or an earlier one. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Returns
+    -------
+    estimator
+        The fitted model, with the same answers to the bit.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or is of a newer format.
+    """
     with open(path, "rb") as file:
         try:
             archive = Archive(file)
