@@ -1,27 +1,43 @@
-"""The first fit with an empty cache, and the same fit in a later process."""
+"""What a new process pays: compiling after an install, and starting up ever after."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
-from benchmarks.measuring import print_table
+from benchmarks.measuring import print_table, race, seconds
 from benchmarks.tables import Tables
 
-FIT = """
-import time, numpy as np
-from bagwood import RandomForestClassifier
+SMALL_JOB = """
+import numpy as np
+from {} import RandomForestClassifier
 X = np.random.default_rng(0).normal(size=(1000, 5))
-start = time.perf_counter()
-RandomForestClassifier().fit(X, X[:, 0] > 0)
-print(time.perf_counter() - start)
+RandomForestClassifier(100).fit(X, X[:, 0] + X[:, 1] > 0).predict(X)
 """
+PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
+JOBS = {
+    "`make demo`": ["-m", "bagwood", "fit", str(PENGUINS), "--target", "species"],
+    "a small fit and prediction": ["-c", SMALL_JOB.format("bagwood")],
+}
+
+
+def _python(words: list[str], cache: str) -> None:
+    # As after `pip install`, modules are read as bytecode.
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True)
+
+
+def _times(job: str, words: list[str], peer: list[str] | None) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as cache:
+        first = seconds(lambda: _python(words, cache))
+        contestants = {"later, s": lambda: _python(words, cache)}
+        if peer:
+            contestants["scikit-learn, s"] = lambda: _python(peer, cache)
+        times = race(contestants, turns=5)
+    return {"job": job, "first run, s": first, "compiling, s": first - times["later, s"]} | times
 
 
 def run(_: Tables) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        first, later = (
-            float(subprocess.check_output([sys.executable, "-c", FIT], env=environment)) for _ in range(2)
-        )
-    print_table([{"first fit, s": first, "in a later process, s": later}])
+    peers = None, ["-c", SMALL_JOB.format("sklearn.ensemble")]
+    print_table([_times(*job, peer) for job, peer in zip(JOBS.items(), peers, strict=True)])

@@ -1,6 +1,7 @@
 """Write a file so that a failure leaves the old one whole."""
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
@@ -28,7 +29,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename == str(draft) or error.errno in (errno.ENOSPC, errno.EFBIG):
             error.filename = os.fspath(path)
         raise
     finally:
