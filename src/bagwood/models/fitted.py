@@ -168,6 +168,8 @@ class Fitted:
         if "class_weights" in arrays:
             n_weights = n_classes if outputs is None else outputs.sizes.sum()
             fitted.class_weights = stored_array(arrays, "class_weights", np.float64, (n_weights,), 0, 1)
+            by_output = outputs.split(fitted.class_weights) if outputs else [fitted.class_weights]
+            require(all(map(np.any, by_output)), "no class has any weight")
         if "training" in header:
             fitted.training = Training.from_state(header["training"], arrays)
             if "out_of_bag" in header:
