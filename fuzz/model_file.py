@@ -46,11 +46,63 @@ WEIGHED = {"sample_weight": np.linspace(1, 2, 60)}
 GROUPED = WEIGHED | {"groups": np.arange(60) // 2}
 
 ODD_VALUES = [
-    *(None, True, False, "", "x", "\ud800", "\0", "category", "number", "date", "O", "<i1", "<f2", "<M8", "U9"),
-    *(0, 1, -1, 2, 3, 61, 2**27, 2**31, 499_999_999, 2**63 - 1, 2**64, 10**400, 0.0, 0.5, 99.0, 1e308, 5e-324),
+    *(
+        None,
+        True,
+        False,
+        "",
+        "x",
+        "\ud800",
+        "\0",
+        "category",
+        "number",
+        "date",
+        "O",
+        "<i1",
+        "<f2",
+        "<M8",
+        "U9",
+    ),
+    *(
+        0,
+        1,
+        -1,
+        2,
+        3,
+        61,
+        2**27,
+        2**31,
+        499_999_999,
+        2**63 - 1,
+        2**64,
+        10**400,
+        0.0,
+        0.5,
+        99.0,
+        1e308,
+        5e-324,
+    ),
     *(np.nan, np.inf, -np.inf, [], [[]], [None], [0], ["x", "x"], {}, {"pairs": []}, {"x": 1}),
 ]
-ODD_NUMBERS = [0, 1, -1, 2, 3, 0.5, 1.5, -1.5, 255, 2**16 - 1, 2**31 - 1, 2**62, 1e308, -1e308, 5e-324, np.nan, np.inf]
+ODD_NUMBERS = [
+    0,
+    1,
+    -1,
+    2,
+    3,
+    0.5,
+    1.5,
+    -1.5,
+    255,
+    2**16 - 1,
+    2**31 - 1,
+    2**62,
+    1e308,
+    -1e308,
+    5e-324,
+    np.nan,
+    np.inf,
+]
 ODD_TYPES = ["?", "i1", "u8", "i8", "f2", "f4", "f8", ">f8", "c16", "U1", "M8[s]"]
 
 
@@ -155,7 +207,9 @@ def follow_recipe(data):
 
     (header, arrays), y = choose(STARTS)
     header, arrays = copy.deepcopy(header), dict(arrays)
-    changes = [choose(["header", "array"] * 4 + ["member", "file"]) for _ in range(choose([1, 1, 1, 2, 2, 3]))]
+    changes = [
+        choose(["header", "array"] * 4 + ["member", "file"]) for _ in range(choose([1, 1, 1, 2, 2, 3]))
+    ]
     with np.errstate(all="ignore"):
         for _ in range(changes.count("header")):
             change_header(choose, header, choose(STARTS)[0][0])
@@ -226,7 +280,9 @@ def watch_the_loader():
     owners = [value for module in modules for value in vars(module).values() if isinstance(value, type)]
     functions = {owner.from_state.__func__ for owner in owners if hasattr(owner, "from_state")}
     for module in archive, model_file, fitted, schema, stored:
-        own = (value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__)
+        own = (
+            value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__
+        )
         functions |= {value for value in own if hasattr(value, "__code__")}
     for function in functions:
         atheris.instrument_func(function)

@@ -130,7 +130,11 @@ def _weights(rng, n_rows):
 
 
 def _member(rng, classify):
-    names = ["DecisionTreeClassifier", "C45Classifier", "ID3Classifier"] if classify else ["DecisionTreeRegressor"]
+    names = (
+        ["DecisionTreeClassifier", "C45Classifier", "ID3Classifier"]
+        if classify
+        else ["DecisionTreeRegressor"]
+    )
     return random_model(rng, getattr(bagwood, pick(rng, names[0], *names)))
 
 

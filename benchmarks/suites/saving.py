@@ -1,6 +1,6 @@
 """The time to save and load a forest, beside pickle and joblib on scikit-learn's, grown in the same way.
 
-Only `save` waits until its bytes are on the disk.
+Only `save` uses a second thread, and only it waits until its bytes are on the disk.
 """
 
 import pickle
@@ -30,8 +30,14 @@ def _undump(path: Path) -> object:
 
 def _times(table: Table, n_trees: int, folder: Path) -> dict[str, object]:
     X = table.coded()
-    settings = table.has_classes, n_trees, count_features("sqrt" if table.has_classes else "third", X.shape[1])
-    ours, theirs = (Estimator(name, *settings).model.fit(X, table.y) for name in ("bagwood", "sklearn.ensemble"))
+    settings = (
+        table.has_classes,
+        n_trees,
+        count_features("sqrt" if table.has_classes else "third", X.shape[1]),
+    )
+    ours, theirs = (
+        Estimator(name, *settings).model.fit(X, table.y) for name in ("bagwood", "sklearn.ensemble")
+    )
     contestants = {
         "save": lambda: bagwood.save(ours, folder / "bagwood"),
         "pickle.dump": lambda: _dump(theirs, folder / "pickle"),

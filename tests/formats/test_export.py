@@ -309,8 +309,9 @@ def test_no_root_has_one_number_on_both_sides_which_older_runtimes_take_for_a_le
 def test_levels_that_a_format_cannot_spell():
     X = pd.DataFrame({"code": pd.Series([10**400, "\ud800"], dtype=object)})
     model = bagwood.DecisionTreeRegressor(categorical_features=["code"]).fit(X, [0, 1])
-    with pytest.raises(ValueError, match="not a character"):
-        bagwood.to_onnx(model)
+    for export in bagwood.to_onnx, bagwood.to_treelite:
+        with pytest.raises(ValueError, match="not a character"):
+            export(model)
     model.fit(X[:1], [0])
     assert bagwood.to_treelite(model).attributes["levels"] == {"code": [str(10**400)]}
 

@@ -221,6 +221,12 @@ def test_wrong_classes_are_refused(path, labels, fault):
     ("model", "n_outputs", "name", "change"),
     [
         (bagwood.C45Classifier(), 1, "tally_weights", lambda weights: np.append(0.5, weights[1:])),
+        (
+            small(bagwood.RandomForestClassifier, class_weight="balanced"),
+            2,
+            "class_weights",
+            lambda weights: weights * [1, 1, 1, 0, 0, 0],
+        ),
         (bagwood.DecisionTreeClassifier(max_depth=2), 2, "answers", lambda answers: answers * 0),
     ],
 )
@@ -228,7 +234,7 @@ def test_weights_that_would_not_give_probabilities_are_refused(model, n_outputs,
     y = as_classes(Y, 3)
     bagwood.save(model.fit(FRAME, np.column_stack([y, y[::-1]]) if n_outputs > 1 else y), path)
     rewrite_array(path, name, change)
-    with pytest.raises(ValueError, match=r"weigh as its children|do not sum to one"):
+    with pytest.raises(ValueError, match=r"weigh as its children|do not sum to one|no class has any weight"):
         bagwood.load(path)
 
 
@@ -257,7 +263,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         raise OSError("No space left on device")
 
     before, model = path.read_bytes(), bagwood.load(path)
-    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fail)
+    monkeypatch.setattr(zipfile.ZipInfo, "FileHeader", fail)
     with pytest.raises(OSError, match="No space"):
         bagwood.save(model, path)
     assert path.read_bytes() == before

@@ -41,9 +41,9 @@ def test_a_full_disk_is_named_and_every_old_output_is_kept(model, penguins_csv):
         from click.testing import CliRunner
         from bagwood.cli.main import main
         runs = [CliRunner().invoke(main, [*words, name]) for name, words in {commands!r}.items()]
-        print(json.dumps([(run.exit_code, run.stderr.splitlines()[-1:], repr(run.exception)) for run in runs]))
+        print(json.dumps([(run.stderr.splitlines()[-1:], repr(run.exception)) for run in runs]))
     """
     for name, run in zip(commands, json.loads(python(FILL_THE_DISK, run_each)), strict=True):
-        assert run == [1, [f"Error: [Errno 27] File too large: '{name}'"], "SystemExit(1)"]
+        assert run == [[f"Error: [Errno 27] File too large: '{name}'"], "SystemExit(1)"]
         assert model.with_name(name).read_text() == "old"
     assert {path.name for path in model.parent.iterdir()} == {"model", *commands}

@@ -4,6 +4,7 @@
 ISA-L's, which is about six times as fast as zlib's and writes the same format.
 """
 
+import io
 import json
 import math
 import os
@@ -17,6 +18,7 @@ from isal import isal_zlib
 from numpy.lib import format as npy
 
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import run_tasks
 from bagwood.tables.stored import require
 
 HEADER = "header.json"
@@ -31,25 +33,39 @@ _NPY_HEADER = re.compile(
 )
 
 
-def write_archive(file: BinaryIO, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+def write_archive(
+    file: BinaryIO, header: dict[str, Any], arrays: Mapping[str, Array], n_jobs: int | None = None
+) -> None:
+    contents = {HEADER: [json.dumps(header).encode()]}
+    contents |= {f"{name}.npy": _as_npy(np.ascontiguousarray(arrays[name])) for name in sorted(arrays)}
+    work = sum(array.nbytes for array in arrays.values())  # about a nanosecond each
+    deflated = run_tasks(_Deflated, list(contents.values()), n_jobs, work)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        with _new_member(archive, HEADER, 0) as member:
-            member.write(json.dumps(header).encode())
-        for name, array in sorted(arrays.items()):
-            with _new_member(archive, f"{name}.npy", array.nbytes) as member:
-                _write_array(member, np.ascontiguousarray(array))
+        for (name, chunks), ready in zip(contents.items(), deflated, strict=True):
+            member: Any = archive.open(name, "w", force_zip64=sum(map(len, chunks)) > 1 << 30)
+            member._compressor = ready
+            with member:
+                member.writelines(chunks)
 
 
-def _new_member(archive: zipfile.ZipFile, name: str, size: int) -> IO[bytes]:
-    member: Any = archive.open(name, "w", force_zip64=size > 1 << 30)
-    member._compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _RAW_DEFLATE)
-    return member
+class _Deflated:
+    """A member that is deflated beforehand, on any thread. `zipfile` adds only its checksum."""
+
+    def __init__(self, chunks: list[Any]) -> None:
+        compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _RAW_DEFLATE)
+        self._pieces = iter([*map(compressor.compress, chunks), compressor.flush()])
+
+    def compress(self, _: Any) -> bytes:
+        return next(self._pieces)
+
+    def flush(self) -> bytes:
+        return b"".join(self._pieces)
 
 
-def _write_array(member: IO[bytes], array: Array) -> None:
-    npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
-    for chunk in _chunks(array):
-        member.write(chunk)
+def _as_npy(array: Array) -> list[Any]:
+    """A `.npy` file in chunks, with no copy of the array."""
+    npy.write_array_header_1_0(start := io.BytesIO(), npy.header_data_from_array_1_0(array))
+    return [start.getvalue(), *_chunks(array)]
 
 
 def _chunks(array: Array) -> Iterator[memoryview]:
@@ -75,7 +91,9 @@ class Archive(Mapping[str, Array]):
             "it declares an impossible size",
         )
         require(HEADER in self._zip.namelist(), "it has no header")
-        self._arrays = {member.filename[:-4]: member for member in members if member.filename.endswith(".npy")}
+        self._arrays = {
+            member.filename[:-4]: member for member in members if member.filename.endswith(".npy")
+        }
         with self._open(entry := self._zip.getinfo(HEADER)) as member:
             # With no size, `read` would inflate all that is there before it kept to the declared length.
             self.header = json.loads(member.read(entry.file_size))

@@ -51,10 +51,15 @@ _CLASSES = {
 def _why_not_stored(model: Any) -> str:
     name = type(model).__name__
     if hasattr(model, "support_"):
-        return "A model file holds a model, not a selector. Save its estimator_, which reads the kept columns."
+        return (
+            "A model file holds a model, not a selector. Save its estimator_, which reads the kept columns."
+        )
     if name == "ForestImputer":
         return "A ForestImputer keeps its training table, which a model file never holds. Use pickle."
-    return f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For others, use pickle."
+    return (
+        f"save takes one of bagwood's own estimators and then a path, but was given a {name}. For others, "
+        "use pickle."
+    )
 
 
 def _estimator_to_json(model: Any) -> dict[str, Any]:
@@ -93,7 +98,9 @@ def _argument_to_json(value: Any) -> Any:
         return [_argument_to_json(item) for item in value]
     plain = value.item() if isinstance(value, np.generic) else value
     if not isinstance(plain, str | int | float | None):
-        raise TypeError(f"A model file cannot hold {value!r} in an argument. Give text or a number, or use pickle.")
+        raise TypeError(
+            f"A model file cannot hold {value!r} in an argument. Give text or a number, or use pickle."
+        )
     return plain
 
 
@@ -122,7 +129,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     fit, arrays = model._to_state()
     header = {"format": "bagwood", "format_version": FORMAT_VERSION, **estimator, "fit": fit}
     with replacing(path) as file:
-        write_archive(file, header, arrays)
+        write_archive(file, header, arrays, model.n_jobs)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -50,7 +50,11 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
 
 
 def unpack_trees(
-    arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False, output_sizes: Array | None = None
+    arrays: Mapping[str, Array],
+    level_counts: Array,
+    n_classes: int,
+    mixes_numbers: bool = False,
+    output_sizes: Array | None = None,
 ) -> Trees:
     """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares.
 

@@ -1,9 +1,11 @@
 """`to_onnx` and `to_treelite`: what is checked before either format's library is loaded."""
 
 import importlib.util
+import json
 from typing import TYPE_CHECKING, Any
 
 from bagwood.analysis.additive import Additive, as_additive
+from bagwood.formats.export.legend import legend
 from bagwood.models.base import Model
 
 if TYPE_CHECKING:
@@ -65,9 +67,20 @@ def _exportable(model: Any, format_name: str) -> Additive:
             f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
             f"gradient boosting can.{hint}"
         )
+    _refuse_broken_text(model, format_name)
     if importlib.util.find_spec(extra) is None:
         raise ModuleNotFoundError(
             f"Export to {format_name} needs the package {extra}. Run: pip install 'bagwood[{extra}]'",
             name=extra,
         )
     return additive
+
+
+def _refuse_broken_text(model: Model, format_name: str) -> None:
+    try:
+        json.dumps(legend(model.schema_, model._fitted.classes), ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{format_name} holds text as UTF-8, but a name, level or class has {error.object[error.start]!r}, "
+            "which is not a character. Read the table in its right encoding, and fit again."
+        ) from None

@@ -17,7 +17,7 @@ MAX_BYTES = 2**31 - 1  # the largest message of Protocol Buffers
 
 
 def build_onnx(additive: Additive, schema: Schema, classes: Array | None) -> onnx.ModelProto:
-    graph, described = Graph(input_names(schema)), _describe(schema, classes)
+    graph, described = Graph(input_names(schema)), json.dumps(legend(schema, classes))
     (weights, total), unit = additive.whole_votes(), additive.tree_sum.trees.unit
     groves = plan_groves(additive.tree_sum._replace(weights=weights), schema)
     _refuse_too_large(groves, schema, described)
@@ -35,18 +35,6 @@ def build_onnx(additive: Additive, schema: Schema, classes: Array | None) -> onn
     else:
         _add_class_outputs(graph, _probabilities(graph, sums, additive), plain_classes(classes))
     return graph.model
-
-
-def _describe(schema: Schema, classes: Array | None) -> str:
-    described = legend(schema, classes)
-    try:
-        json.dumps(described, ensure_ascii=False).encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"ONNX holds text as UTF-8, but a name, level or class holds {error.object[error.start]!r}, which "
-            "is not a character. Read the table in its right encoding, and fit again."
-        ) from None
-    return json.dumps(described)
 
 
 def _refuse_too_large(groves: list[Grove], schema: Schema, described: str) -> None:

@@ -150,7 +150,9 @@ def _tell_branches_apart(tests: dict[str, Array]) -> int:
     """
     roots = tests["tree_roots"]
     direction = tests["nodes_falseleafs"][roots].astype(np.int64) - tests["nodes_trueleafs"][roots]
-    clashes = ((tests["nodes_truenodeids"][roots] - tests["nodes_falsenodeids"][roots]) * direction)[direction != 0]
+    clashes = ((tests["nodes_truenodeids"][roots] - tests["nodes_falsenodeids"][roots]) * direction)[
+        direction != 0
+    ]
     shift = min(set(range(len(clashes) + 1)) - set(clashes.tolist()))
     if shift:
         for side in "true", "false":
