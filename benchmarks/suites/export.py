@@ -17,9 +17,9 @@ from bagwood.models.arguments import count_features
 from benchmarks.measuring import print_table, race
 from benchmarks.tables import Table, Tables
 
-TABLES = ["adult", "california_housing", "letter"]
-# skl2onnx takes too long over more.
-_TREES_TO_EXPORT, _TREES_FOR_A_ROW = 10, 100
+TABLES = ["sonar", "adult", "california_housing", "letter"]
+# skl2onnx takes too long over many.
+_FEW_TREES, _MANY_TREES = 10, 100
 
 
 def _fit(library: object, table: Table, n_trees: int) -> object:
@@ -33,8 +33,8 @@ def _fit(library: object, table: Table, n_trees: int) -> object:
     ).fit(X, table.y)
 
 
-def _export_times(table: Table) -> dict[str, object]:
-    ours, theirs = (_fit(library, table, _TREES_TO_EXPORT) for library in (bagwood, ensemble))
+def _export_times(table: Table, n_trees: int) -> dict[str, object]:
+    ours, theirs = (_fit(library, table, n_trees) for library in (bagwood, ensemble))
     row = table.coded()[:1].astype(np.float32)
     times = race(
         {
@@ -43,13 +43,19 @@ def _export_times(table: Table) -> dict[str, object]:
             "Treelite's importer": lambda: treelite.sklearn.import_model(theirs),
         },
         turns=5,
-    ) | race({"skl2onnx": lambda: skl2onnx.to_onnx(theirs, row)}, turns=1)
+    )
+    if n_trees == _FEW_TREES:
+        times |= race(
+            {"skl2onnx": lambda: skl2onnx.to_onnx(theirs, row)}, turns=3 if len(table.y) < 1000 else 1
+        )
     nodes = sum(2 * tree.get_n_leaves() - 1 for tree in ours.estimators_)
-    return {"table": table.name, "nodes": nodes} | {f"{name}, ms": 1e3 * time for name, time in times.items()}
+    return {"table": table.name, "trees": n_trees, "nodes": nodes} | {
+        f"{name}, ms": 1e3 * time for name, time in times.items()
+    }
 
 
 def _row_times(table: Table) -> dict[str, object]:
-    model, rows = _fit(bagwood, table, _TREES_FOR_A_ROW), table.coded()[:1000, None]
+    model, rows = _fit(bagwood, table, _MANY_TREES), table.coded()[:1000, None]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(bagwood.to_onnx(model).SerializeToString(), options)
@@ -68,5 +74,5 @@ def _row_times(table: Table) -> dict[str, object]:
 
 
 def run(tables: Tables) -> None:
-    print_table([_export_times(table) for table in tables.each(TABLES)])
+    print_table([_export_times(table, n) for table in tables.each(TABLES) for n in (_FEW_TREES, _MANY_TREES)])
     print_table([_row_times(table) for table in tables.each(TABLES)])

@@ -81,6 +81,7 @@ def _refuse_broken_text(model: Model, format_name: str) -> None:
         json.dumps(legend(model.schema_, model._fitted.classes), ensure_ascii=False).encode()
     except UnicodeEncodeError as error:
         raise ValueError(
-            f"{format_name} holds text as UTF-8, but a name, level or class has {error.object[error.start]!r}, "
+            f"{format_name} holds text as UTF-8, but a name, level or class has "
+            f"{error.object[error.start]!r}, "
             "which is not a character. Read the table in its right encoding, and fit again."
         ) from None
