@@ -10,25 +10,38 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.tables.stored import require, stored_array
-from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, starts_of
+from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, leaf_weight, starts_of
 
 
 def _narrowest(numbers: Array) -> Array:
     return numbers.astype(np.min_scalar_type(int(numbers.max(initial=0))))
 
 
+@kernel
+def _deal_out(nodes: Array, steps: Array, tests: Array, cuts: Array, answers: Array, weights: Array) -> None:
+    """Each node is written as both kinds, which is faster than to guess. The splits need a spare place."""
+    split = 0
+    for index in range(len(nodes)):
+        node, leaf = nodes[index], index - split
+        steps[split], tests[split], cuts[split] = node.step, node.test, node.value
+        answers[leaf], weights[leaf] = node.value, leaf_weight(node)
+        split += node.step > 0
+
+
 def pack_trees(trees: Trees) -> dict[str, Array]:
-    value, step, test = (trees.nodes[field] for field in ("value", "step", "test"))
-    is_split = step > 0
-    is_leaf = ~is_split
+    is_split = trees.nodes["step"] > 0
+    n_splits = np.count_nonzero(is_split)
+    steps, tests, thresholds = (np.empty(n_splits + 1, dtype) for dtype in (np.int32, np.uint32, np.float64))
+    answers, weights = (np.empty(len(is_split) - n_splits, dtype) for dtype in (np.float64, np.float32))
+    _deal_out(trees.nodes, steps, tests, thresholds, answers, weights)
     return {
         "node_counts": np.diff(trees.node_starts),
         "is_split": np.packbits(is_split),
-        "steps": _narrowest(step[is_split]),
-        "tests": _narrowest(test[is_split]),
-        "thresholds": value[is_split],
-        "answers": value[is_leaf],
-        "leaf_weights": -step[is_leaf].view(np.float32),
+        "steps": _narrowest(steps[:-1]),
+        "tests": _narrowest(tests[:-1]),
+        "thresholds": thresholds[:-1],
+        "answers": answers,
+        "leaf_weights": weights,
         "mixture_sizes": np.diff(trees.mixture_starts),
         "mixtures": trees.mixtures,
         "positions": trees.positions,
@@ -37,9 +50,16 @@ def pack_trees(trees: Trees) -> dict[str, Array]:
 
 
 def unpack_trees(
-    arrays: Mapping[str, Array], level_counts: Array, n_classes: int, mixes_numbers: bool = False
+    arrays: Mapping[str, Array],
+    level_counts: Array,
+    n_classes: int,
+    mixes_numbers: bool = False,
+    output_sizes: Array | None = None,
 ) -> Trees:
-    """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares."""
+    """With `mixes_numbers`, mixtures hold numeric outputs from -2 to 2, and not shares.
+
+    `output_sizes` are the numbers of classes of several outputs.
+    """
     node_counts = stored_array(arrays, "node_counts", np.int64, (None,), 1, 2**31)
     n_trees, n_nodes, n_levels = len(node_counts), int(node_counts.sum()), int(level_counts.sum())
     require(n_trees > 0, "it holds no tree")
@@ -81,7 +101,33 @@ def unpack_trees(
         _are_sound(trees, level_counts, 1.0 + mixes_numbers, np.zeros(n_nodes, np.bool_)),
         "its nodes do not form trees",
     )
+    if n_classes > 2 and not mixes_numbers:
+        sizes = np.array([n_classes]) if output_sizes is None else output_sizes
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        require(_sum_to_one(trees, owners, np.empty(len(sizes))), "a leaf's shares do not sum to one")
     return trees
+
+
+@kernel
+def _sum_to_one(trees: Trees, output_of_class: Array, sums: Array) -> bool:
+    for tree in range(len(trees.node_starts) - 1):
+        for index in range(trees.node_starts[tree], trees.node_starts[tree + 1]):
+            node = trees.nodes[index]
+            if (node.step > 0) | ((node.value >= 0) & (len(sums) == 1)):
+                continue
+            if node.value >= 0:
+                return False
+            first = trees.mixture_starts[tree] + int(-1 - node.value)
+            for output in range(len(sums)):
+                sums[output] = 0.0
+            for pair in range(first + 1, first + 2 * int(trees.mixtures[first]), 2):
+                if trees.mixtures[pair] >= len(output_of_class):
+                    return False
+                sums[output_of_class[int(trees.mixtures[pair])]] += trees.mixtures[pair + 1]
+            for total in sums:
+                if abs(total - 1) > 1e-6:
+                    return False
+    return True
 
 
 @inlined
