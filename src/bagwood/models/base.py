@@ -78,7 +78,7 @@ class Model(BaseEstimator):
 
     def _align(self, X: Any) -> Array:
         self._refuse_sparse(X)
-        return align(self._fitted.schema, X, type(self).__name__)
+        return align(self._fitted.schema, X, type(self).__name__, getattr(self, "n_jobs", 1))
 
     @property
     def _fitted(self) -> Any:

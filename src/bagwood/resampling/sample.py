@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.schema import numbers_from
+from bagwood.tables.encoding import numbers_from
 from bagwood.tables.sources import open_table
 from bagwood.tables.training import MAX_ROWS
 

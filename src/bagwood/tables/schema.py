@@ -12,20 +12,33 @@ from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import find_columns, missing_columns, names_columns, refuse_repeats
+from bagwood.tables.encoding import Encoder
 from bagwood.tables.reading import Reading
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.sparse import read_sparse, refuse_sparse
 from bagwood.tables.stored import require
-from bagwood.tables.values import Kind, Level, as_level, as_number, kind_of, seconds
+from bagwood.tables.values import Kind, Level, as_level, kind_of
 
 # A level's position in a tree's order takes 16 bits.
 MAX_LEVELS = 65_000
-_HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "durations"}
+_RECENT_FRAMES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Names are None for an array. They are text even where a frame's labels are not."""
+    """What a model knows of its training table's columns. It is the estimators' `schema_`.
+
+    Attributes
+    ----------
+    names : list of str, or None
+        None for an array. They are text even where a frame's labels were not.
+    names_are_text : bool
+        Whether the frame's labels were all text.
+    kinds : list of str
+        By column, "number", "category", "date" or "duration".
+    levels : dict of int to list
+        By the position of a categorical column, its levels.
+    """
 
     names: list[str] | None
     names_are_text: bool
@@ -41,6 +54,15 @@ class Schema:
         """Add what the features alone cannot tell: `reading`, or `rows_mark`."""
         for name, part in parts.items():
             object.__setattr__(self, name, part)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached stays behind: it may hold objects of a library that the reader lacks."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def recent_encoders(self) -> list[Encoder]:
+        """Those of the last few shapes of frame, since the next frame is likely to have one of them."""
+        return []
 
     @functools.cached_property
     def level_counts(self) -> Array:
@@ -125,7 +147,9 @@ def _open_features(table: Any) -> Source:
 def _names_of(source: Source) -> tuple[list[str] | None, bool]:
     if source.labels is None:
         return None, False
-    return list(map(str, source.labels)), all(isinstance(label, str) for label in source.labels)
+    types = set(map(type, source.labels))
+    names = list(source.labels) if types == {str} else list(map(str, source.labels))
+    return names, all(issubclass(one, str) for one in types)
 
 
 def _kind_from_values(values: list[Any], title: str) -> Kind:
@@ -143,6 +167,8 @@ def _kind_from_values(values: list[Any], title: str) -> Kind:
 
 
 def _sorted_levels(column: Distinct) -> list[Level]:
+    if len(column.values) <= MAX_LEVELS and set(map(type, column.values)) == {str}:
+        return sorted(column.values)
     counts: Counter[Level] = Counter()
     for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
         counts[as_level(value)] += count
@@ -155,7 +181,7 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
     source = _open_features(table)
     names, names_are_text = _names_of(source)
     refuse_repeats(names or [], names or [])
-    found, distinct = source.kinds(), functools.cache(source.distinct)
+    found, columns = source.kinds(), range(source.shape[1])
     schema = Schema(names, names_are_text, [kind or "number" for kind in found], {})
     named = set()
     if names_columns(categorical_features):
@@ -164,17 +190,18 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
         refuse_sparse(table, "categorical_features")
     if issparse(table):
         return schema, read_sparse(source.native)
-    for column, kind in enumerate(found):
-        if column in named:
-            schema.kinds[column] = "category"
-        elif kind is None:
-            schema.kinds[column] = _kind_from_values(distinct(column).values, schema.title(column))
-        if schema.kinds[column] == "category":
-            schema.levels[column] = _sorted_levels(distinct(column))
-    return schema, _encode(schema, source, found, list(range(len(found))), distinct)
+    distinct = {}
+    if named or found.count("number") < len(found):
+        for column in sorted(named | {column for column in columns if found[column] in (None, "category")}):
+            cells = distinct[column] = source.distinct(column)
+            kind = "category" if column in named else found[column]
+            schema.kinds[column] = kind or _kind_from_values(cells.values, schema.title(column))
+            if schema.kinds[column] == "category":
+                schema.levels[column] = _sorted_levels(cells)
+    return schema, Encoder(schema, source, columns).encode(schema, source, distinct=distinct)
 
 
-def align(schema: Schema, table: Any, owner: str) -> Array:
+def align(schema: Schema, table: Any, owner: str, n_jobs: int | None = 1) -> Array:
     """A later table as numbers, with the training table's columns and levels."""
     n_columns = len(schema.kinds)
     is_ready = (
@@ -185,11 +212,18 @@ def align(schema: Schema, table: Any, owner: str) -> Array:
     if is_ready and schema.is_numeric and len(table) and table.flags.aligned:
         return table
     source = _open_features(table)
+    recent = schema.recent_encoders
+    for encoder in recent:
+        if source.adopt(encoder.header):
+            return encoder.encode(schema, source, n_jobs)
     if issparse(table) and source.shape[1] == n_columns:
         if not schema.is_numeric:
             refuse_sparse(table, f"This {owner}, which was fitted on categories or times,")
         return read_sparse(source.native)
-    return _encode(schema, source, source.kinds(), match_columns(schema, source, owner), source.distinct)
+    encoder = Encoder(schema, source, match_columns(schema, source, owner))
+    if source.labels is not None:
+        recent[:] = [encoder, *recent][:_RECENT_FRAMES]
+    return encoder.encode(schema, source, n_jobs)
 
 
 def _one_is_only_numbered(schema: Schema, names: list[str], names_are_text: bool) -> bool:
@@ -223,72 +257,3 @@ def match_columns(schema: Schema, source: Source, owner: str, columns: Any = Non
     if absent := [name for name in wanted if name not in position_of]:
         raise missing_columns(absent, sorted(set(names) - set(schema.names)))
     return [position_of[name] for name in wanted]
-
-
-def _encode(
-    schema: Schema, source: Source, found: list[Kind | None], positions: list[int], distinct: Any
-) -> Array:
-    numeric = [
-        column
-        for column, position in enumerate(positions)
-        if found[position] == "number" == schema.kinds[column]
-    ]
-    if len(numeric) == len(positions):
-        return source.numbers(positions)
-    values = np.empty((source.shape[0], len(positions)), order="F")
-    if numeric:
-        values[:, numeric] = source.numbers([positions[column] for column in numeric])
-    for column in sorted(set(range(len(positions))) - set(numeric)):
-        position, kind = positions[column], schema.kinds[column]
-        if kind == "category":
-            values[:, column] = _encode_levels(schema, column, distinct(position))
-        elif kind == found[position]:
-            values[:, column] = seconds(source.times(position))
-        else:
-            values[:, column] = numbers_from(
-                distinct(position), kind, f"{schema.title(column)} held {_HELD[kind]} in training"
-            )
-    return values
-
-
-def _misfit(column: Distinct, code: int, expectation: str) -> ValueError:
-    row = int(np.argmax(column.codes == code))
-    return ValueError(
-        f"{expectation}, but row {row} holds {column.values[code]!r}. Convert it, or make it missing."
-    )
-
-
-def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
-    """A column whose type does not say `kind`, value by value."""
-    for code, value in enumerate(column.values):
-        if kind_of(value) != kind:
-            raise _misfit(column, code, expectation)
-    return np.array([*map(as_number, column.values), np.nan])[column.codes]
-
-
-def roughly(level: Level) -> Level:
-    return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e38 else level
-
-
-def _encode_levels(schema: Schema, column: int, found: Distinct) -> Array:
-    number_of = schema.level_numbers[column]
-    if not number_of:  # Only gaps in training. No split reads such a column.
-        return np.zeros(len(found.codes))
-    levels = list(map(as_level, found.values))
-    numbers = [number_of.get(level, 0) for level in levels]
-    if any(isinstance(level, float) and not number for level, number in zip(levels, numbers, strict=True)):
-        # 0.1 is the same level whether it was held as float32 or as float64.
-        rough = {roughly(level): number for level, number in number_of.items()}
-        numbers = [
-            number or rough.get(roughly(level), 0) for level, number in zip(levels, numbers, strict=True)
-        ]
-    if levels and not any(numbers):
-        # Codes read once as numbers and once as text would otherwise all pass as unseen levels.
-        are_text = {isinstance(level, str) for level in number_of}
-        if are_text.isdisjoint(isinstance(level, str) for level in levels):
-            raise _misfit(
-                found,
-                0,
-                f"{schema.title(column)} held categories such as {schema.levels[column][0]!r} in training",
-            )
-    return np.array([*numbers, 0], np.float64)[found.codes]

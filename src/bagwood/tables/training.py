@@ -10,7 +10,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.fingerprint import mark_of_rows
-from bagwood.tables.schema import Schema, learn_schema, numbers_from
+from bagwood.tables.encoding import numbers_from
+from bagwood.tables.schema import Schema, learn_schema
 from bagwood.tables.sources import Source, open_table, take
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of

@@ -12,6 +12,8 @@ from bagwood.runtime.compiling import Array
 
 Kind = Literal["number", "category", "date", "duration"]
 Level = str | int | float
+# What a message says that a column of each kind holds.
+HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "durations"}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -73,6 +75,11 @@ def as_level(value: Any) -> Level:
     if kind != "number":
         return describe(as_number(value), kind)
     return int(value) if math.isfinite(value) and value == int(value) else float(value)
+
+
+def roughly(level: Level) -> Level:
+    """A level as float32 would hold it."""
+    return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e38 else level
 
 
 def describe(number: float, kind: Kind) -> str:

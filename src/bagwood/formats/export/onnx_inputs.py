@@ -6,8 +6,8 @@ import numpy as np
 from onnx import TensorProto
 
 from bagwood.formats.export.onnx_graph import ML, Graph
-from bagwood.tables.schema import Schema, roughly
-from bagwood.tables.values import Level
+from bagwood.tables.schema import Schema
+from bagwood.tables.values import Level, roughly
 
 
 class Inputs(NamedTuple):

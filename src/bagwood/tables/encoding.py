@@ -1,0 +1,162 @@
+"""Turn a table's columns into the one array of numbers that trees read."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array
+from bagwood.runtime.threads import run_tasks, spans
+from bagwood.tables.libraries.source import Distinct, Source, distinct_objects
+from bagwood.tables.values import HELD, Kind, Level, as_level, as_number, kind_of, roughly, seconds
+
+if TYPE_CHECKING:
+    from bagwood.tables.schema import Schema
+
+# A call to a frame's library costs as much as taking this many cells through Python one by one,
+_CELLS_FOR_A_CALL = 400
+# or as copying a column of this many rows. Shorter columns are fetched many to a call.
+_ROWS_FOR_A_CALL = 4096
+_CELLS_IN_A_GROUP = 1 << 19
+_WORK_FOR_A_NUMBER, _WORK_FOR_A_LEVEL = 1, 10
+_MOST_LEVELS_IN_FLOAT32 = 1 << 24
+
+
+class Encoder:
+    """How to read the tables that have one header. `positions` are those of the schema's columns there."""
+
+    def __init__(self, schema: "Schema", source: Source, positions: Sequence[int]) -> None:
+        self.header, columns = source.header, range(len(positions))
+        is_whole = positions == columns or positions == list(columns)
+        found = source.kinds() if is_whole else list(map(source.kinds().__getitem__, positions))
+        self._positions, self._found = columns if is_whole else positions, found
+        self._numeric: Sequence[int] = columns
+        self._others: list[int] = []
+        if found.count("number") + schema.kinds.count("number") < 2 * len(found):
+            self._others = [one for one in columns if not found[one] == "number" == schema.kinds[one]]
+            self._numeric = sorted(set(columns) - set(self._others))
+        self._is_one_call = not self._others and len(positions) == source.shape[1] and is_whole
+        # A column of dates comes from its library in full precision, which Python's dates lack.
+        self._levels = [
+            column
+            for column in self._others
+            if schema.kinds[column] == "category" and found[column] not in ("date", "duration")
+        ]
+        self._dtype = self._float_type(schema, source)
+
+    def _float_type(self, schema: "Schema", source: Source) -> type:
+        """float32 where the table's numbers ask for no more, and the rest are levels that it holds too."""
+        if not self._others:
+            return source.float_type(self._positions)
+        has_few_levels = sum(map(len, schema.levels.values())) < _MOST_LEVELS_IN_FLOAT32
+        if self._numeric and self._levels == self._others and has_few_levels:
+            return source.float_type([self._positions[column] for column in self._numeric])
+        return np.float64
+
+    def encode(
+        self,
+        schema: "Schema",
+        source: Source,
+        n_jobs: int | None = 1,
+        distinct: Mapping[int, Distinct] | None = None,
+    ) -> Array:
+        """The table as numbers. `distinct` holds any columns that were read already."""
+        if self._is_one_call:
+            values = source.numbers(self._positions)
+            # Otherwise each kernel's caller would make a copy of its own.
+            return values if values.flags.forc else values.copy("K")
+        values = np.empty((source.shape[0], len(self._positions)), self._dtype, order="F")
+        if distinct is None and values.size <= _CELLS_FOR_A_CALL * len(self._levels):
+            return self._encode_few_rows(schema, source, values)
+
+        def fill(task: int | Sequence[int]) -> None:
+            if isinstance(task, int):
+                self._fill_column(schema, source, task, values[:, task], (distinct or {}).get(task))
+            elif len(task) == 1:
+                values[:, task[0]] = source.number_column(self._positions[task[0]])
+            else:
+                values[:, task] = source.numbers([self._positions[column] for column in task])
+
+        n_rows, numeric = len(values), self._numeric
+        group_size = 1 if n_rows >= _ROWS_FOR_A_CALL else _CELLS_IN_A_GROUP // n_rows
+        groups = [numeric[start:stop] for start, stop in spans(len(numeric), group_size)]
+        work = n_rows * (_WORK_FOR_A_NUMBER * len(numeric) + _WORK_FOR_A_LEVEL * len(self._others))
+        tasks: list[int | Sequence[int]] = [*self._others, *groups]
+        run_tasks(fill, tasks, n_jobs if n_rows >= _ROWS_FOR_A_CALL else 1, work)
+        return values
+
+    def _encode_few_rows(self, schema: "Schema", source: Source, values: Array) -> Array:
+        columns = sorted([*self._numeric, *self._levels])
+        cells = source.cells([self._positions[column] for column in columns])
+        values.T[columns] = [
+            _number_cells(schema, column, its_cells) if column in schema.levels else its_cells
+            for column, its_cells in zip(columns, cells, strict=True)
+        ]
+        for column in set(self._others).difference(self._levels):
+            self._fill_column(schema, source, column, values[:, column], None)
+        return values
+
+    def _fill_column(
+        self, schema: "Schema", source: Source, column: int, out: Array, cells: Distinct | None
+    ) -> None:
+        position, kind = self._positions[column], schema.kinds[column]
+        if kind == self._found[column] != "category":
+            out[:] = seconds(source.times(position))
+            return
+        cells = cells or source.distinct(position)
+        if kind == "category":
+            # A gap's code, -1, wraps round to the 0 at the end.
+            numbers = np.array([*_number_levels(schema, column, cells), 0], out.dtype)
+            numbers.take(cells.codes, out=out, mode="wrap")
+        else:
+            out[:] = numbers_from(cells, kind, f"{schema.title(column)} held {HELD[kind]} in training")
+
+
+def _misfit(column: Distinct, code: int, expectation: str) -> ValueError:
+    row = int(np.argmax(column.codes == code))
+    return ValueError(
+        f"{expectation}, but row {row} holds {column.values[code]!r}. Convert it, or make it missing."
+    )
+
+
+def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
+    """A column whose type does not say `kind`, value by value."""
+    for code, value in enumerate(column.values):
+        if kind_of(value) != kind:
+            raise _misfit(column, code, expectation)
+    return np.array([*map(as_number, column.values), np.nan])[column.codes]
+
+
+def _number_cells(schema: "Schema", column: int, cells: list[Any]) -> list[int]:
+    """The level number of each of a few cells."""
+    with contextlib.suppress(KeyError, TypeError):  # a gap, an unseen level, or a list
+        return list(map(schema.level_numbers[column].__getitem__, cells))
+    found = distinct_objects(cells)
+    numbers = [*_number_levels(schema, column, found), 0]
+    return [numbers[code] for code in found.codes.tolist()]
+
+
+def _number_levels(schema: "Schema", column: int, found: Distinct) -> list[int]:
+    """The level number of each distinct value, or 0 for one that training did not hold."""
+    number_of = schema.level_numbers[column]
+    if not number_of:  # Only gaps in training. No split reads such a column.
+        return [0] * len(found.values)
+    types = set(map(type, found.values))
+    levels: list[Level] = found.values if types <= {str, int} else list(map(as_level, found.values))
+    numbers = [number_of.get(level, 0) for level in levels]
+    if not types <= {str, int} and any(
+        isinstance(level, float) and not number for level, number in zip(levels, numbers, strict=True)
+    ):
+        # 0.1 is the same level whether it was held as float32 or as float64.
+        rough = {roughly(level): number for level, number in number_of.items()}
+        numbers = [
+            number or rough.get(roughly(level), 0) for level, number in zip(levels, numbers, strict=True)
+        ]
+    # Codes read once as numbers and once as text would otherwise all pass as unseen levels.
+    if levels and not any(numbers):
+        are_text = {isinstance(level, str) for level in levels}
+        if not any(isinstance(level, str) in are_text for level in number_of):
+            example = schema.levels[column][0]
+            raise _misfit(found, 0, f"{schema.title(column)} held categories such as {example!r} in training")
+    return numbers
