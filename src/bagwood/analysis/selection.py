@@ -21,7 +21,8 @@ from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
 from bagwood.tables.schema import Schema, match_columns
 from bagwood.tables.sources import open_table, take
-from bagwood.tables.training import TrainingTable, holds_classes
+from bagwood.tables.targets import holds_classes
+from bagwood.tables.training import TrainingTable
 from bagwood.trees.ranking import Ranks
 from bagwood.views import charts
 

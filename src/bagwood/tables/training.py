@@ -9,8 +9,8 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.fingerprint import mark_of_rows
 from bagwood.tables.encoding import numbers_from
+from bagwood.tables.fingerprint import mark_of_rows
 from bagwood.tables.schema import Schema, learn_schema
 from bagwood.tables.sources import Source, open_table, take
 from bagwood.tables.sparse import refuse_sparse
@@ -18,7 +18,6 @@ from bagwood.tables.values import kind_of
 
 # The grower keeps four numbers for each row, and finds them by 32-bit offsets.
 MAX_ROWS = 500_000_000
-_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -200,16 +199,3 @@ def read_classes(y: Any, n_rows: int, argument: str = "y") -> tuple[Array, Array
         message = f"y has {len(classes)} classes in {n_rows} rows. If it is a quantity, use a regressor."
         warnings.warn(message, stacklevel=2)
     return classes, codes
-
-
-def holds_classes(y: Any) -> bool:
-    """Whether a target looks like classes: it is not numbers, or is a few whole ones.
-
-    Integers may be more than a few, if each is common.
-    """
-    codes, values = open_table(y, one_column=True).distinct(0)
-    if any(kind_of(value) != "number" for value in values):
-        return True
-    are_integers = all(isinstance(value, int) for value in values)
-    most = max(_MOST_NUMBERED_CLASSES, min(30, len(codes) // 20) * are_integers)
-    return len(values) <= most and all(value % 1 == 0 for value in values)

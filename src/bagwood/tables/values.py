@@ -13,7 +13,7 @@ from bagwood.runtime.compiling import Array
 Kind = Literal["number", "category", "date", "duration"]
 Level = str | int | float
 # What a message says that a column of each kind holds.
-HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "durations"}
+HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "times"}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 

@@ -1,18 +1,20 @@
 """Count the ways in which each column's cells can be read."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import polars as pl
 
 from bagwood.tables.files import parsing
-from bagwood.tables.files.converting import is_gap
+from bagwood.tables.files.converting import gap_words, is_gap
 from bagwood.tables.files.stacks import tally
 from bagwood.tables.reading import DateOrder, DecimalMark
 
 _SAMPLE_ROWS = 2000
-# A leading zero, or more digits than a float holds, is lost in a number.
-CODE = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$"
+# Every number, truth value, date and time has one of these shapes.
+_MAY_BE_VALUE = re.compile(r"^[^a-z\d\n]*(\d[^a-z\n]*$|true|false|inf)|\d[^\d\n]+\d", re.MULTILINE)
 
 
 class Clues(NamedTuple):
@@ -63,10 +65,26 @@ class Clues(NamedTuple):
 def gather_clues(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
     """By name. A sample of the rows is enough, unless it leaves something open."""
     if not columns or len(columns[0]) <= _SAMPLE_ROWS:
-        return _count(columns, na)
+        return _count_few(columns, na)
     rows = pl.int_range(len(columns[0]), eager=True).sample(_SAMPLE_ROWS, seed=0)
-    clues = _count([column.gather(rows) for column in columns], na)
+    clues = _count_few([column.gather(rows) for column in columns], na)
     return clues | _count([column for column in columns if clues[column.name].is_open], na)
+
+
+def _count_few(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    """Trying every reading takes milliseconds however few the cells, so plain words are spared it."""
+    words = {column.name: _count_words(column, na) for column in columns}
+    return words | _count([column for column in columns if not words[column.name].cells], na)
+
+
+def _count_words(column: pl.Series, na: Sequence[str]) -> Clues:
+    """No clues at all, unless every cell is a word or a gap."""
+    cells = set(column.to_list()) - {None}
+    text = unicodedata.normalize("NFKC", "\n".join(cells)).lower()
+    if _MAY_BE_VALUE.search(text):
+        return Clues()
+    n_words = len({line.strip().strip("\0") for line in text.split("\n")} - gap_words(na))
+    return Clues(cells=n_words, distinct_words=n_words)
 
 
 def _count(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:

@@ -12,9 +12,7 @@ from bagwood.tables.files import parsing
 from bagwood.tables.files.options import counted, quoted
 from bagwood.tables.files.stacks import any_by_column, stack, unstack
 from bagwood.tables.reading import Spelling
-from bagwood.tables.values import Kind
-
-HELD = {"number": "numbers", "date": "dates", "duration": "times"}
+from bagwood.tables.values import HELD, Kind
 
 
 class Strays(NamedTuple):
@@ -83,8 +81,13 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
 
 
+def gap_words(na: Sequence[str]) -> set[str]:
+    """In lower case, what stands for a gap among numbers and dates."""
+    return parsing.MISSING_AMONG_NUMBERS | {word.lower() for word in na}
+
+
 def is_gap(text: pl.Series, na: Sequence[str]) -> pl.Series:
-    return text.is_in([*parsing.MISSING_AMONG_NUMBERS, *(word.lower() for word in na)])
+    return text.is_in(list(gap_words(na)))
 
 
 def _parse_quickly(cells: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:

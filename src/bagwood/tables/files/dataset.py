@@ -16,10 +16,8 @@ from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, ope
 from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
 from bagwood.tables.files.screening import ROW_NUMBER, reason_to_drop, warn_of_codes
 from bagwood.tables.reading import Reading, Spelling
+from bagwood.tables.targets import MOST_NUMBERED_CLASSES, are_numbered_classes
 from bagwood.tables.values import Kind
-
-# A column of whole numbers with no more values than this is taken as classes.
-_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +65,27 @@ def read_table(
 ) -> pl.DataFrame:
     """Read a CSV, TSV, gzip, Parquet or Excel file as the command does, with every row and column of data.
 
-    The options are the command's: `header`, `header_row`, `sheet`, `separator`, `encoding`, `na`,
-    `decimal`, `date_order` and `keep_case`.
+    Parameters
+    ----------
+    path : str or path
+        The file. Its first bytes give its format, whatever its name.
+    categorical, numeric : list of str
+        Columns to read as text, or as numbers, whatever they seem to hold.
+    **options
+        What is otherwise worked out from the file: `header` (False if there is none), `header_row`
+        (from 1), `sheet` (a name, or a number from 1), `separator`, `encoding`, `na` (more values
+        that mean missing), `decimal` ("." or ","), `date_order` ("dmy", "mdy" or "ymd") and
+        `keep_case` (whether "a" and "A" are different levels).
+
+    Returns
+    -------
+    polars.DataFrame
+        Numbers, truth values, dates and times in their own types, categories as text, and gaps as null.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or can be read in two ways. The message names the option that settles it.
     """
     notes = Notes()
     _, columns, _, _ = _read(
@@ -205,11 +222,9 @@ def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes
         _refuse_rows(target.cast(pl.Float64).is_infinite(), rows, "is the target, but is infinite")
     is_whole = is_numeric and bool((target.cast(pl.Float64) % 1 == 0).all())
     if task is None and is_numeric:
-        are_few = n_values <= min(_MOST_NUMBERED_CLASSES, max(2, len(target) // 2))
-        task, other = (
-            ("classification", "regression") if is_whole and are_few else ("regression", "classification")
-        )
-        if is_whole and 2 < n_values <= 10 * _MOST_NUMBERED_CLASSES:
+        tasks: list[Task] = ["classification", "regression"]
+        task, other = tasks if are_numbered_classes(target.cast(pl.Float64).to_numpy()) else tasks[::-1]
+        if is_whole and 2 < n_values <= 10 * MOST_NUMBERED_CLASSES:
             notes.notices.append(
                 f"The target {name} holds {n_values} different whole numbers, so the task is {task}. For "
                 f"{other}, give --task."

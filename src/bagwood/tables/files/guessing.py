@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.files.clues import CODE, Clues, gather_clues
+from bagwood.tables.files.clues import Clues, gather_clues
 from bagwood.tables.files.converting import as_text, convert, without_codes
 from bagwood.tables.files.habits import Habits
 from bagwood.tables.files.levels import merge_levels
 from bagwood.tables.files.opening import OpenFile
 from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
-from bagwood.tables.files.stacks import any_by_column, stack, unstack
+from bagwood.tables.files.stacks import any_by_column, as_floats, stack, unstack
 from bagwood.tables.files.units import shared_unit, without_unit
 from bagwood.tables.reading import Spelling
 from bagwood.tables.values import Kind
@@ -25,6 +25,9 @@ _MOST_CELLS = 0.9
 # So is a column of many different numbers beside a few words, such as 'unknown', however common those are.
 _MANY_NUMBERS, _FEW_WORDS = 10, 3
 _EXACT_WHOLE = 2**53
+_FIRST_ROWS = 1000
+# A leading zero, or more digits than a float holds, is lost in a number.
+_CODE, _CODE_DIGITS = r"^\s*(?:0[0-9]+|[0-9]{16,})\s*$", 16
 _WORD = re.compile(r"[^\W\d]{3}|.[-/:].*[-/:]")
 _USUAL_GAPS = ["NA", "?", "N/A", "n/a", "null", "NULL"]
 
@@ -53,7 +56,7 @@ class Guesser:
             self._convert(
                 [column for column in columns if self.fixed.get(column.name) != "category"], rows, typed
             )
-        text = [column for column in typed.columns.values() if column.dtype == pl.String]
+        text = [column for column in typed.columns.values() if isinstance(column.dtype, pl.String)]
         merged, cased = merge_levels(text, self.options, self.file.format != "parquet", self.notes)
         typed.columns.update({column.name: column for column in merged})
         typed.spellings.update(dict.fromkeys(cased, Spelling(keeps_case=True)))
@@ -74,9 +77,11 @@ class Guesser:
         )
 
     def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
-        units = {column.name: unit for column in columns if (unit := shared_unit(column, self.options.na))}
-        columns = [without_unit(column, units.get(column.name)) for column in columns]
         plain = _plain_numbers(columns, self.options.na)
+        others = (column for column in columns if column.name not in plain)
+        units = {column.name: unit for column in others if (unit := shared_unit(column, self.options.na))}
+        columns = [without_unit(column, units.get(column.name)) for column in columns]
+        plain |= _plain_numbers([column for column in columns if column.name in units], self.options.na)
         clues = gather_clues([column for column in columns if column.name not in plain], self.options.na)
         has_commas = any(one.only_comma or one.either_mark for one in clues.values())
         # Where commas may be decimal marks, 1.234 is no longer plain, and 0.5 is a clue.
@@ -135,16 +140,17 @@ class Guesser:
         self, values: dict[str, pl.Series], text: Mapping[str, pl.Series], truths: Collection[str]
     ) -> dict[str, pl.Series]:
         """Whole numbers as integers and days as dates. Codes that only look like numbers are left out."""
-        narrow = dict(values)
+        narrow, floats = dict(values), []
         for name, column in values.items():
-            if column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all():
+            dtype = type(column.dtype)
+            if dtype is pl.Float64:
+                floats.append(column)
+            elif dtype is pl.Datetime and (column.dt.truncate("1d") == column).all():
                 narrow[name] = column.cast(pl.Date)
-        whole = _whole_columns([column for column in values.values() if column.dtype == pl.Float64])
+        whole = _whole_columns(floats)
         if not whole:
             return narrow
-        are_codes = any_by_column(
-            stack([text[column.name] for column in whole]).str.contains(CODE), len(whole)
-        )
+        are_codes = _are_codes([text[column.name] for column in whole])
         codes = []
         for column, is_code in zip(whole, are_codes, strict=True):
             if is_code and column.name not in self.fixed:
@@ -165,8 +171,7 @@ def _plain_numbers(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str,
     columns = [column for column in columns if len(column) and not _WORD.search(column[0] or "")]
     if not columns:
         return {}
-    cells = stack(columns)
-    values = cells.cast(pl.Float64, strict=False)
+    cells, values = stack(columns), as_floats(columns)
     is_odd = [False] * len(columns)
     if values.null_count() > cells.null_count():
         is_odd = any_by_column(values.is_null() & ~cells.is_in(_USUAL_GAPS), len(columns))
@@ -175,8 +180,21 @@ def _plain_numbers(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str,
 
 
 def _whole_columns(columns: list[pl.Series]) -> list[pl.Series]:
+    # The first rows rule out most of the others.
+    if columns and len(columns[0]) > _FIRST_ROWS:
+        hopeful = {column.name for column in _whole_columns([one.head(_FIRST_ROWS) for one in columns])}
+        columns = [column for column in columns if column.name in hopeful]
     if not columns:
         return []
     values = stack(columns)
     has_fraction = any_by_column(values != values.floor(), len(columns))
     return [column for column, is_out in zip(columns, has_fraction, strict=True) if not is_out]
+
+
+def _are_codes(columns: list[pl.Series]) -> list[bool]:
+    cells = stack(columns)
+    lengths = cells.str.len_bytes()
+    # These tests are quicker than the pattern. A space and a zero both come before "1".
+    suspects = ((lengths >= _CODE_DIGITS) | ((lengths > 1) & (cells < "1"))).arg_true()
+    places = suspects.filter(cells.gather(suspects).str.contains(_CODE)).to_numpy() // max(1, len(columns[0]))
+    return np.isin(np.arange(len(columns)), places).tolist()

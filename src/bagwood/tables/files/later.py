@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files.body import Block
 from bagwood.tables.files.clues import gather_clues
-from bagwood.tables.files.converting import HELD, Strays, convert, require_single, without_codes
+from bagwood.tables.files.converting import Strays, convert, require_single, without_codes
 from bagwood.tables.files.habits import Habits
 from bagwood.tables.files.known_levels import KnownLevels
-from bagwood.tables.files.layout import Block
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
 from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
 from bagwood.tables.files.stacks import stack
 from bagwood.tables.files.units import without_unit
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.schema import Schema
-from bagwood.tables.values import Kind, as_level
+from bagwood.tables.values import HELD, Kind, as_level
 
 
 class Rows(NamedTuple):
@@ -69,7 +69,7 @@ class LaterFile:
         if weights:
             self._kinds.setdefault(weights, "number")
         self._file = open_file(
-            path, options, self.notes, wanted=self._kinds, trained_on=reading, stream=stream
+            path, options, self.notes, wanted=self._kinds, trained_on=reading, stream=stream, keep_empty=not target
         )
         self._keep = self._file.find_listed(keep)
         self._groups = groups and self._file.find([groups])[0]

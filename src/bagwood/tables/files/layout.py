@@ -1,33 +1,20 @@
-"""Find the table among a file's rows: its header, and the titles, units, totals and gaps around it."""
+"""Find the header among a file's first rows, with any titles above it and units below it."""
 
 import itertools
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.files.options import FileOptions, Notes, counted, listed, quoted
+from bagwood.tables.files.options import FileOptions, Notes, listed
 from bagwood.tables.files.parsing import MISSING_AMONG_NUMBERS
-from bagwood.tables.files.text_files import too_many_cells
 
 HEAD_ROWS = 50
-_FOOT_ROWS = 20
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_TOTAL = re.compile(
-    r"((grand )?totals?|sum|summe|gesamt|totale?|totaal|итого|合计|总计|合計):?", re.IGNORECASE
-)
-
-
-class Block(NamedTuple):
-    """Some of a table's rows, and the number that each has in the file, counted from 1."""
-
-    cells: pl.DataFrame
-    rows: Array
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -35,7 +22,7 @@ class Layout(NamedTuple):
     rows_above: int  # all that comes before the data
 
 
-def _trimmed(row: Iterable[str | None]) -> list[str]:
+def trimmed(row: Iterable[str | None]) -> list[str]:
     return [cell.strip() if cell else "" for cell in row]
 
 
@@ -44,7 +31,7 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _has_number(row: Sequence[str]) -> bool:
-    return any(map(_NUMBER.fullmatch, row))
+    return any(map(NUMBER.fullmatch, row))
 
 
 def count_named(row: Iterable[str | None], wanted: Set[str]) -> int:
@@ -55,7 +42,7 @@ def find_layout(
     head: Sequence[Sequence[str | None]], options: FileOptions, wanted: Set[str], notes: Notes
 ) -> Layout:
     """`wanted` are names, in lower case, that the header is expected to hold."""
-    rows = {number: row for number, row in enumerate(map(_trimmed, head), 1) if any(row)}
+    rows = {number: row for number, row in enumerate(map(trimmed, head), 1) if any(row)}
     if not rows:
         raise ValueError("it is empty.")
     if options.header is False:
@@ -139,69 +126,3 @@ def name_columns(layout: Layout, has_header: bool, notes: Notes) -> list[str]:
             f"Some columns have the same name. The later ones are called {listed(renamed)}."
         )
     return names
-
-
-def data_blocks(
-    grids: Iterable[pl.DataFrame], layout: Layout, names: list[str], notes: Notes
-) -> Iterator[Block]:
-    """The rows of data. There is at least one block, though it may be empty."""
-    start, n_empty = 1, 0
-    for grid, following in itertools.pairwise(itertools.chain(grids, [None])):
-        assert grid is not None
-        rows = np.arange(start, start + grid.height)
-        start += grid.height
-        is_blank, is_data = _blank_rows(grid), rows > layout.rows_above
-        if grid.width == 1:  # Here "" is how a row with a missing value is written.
-            is_blank = grid.to_series().is_null().to_numpy()
-        if following is None:
-            is_data[_find_foot(grid, rows, is_blank, is_data, notes) :] = False
-        # In a table of one column, an empty row is a missing value.
-        if len(names) > 1:
-            n_empty += int((is_data & is_blank).sum())
-            is_data &= ~is_blank
-        if grid.width > len(names):
-            if (is_long := is_data & ~_blank_rows(grid[:, len(names) :])).any():
-                raise too_many_cells(rows[is_long.argmax()], grid.width, len(names))
-            grid = grid[:, : len(names)]
-        kept = np.flatnonzero(is_data)
-        is_one_run = len(kept) and kept[-1] - kept[0] < len(kept)
-        cells = grid.slice(int(kept[0]), len(kept)) if is_one_run else grid[kept]
-        cells.columns = names
-        yield Block(cells, rows[kept])
-    if n_empty:
-        notes.notices.append(f"Left out {counted(n_empty, 'empty row')}.")
-
-
-def _blank_rows(grid: pl.DataFrame) -> Array:
-    rows = np.arange(grid.height)
-    for column in grid:
-        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]
-        if not len(rows):
-            break
-    is_blank = np.zeros(grid.height, bool)
-    is_blank[rows] = True
-    return is_blank
-
-
-def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array, notes: Notes) -> int:
-    """Where the data ends, and only totals, footnotes and empty rows follow."""
-    filled = np.flatnonzero(is_data & ~is_blank)[-_FOOT_ROWS:].tolist()
-    end = filled[-1] + 1 if filled else 0
-    for before, row in reversed(list(itertools.pairwise(filled if grid.width > 1 else []))):
-        cells = _trimmed(grid.row(row))
-        place = next(place for place, cell in enumerate(cells) if cell)
-        label, *rest = filter(None, cells)
-        is_remark = not rest and place == 0 and grid.width > 2 and not _NUMBER.fullmatch(label)
-        is_total = (
-            _TOTAL.fullmatch(label)
-            and rest
-            and all(map(_NUMBER.search, rest))
-            and (grid.to_series(place) == label).sum() <= 1
-        )
-        if not (is_remark or is_total):
-            break
-        # A row with one cell is a footnote only if a gap sets it off, or it closes a Markdown fence.
-        if is_total or row > before + 1 or label == "```":
-            end = before + 1
-            notes.notices.append(f"Left out {quoted(label)} in row {rows[row]}, which is below the table.")
-    return end

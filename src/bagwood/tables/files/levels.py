@@ -6,7 +6,7 @@ import polars as pl
 
 from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
 from bagwood.tables.files.parsing import MISSING_AMONG_LEVELS
-from bagwood.tables.files.stacks import tally
+from bagwood.tables.files.stacks import distinct, tally
 
 # Short answers that people type in either case. Other short levels, such as Aa and aa, may be codes.
 _SHORT_ANSWERS = ["y", "n", "no", "m", "f", "t", "ok"]
@@ -27,9 +27,23 @@ def folded(text: pl.Series, keep_case: bool = False) -> pl.Series:
 def merge_levels(
     columns: Sequence[pl.Series], options: FileOptions, has_gap_words: bool, notes: Notes
 ) -> tuple[list[pl.Series], set[str]]:
-    """Each level in its commonest spelling, and the names of the columns in which letter case counts."""
-    if not columns:
-        return [], set()
+    """The columns that change, with each level in its commonest spelling, and those in which case counts."""
+    untidy = _untidy(columns, options.na) if columns else []
+    merged, cased = _merge(untidy, options, has_gap_words, notes) if untidy else ([], set())
+    return merged, {column.name for column in columns} if options.keep_case else cased
+
+
+def _untidy(columns: Sequence[pl.Series], na: Sequence[str]) -> list[pl.Series]:
+    """Those with a word for a gap, spaces around a level, or two spellings of one. Most have none."""
+    places, cells = distinct(columns)
+    is_shared = pl.DataFrame([places, folded(cells)]).hash_rows().is_duplicated()
+    is_untidy = is_shared | cells.is_in([*MISSING_AMONG_LEVELS, *na]) | (cells.str.strip_chars(_TRIMMED) != cells)
+    return [columns[place] for place in sorted(set(places.filter(is_untidy)))]
+
+
+def _merge(
+    columns: Sequence[pl.Series], options: FileOptions, has_gap_words: bool, notes: Notes
+) -> tuple[list[pl.Series], set[str]]:
     cells = tally(columns).with_columns(level=pl.col("cell").str.strip_chars(_TRIMMED))
     is_gap = _is_gap(options.na, has_gap_words)
     gaps, cells = cells.filter(is_gap).with_columns(level=pl.lit(None, pl.String)), cells.filter(~is_gap)

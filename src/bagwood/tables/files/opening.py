@@ -15,10 +15,9 @@ import polars as pl
 
 from bagwood.tables.columns import missing_columns
 from bagwood.tables.files import text_files
+from bagwood.tables.files.body import Block, data_blocks
 from bagwood.tables.files.layout import (
     HEAD_ROWS,
-    Block,
-    data_blocks,
     find_layout,
     looks_like_data,
     name_columns,
@@ -106,13 +105,17 @@ def open_file(
     wanted: Iterable[str] = (),
     trained_on: Reading | None = None,
     stream: bool = False,
+    keep_empty: bool = False,
 ) -> OpenFile:
-    """`wanted` names help to find the sheet and the header. With `stream`, blocks are of a bounded size."""
+    """`wanted` names help to find the sheet and the header.
+
+    With `stream`, blocks are of a bounded size. With `keep_empty`, they hold the rows of empty cells too.
+    """
     # A pipe can be read only once.
     source = Path(path) if os.path.isfile(path) else Path(path).read_bytes()
     with _blaming(path):
         names = {name.strip().lower() for name in wanted}
-        opened = _open(source, options, notes, names, trained_on or Reading(), stream)
+        opened = _open(source, options, notes, names, trained_on or Reading(), stream, keep_empty)
 
     def blocks(inner: Iterator[Block]) -> Iterator[Block]:
         with _blaming(path):
@@ -132,6 +135,7 @@ def _open(
     wanted: set[str],
     trained_on: Reading,
     stream: bool,
+    keep_empty: bool,
 ) -> OpenFile:
     with _open_bytes(source) as file:
         start = file.read(4)
@@ -146,8 +150,9 @@ def _open(
     if workbook:
         from bagwood.tables.files.workbooks import read_sheet
 
-        opened.sheet, grid = read_sheet(workbook, options.sheet, trained_on.sheet, wanted, notes)
-        layout, grids = find_layout(grid.head(n_head).rows(), options, wanted, notes), iter([grid])
+        opened.sheet, cells = read_sheet(workbook, options.sheet, trained_on.sheet, wanted, notes)
+        layout = find_layout(cells.head(n_head).rows(), options, wanted, notes)
+        grids = iter([text_files.Grid(cells, lambda: np.zeros(cells.height, bool))])
     else:
 
         def opener() -> IO[bytes]:
@@ -170,7 +175,7 @@ def _open(
     opened.may_lack_header = (
         options.header is None and not options.header_row and looks_like_data(layout.names)
     )
-    opened.blocks = data_blocks(grids, layout, opened.names, notes)
+    opened.blocks = data_blocks(grids, layout, opened.names, notes, keep_empty)
     return opened
 
 

@@ -69,6 +69,8 @@ def numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
 def durations(text: pl.Series) -> pl.Series:
     """Tidy text such as 18:30, 6:30:15 pm or 18.30.15, as the time since midnight."""
     parts = text.str.replace(r"^(\d\d)\.(\d\d)\.(\d\d)$", "${1}:${2}:${3}").str.extract_groups(_TIME)
+    if not parts.struct.field("hours").count():
+        return text.clear(len(text)).cast(pl.Duration("us"))
     hours, minutes, seconds = (
         pl.col(name).cast(pl.Float64, strict=False) for name in ("hours", "minutes", "seconds")
     )
@@ -82,6 +84,8 @@ def durations(text: pl.Series) -> pl.Series:
 def dates(text: pl.Series, order: DateOrder) -> pl.Series:
     """Tidy text as times in UTC. The order counts only where no long year or month's name shows it."""
     parts = text.str.extract_groups(_DATE).struct.unnest()
+    if not parts["first"].count():
+        return pl.Series(text.name, dtype=pl.Datetime("us")).clear(len(text))
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     named_first, named_second = first.is_in(list(_MONTHS)), second.is_in(list(_MONTHS))
     year_first = (first.str.contains(r"^\d{4}$")) | (

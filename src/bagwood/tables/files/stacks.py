@@ -5,14 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+_LONG = 10_000
+
 
 def stack(columns: Sequence[pl.Series]) -> pl.Series:
-    return pl.concat(columns, rechunk=len(columns[0]) < 10_000).alias("cell")
+    return pl.concat(columns, rechunk=len(columns[0]) < _LONG).alias("cell")
 
 
 def unstack(cells: pl.Series, like: Sequence[pl.Series]) -> list[pl.Series]:
     n_rows = len(like[0])
     return [cells.slice(place * n_rows, n_rows).alias(column.name) for place, column in enumerate(like)]
+
+
+def as_floats(columns: Sequence[pl.Series]) -> pl.Series:
+    """The stack of some columns of text as numbers, and null where a cell is none."""
+    if len(columns[0]) < _LONG:
+        return stack(columns).cast(pl.Float64, strict=False)
+    # A frame's columns are cast on threads.
+    return stack(pl.DataFrame(columns).cast(pl.Float64, strict=False).get_columns())
 
 
 def any_by_column(marks: pl.Series, n_columns: int) -> list[bool]:
@@ -21,8 +31,19 @@ def any_by_column(marks: pl.Series, n_columns: int) -> list[bool]:
     return np.asarray(by_column.any(axis=1)).tolist()
 
 
+def distinct(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """As `tally`, without the counts, which makes it quicker on long columns."""
+    if len(columns[0]) < _LONG:
+        return _placed(columns).unique().drop_nulls()
+    lists = pl.DataFrame(columns).select(pl.all().unique().implode()).get_columns()
+    return stack(lists).to_frame().with_row_index("column").explode("cell").drop_nulls()
+
+
+def _placed(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    places = np.repeat(np.arange(len(columns), dtype=np.int32), len(columns[0]))
+    return pl.DataFrame({"column": places, "cell": stack(columns)})
+
+
 def tally(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """Each `column`'s place, with each `cell` that it holds and the `count` of them."""
-    places = np.repeat(np.arange(len(columns), dtype=np.int32), len(columns[0]))
-    cells = pl.DataFrame({"column": places, "cell": stack(columns)})
-    return cells.drop_nulls().group_by("column", "cell").len("count")
+    return _placed(columns).drop_nulls().group_by("column", "cell").len("count")

@@ -1,24 +1,42 @@
 """Split a text file into cells, a block of rows at a time."""
 
+import codecs
 import contextlib
 import csv
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import chardet
 import clevercsv
+import numpy as np
 import polars as pl
 from chardet.registry import lookup_encoding
+
+from bagwood.runtime.compiling import Array
 
 Opener = Callable[[], IO[bytes]]
 
 _SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # for a file of one column
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
+_BYTES_ARE_UTF8 = ("ascii", "utf-8", "utf-8-sig")
 _MOST_LINES_IN_A_CELL = 1000
 _CELLS_IN_A_SLOW_BLOCK = 500_000
+_CHEAP_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN = 4_000_000, 50
+
+
+class Grid(NamedTuple):
+    """Rows of cells as a file has them. An empty line and a row of bare separators are both all gaps."""
+
+    cells: pl.DataFrame
+    find_empty_lines: Callable[[], Array]  # tells those two apart, at some cost
+
+
+def is_hollow(n_cells: int, n_written: int) -> bool:
+    """Whether a few far-flung cells would make a small file into a table too large for memory."""
+    return n_cells > max(_CHEAP_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN * n_written)
 
 
 def _telling_lines(opener: Opener) -> bytes:
@@ -69,10 +87,23 @@ def find_separator(opener: Opener, encoding: str, trained_on: str | None) -> str
     sample = sample.replace("\0", "")  # Fixed-width exports pad with it, and CleverCSV refuses it.
     if not sample.strip():
         raise ValueError("it is empty.")
-    dialect = clevercsv.Detector().detect(sample, delimiters=sorted({*_SEPARATORS, *(trained_on or "")}))
+    candidates = sorted({*_SEPARATORS, *(trained_on or "")})
+    # CleverCSV takes longer than the reading of a small file, so it gets only the cases that need judging.
+    if len(even := [one for one in candidates if _splits_evenly(sample, one)]) == 1:
+        return even[0]
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     if dialect is None:
         raise ValueError("it is not clear what separates its columns. Give --separator.")
     return dialect.delimiter or NO_SEPARATOR
+
+
+def _splits_evenly(sample: str, separator: str) -> bool:
+    if separator not in sample:
+        return False
+    with contextlib.suppress(ValueError):
+        widths = [len(record) for record in _records(io.StringIO(sample), separator, 1) if record]
+        return len(widths) > 1 and min(widths) == max(widths) > 1
+    return False
 
 
 def _rest_of_cell(text: str, file: IO[str]) -> str:
@@ -109,44 +140,65 @@ def too_many_cells(row: int, found: int, expected: int) -> ValueError:
     )
 
 
-def text_blocks(
-    opener: Opener, encoding: str, separator: str, width: int, size: int
-) -> Iterator[pl.DataFrame]:
+def text_blocks(opener: Opener, encoding: str, separator: str, width: int, size: int) -> Iterator[Grid]:
     """Every row, even an empty one, in blocks of about `size` characters. -1 is the whole file."""
     names, row = list(map(str, range(width))), 1
+    if size < 0 and encoding in _BYTES_ARE_UTF8:
+        with opener() as raw:
+            data = raw.read().removeprefix(codecs.BOM_UTF8)
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        if grid := _regular_block(data, separator, names):
+            yield grid
+            return
     with _decoded(opener, encoding) as file:
         while text := file.read(size) + file.readline():
             text += _rest_of_cell(text, file)
-            block = _regular_block(text, separator, names)
-            if block is None:
+            grid = _regular_block(text.encode(), separator, names)
+            if grid is None:
                 records = _records(itertools.chain(io.StringIO(text), file), separator, row)
                 yield from _irregular_blocks(records, names, row)
                 return
-            yield block
-            row += block.height
+            yield grid
+            row += grid.cells.height
 
 
-def _regular_block(text: str, separator: str, names: list[str]) -> pl.DataFrame | None:
+def _refuse_hollow(n_rows: int, width: int, n_written: int) -> None:
+    if is_hollow(n_rows * width, n_written):
+        raise ValueError(
+            f"one of its first rows has {width:,} cells, but most have hardly any. Mend that row, or give the "
+            "right --separator."
+        )
+
+
+def _regular_block(data: bytes, separator: str, names: list[str]) -> Grid | None:
     """Polars is many times quicker than Python's reader, but takes only the standard's quotes and spaces."""
-    if separator == " " or ('"' in text and (f'{separator} "' in text or text.count('"') % 2)):
+    if is_hollow(len(data) * len(names), len(data)):
+        _refuse_hollow(data.count(b"\n"), len(names), len(data))
+    if separator == " " or (b'"' in data and (f'{separator} "'.encode() in data or data.count(b'"') % 2)):
         return None
     try:
-        return pl.read_csv(
-            f"{separator.join(names)}\n{text}".encode(), separator=separator, infer_schema=False
-        )
+        header = f"{separator.join(names)}\n".encode()
+        cells = pl.read_csv(header + data, separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
+    return Grid(cells, lambda: _empty_lines(_records(io.StringIO(data.decode()), separator, 1)))
 
 
-def _irregular_blocks(records: Iterator[list[str]], names: list[str], row: int) -> Iterator[pl.DataFrame]:
-    width = len(names)
+def _empty_lines(records: Iterable[list[str]]) -> Array:
+    return np.fromiter((len(record) < 2 for record in records), bool)
+
+
+def _irregular_blocks(records: Iterator[list[str]], names: list[str], row: int) -> Iterator[Grid]:
+    width, first_row, n_written = len(names), row, 0
     while rows := list(itertools.islice(records, 100 + _CELLS_IN_A_SLOW_BLOCK // width)):
+        n_written += sum(map(len, rows))
+        _refuse_hollow(row + len(rows) - first_row, width, n_written)
+        empty_lines = _empty_lines(rows)
         for record in rows:
             if "".join(record[width:]).strip():
                 raise too_many_cells(row, len(record), width)
             record[:] = record[:width] + [""] * (width - len(record))
             row += 1
         columns = zip(names, zip(*rows, strict=True), strict=True)
-        yield pl.DataFrame({name: pl.Series(cells, dtype=pl.String) for name, cells in columns}).select(
-            pl.all().replace("", None)
-        )
+        cells = pl.DataFrame({name: pl.Series(cells, dtype=pl.String) for name, cells in columns})
+        yield Grid(cells.select(pl.all().replace("", None)), empty_lines.copy)

@@ -1,0 +1,114 @@
+"""Take the rows of data from below the header, and leave out empty rows, totals and footnotes."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.files.layout import NUMBER, Layout, trimmed
+from bagwood.tables.files.options import Notes, counted, quoted
+from bagwood.tables.files.text_files import Grid, too_many_cells
+
+_FOOT_ROWS = 20
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale?|totaal|итого|合计|总计|合計):?", re.IGNORECASE
+)
+
+
+class Block(NamedTuple):
+    """Some of a table's rows, and the number that each has in the file, counted from 1."""
+
+    cells: pl.DataFrame
+    rows: Array
+
+
+def data_blocks(
+    grids: Iterable[Grid], layout: Layout, names: list[str], notes: Notes, keep_empty: bool
+) -> Iterator[Block]:
+    """The rows of data. There is at least one block, though it may be empty.
+
+    With `keep_empty`, a row of empty cells inside the table is a row of gaps. An empty line never is.
+    """
+    start, n_left_out, n_filled = 1, 0, 0
+    waiting: list[Array] = []  # rows of gaps, which are inside the table only if data follows
+    for grid, following in itertools.pairwise(itertools.chain(grids, [None])):
+        assert grid is not None
+        cells = grid.cells
+        rows = np.arange(start, start + cells.height)
+        start += cells.height
+        # In a table of one column, "" is how a missing value is written.
+        is_blank = cells.to_series().is_null().to_numpy() if cells.width == 1 else _blank_rows(cells)
+        is_data = rows > layout.rows_above
+        filled = np.flatnonzero(is_data & ~is_blank)
+        n_filled += len(filled)
+        # With nothing else below the header, rows of gaps are all that the file can mean.
+        is_all_gaps = keep_empty and not n_filled and len(names) > 1
+        if following is None and not is_all_gaps:
+            is_data[_find_foot(cells, rows, is_blank, is_data, notes) :] = False
+        if len(names) > 1 and (is_left_out := is_data & is_blank).any():
+            is_left_out &= grid.find_empty_lines() if keep_empty else True
+            n_left_out += int(is_left_out.sum())
+            is_data &= ~is_left_out
+        if len(filled) or (following is None and is_all_gaps):
+            yield from (Block(pl.DataFrame(schema=dict.fromkeys(names, pl.String)).clear(len(some)), some) for some in waiting)
+            waiting.clear()
+        if following is not None and keep_empty:
+            end = filled[-1] + 1 if len(filled) else 0
+            waiting += [rows[end:][is_data[end:]]] * bool(is_data[end:].any())
+            is_data[end:] = False
+        yield _pick(cells, rows, is_data, names)
+    if n_left_out:
+        notes.notices.append(f"Left out {counted(n_left_out, 'empty row')}.")
+
+
+def _pick(cells: pl.DataFrame, rows: Array, is_data: Array, names: list[str]) -> Block:
+    if cells.width > len(names):
+        if (is_long := is_data & ~_blank_rows(cells[:, len(names) :])).any():
+            raise too_many_cells(rows[is_long.argmax()], cells.width, len(names))
+        cells = cells[:, : len(names)]
+    kept = np.flatnonzero(is_data)
+    is_one_run = len(kept) and kept[-1] - kept[0] < len(kept)
+    cells = cells.slice(int(kept[0]), len(kept)) if is_one_run else cells[kept]
+    cells.columns = names
+    return Block(cells, rows[kept])
+
+
+def _blank_rows(grid: pl.DataFrame) -> Array:
+    # Comparing is quicker than trimming, and clears every cell that starts with a visible ASCII letter.
+    first = grid.to_series()
+    rows = ((first < "!") | (first > "~")).fill_null(True).arg_true().to_numpy()
+    for column in grid:
+        if not len(rows):
+            break
+        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]
+    is_blank = np.zeros(grid.height, bool)
+    is_blank[rows] = True
+    return is_blank
+
+
+def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array, notes: Notes) -> int:
+    """Where the data ends, and only totals, footnotes and empty rows follow."""
+    filled = np.flatnonzero(is_data & ~is_blank)[-_FOOT_ROWS:].tolist()
+    end = filled[-1] + 1 if filled else 0
+    for before, row in reversed(list(itertools.pairwise(filled if grid.width > 1 else []))):
+        cells = trimmed(grid.row(row))
+        place = next(place for place, cell in enumerate(cells) if cell)
+        label, *rest = filter(None, cells)
+        is_remark = not rest and place == 0 and grid.width > 2 and not NUMBER.fullmatch(label)
+        is_total = (
+            _TOTAL.fullmatch(label)
+            and rest
+            and all(map(NUMBER.search, rest))
+            and (grid.to_series(place) == label).sum() <= 1
+        )
+        if not (is_remark or is_total):
+            break
+        # A row with one cell is a footnote only if a gap sets it off, or it closes a Markdown fence.
+        if is_total or row > before + 1 or label == "```":
+            end = before + 1
+            notes.notices.append(f"Left out {quoted(label)} in row {rows[row]}, which is below the table.")
+    return end
