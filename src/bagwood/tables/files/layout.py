@@ -34,6 +34,11 @@ def _has_number(row: Sequence[str]) -> bool:
     return any(map(NUMBER.fullmatch, row))
 
 
+def plain_name(name: str) -> str:
+    """Polars takes a name between ^ and $ for a pattern. A space after it ends that, and still matches it."""
+    return f"{name} " if name.startswith("^") and name.endswith("$") else name
+
+
 def count_named(row: Iterable[str | None], wanted: Set[str]) -> int:
     return len(wanted & {cell.strip().lower() for cell in row if cell})
 
@@ -54,7 +59,7 @@ def find_layout(
         notes.notices.append(
             f"Took row {number} as the header, and left out what is above it. For another, give --header-row."
         )
-    names = [" ".join(name.split()) for name in rows[number]]
+    names = [plain_name(" ".join(name.split())) for name in rows[number]]
     below = {later: row for later, row in rows.items() if later > number}
     if _has_row_names(names, list(below.values())):
         names.insert(0, "")

@@ -21,17 +21,19 @@ from bagwood.tables.files.layout import (
     find_layout,
     looks_like_data,
     name_columns,
+    plain_name,
 )
 from bagwood.tables.files.levels import folded
 from bagwood.tables.files.options import FileOptions, Notes
+from bagwood.tables.files.parquet_files import parquet_blocks
 from bagwood.tables.reading import Reading
 
 FilePath = str | os.PathLike[str]
 
 # A file's first bytes tell its format, where its name may not.
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, gzip.BadGzipFile, zlib.error, EOFError)
 _CHARACTERS_IN_A_BLOCK = 1 << 21
-_CELLS_IN_A_BLOCK = 1 << 19
 NO_HEADER_HINT = "Its first row looks like data. If it has no header, add --no-header."
 
 
@@ -92,8 +94,8 @@ def _blaming(path: FilePath) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)} cannot be read: {error}") from error
-    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        cause = str(error).splitlines()[0]
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
         raise ValueError(f"{os.fspath(path)} is damaged or cut short: {cause}") from error
 
 
@@ -142,7 +144,10 @@ def _open(
         workbook = start + file.read() if start in _WORKBOOKS else None
     if start == _PARQUET:
         table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        return OpenFile("parquet", table.collect_schema().names(), _parquet_blocks(table, stream))
+        names = list(map(plain_name, table.collect_schema().names()))
+        if not names:
+            raise ValueError("it has no columns.")
+        return OpenFile("parquet", names, parquet_blocks(table, names, notes, stream))
     n_head = HEAD_ROWS + (options.header_row or 0)
     opened = OpenFile(
         "workbook" if workbook else "text", [], iter(()), has_header=options.header is not False
@@ -177,11 +182,3 @@ def _open(
     )
     opened.blocks = data_blocks(grids, layout, opened.names, notes, keep_empty)
     return opened
-
-
-def _parquet_blocks(table: pl.LazyFrame, stream: bool) -> Iterator[Block]:
-    n_rows = table.select(pl.len()).collect().item()
-    step = max(256, _CELLS_IN_A_BLOCK // max(1, len(table.collect_schema()))) if stream else n_rows + 1
-    for start in range(0, max(1, n_rows), step):
-        cells = table.slice(start, step).collect()
-        yield Block(cells, np.arange(start + 1, start + 1 + cells.height))

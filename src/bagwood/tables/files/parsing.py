@@ -109,7 +109,9 @@ def dates(text: pl.Series, order: DateOrder) -> pl.Series:
     time = durations(parts["time"].fill_null("0:00"))
     moments = parts.select(midnight.cast(pl.Datetime("us")) - offset + time).to_series()
     # 1.2.10 is a version.
-    return moments.set(text.str.contains(r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d$").fill_null(False), None)
+    is_version = text.str.contains(r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d$")
+    is_beyond_the_calendar = ~moments.dt.year().is_between(1, 9999)
+    return moments.set((is_version | is_beyond_the_calendar).fill_null(False), None)
 
 
 def serial_dates(text: pl.Series) -> pl.Series:
@@ -123,5 +125,6 @@ def iso_dates(cells: pl.Series) -> pl.Series:
     example = next(iter(cells.drop_nulls().head(1)), "")
     form = "%Y-%m-%d" if len(example) <= 10 else f"%Y-%m-%d{'T' if 'T' in example else ' '}%H:%M:%S%.f"
     moments = cells.str.to_datetime(form, time_unit="us", strict=False)
-    # Polars would take the 10 of 10-03-04 as a year.
-    return moments.set(~cells.str.contains(r"^[0-9]{4}-").fill_null(True), None)
+    # Polars would take the 10 of 10-03-04 as a year, and has a year 0, which Python lacks.
+    has_year = cells.str.contains(r"^[0-9]{4}-") & ~cells.str.starts_with("0000")
+    return moments.set(~has_year.fill_null(True), None)

@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
@@ -22,6 +23,8 @@ _SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # for a file of one column
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
 _BYTES_ARE_UTF8 = ("ascii", "utf-8", "utf-8-sig")
+# CleverCSV's time grows with the square of a word's length.
+_LONG_WORD = re.compile(r"([\w.-]{32})[\w.-]+")
 _MOST_LINES_IN_A_CELL = 1000
 _CELLS_IN_A_SLOW_BLOCK = 500_000
 _CHEAP_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN = 4_000_000, 50
@@ -91,7 +94,7 @@ def find_separator(opener: Opener, encoding: str, trained_on: str | None) -> str
     # CleverCSV takes longer than the reading of a small file, so it gets only the cases that need judging.
     if len(even := [one for one in candidates if _splits_evenly(sample, one)]) == 1:
         return even[0]
-    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    dialect = clevercsv.Detector().detect(_LONG_WORD.sub(r"\1", sample), delimiters=candidates)
     if dialect is None:
         raise ValueError("it is not clear what separates its columns. Give --separator.")
     return dialect.delimiter or NO_SEPARATOR
@@ -118,6 +121,7 @@ def _rest_of_cell(text: str, file: IO[str]) -> str:
 
 def _records(lines: Iterable[str], separator: str, first_row: int) -> Iterator[list[str]]:
     row = first_row
+    csv.field_size_limit(2**31 - 1)  # The default refuses a cell of 128 KiB.
     try:
         for record in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             yield record

@@ -1,5 +1,9 @@
 """Take a sheet of an Excel workbook as cells of text, so that it is read as its CSV export would be."""
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Set
 
 import fastexcel
@@ -7,6 +11,11 @@ import polars as pl
 
 from bagwood.tables.files.layout import HEAD_ROWS, count_named
 from bagwood.tables.files.options import Notes, listed, quoted
+from bagwood.tables.files.text_files import is_hollow
+
+# The place of a cell that has content. One that is only formatted closes its own tag.
+_CELL = re.compile(rb"""<(?:\w{1,20}:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,19})["'][^<>]*(?<!/)>""")
+_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
 def read_sheet(
@@ -14,12 +23,16 @@ def read_sheet(
 ) -> tuple[str, pl.DataFrame]:
     """A sheet's name and cells. By default it is the first that names the wanted columns, or the largest."""
     try:
+        if data.startswith(b"PK"):
+            _refuse_far_cells(data)
         book = fastexcel.read_excel(data)
         names = book.sheet_names
         if chosen is not None:
             names = [_find_sheet(str(chosen), names)]
         elif trained_on in names:
             names = [trained_on]
+        if not names:
+            raise ValueError("it has no sheets.")
         texts = {name: _load(book, name, "string") for name in names}
         name = max(names, key=lambda name: _promise(texts[name], wanted))
         if chosen is None and len(book.sheet_names) > 1:
@@ -27,10 +40,25 @@ def read_sheet(
                 f"Read the sheet {quoted(name)}, of {listed(book.sheet_names)}. For another, give --sheet."
             )
         return name, _exact_text(texts[name], _load(book, name, "float"))
-    except fastexcel.FastExcelError as error:
+    except _DAMAGE as error:
         raise ValueError(
             "it is a damaged or locked workbook, or an archive that must be unpacked first."
         ) from error
+
+
+def _refuse_far_cells(data: bytes) -> None:
+    """A sheet is loaded as a full rectangle, so one stray cell can ask for more memory than there is."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for name in archive.namelist():
+            if "sheet" in name.lower() and (places := _CELL.findall(archive.read(name))):
+                letters, digits = map(set, zip(*places, strict=True))
+                column = max((one.upper() for one in letters), key=lambda one: (len(one), one))
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(column)))
+                if is_hollow(width * (height := max(map(int, digits))), len(places)):
+                    raise ValueError(
+                        f"a sheet with only {len(places):,} cells reaches to column {column.decode()} and row "
+                        f"{height}. Delete the cells that lie far from its table."
+                    )
 
 
 def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:

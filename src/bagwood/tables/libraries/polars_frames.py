@@ -42,6 +42,10 @@ class PolarsSource(Source):
     def _fits_float32(self, column_type: Any) -> bool:
         return column_type in _FIT_FLOAT32
 
+    def _series(self, column: int) -> Any:
+        # Without its name, which Polars would take for a pattern if it were between ^ and $.
+        return self.native.to_series(column).alias("cell")
+
     def _plain(self, series: Any) -> Any:
         dtype = type(series.dtype)
         return series if dtype in _PLAIN else series.cast(pl.UInt8 if dtype is pl.Boolean else pl.Float64)
@@ -53,14 +57,14 @@ class PolarsSource(Source):
         return np.require(chosen.to_numpy(), self.float_type(columns), "A")
 
     def number_column(self, column: int) -> Array:
-        return self._plain(self.native.to_series(column)).to_numpy()
+        return self._plain(self._series(column)).to_numpy()
 
     def times(self, column: int) -> Array:
-        series = self.native.to_series(column)
+        series = self._series(column)
         return (series.cast(pl.Duration("ns")) if series.dtype == pl.Time else series).to_numpy()
 
     def distinct(self, column: int) -> Distinct:
-        series, dtype = self.native.to_series(column), self.header.types[column]
+        series, dtype = self._series(column), self.header.types[column]
         if dtype is pl.String:
             levels = pl.Enum(series.unique().drop_nulls())
             return Distinct(_codes(series.cast(levels)), levels.categories.to_list())
