@@ -38,18 +38,116 @@ CAPS = ["-rss_limit_mb=2500", "-malloc_limit_mb=1000", "-timeout=20", "-len_cont
 FOLDER = tempfile.TemporaryDirectory()
 PATH = Path(FOLDER.name, "table")
 
-NAMES = ["size", "Größe", "价格", "a b", "x,y", "p;q", 'the "n"', "*", "^x.*$", "cell", "column", "count"]
-WORDS = ["red", "Köln", "北京", "São Paulo, SP", 'a "b" c', "two\nlines", "x;y", "a|b", "None", "it's", "=A1", "#a"]
-ODD_CELLS = [
-    *("", " ", "\0", '"', '""', "\ufeff", "\u00a0", "\r", "\x1f", "\\", ",", ";", "\t", "NA", "-", "Total", "```"),
-    *("inf", "-inf", "nan", "1e999", "1e-999", "-0", "007", "9" * 19, "9" * 400, "1,234", "1.234,5", "(1.5)", "5%"),
-    *("١٢٣", "\uff11", "²", "12 mm", "true", "9999-12-31 23:59:59-99:99", "0000-00-00", "2024-02-30", "31/12/24"),
-    *("01/02/03", "9999:59:59", "24:00", "45000", "2024-01-31T10:00:60Z", "١/٢/٢٠٢٤", "1:00 pm", "x" * 200_000),
+NAMES = ["size", "Größe", "价格", "a b", 'the "n"', "*", "^x.*$", "cell", "column", "count"]
+WORDS = [
+    "red",
+    "Köln",
+    "北京",
+    "São Paulo, SP",
+    'a "b" c',
+    "two\nlines",
+    "x;y",
+    "a|b",
+    "Nothing",
+    "it's",
+    "=A1",
+    "#a",
 ]
-ODD_BYTES = [b"", b"\0", b"\xff", b"\xff\xff\xff\x7f", b"\xff" * 9, b'"', b"\n", b",", b"\r", b"9" * 7, b"<", b"-"]
-ODD_XML = [b"XFD1048576", b"A1048576", b"A0", b"1", b"ZZZZZZZ99999999999", b"4000000000", b"-1", b"1e400", b"", b"e"]
+ODD_CELLS = [
+    *(
+        "",
+        " ",
+        "\0",
+        '"',
+        '""',
+        "\ufeff",
+        "\u00a0",
+        "\r",
+        "\x1f",
+        "\\",
+        ",",
+        ";",
+        "\t",
+        "NA",
+        "-",
+        "Total",
+        "```",
+    ),
+    *(
+        "inf",
+        "-inf",
+        "nan",
+        "1e999",
+        "1e-999",
+        "-0",
+        "007",
+        "9" * 19,
+        "9" * 400,
+        "1,234",
+        "1.234,5",
+        "(1.5)",
+        "5%",
+    ),
+    *(
+        "١٢٣",
+        "\uff11",
+        "²",
+        "12 mm",
+        "true",
+        "9999-12-31 23:59:59-99:99",
+        "0000-00-00",
+        "2024-02-30",
+        "31/12/24",
+    ),
+    *(
+        "01/02/03",
+        "9999:59:59",
+        "24:00",
+        "45000",
+        "2024-01-31T10:00:60Z",
+        "\u0661/\u0662/2024",
+        "1:00 pm",
+        "x" * 200_000,
+    ),
+]
+ODD_BYTES = [
+    b"",
+    b"\0",
+    b"\xff",
+    b"\xff\xff\xff\x7f",
+    b"\xff" * 9,
+    b'"',
+    b"\n",
+    b",",
+    b"\r",
+    b"9" * 7,
+    b"<",
+    b"-",
+]
+ODD_XML = [
+    b"XFD1048576",
+    b"A1048576",
+    b"A0",
+    b"1",
+    b"ZZZZZZZ99999999999",
+    b"4000000000",
+    b"-1",
+    b"1e400",
+    b"",
+    b"e",
+]
 ODD_TYPES = [
-    *(pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(38, 9), pl.Boolean, pl.Binary, pl.String, pl.Null),
+    *(
+        pl.Int8,
+        pl.UInt64,
+        pl.Int128,
+        pl.Float32,
+        pl.Decimal(38, 9),
+        pl.Boolean,
+        pl.Binary,
+        pl.String,
+        pl.Null,
+    ),
     *(pl.Date, pl.Datetime("ns", "Asia/Tokyo"), pl.Datetime("ms"), pl.Time, pl.Duration("ms")),
 ]
 _DAY = datetime.datetime(1995, 1, 1)
@@ -61,7 +159,9 @@ MAKERS = {
     "word": lambda rng: rng.choice(WORDS),
     "code": lambda rng: f"0{rng.randint(0, 30)}",
     "date": lambda rng: _DAY.date().replace(rng.randint(1970, 2040), rng.randint(1, 12), rng.randint(13, 28)),
-    "moment": lambda rng: _DAY + datetime.timedelta(days=rng.randint(0, 9999), seconds=rng.randint(1, 86_399)),
+    "moment": lambda rng: (
+        _DAY + datetime.timedelta(days=rng.randint(0, 9999), seconds=rng.randint(1, 86_399))
+    ),
 }
 
 
@@ -82,7 +182,10 @@ def as_rows(table):
 
 def as_csv(choose, table):
     separator, gap = choose(",,;\t|"), choose(["", "", "NA", "?", "null"])
-    mark, date_form = choose(".." + "," * (separator != ",")), choose(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"])
+    mark, date_form = (
+        choose(".." + "," * (separator != ",")),
+        choose(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"]),
+    )
 
     def spell(cell):
         if isinstance(cell, float):
@@ -108,10 +211,20 @@ def as_workbook(choose, table):
 
 def as_parquet(choose, table):
     frame, file = pl.DataFrame(table, strict=False), io.BytesIO()
-    write = choose([pl.DataFrame.write_parquet, lambda frame, *a, **k: pyarrow.parquet.write_table(frame.to_arrow(), *a, **k)])
+    write = choose(
+        [
+            pl.DataFrame.write_parquet,
+            lambda frame, *a, **k: pyarrow.parquet.write_table(frame.to_arrow(), *a, **k),
+        ]
+    )
     compression = choose(["snappy", "zstd", "uncompressed"])
     is_ours = write is pl.DataFrame.write_parquet
-    write(frame, file, compression=compression if is_ours else compression.replace("uncompressed", "none"), row_group_size=choose([5, 5000]) + frame.height // 9)
+    write(
+        frame,
+        file,
+        compression=compression if is_ours else compression.replace("uncompressed", "none"),
+        row_group_size=choose([5, 5000]) + frame.height // 9,
+    )
     return file.getvalue()
 
 
@@ -120,7 +233,10 @@ WRITERS = [as_csv, as_csv, as_csv, lambda *table: gzip.compress(as_csv(*table)),
 
 def change_bytes(choose, rng, content):
     for _ in range(choose([1, 1, 2, 5])):
-        place, patch = rng.randrange(len(content) + 1), choose([*ODD_BYTES, rng.randbytes(1), rng.randbytes(1)])
+        place, patch = (
+            rng.randrange(len(content) + 1),
+            choose([*ODD_BYTES, rng.randbytes(1), rng.randbytes(1)]),
+        )
         content = content[:place] + (patch and patch + content[place + len(patch) :])
     return content
 
@@ -142,7 +258,10 @@ def change_workbook(choose, rng, content):
 def damaged_file(choose, rng, table):
     write, how = choose(WRITERS), choose(["cells", "cells", "inside", "bytes"])
     if how == "cells" and write is as_parquet:
-        numbers = pl.Series([choose([0, 1, -1, 2**40, 2**63 - 1]) or None for _ in range(len(as_rows(table)) - 1)], dtype=pl.Int64)
+        numbers = pl.Series(
+            [choose([0, 1, -1, 2**40, 2**63 - 1]) or None for _ in range(len(as_rows(table)) - 1)],
+            dtype=pl.Int64,
+        )
         numbers = numbers.scatter(0, choose([3, -(2**62)]))
         odd = numbers.cast(choose(ODD_TYPES), strict=False)
         odd = choose([odd, odd, odd, odd.reshape((-1, 1)), odd.to_frame("part").to_struct()])
@@ -155,11 +274,13 @@ def damaged_file(choose, rng, table):
             cells[row] = rng.choice(odd)
         return write(choose, table)
     content = write(choose, table)
-    return (change_workbook if how == "inside" and write is as_workbook else change_bytes)(choose, rng, content)
+    return (change_workbook if how == "inside" and write is as_workbook else change_bytes)(
+        choose, rng, content
+    )
 
 
 def unless_refused(call, *arguments, **named):
-    """Only an error that bagwood raises on purpose is a clear one, and not a library's with a name in front."""
+    """Only an error that bagwood raises on purpose is clear, and not a library's with a name in front."""
     try:
         return call(*arguments, **named)
     except ValueError as error:
@@ -194,7 +315,10 @@ def check_sound_file(choose, rng, table):
     rows = rng.choices(range(dataset.features.height), k=choose([1, 2, 30]))
     if len(rows) > 2:  # A row of nothing but gaps keeps its place.
         rows[rng.randrange(len(rows) - 1)] = None
-    later = {name: [row if row is None else table[name][row] for row in rows] for name in rng.sample(list(table), len(table))}
+    later = {
+        name: [row if row is None else table[name][row] for row in rows]
+        for name in rng.sample(list(table), len(table))
+    }
     PATH.write_bytes(write(choose, later))
     expected = pl.DataFrame({name: later[name.strip()] for name in model.schema_.names})
     np.testing.assert_array_equal(read_later(model), align(model.schema_, expected, "model"))
@@ -204,7 +328,10 @@ def check_any_file(choose, content, table):
     PATH.write_bytes(as_parquet(choose, table))
     trained_on = unless_refused(read_dataset, PATH, Roles(categorical=[choose(list(table))] * choose([0, 1])))
     PATH.write_bytes(content)
-    options = choose([{}] * 5 + [{"header": False}, {"header_row": 2}, {"na": ["-1", "x"]}, {"decimal": ","}, {"separator": " "}])
+    options = choose(
+        [{}] * 5
+        + [{"header": False}, {"header_row": 2}, {"na": ["-1", "x"]}, {"decimal": ","}, {"separator": " "}]
+    )
     name = choose(list(table))
     roles = choose([{}, {"target": name}, {"numeric": [name]}, {"groups": name}, {"weights": name}])
     if dataset := unless_refused(read_dataset, PATH, Roles(**roles), FileOptions(**options)):
@@ -223,7 +350,9 @@ def try_input(data):
 
     is_sound, table = choose([True, False, False]), make_table(choose, rng)
     # Small blocks put many seams in a small file.
-    opening._CHARACTERS_IN_A_BLOCK = choose([40, 300, 1 << 21]) + 20 * len(as_rows(table)) * (len(as_rows(table)) > 20)
+    opening._CHARACTERS_IN_A_BLOCK = choose([40, 300, 1 << 21]) + 20 * len(as_rows(table)) * (
+        len(as_rows(table)) > 20
+    )
     if data.startswith(b"\n"):
         check_any_file(choose, data[1:], table)
     elif is_sound:

@@ -73,7 +73,7 @@ def measure(table: Table) -> tuple[dict, dict]:
     training = np.flatnonzero(~held_out)[: min(MOST_TRAINING_ROWS, 4_000_000 // coded.shape[1])]
     learnt, fresh = _forms(table, coded, training), _forms(table, coded, np.flatnonzero(held_out))
     forests, y = {name: _forest(table, n_jobs=THREADS) for name in learnt}, table.y[training]
-    for name, X in learnt.items():
+    for X in learnt.values():
         _forest(table).set_params(n_estimators=1).fit(X, y)
     fits = race({name: partial(forests[name].fit, X, y) for name, X in learnt.items()})
     calls = {name: partial(forests[name].predict, X) for name, X in fresh.items()}
@@ -87,7 +87,7 @@ def measure(table: Table) -> tuple[dict, dict]:
 
 
 def one_row(table: Table) -> dict:
-    """scikit-learn runs on one thread, where it is at its fastest, and behind its encoder if there is text."""
+    """scikit-learn runs on one thread, where it is fastest, and behind its encoder if there is text."""
     frame, y = table.frame[:5000], table.y[:5000]
     ours, peer = _forest(table).fit(frame, y), _forest(table, ensemble, n_jobs=1)
     if text := frame.select_dtypes(exclude="number").columns.tolist():
@@ -100,7 +100,10 @@ def one_row(table: Table) -> dict:
     return (
         {"table": table.name}
         | {f"{name}, µs": 1e5 * times[name] for name in LIBRARIES}
-        | {"scikit-learn on pandas, µs": 1e5 * times["peer"], "times as fast": times["peer"] / times["pandas"]}
+        | {
+            "scikit-learn on pandas, µs": 1e5 * times["peer"],
+            "times as fast": times["peer"] / times["pandas"],
+        }
     )
 
 

@@ -1,5 +1,7 @@
 import datetime
 import decimal
+import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -163,3 +165,73 @@ def test_past_the_limit_the_rarest_levels_share_one():
     y = column[:, 0] == column[-1, 0]
     assert DecisionTreeClassifier().fit(column, y).score(column, y) == 1
     assert schema.level_counts.tolist() == [MAX_LEVELS]
+
+
+LIBRARIES = [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_row_has_the_same_numbers_in_a_table_of_any_length(form):
+    for rows in np.arange(20), np.arange(40_000) % len(FRAME):
+        if len(rows) < 100 or form not in ("lists", "object array", "pandas objects"):
+            table = FORMS[form](FRAME.iloc[rows].reset_index(drop=True))
+            for _ in range(2):  # The second time its header is remembered.
+                np.testing.assert_array_equal(align(SCHEMA, table, "model", n_jobs=2), VALUES[rows])
+
+
+@pytest.mark.parametrize("form", LIBRARIES)
+def test_a_remembered_frame_does_not_answer_for_another(form):
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
+    schema = learn_schema(frame)[0]
+    for later in frame, frame[["b", "a"]], frame.astype({"a": "Int64"}), frame.astype(np.float32), frame:
+        np.testing.assert_array_equal(align(schema, form(later), "model"), frame)
+    for cells in ["3", "4"], pd.to_datetime(["2020-01-01"] * 2):
+        with pytest.raises(ValueError, match="'b' held numbers"):
+            align(schema, form(frame.assign(b=cells)), "model")
+    assert b"DataFrame" not in pickle.dumps(schema)
+    assert pickle.dumps(schema) == pickle.dumps(learn_schema(frame)[0])
+
+
+def test_an_arrow_table_may_be_sliced_from_chunks():
+    table = pa.concat_tables(pa.Table.from_pandas(FRAME[part : part + 100]) for part in (0, 100, 200))
+    np.testing.assert_array_equal(align(SCHEMA, table.slice(70, 200), "model"), VALUES[70:270])
+    for start, stop in (70, 270), (103, 150):
+        numbers = table.select(["size", "count"]).slice(start, stop - start)
+        np.testing.assert_array_equal(learn_schema(numbers)[1], VALUES[start:stop, [0, 2]])
+
+
+def test_a_polars_column_may_be_named_like_a_pattern():
+    schema, values = learn_schema(pl.DataFrame({"^a$": ["x", "y"], "*": [True, False]}))
+    assert (schema.names, values.tolist()) == (["^a$", "*"], [[1, 1], [2, 0]])
+
+
+NARROW_FORMS = {
+    "as it is": lambda frame: frame,
+    "reversed": lambda frame: frame.iloc[:, ::-1],
+    "with a target": lambda frame: frame.assign(target=0.1),
+    "nullable": lambda frame: frame.astype({"x3": "Float32"}),
+    "polars": lambda frame: pl.from_pandas(frame.iloc[:, ::-1]),
+    "arrow": pa.Table.from_pandas,
+}
+
+
+@pytest.mark.parametrize("form", NARROW_FORMS)
+@pytest.mark.parametrize("beside", [{}, {"flag": True}, {"shade": "red"}], ids=str)
+def test_a_float32_frame_costs_at_most_one_float32_copy(form, beside):
+    frame = pd.DataFrame(np.ones((50_000, 20), np.float32)).add_prefix("x").assign(**beside)
+    schema, later = learn_schema(frame)[0], NARROW_FORMS[form](frame)
+    align(schema, later[:5000], "model")  # Any imports are done with.
+    tracemalloc.start()
+    values = align(schema, later, "model")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (values.dtype, values.min(), values.max()) == (np.float32, 1, 1)
+    assert peak < 1.3 * values.nbytes
+
+
+@pytest.mark.parametrize("form", LIBRARIES)
+def test_a_long_column_of_text_may_hold_unseen_levels_and_gaps(form):
+    schema = learn_schema(pd.DataFrame({"shade": ["red", "", "blue"]}))[0]
+    later = pd.DataFrame({"shade": ["blue", "pink", None, "", "red"] * 200})
+    for dtype in "string[pyarrow]", pd.ArrowDtype(pa.string()), "string[python]", "category":
+        assert align(schema, form(later.astype(dtype)), "model").ravel().tolist() == [2, 0, 0, 1, 3] * 200

@@ -156,6 +156,8 @@ def log_shares(shares: Array | list[Array]) -> Any:
 
 
 class Classifier(ClassifierMixin, Model):
+    """A model whose answers are shares of classes."""
+
     @property
     def classes_(self) -> Any:
         """The classes, sorted. They are the columns of `predict_proba`. Several outputs give a list."""
@@ -163,10 +165,22 @@ class Classifier(ClassifierMixin, Model):
 
     @property
     def n_classes_(self) -> Any:
+        """The number of classes. Several outputs give a list."""
         return len(self.classes_) if self._outputs is None else self._outputs.sizes.tolist()
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each class, as rows by classes. Several outputs give a list."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix
+            Rows with the training table's columns. They are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`. Several outputs give a list of these.
+        """
         return self._answers(self._align(X))
 
     def predict_log_proba(self, X: Any) -> Any:
@@ -174,7 +188,12 @@ class Classifier(ClassifierMixin, Model):
         return log_shares(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
+        """The most probable class of each row of `X`, which is as in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_outputs)
+        """
         shares = self.predict_proba(X)
         return (
             self.classes_[shares.argmax(axis=1)]
@@ -189,6 +208,18 @@ class Classifier(ClassifierMixin, Model):
 
 
 class Regressor(RegressorMixin, Model):
+    """A model whose answers are numbers."""
+
     def predict(self, X: Any) -> Array:
-        """The predicted number for each row."""
+        """The predicted number for each row.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix
+            Rows with the training table's columns. They are matched by name if both tables have names.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_outputs)
+        """
         return self._answers(self._align(X))

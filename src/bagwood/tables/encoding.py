@@ -20,6 +20,8 @@ _CELLS_FOR_A_CALL = 400
 _ROWS_FOR_A_CALL = 4096
 _CELLS_IN_A_GROUP = 1 << 19
 _WORK_FOR_A_NUMBER, _WORK_FOR_A_LEVEL = 1, 10
+# A library hashes all the levels anew for each search, which a few rows do not repay.
+_LEVELS_FOR_A_ROW = 4
 _MOST_LEVELS_IN_FLOAT32 = 1 << 24
 
 
@@ -36,7 +38,7 @@ class Encoder:
         if found.count("number") + schema.kinds.count("number") < 2 * len(found):
             self._others = [one for one in columns if not found[one] == "number" == schema.kinds[one]]
             self._numeric = sorted(set(columns) - set(self._others))
-        self._is_one_call = not self._others and len(positions) == source.shape[1] and is_whole
+        self._is_one_call = not self._others and is_whole and len(positions) == source.shape[1]
         # A column of dates comes from its library in full precision, which Python's dates lack.
         self._levels = [
             column
@@ -44,6 +46,7 @@ class Encoder:
             if schema.kinds[column] == "category" and found[column] not in ("date", "duration")
         ]
         self._dtype = self._float_type(schema, source)
+        self._searches: dict[int, tuple[Any, Array] | None] = {}
 
     def _float_type(self, schema: "Schema", source: Source) -> type:
         """float32 where the table's numbers ask for no more, and the rest are levels that it holds too."""
@@ -100,17 +103,35 @@ class Encoder:
     def _fill_column(
         self, schema: "Schema", source: Source, column: int, out: Array, cells: Distinct | None
     ) -> None:
+        """A gap's code, -1, wraps round to the 0 after the level numbers."""
         position, kind = self._positions[column], schema.kinds[column]
         if kind == self._found[column] != "category":
             out[:] = seconds(source.times(position))
             return
+        if kind == "category" and cells is None and (search := self._search(schema, source, column)):
+            prepared, numbers = search
+            numbers.take(source.find_texts(position, prepared), out=out, mode="wrap")
+            return
         cells = cells or source.distinct(position)
         if kind == "category":
-            # A gap's code, -1, wraps round to the 0 at the end.
             numbers = np.array([*_number_levels(schema, column, cells), 0], out.dtype)
             numbers.take(cells.codes, out=out, mode="wrap")
         else:
             out[:] = numbers_from(cells, kind, f"{schema.title(column)} held {HELD[kind]} in training")
+
+    def _search(self, schema: "Schema", source: Source, column: int) -> tuple[Any, Array] | None:
+        """A column's levels as the table's own library searches them, and their numbers."""
+        number_of: dict[Any, int] = schema.level_numbers[column]
+        if len(number_of) > _LEVELS_FOR_A_ROW * source.shape[0]:
+            return None
+        if column not in self._searches:
+            prepared = None
+            if set(map(type, number_of)) == {str}:
+                with contextlib.suppress(UnicodeError):  # half of a surrogate pair
+                    prepared = source.prepare_texts(self._positions[column], list(number_of))
+            numbers: Array = np.array([*number_of.values(), 0], self._dtype)
+            self._searches[column] = None if prepared is None else (prepared, numbers)
+        return self._searches[column]
 
 
 def _misfit(column: Distinct, code: int, expectation: str) -> ValueError:

@@ -182,7 +182,9 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
     names, names_are_text = _names_of(source)
     refuse_repeats(names or [], names or [])
     found, columns = source.kinds(), range(source.shape[1])
-    schema = Schema(names, names_are_text, [kind or "number" for kind in found], {})
+    is_numeric = found.count("number") == len(found)
+    kinds: list[Kind] = ["number"] * len(found)
+    schema = Schema(names, names_are_text, kinds if is_numeric else [kind or "number" for kind in found], {})
     named = set()
     if names_columns(categorical_features):
         named = set(find_columns(categorical_features, names, len(found), "categorical_features"))
@@ -191,7 +193,7 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
     if issparse(table):
         return schema, read_sparse(source.native)
     distinct = {}
-    if named or found.count("number") < len(found):
+    if named or not is_numeric:
         for column in sorted(named | {column for column in columns if found[column] in (None, "category")}):
             cells = distinct[column] = source.distinct(column)
             kind = "category" if column in named else found[column]

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import bagwood
+from bagwood.tables.files import opening
 from bagwood.tables.files.dataset import read_dataset
 from bagwood.tables.files.later import LaterFile
 from bagwood.tables.files.options import FileOptions, Roles
@@ -224,3 +225,31 @@ def test_a_model_without_names_matches_by_position(later):
 def test_a_damaged_record_is_refused(damage):
     with pytest.raises(ValueError, match="record of how"):
         Reading.from_json(Reading().to_json() | damage)
+
+
+@pytest.mark.parametrize("block", [1, 9, 1 << 21])
+@pytest.mark.parametrize("second", ["2,b", '2, "b"'], ids=["regular", "irregular"])
+def test_a_later_row_of_empty_cells_keeps_its_place(block, second, dataset, later, tmp_path, monkeypatch):
+    model = saved_model(dataset({"c": ["a", "b"] * 20}), tmp_path)
+    monkeypatch.setattr(opening, "_CHARACTERS_IN_A_BLOCK", block)
+    text = f'x,c\n,\n1,a\n\n"",""\n , \n{second}\n  \n,\n3,a\n' + ",\n" * 20
+    gaps = (None, None)
+    assert later(model, text).whole().features.rows() == [
+        gaps,
+        (1, "a"),
+        gaps,
+        gaps,
+        (2, "b"),
+        gaps,
+        (3, "a"),
+    ]
+    list(file := later(model, text))
+    assert "Kept 4 rows of empty cells, read as missing." in file.notes.notices
+    assert later(model, "x,c\n,\n\n").whole().features.rows() == [gaps]
+
+
+def test_a_later_header_may_be_typed_as_words(dataset, later, tmp_path):
+    model = saved_model(dataset({"body_mass_g": NOISE}), tmp_path)
+    assert later(model, "Body Mass G,X\n1,2\n").whole().features.rows(named=True) == [
+        {"x": 2, "body_mass_g": 1}
+    ]

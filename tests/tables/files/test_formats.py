@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import os
+import zipfile
 
 import numpy as np
 import polars as pl
@@ -185,3 +186,44 @@ def test_blocks_hold_the_cells_that_were_written(seed, tmp_path, monkeypatch):
     cells, numbers = file.whole()
     assert cells.rows() == rows
     assert numbers.tolist() == list(range(2, 202))
+
+
+def test_a_name_like_a_pattern_is_only_a_name(tmp_path):
+    pl.DataFrame({"^x$": [1, 2], "*": ["a", "b"]}).write_parquet(tmp_path / "a.parquet")
+    for table in read(tmp_path, "^x$,*\n1,a\n2,b\n"), read_table(tmp_path / "a.parquet"):
+        assert table.to_dict(as_series=False) == {"^x$ ": [1, 2], "*": ["a", "b"]}
+
+
+def test_a_very_long_word_is_read_at_once(tmp_path):
+    word = "x" * 200_000
+    assert read(tmp_path, f"a,b\n{word},1\ny\n").rows() == [(word, 1), ("y", None)]
+
+
+def test_dates_beyond_the_calendar_are_gaps(tmp_path):
+    pl.DataFrame({"at": pl.Series([0, 2**62]).cast(pl.Datetime("ms"))}).write_parquet(tmp_path / "a.parquet")
+    with pytest.warns(UserWarning, match="9999 became missing in 'at'"):
+        assert read_table(tmp_path / "a.parquet")["at"].to_list() == [datetime.datetime(1970, 1, 1), None]
+    with pytest.warns(UserWarning, match="2 other cells became missing"):
+        table = read(tmp_path, "at\n" + "2024-01-31\n" * 30 + "0000-01-01\n9999-12-31 23:00:00-05:00\n")
+    assert table["at"].to_list()[-3:] == [datetime.date(2024, 1, 31), None, None]
+
+
+def test_a_small_file_cannot_ask_for_a_huge_table(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for place in "A1", "A2", "XFD1048576":
+            sheet.write(place, 1)
+    with pytest.raises(ValueError, match="column XFD and row 1048576"):
+        read_table(tmp_path / "a.xlsx")
+    for first in "a", 'a, "b"':
+        with pytest.raises(ValueError, match="most have hardly any"):
+            read(tmp_path, first + "," * 5000 + "\n1" * 500_000, separator=",")
+
+
+def test_a_workbook_that_declares_billions_of_texts_is_refused(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", data=ROWS)
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as changed:
+        for name in book.namelist():
+            changed.writestr(name, book.read(name).replace(b'uniqueCount="', b'uniqueCount="400000000'))
+    with pytest.raises(ValueError, match="declares more texts"):
+        read_table(tmp_path / "b.xlsx")

@@ -33,36 +33,43 @@ def data_blocks(
 
     With `keep_empty`, a row of empty cells inside the table is a row of gaps. An empty line never is.
     """
-    start, n_left_out, n_filled = 1, 0, 0
+    start, n_filled, n_given, n_left_out = 1, 0, 0, 0
     waiting: list[Array] = []  # rows of gaps, which are inside the table only if data follows
     for grid, following in itertools.pairwise(itertools.chain(grids, [None])):
         assert grid is not None
-        cells = grid.cells
+        cells, is_last = grid.cells, following is None
         rows = np.arange(start, start + cells.height)
         start += cells.height
         # In a table of one column, "" is how a missing value is written.
         is_blank = cells.to_series().is_null().to_numpy() if cells.width == 1 else _blank_rows(cells)
         is_data = rows > layout.rows_above
-        filled = np.flatnonzero(is_data & ~is_blank)
-        n_filled += len(filled)
         # With nothing else below the header, rows of gaps are all that the file can mean.
-        is_all_gaps = keep_empty and not n_filled and len(names) > 1
-        if following is None and not is_all_gaps:
+        is_all_gaps = is_last and keep_empty and len(names) > 1 and not n_filled and is_blank[is_data].all()
+        if is_last and not is_all_gaps:
             is_data[_find_foot(cells, rows, is_blank, is_data, notes) :] = False
         if len(names) > 1 and (is_left_out := is_data & is_blank).any():
             is_left_out &= grid.find_empty_lines() if keep_empty else True
             n_left_out += int(is_left_out.sum())
             is_data &= ~is_left_out
-        if len(filled) or (following is None and is_all_gaps):
-            yield from (Block(pl.DataFrame(schema=dict.fromkeys(names, pl.String)).clear(len(some)), some) for some in waiting)
-            waiting.clear()
-        if following is not None and keep_empty:
+        filled = np.flatnonzero(is_data & ~is_blank)
+        blocks = []
+        if len(filled) or is_all_gaps:
+            blocks, waiting = [_gaps(some, names) for some in waiting if len(some)], []
+        if keep_empty and not is_last:
             end = filled[-1] + 1 if len(filled) else 0
-            waiting += [rows[end:][is_data[end:]]] * bool(is_data[end:].any())
+            waiting.append(rows[end:][is_data[end:]])
             is_data[end:] = False
-        yield _pick(cells, rows, is_data, names)
+        blocks.append(_pick(cells, rows, is_data, names))
+        n_filled, n_given = n_filled + len(filled), n_given + sum(len(block.rows) for block in blocks)
+        yield from blocks
     if n_left_out:
         notes.notices.append(f"Left out {counted(n_left_out, 'empty row')}.")
+    if keep_empty and n_given > n_filled:
+        notes.notices.append(f"Kept {counted(n_given - n_filled, 'row')} of empty cells, read as missing.")
+
+
+def _gaps(rows: Array, names: list[str]) -> Block:
+    return Block(pl.DataFrame(schema=dict.fromkeys(names, pl.String)).clear(len(rows)), rows)
 
 
 def _pick(cells: pl.DataFrame, rows: Array, is_data: Array, names: list[str]) -> Block:

@@ -69,7 +69,13 @@ class LaterFile:
         if weights:
             self._kinds.setdefault(weights, "number")
         self._file = open_file(
-            path, options, self.notes, wanted=self._kinds, trained_on=reading, stream=stream, keep_empty=not target
+            path,
+            options,
+            self.notes,
+            wanted=self._kinds,
+            trained_on=reading,
+            stream=stream,
+            keep_empty=not target,
         )
         self._keep = self._file.find_listed(keep)
         self._groups = groups and self._file.find([groups])[0]

@@ -37,7 +37,9 @@ def _untidy(columns: Sequence[pl.Series], na: Sequence[str]) -> list[pl.Series]:
     """Those with a word for a gap, spaces around a level, or two spellings of one. Most have none."""
     places, cells = distinct(columns)
     is_shared = pl.DataFrame([places, folded(cells)]).hash_rows().is_duplicated()
-    is_untidy = is_shared | cells.is_in([*MISSING_AMONG_LEVELS, *na]) | (cells.str.strip_chars(_TRIMMED) != cells)
+    is_untidy = (
+        is_shared | cells.is_in([*MISSING_AMONG_LEVELS, *na]) | (cells.str.strip_chars(_TRIMMED) != cells)
+    )
     return [columns[place] for place in sorted(set(places.filter(is_untidy)))]
 
 

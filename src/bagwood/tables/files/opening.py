@@ -52,15 +52,13 @@ class OpenFile:
     sheet: str | None = None
 
     def find(self, wanted: Iterable[str]) -> list[str]:
-        """The file's own name for each wanted column. Spaces and letter case count only between rivals."""
+        """The file's own name for each wanted column. How words are typed counts only between rivals."""
         wanted = list(wanted)
         found = {name: name for name in {*wanted} & {*self.names}}
         if absent := [name for name in wanted if name not in found]:
             others = [name for name in self.names if name not in found]
-            by_key = dict(
-                zip(folded(pl.Series(self.names[::-1], dtype=pl.String)), self.names[::-1], strict=True)
-            )
-            keys = folded(pl.Series(absent))
+            by_key = dict(zip(_name_keys(self.names[::-1]), self.names[::-1], strict=True))
+            keys = _name_keys(absent)
             near = {name: by_key[key] for name, key in zip(absent, keys, strict=True) if key in by_key}
             found |= {name: match for name, match in near.items() if match not in found}
             if absent := [name for name in absent if name not in found]:
@@ -69,12 +67,10 @@ class OpenFile:
 
     def find_listed(self, wanted: Iterable[str]) -> list[str]:
         """The same for an option's values, each a name or several with commas between."""
-        known = set(folded(pl.Series(self.names, dtype=pl.String))) if wanted else set()
+        known = set(_name_keys(self.names)) if wanted else set()
         names = []
         for value in [wanted] if isinstance(wanted, str) else wanted:
-            names += (
-                value.split(",") if "," in value and folded(pl.Series([value]))[0] not in known else [value]
-            )
+            names += value.split(",") if "," in value and _name_keys([value])[0] not in known else [value]
         return list(dict.fromkeys(self.find(names)))
 
     def _hint(self) -> str:
@@ -85,6 +81,11 @@ class OpenFile:
     def whole(self) -> Block:
         cells, rows = zip(*self.blocks, strict=True)
         return Block(pl.concat(cells), np.concatenate(rows))
+
+
+def _name_keys(names: list[str]) -> pl.Series:
+    """'Body Mass' and 'body_mass' are one name."""
+    return folded(pl.Series(names, dtype=pl.String)).str.replace_all("_", " ", literal=True)
 
 
 @contextlib.contextmanager

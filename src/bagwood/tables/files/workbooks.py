@@ -15,7 +15,8 @@ from bagwood.tables.files.text_files import is_hollow
 
 # The place of a cell that has content. One that is only formatted closes its own tag.
 _CELL = re.compile(rb"""<(?:\w{1,20}:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,19})["'][^<>]*(?<!/)>""")
-_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_TEXT_COUNT = re.compile(rb"""uniqueCount\s*=\s*["']\+?0*(\d{1,30})""")
+_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 
 
 def read_sheet(
@@ -24,7 +25,7 @@ def read_sheet(
     """A sheet's name and cells. By default it is the first that names the wanted columns, or the largest."""
     try:
         if data.startswith(b"PK"):
-            _refuse_far_cells(data)
+            _refuse_huge_parts(data)
         book = fastexcel.read_excel(data)
         names = book.sheet_names
         if chosen is not None:
@@ -46,19 +47,30 @@ def read_sheet(
         ) from error
 
 
-def _refuse_far_cells(data: bytes) -> None:
-    """A sheet is loaded as a full rectangle, so one stray cell can ask for more memory than there is."""
+def _refuse_huge_parts(data: bytes) -> None:
+    """fastexcel ends the whole process if it cannot have the memory that a file asks for."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for name in archive.namelist():
-            if "sheet" in name.lower() and (places := _CELL.findall(archive.read(name))):
-                letters, digits = map(set, zip(*places, strict=True))
-                column = max((one.upper() for one in letters), key=lambda one: (len(one), one))
-                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(column)))
-                if is_hollow(width * (height := max(map(int, digits))), len(places)):
-                    raise ValueError(
-                        f"a sheet with only {len(places):,} cells reaches to column {column.decode()} and row "
-                        f"{height}. Delete the cells that lie far from its table."
-                    )
+            if "sheet" in name.lower():
+                _refuse_far_cells(archive.read(name))
+            elif "sharedstrings" in name.lower():
+                texts = archive.read(name)
+                if any(int(count) > len(texts) for count in _TEXT_COUNT.findall(texts)):
+                    raise ValueError("it is a damaged workbook, which declares more texts than it holds.")
+
+
+def _refuse_far_cells(sheet: bytes) -> None:
+    """A sheet is loaded as a full rectangle, however few cells it has."""
+    if not (places := _CELL.findall(sheet)):
+        return
+    columns, rows = map(set, zip(*places, strict=True))
+    column = max((letters.upper() for letters in columns), key=lambda letters: (len(letters), letters))
+    width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(column)))
+    if is_hollow(width * (height := max(map(int, rows))), len(places)):
+        raise ValueError(
+            f"a sheet with only {len(places):,} cells reaches to column {column.decode()} and row {height}. "
+            "Delete the cells that lie far from its table."
+        )
 
 
 def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:

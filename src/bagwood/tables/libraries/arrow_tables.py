@@ -1,7 +1,6 @@
 """Arrow's tables and record batches. Numbers and text are read directly, and the rest through Polars."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from bagwood.tables.values import Kind
 
 _CELLS_IN_A_BATCH = 1 << 22
 # What pandas calls the copy of its index, which is no feature.
-_INDEX = "__index_level_"
+_INDEX, _MOST_INDEX_LEVELS = "__index_level_", 8
 # Types go by their names, less any unit or precision.
 _FIT_FLOAT32 = {"bool", "halffloat", "float", "int8", "int16", "uint8", "uint16"}
 _PLAIN = _FIT_FLOAT32 - {"bool", "halffloat"} | {"double", "int32", "int64", "uint32", "uint64"}
@@ -34,20 +33,37 @@ def _type_names(schema: Any) -> list[str]:
     return list(map(name_of.__getitem__, numbers))
 
 
+def as_arrow_texts(texts: list[str]) -> Any:
+    import pyarrow as pa
+
+    return pa.array(texts, pa.large_string())
+
+
+def find_in_arrow(cells: Any, texts: Any) -> Array:
+    import pyarrow.compute as pc
+
+    found = pc.index_in(cells, texts)
+    return np.asarray(found.fill_null(-1) if found.null_count else found)
+
+
 class ArrowSource(Source):
     def __init__(self, table: Any) -> None:
-        self._arrow = sys.modules["pyarrow"]
-        if isinstance(table, self._arrow.RecordBatch):
-            table = self._arrow.Table.from_batches([table])
+        import pyarrow as pa
+
+        if isinstance(table, pa.RecordBatch):
+            table = pa.Table.from_batches([table])
         # An index is found by its name, since listing a wide table's names takes long.
-        found = [table.schema.get_field_index(f"{_INDEX}{level}__") for level in range(8)]
-        for position in sorted((position for position in found if position >= 0), reverse=True):
+        schema = table.schema
+        found = {schema.get_field_index(f"{_INDEX}{level}__") for level in range(_MOST_INDEX_LEVELS)}
+        for position in sorted(found - {-1}, reverse=True):
             table = table.remove_column(position)
         self.shape, self._table = table.shape, table
 
     @classmethod
     def of_column(cls, cells: Any) -> "ArrowSource":
-        return cls(sys.modules["pyarrow"].table([cells], ["column"]))
+        import pyarrow as pa
+
+        return cls(pa.table([cells], ["column"]))
 
     @functools.cached_property
     def native(self) -> Any:
@@ -81,7 +97,9 @@ class ArrowSource(Source):
             return values
         chosen = self._table if self._is_all(columns) else self._table.select(columns)
         batches = chosen.to_batches(max(1, _CELLS_IN_A_BATCH // len(columns)))
-        parts = (batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches if len(batch))
+        parts = (
+            batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches if len(batch)
+        )
         if len(batches) == 1 and self.shape[0]:
             return np.require(next(parts), dtype, "A")
         values, start = np.empty(chosen.shape, dtype, order="F"), 0
@@ -107,6 +125,12 @@ class ArrowSource(Source):
         if not levels.null_count:
             return Distinct(codes, levels.to_pylist())
         return without_gaps(codes, levels.to_pylist(), levels.is_valid().to_numpy(zero_copy_only=False))
+
+    def prepare_texts(self, column: int, texts: list[str]) -> Any:
+        return as_arrow_texts(texts) if self.header.types[column] in _TEXT else None
+
+    def find_texts(self, column: int, prepared: Any) -> Array:
+        return find_in_arrow(self._table.column(column), prepared)
 
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
         types = self.header.types

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.libraries.arrow_tables import ArrowSource
+from bagwood.tables.libraries.arrow_tables import ArrowSource, as_arrow_texts, find_in_arrow
 from bagwood.tables.libraries.source import (
     KIND_OF_DTYPE,
     Distinct,
@@ -90,6 +90,14 @@ class PandasSource(Source):
         found = Distinct(codes, values.astype(object).tolist())
         # Arrow tells NaN from null. Both are gaps here.
         return without_gaps(*found) if cells.dtype.kind == "f" else found
+
+    def prepare_texts(self, column: int, texts: list[str]) -> Any:
+        dtype = self.header.types[column]
+        is_arrow_text = dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
+        return as_arrow_texts(texts) if is_arrow_text else None
+
+    def find_texts(self, column: int, prepared: Any) -> Array:
+        return find_in_arrow(self._series(column).array.__arrow_array__(), prepared)
 
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
         gaps = _gaps_as_nan(self._types_of(columns))

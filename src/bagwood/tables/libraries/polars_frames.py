@@ -78,6 +78,12 @@ class PolarsSource(Source):
             return distinct_cells(series.to_numpy())
         return distinct_objects(series.to_list())
 
+    def prepare_texts(self, column: int, texts: list[str]) -> Any:
+        return pl.Enum(texts) if self.header.types[column] is pl.String else None
+
+    def find_texts(self, column: int, prepared: Any) -> Array:
+        return _codes(self._series(column).cast(prepared, strict=False))
+
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
         chosen = map(self.native.to_series, columns)
         # Python and Polars may round a decimal to different floats.

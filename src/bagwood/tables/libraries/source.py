@@ -39,7 +39,8 @@ class Header:
     def of(
         cls, labels: list[Any] | None, types: list[Any], kind: Callable[[Any], Kind | None], key: Any = None
     ) -> "Header":
-        return cls(labels, types, {one: kind(one) for one in set(types)}, key)
+        is_one_type = len(types) > 1 and types[0] is types[-1] and types.count(types[0]) == len(types)
+        return cls(labels, types, {one: kind(one) for one in set(types[:1] if is_one_type else types)}, key)
 
     @functools.cached_property
     def kinds(self) -> list[Kind | None]:
@@ -59,7 +60,7 @@ class Source(ABC):
         return self._read_header()
 
     def adopt(self, header: Header) -> bool:
-        """Take an earlier table's header, if it is this one's too. Checking one costs less than reading it."""
+        """Take an earlier table's header, if it is this one's too. Checking costs less than reading."""
         if fits := self._has_header(header):
             self.header = header
         return fits
@@ -110,9 +111,17 @@ class Source(ABC):
     def distinct(self, column: int) -> Distinct:
         """Any column."""
 
+    def prepare_texts(self, column: int, texts: list[str]) -> Any:
+        """Texts in the form that `find_texts` takes, or None if the library cannot search this column."""
+        return None
+
+    def find_texts(self, column: int, prepared: Any) -> Array:
+        """The position of each cell among the prepared texts, or -1."""
+        raise NotImplementedError
+
     @abstractmethod
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
-        """Columns as lists of Python's values, for a table of a few rows. A gap among numbers is None or NaN."""
+        """Columns as lists of Python's values, for a few rows. A gap among numbers is None or NaN."""
 
 
 def distinct_objects(cells: Any) -> Distinct:
