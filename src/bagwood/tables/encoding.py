@@ -22,6 +22,8 @@ _CELLS_IN_A_GROUP = 1 << 19
 _WORK_FOR_A_NUMBER, _WORK_FOR_A_LEVEL = 1, 10
 # A library hashes all the levels anew for each search, which a few rows do not repay.
 _LEVELS_FOR_A_ROW = 4
+# Kernels are compiled again for float32, which a small table with levels does not repay.
+_CELLS_WORTH_FLOAT32 = 1_000_000
 _MOST_LEVELS_IN_FLOAT32 = 1 << 24
 
 
@@ -69,13 +71,26 @@ class Encoder:
             values = source.numbers(self._positions)
             # Otherwise each kernel's caller would make a copy of its own.
             return values if values.flags.forc else values.copy("K")
-        values = np.empty((source.shape[0], len(self._positions)), self._dtype, order="F")
+        shape = source.shape[0], len(self._positions)
+        is_small = self._others and shape[0] * shape[1] < _CELLS_WORTH_FLOAT32
+        values: Array = np.empty(shape, np.float64 if is_small else self._dtype, order="F")
         if distinct is None and values.size <= _CELLS_FOR_A_CALL * len(self._levels):
             return self._encode_few_rows(schema, source, values)
+        return self._encode_columns(schema, source, values, n_jobs, distinct or {})
+
+    def _encode_columns(
+        self,
+        schema: "Schema",
+        source: Source,
+        values: Array,
+        n_jobs: int | None,
+        distinct: Mapping[int, Distinct],
+    ) -> Array:
+        """A task is a column that needs converting, or a group of numeric ones."""
 
         def fill(task: int | Sequence[int]) -> None:
             if isinstance(task, int):
-                self._fill_column(schema, source, task, values[:, task], (distinct or {}).get(task))
+                self._fill_column(schema, source, task, values[:, task], distinct.get(task))
             elif len(task) == 1:
                 values[:, task[0]] = source.number_column(self._positions[task[0]])
             else:
@@ -110,7 +125,7 @@ class Encoder:
             return
         if kind == "category" and cells is None and (search := self._search(schema, source, column)):
             prepared, numbers = search
-            numbers.take(source.find_texts(position, prepared), out=out, mode="wrap")
+            numbers.astype(out.dtype).take(source.find_texts(position, prepared), out=out, mode="wrap")
             return
         cells = cells or source.distinct(position)
         if kind == "category":
@@ -129,7 +144,7 @@ class Encoder:
             if set(map(type, number_of)) == {str}:
                 with contextlib.suppress(UnicodeError):  # half of a surrogate pair
                     prepared = source.prepare_texts(self._positions[column], list(number_of))
-            numbers: Array = np.array([*number_of.values(), 0], self._dtype)
+            numbers: Array = np.array([*number_of.values(), 0])
             self._searches[column] = None if prepared is None else (prepared, numbers)
         return self._searches[column]
 

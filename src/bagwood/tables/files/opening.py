@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import gzip
 import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -131,6 +132,20 @@ def _open_bytes(source: Path | bytes) -> IO[bytes]:
     return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
 
+def _open_gzip(source: Path | bytes) -> Any:
+    return gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source)
+
+
+def _find_form(
+    opener: text_files.Opener, options: FileOptions, trained_on: Reading, notes: Notes
+) -> tuple[str, str]:
+    """A text file's encoding and separator."""
+    encoding = options.encoding or text_files.find_encoding(opener, trained_on.encoding)
+    if not (options.encoding or encoding.startswith(("ascii", "utf"))):
+        notes.notices.append(f"Read the text as {encoding}. If letters look wrong, give --encoding.")
+    return encoding, options.separator or text_files.find_separator(opener, encoding, trained_on.separator)
+
+
 def _open(
     source: Path | bytes,
     options: FileOptions,
@@ -149,10 +164,9 @@ def _open(
         if not names:
             raise ValueError("it has no columns.")
         return OpenFile("parquet", names, parquet_blocks(table, names, notes, stream))
+    has_header = options.header is not False
+    opened = OpenFile("workbook" if workbook else "text", [], iter(()), has_header=has_header)
     n_head = HEAD_ROWS + (options.header_row or 0)
-    opened = OpenFile(
-        "workbook" if workbook else "text", [], iter(()), has_header=options.header is not False
-    )
     if workbook:
         from bagwood.tables.files.workbooks import read_sheet
 
@@ -160,22 +174,12 @@ def _open(
         layout = find_layout(cells.head(n_head).rows(), options, wanted, notes)
         grids = iter([text_files.Grid(cells, lambda: np.zeros(cells.height, bool))])
     else:
-
-        def opener() -> IO[bytes]:
-            if not start.startswith(_GZIP):
-                return _open_bytes(source)
-            return gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source)  # type: ignore[return-value]
-
-        opened.encoding = encoding = options.encoding or text_files.find_encoding(opener, trained_on.encoding)
-        if not (options.encoding or encoding.startswith(("ascii", "utf"))):
-            notes.notices.append(f"Read the text as {encoding}. If letters look wrong, give --encoding.")
-        opened.separator = separator = options.separator or text_files.find_separator(
-            opener, encoding, trained_on.separator
-        )
-        head = text_files.first_records(opener, encoding, separator, n_head)
+        opener = functools.partial(_open_gzip if start.startswith(_GZIP) else _open_bytes, source)
+        opened.encoding, opened.separator = form = _find_form(opener, options, trained_on, notes)
+        head = text_files.first_records(opener, *form, n_head)
         layout = find_layout(head, options, wanted, notes)
         size = _CHARACTERS_IN_A_BLOCK if stream else -1
-        grids = text_files.text_blocks(opener, encoding, separator, max(map(len, head)), size)
+        grids = text_files.text_blocks(opener, *form, max(map(len, head)), size)
     opened.names = name_columns(layout, opened.has_header, notes)
     opened.unnamed = {name for name, given in zip(opened.names, layout.names, strict=True) if not given}
     opened.may_lack_header = (
