@@ -73,7 +73,7 @@ class Encoder:
             return values if values.flags.forc else values.copy("K")
         shape = source.shape[0], len(self._positions)
         is_small = self._others and shape[0] * shape[1] < _CELLS_WORTH_FLOAT32
-        values: Array = np.empty(shape, np.float64 if is_small else self._dtype, order="F")
+        values = np.empty(shape, np.float64 if is_small else self._dtype, order="F")
         if distinct is None and values.size <= _CELLS_FOR_A_CALL * len(self._levels):
             return self._encode_few_rows(schema, source, values)
         return self._encode_columns(schema, source, values, n_jobs, distinct or {})

@@ -35,6 +35,7 @@ FilePath = str | os.PathLike[str]
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, gzip.BadGzipFile, zlib.error, EOFError)
 _CHARACTERS_IN_A_BLOCK = 1 << 21
+_CELLS_IN_A_BLOCK = 1 << 19
 NO_HEADER_HINT = "Its first row looks like data. If it has no header, add --no-header."
 
 
@@ -163,7 +164,8 @@ def _open(
         names = list(map(plain_name, table.collect_schema().names()))
         if not names:
             raise ValueError("it has no columns.")
-        return OpenFile("parquet", names, parquet_blocks(table, names, notes, stream))
+        size = _CELLS_IN_A_BLOCK if stream else -1
+        return OpenFile("parquet", names, parquet_blocks(table, names, notes, size))
     has_header = options.header is not False
     opened = OpenFile("workbook" if workbook else "text", [], iter(()), has_header=has_header)
     n_head = HEAD_ROWS + (options.header_row or 0)

@@ -8,15 +8,15 @@ import polars as pl
 from bagwood.tables.files.body import Block
 from bagwood.tables.files.options import Notes, listed
 
-_CELLS_IN_A_BLOCK = 1 << 19
 # The years 1 to 9999, less a day for time zones, in seconds from 1970. Python's dates hold no others.
 _EARLIEST, _LATEST = -62_135_510_400, 253_402_214_400
 _IN_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def parquet_blocks(table: pl.LazyFrame, names: list[str], notes: Notes, stream: bool) -> Iterator[Block]:
+def parquet_blocks(table: pl.LazyFrame, names: list[str], notes: Notes, size: int) -> Iterator[Block]:
+    """Blocks of about `size` cells. -1 is the whole file."""
     n_rows = table.select(pl.len()).collect().item()
-    step = max(256, _CELLS_IN_A_BLOCK // len(names)) if stream else n_rows + 1
+    step = max(256, size // len(names)) if size > 0 else n_rows + 1
     timeless: dict[str, None] = {}
     for start in range(0, max(1, n_rows), step):
         cells = table.slice(start, step).collect()
