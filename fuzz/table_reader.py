@@ -38,118 +38,30 @@ CAPS = ["-rss_limit_mb=2500", "-malloc_limit_mb=1000", "-timeout=20", "-len_cont
 FOLDER = tempfile.TemporaryDirectory()
 PATH = Path(FOLDER.name, "table")
 
+# fmt: off
 NAMES = ["size", "Größe", "价格", "a b", 'the "n"', "*", "^x.*$", "cell", "column", "count"]
 WORDS = [
-    "red",
-    "Köln",
-    "北京",
-    "São Paulo, SP",
-    'a "b" c',
-    "two\nlines",
-    "x;y",
-    "a|b",
-    "Nothing",
-    "it's",
-    "=A1",
+    "red", "Köln", "北京", "São Paulo, SP", 'a "b" c', "two\nlines", "x;y", "a|b", "Nothing", "it's", "=A1",
     "#a",
 ]
 ODD_CELLS = [
-    *(
-        "",
-        " ",
-        "\0",
-        '"',
-        '""',
-        "\ufeff",
-        "\u00a0",
-        "\r",
-        "\x1f",
-        "\\",
-        ",",
-        ";",
-        "\t",
-        "NA",
-        "-",
-        "Total",
-        "```",
-    ),
-    *(
-        "inf",
-        "-inf",
-        "nan",
-        "1e999",
-        "1e-999",
-        "-0",
-        "007",
-        "9" * 19,
-        "9" * 400,
-        "1,234",
-        "1.234,5",
-        "(1.5)",
-        "5%",
-    ),
-    *(
-        "١٢٣",
-        "\uff11",
-        "²",
-        "12 mm",
-        "true",
-        "9999-12-31 23:59:59-99:99",
-        "0000-00-00",
-        "2024-02-30",
-        "31/12/24",
-    ),
-    *(
-        "01/02/03",
-        "9999:59:59",
-        "24:00",
-        "45000",
-        "2024-01-31T10:00:60Z",
-        "\u0661/\u0662/2024",
-        "1:00 pm",
-        "x" * 200_000,
-    ),
+    "", " ", "\0", '"', '""', "\ufeff", "\u00a0", "\r", "\x1f", "\\", ",", ";", "\t", "NA", "-", "Total",
+    "```", "inf", "-inf", "nan", "1e999", "1e-999", "-0", "007", "9" * 19, "9" * 400, "1,234", "1.234,5",
+    "(1.5)", "5%", "\u0661\u0662\u0663", "\uff11", "²", "12 mm", "true", "9999-12-31 23:59:59-99:99",
+    "0000-00-00", "2024-02-30", "31/12/24", "01/02/03", "9999:59:59", "24:00", "45000",
+    "2024-01-31T10:00:60Z", "\u0661/\u0662/2024", "1:00 pm", "x" * 200_000,
 ]
 ODD_BYTES = [
-    b"",
-    b"\0",
-    b"\xff",
-    b"\xff\xff\xff\x7f",
-    b"\xff" * 9,
-    b'"',
-    b"\n",
-    b",",
-    b"\r",
-    b"9" * 7,
-    b"<",
-    b"-",
+    b"", b"\0", b"\xff", b"\xff\xff\xff\x7f", b"\xff" * 9, b'"', b"\n", b",", b"\r", b"9" * 7, b"<", b"-",
 ]
 ODD_XML = [
-    b"XFD1048576",
-    b"A1048576",
-    b"A0",
-    b"1",
-    b"ZZZZZZZ99999999999",
-    b"4000000000",
-    b"-1",
-    b"1e400",
-    b"",
-    b"e",
+    b"XFD1048576", b"A1048576", b"A0", b"1", b"ZZZZZZZ99999999999", b"4000000000", b"-1", b"1e400", b"", b"e",
 ]
 ODD_TYPES = [
-    *(
-        pl.Int8,
-        pl.UInt64,
-        pl.Int128,
-        pl.Float32,
-        pl.Decimal(38, 9),
-        pl.Boolean,
-        pl.Binary,
-        pl.String,
-        pl.Null,
-    ),
-    *(pl.Date, pl.Datetime("ns", "Asia/Tokyo"), pl.Datetime("ms"), pl.Time, pl.Duration("ms")),
+    pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(38, 9), pl.Boolean, pl.Binary, pl.String, pl.Null,
+    pl.Date, pl.Datetime("ns", "Asia/Tokyo"), pl.Datetime("ms"), pl.Time, pl.Duration("ms"),
 ]
+# fmt: on
 _DAY = datetime.datetime(1995, 1, 1)
 MAKERS = {
     "whole": lambda rng: rng.randint(-500, 10 ** rng.randint(1, 12)),
@@ -211,20 +123,11 @@ def as_workbook(choose, table):
 
 def as_parquet(choose, table):
     frame, file = pl.DataFrame(table, strict=False), io.BytesIO()
-    write = choose(
-        [
-            pl.DataFrame.write_parquet,
-            lambda frame, *a, **k: pyarrow.parquet.write_table(frame.to_arrow(), *a, **k),
-        ]
-    )
-    compression = choose(["snappy", "zstd", "uncompressed"])
-    is_ours = write is pl.DataFrame.write_parquet
-    write(
-        frame,
-        file,
-        compression=compression if is_ours else compression.replace("uncompressed", "none"),
-        row_group_size=choose([5, 5000]) + frame.height // 9,
-    )
+    compression, size = choose(["snappy", "zstd", None]), choose([5, 5000]) + frame.height // 9
+    if choose([True, False]):
+        frame.write_parquet(file, compression=compression or "uncompressed", row_group_size=size)
+    else:
+        pyarrow.parquet.write_table(frame.to_arrow(), file, compression=compression, row_group_size=size)
     return file.getvalue()
 
 

@@ -118,4 +118,5 @@ def run(tables: Tables) -> None:
     for title, rows in ("Fit", fits), ("Prediction", predictions):
         print(f"{title}: the time on a raw frame over that on a ready array")
         print_table(with_means(rows, *LIBRARIES))
-    print_table(single_rows)
+    if single_rows:
+        print_table(single_rows)
