@@ -69,6 +69,8 @@ def numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
 def durations(text: pl.Series) -> pl.Series:
     """Tidy text such as 18:30, 6:30:15 pm or 18.30.15, as the time since midnight."""
     parts = text.str.replace(r"^(\d\d)\.(\d\d)\.(\d\d)$", "${1}:${2}:${3}").str.extract_groups(_TIME)
+    if not parts.struct.field("hours").count():
+        return text.clear(len(text)).cast(pl.Duration("us"))
     hours, minutes, seconds = (
         pl.col(name).cast(pl.Float64, strict=False) for name in ("hours", "minutes", "seconds")
     )
@@ -82,6 +84,8 @@ def durations(text: pl.Series) -> pl.Series:
 def dates(text: pl.Series, order: DateOrder) -> pl.Series:
     """Tidy text as times in UTC. The order counts only where no long year or month's name shows it."""
     parts = text.str.extract_groups(_DATE).struct.unnest()
+    if not parts["first"].count():
+        return pl.Series(text.name, dtype=pl.Datetime("us")).clear(len(text))
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     named_first, named_second = first.is_in(list(_MONTHS)), second.is_in(list(_MONTHS))
     year_first = (first.str.contains(r"^\d{4}$")) | (
@@ -105,7 +109,9 @@ def dates(text: pl.Series, order: DateOrder) -> pl.Series:
     time = durations(parts["time"].fill_null("0:00"))
     moments = parts.select(midnight.cast(pl.Datetime("us")) - offset + time).to_series()
     # 1.2.10 is a version.
-    return moments.set(text.str.contains(r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d$").fill_null(False), None)
+    is_version = text.str.contains(r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d$")
+    is_beyond_the_calendar = ~moments.dt.year().is_between(1, 9999)
+    return moments.set((is_version | is_beyond_the_calendar).fill_null(False), None)
 
 
 def serial_dates(text: pl.Series) -> pl.Series:
@@ -119,5 +125,6 @@ def iso_dates(cells: pl.Series) -> pl.Series:
     example = next(iter(cells.drop_nulls().head(1)), "")
     form = "%Y-%m-%d" if len(example) <= 10 else f"%Y-%m-%d{'T' if 'T' in example else ' '}%H:%M:%S%.f"
     moments = cells.str.to_datetime(form, time_unit="us", strict=False)
-    # Polars would take the 10 of 10-03-04 as a year.
-    return moments.set(~cells.str.contains(r"^[0-9]{4}-").fill_null(True), None)
+    # Polars would take the 10 of 10-03-04 as a year, and has a year 0, which Python lacks.
+    has_year = cells.str.contains(r"^[0-9]{4}-") & ~cells.str.starts_with("0000")
+    return moments.set(~has_year.fill_null(True), None)
