@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from bagwood.runtime.compiling import Array
 
@@ -109,6 +108,8 @@ def draw_seed(random_state: Any) -> int:
     """A whole number is its own seed. None draws from NumPy's global generator, as in scikit-learn."""
     if is_whole(random_state):
         return int(random_state)
+    from sklearn.utils import check_random_state  # Slow to import, and a bootstrap needs nothing else of it.
+
     generator = (
         random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
     )

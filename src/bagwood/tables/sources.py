@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import _safe_indexing, check_array
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.sparse import check_sparse, read_sparse, refuse_sparse
@@ -285,6 +284,8 @@ def open_table(table: Any, one_column: bool = False) -> Source:
     if one_column and array.ndim == 1:
         array = array[:, None]
     if array.ndim != 2 or array.dtype.kind == "c":
+        from sklearn.utils import check_array
+
         check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     return _ArraySource(array)
 
@@ -295,6 +296,8 @@ def take(table: Any, indices: Any, axis: int) -> Any:
         return table[indices] if axis == 0 else table[:, indices]
     if not is_instance(table, "pyarrow", "Table"):
         table = open_table(table).native
+    from sklearn.utils import _safe_indexing
+
     return _safe_indexing(table, np.asarray(indices), axis=axis)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.exceptions import DataConversionWarning
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.fingerprint import mark_of_rows
@@ -125,6 +124,8 @@ def _open_column(column: Any, n_rows: int, argument: str) -> Source:
             f"{shape[0]}."
         )
     if len(shape) == 2 and argument == "y":
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() to silence this."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
     return open_table(column, one_column=True)
