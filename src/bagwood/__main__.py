@@ -1,3 +1,3 @@
-from bagwood.cli.main import main
+from bagwood.cli.process import run
 
-main(prog_name="bagwood")
+run()

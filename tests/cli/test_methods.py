@@ -114,24 +114,6 @@ def test_what_cannot_be_saved_is_refused_before_the_file_is_read(tmp_path):
     assert "overwritten" in refusal(*words, "--report", data)
 
 
-def test_advice_names_options_and_not_arguments(tmp_path):
-    rng = np.random.default_rng(0)
-    drift = rng.normal(size=400).cumsum()
-    tables = {
-        "--drop": pl.DataFrame({"a": drift, "b": rng.normal(size=400), "y": 2 * drift}),
-        "'bagwood evaluate'": pl.DataFrame({"a": rng.normal(size=400), "y": drift}),
-        "--groups": pl.DataFrame({"a": drift[:40], "b": drift[40:80], "y": drift[80:120]}).sample(
-            400, with_replacement=True, seed=0
-        ),
-        "--set class_weight=balanced": pl.DataFrame(
-            {"a": rng.integers(3, size=400), "y": np.arange(400) % 50 == 0}
-        ),
-    }
-    for advice, table in tables.items():
-        table.write_csv(data := tmp_path / "a.csv")
-        assert advice in " ".join(as_json("fit", data, "--target", "y", "--trees", 30)["warnings"])
-
-
 def test_the_printed_ranking_is_not_by_impurity(tmp_path):
     rng = np.random.default_rng(0)
     signal = rng.integers(2, size=1000)

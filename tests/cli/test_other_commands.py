@@ -253,3 +253,9 @@ for found in gc.get_objects():
         for name in left
         if not name.startswith(("bagwood.trees.multiway.cases", "bagwood.trees.multiway.pruning charge"))
     ] == []
+
+
+def test_a_table_in_the_models_place_is_told_apart_from_a_damaged_model(penguins_csv, tmp_path):
+    (model := tmp_path / "model").write_text("damaged")
+    assert "Give the model first" in refusal("predict", penguins_csv, model)
+    assert "damaged" in refusal("predict", model, penguins_csv)

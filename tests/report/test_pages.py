@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 
 import bagwood
 from bagwood.analysis.assessment import assess
+from bagwood.analysis.comparison import compare
 from bagwood.report.pages import comparison_page, fit_page, selection_page, write_page
 
 NAMES = [
@@ -149,9 +150,10 @@ def test_a_selection_shows_its_path_and_only_its_honest_error(cv, tmp_path):
     assert "predict price" in Page(selection_page(selector, target="price")).text
 
 
-def test_any_result_with_a_table_and_a_chart_has_a_page(awkward):
-    page = Page(comparison_page(awkward[1].importance, command="bagwood compare"))
-    assert (page.tags.count("svg"), page.tags.count("tr")) == (1, 1 + len(NAMES))
+def test_a_comparison_has_a_row_for_each_method_and_its_names_stay_text():
+    found = compare({name: bagwood.DecisionTreeRegressor(max_depth=2) for name in NAMES}, *numbers())
+    page = Page(comparison_page(found, command="bagwood compare"))
+    assert (page.tags.count("svg"), page.tags.count("tr")) == (1, 2 + len(NAMES))
     assert NAMES[0] in page.text
     assert "script" not in page.tags
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bagwood.cli.files import read_data, write_page
+from bagwood.cli.files import account_of_run, read_data, write_page
 from bagwood.cli.methods import METHODS, new_model
 from bagwood.cli.options import (
     file_options,
@@ -18,16 +18,8 @@ from bagwood.cli.options import (
     seed_option,
     trees_option,
 )
-from bagwood.cli.terminal import (
-    INPUT,
-    as_json_text,
-    check_outputs,
-    command_line,
-    say,
-    shows_progress,
-    tell,
-    warnings_so_far,
-)
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.terminal import as_json_text, say, shows_progress, tell
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.views.tabular import format_seconds, text_table
@@ -97,14 +89,7 @@ def compare(
 def _draw_page(found: "Comparison", dataset: "Dataset") -> str:
     from bagwood.report.pages import comparison_page
 
-    return comparison_page(
-        found,
-        dropped=dataset.dropped,
-        notices=dataset.notices,
-        warnings=warnings_so_far(),
-        command=command_line(),
-        target=dataset.reading.target,
-    )
+    return comparison_page(found, target=dataset.reading.target, **account_of_run(dataset))
 
 
 def _print_table(found: "Comparison") -> None:

@@ -7,9 +7,10 @@ import click
 
 from bagwood.cli.files import open_model
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option
+from bagwood.cli.paths import INPUT
 from bagwood.cli.scores import print_scores, scores_as_json
 from bagwood.cli.select import NOT_SELECTED
-from bagwood.cli.terminal import INPUT, as_json_text, notice, say, tell, warn
+from bagwood.cli.terminal import as_json_text, notice, say, tell, warn
 from bagwood.tables.files.options import FileOptions, counted, quoted
 from bagwood.tables.reading import Reading
 
@@ -42,7 +43,6 @@ def evaluate(
     from bagwood.tables.files.later import LaterFile
 
     model = open_model(model_path, jobs)
-    model._require_one_output("bagwood evaluate")
     if (task := task_of(model)) == "outliers":
         raise ValueError(f"{model_path} finds outliers, so it has no target to score. Use 'bagwood predict'.")
     later = LaterFile(

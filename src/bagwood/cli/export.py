@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 import bagwood
+from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_outputs, notice
+from bagwood.cli.paths import INPUT, OUTPUT, check_outputs
+from bagwood.cli.terminal import as_json_text, notice
 from bagwood.runtime.writing import replacing
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"}
@@ -24,14 +26,17 @@ _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"
 )
 @json_option
 def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) -> None:
-    """Write a saved model as an ONNX or Treelite file, which runs without Python."""
+    """Write a saved model as an ONNX or Treelite file.
+
+    OUT is that file, such as model.onnx. It runs without Python.
+    """
     check_outputs([out], model_path)
     format_name = format_name or _FORMAT_OF_SUFFIX.get(out.suffix.lower())
     if format_name is None:
         raise ValueError(f"The name {out} does not tell the format. End it in .onnx or .tl, or add --format.")
     from bagwood.formats.export.legend import legend
 
-    model = bagwood.load(model_path)
+    model = load_model(model_path)
     content = _serialized(model, format_name)
     with replacing(out) as file:
         file.write(content)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.terminal import OUTPUT, as_json_text, notice, tell
+from bagwood.cli.paths import OUTPUT
+from bagwood.cli.terminal import as_json_text, command_line, notice, shows_progress, tell, warnings_so_far
 from bagwood.runtime.writing import replacing
 from bagwood.tables.files.options import FileOptions, Roles, counted
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _PARQUET = (".parquet", ".pq")
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".zip", ".json")
+_TABLES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", *_PARQUET)
 
 
 def _check_ending(context: click.Context, option: click.Parameter, output: Path | None) -> Path | None:
@@ -38,15 +40,31 @@ def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
     """Read a training file, and say what was decided."""
     from bagwood.tables.files.dataset import read_dataset
 
+    if shows_progress():
+        from bagwood.cli.first_run import announce_compiling
+
+        announce_compiling()
     dataset = read_dataset(path, roles, options)
     tell(dataset.notices, dataset.warnings)
     return dataset
 
 
-def open_model(path: Path, jobs: int | None) -> Any:
+def load_model(path: Path) -> Any:
     from bagwood.formats.model_file import load
 
-    model = load(path)
+    try:
+        return load(path)
+    except ValueError as error:
+        if path.suffix.lower() in _TABLES:
+            raise ValueError(
+                f"{path} is not a bagwood model file. Give the model first, as fit --model saved it."
+            ) from error
+        raise
+
+
+def open_model(path: Path, jobs: int | None) -> Any:
+    """A saved model, ready to predict."""
+    model = load_model(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing.")
     model._require_one_output(f"bagwood {click.get_current_context().info_name}")
@@ -63,6 +81,16 @@ def write_model(model: Any, path: Path | None) -> None:
         save(model.set_params(n_jobs=None, **quiet), path)
         model.set_params(n_jobs=jobs)
         notice(f"Saved the model to {path}.")
+
+
+def account_of_run(dataset: "Dataset") -> dict[str, Any]:
+    """What every page tells of how it came about."""
+    return {
+        "dropped": dataset.dropped,
+        "notices": dataset.notices,
+        "warnings": warnings_so_far(),
+        "command": command_line(),
+    }
 
 
 def write_page(page: str | None, path: Path | None) -> None:

@@ -7,7 +7,8 @@ import click
 
 from bagwood.cli.files import close_rows, open_model, output_option, write_rows
 from bagwood.cli.options import file_options, jobs_option, json_option, keep_option
-from bagwood.cli.terminal import INPUT, check_outputs, tell
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.terminal import tell
 from bagwood.tables.files.options import FileOptions
 
 
@@ -37,13 +38,15 @@ def predict(
     jobs: int | None,
     as_json: bool,
 ) -> None:
-    """Write a prediction for each row of a file, in order."""
+    """Write a prediction for each row of a file, in order.
+
+    MODEL is the file that 'bagwood fit --model' saved. DATA needs its columns, in any order.
+    """
     check_outputs([output], model_path, data)
     from bagwood.analysis.predictions import predict_blocks
     from bagwood.tables.files.later import LaterFile
 
     model = open_model(model_path, jobs)
-    model._require_one_output("bagwood predict")
     _refuse_what_it_lacks(model, coverage, explain)
     later = LaterFile(data, model, options, keep=keep)
     write_rows(predict_blocks(model, later, coverage, explain), output, "predictions" if as_json else None)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import read_data, write_model, write_page
+from bagwood.cli.files import account_of_run, read_data, write_model, write_page
 from bagwood.cli.methods import new_model
 from bagwood.cli.options import (
     file_options,
@@ -19,16 +19,8 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import (
-    INPUT,
-    as_json_text,
-    check_outputs,
-    command_line,
-    say,
-    shows_progress,
-    tell,
-    warnings_so_far,
-)
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.terminal import as_json_text, say, shows_progress, tell
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import format_number, text_table
 
@@ -124,14 +116,7 @@ def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
 def _draw_page(selector: Any, dataset: "Dataset") -> str:
     from bagwood.report.pages import selection_page
 
-    return selection_page(
-        selector,
-        dropped=dataset.dropped,
-        notices=dataset.notices,
-        warnings=warnings_so_far(),
-        command=command_line(),
-        target=dataset.reading.target,
-    )
+    return selection_page(selector, target=dataset.reading.target, **account_of_run(dataset))
 
 
 def _print_summary(answer: dict[str, Any], dataset: "Dataset", folds: int) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 
 import click
 
+from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import INPUT, as_json_text, say
+from bagwood.cli.paths import INPUT
+from bagwood.cli.terminal import as_json_text, say
 from bagwood.tables.files.options import counted, listed
 from bagwood.views.tabular import format_number, text_table
 
@@ -29,9 +31,8 @@ def show(model_path: Path, depth: int, as_json: bool) -> None:
     A single tree is printed as rules.
     """
     from bagwood.analysis.description import describe_model
-    from bagwood.formats.model_file import load
 
-    model = load(model_path)
+    model = load_model(model_path)
     facts = describe_model(model)
     rules = model.export_text(depth) if hasattr(model, "export_text") else None
     if as_json:

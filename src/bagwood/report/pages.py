@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 
 from bagwood import __version__
 from bagwood.analysis.assessment import Assessment, assess
+from bagwood.analysis.comparison import Comparison
 from bagwood.analysis.highlights import highlight
 from bagwood.analysis.selection import OOBFeatureSelector
 from bagwood.report import wording
@@ -91,18 +92,18 @@ def selection_page(
 
 
 def comparison_page(
-    comparison: Any,
+    comparison: Comparison,
     dropped: Mapping[str, str] | None = None,
     notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
     command: str | None = None,
     target: str | None = None,
 ) -> str:
-    """The page of any result that has `to_dict()` and `plot(ax)`. It opens with its `verdict()`, if any."""
+    """The page of several methods' errors. The comparison's own warnings are added to those given."""
     return _render(
         "comparison.html",
         dropped,
-        [*warnings, *getattr(comparison, "warnings", ())],
+        [*warnings, *comparison.warnings],
         notices=notices,
         command=command,
         target=target,
@@ -127,11 +128,19 @@ def write_report(
 ) -> None:
     """Write one HTML page about a fitted model: its honest error, and the columns that matter.
 
-    Args:
-        model: any fitted bagwood classifier or regressor, or an `OOBFeatureSelector`.
-        X, y: its training table.
-        sample_weight, groups: those of the fit, for a single tree or boosting, which are cross-validated.
-            A forest or a bag remembers its own.
+    The page holds no script and loads nothing from a network. A failure leaves an existing file whole.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor of bagwood, or an `OOBFeatureSelector`.
+    X, y : table and column
+        Its training table.
+    path : str or path
+        The file to write.
+    sample_weight, groups : column, optional
+        Those of the fit, for a single tree or boosting, which are cross-validated. A forest or a bag
+        remembers its own.
     """
     if isinstance(model, OOBFeatureSelector):
         write_page(selection_page(model, target=_target_name(model, y)), path)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, prepare_axes
+from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes
 from bagwood.views.tabular import format_number
 
 _CLASSES_SHOWN, _CLASSES_WITH_COUNTS = 30, 12
@@ -14,9 +14,7 @@ _POINTS_SHOWN = 3000
 
 def _label_errors(ax: Any, prefix: str, are_shares: bool) -> None:
     ax.set_ylabel(f"{prefix} error" if are_shares else f"{prefix} mean squared error")
-    ax.yaxis.set_major_formatter(
-        lambda value, _: f"{100 * value:.3g}%" if are_shares else format_number(value)
-    )
+    format_errors(ax.yaxis, are_shares)
 
 
 def error_curve(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.views.canvas import ACCENT, MAIN, chart_label, prepare_axes
-from bagwood.views.tabular import format_number, format_seconds
+from bagwood.views.canvas import ACCENT, MAIN, chart_label, format_errors, prepare_axes
+from bagwood.views.tabular import format_seconds
 
 
 def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool], are_shares: bool) -> Any:
@@ -29,8 +29,6 @@ def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool
     what = "error" if are_shares else "mean squared error"
     ax.set(xlabel=f"Held-out {what}, with its 95% interval", xlim=(0, None), ylim=(len(places) - 0.5, -0.5))
     ax.locator_params("x", nbins=5)
-    ax.xaxis.set_major_formatter(
-        lambda value, _: f"{100 * value:.3g}%" if are_shares else format_number(value)
-    )
+    format_errors(ax.xaxis, are_shares)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax

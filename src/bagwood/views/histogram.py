@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, prepare_axes
 
 _BINS = 50
@@ -12,7 +11,7 @@ _BINS = 50
 
 def plot_histogram(
     ax: Any,
-    values: Array,
+    values: Any,
     estimate: float,
     interval: tuple[float, float],
     *,

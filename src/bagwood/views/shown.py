@@ -11,7 +11,13 @@ class Shown:
     """The base of results: a heading, a table and notes. Declare them with `repr=False, eq=False`."""
 
     def to_dict(self) -> dict[str, list[Any]]:
-        """The printed table, as columns of equal length that pandas and Polars accept."""
+        """Give the printed table.
+
+        Returns
+        -------
+        dict of str to list
+            Columns of equal length, which pandas and Polars both accept.
+        """
         raise NotImplementedError
 
     def _heading(self) -> str:

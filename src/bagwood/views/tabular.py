@@ -22,13 +22,9 @@ def format_number(number: float) -> str:
 
 
 def format_seconds(seconds: float) -> str:
-    return (
-        f"{1000 * seconds:.0f} ms"
-        if 0.001 <= seconds < 0.9995
-        else "<1 ms"
-        if seconds < 0.001
-        else f"{seconds:,.1f} s"
-    )
+    if seconds < 0.001:
+        return "<1 ms"
+    return f"{1000 * seconds:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
 
 
 def format_cell(value: Any) -> str:

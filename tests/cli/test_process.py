@@ -1,0 +1,46 @@
+"""What the command does as a process of its own."""
+
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.process
+
+
+def python(script, *words):
+    return subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
+
+
+def modules_after(*words):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import bagwood.__main__"
+    return set(python(script, *words).stdout.splitlines()[-1].split())
+
+
+def test_a_command_imports_only_what_it_needs(penguins_csv):
+    fitting = modules_after("fit", penguins_csv, "--target", "species", "--trees", "30")
+    assert "sklearn" in fitting
+    assert not {"pandas", "matplotlib", "jinja2"} & fitting
+    assert "sklearn" not in modules_after("bootstrap", penguins_csv, "--column", "body_mass_g")
+
+
+def test_a_long_run_collects_its_garbage():
+    script = """
+import gc, time
+from bagwood.cli import main, process
+process._SECONDS_WITHOUT_COLLECTING = 0.5
+main.main = lambda **_: print(gc.isenabled(), time.sleep(1), gc.isenabled())
+process.run()
+"""
+    assert python(script).stdout == "False None True\n"
+
+
+def test_compiling_is_announced_once():
+    script = """
+import numba
+from bagwood.cli.first_run import announce_compiling
+for _ in range(2):
+    announce_compiling()
+    numba.njit(lambda: 1)()
+"""
+    assert python(script).stderr.count("Compiling") == 1
