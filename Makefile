@@ -1,23 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds lint benchmark
+.PHONY: demo test test-bounds lint docs benchmark
 
 demo: .venv/installed
 	$(BIN)/bagwood fit examples/penguins.csv --target species
 
-test: .venv/installed-test
+test: .venv/installed-test .venv/installed-docs
 	$(BIN)/pytest
 
 # The same tests, with every index in compiled code checked.
 test-bounds: .venv/installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(BIN)/pytest -m "not process"
 
-lint: .venv/installed-lint
+lint: .venv/installed-lint docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual and the API reference, in site/. A broken link or docstring fails it.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks $(DATA)

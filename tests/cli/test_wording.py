@@ -27,6 +27,7 @@ OCCASIONS = {
         PLAIN,
         f"{FIT} --set bootstrap=false --model m; predict m a.csv --coverage 0.9",
     ),
+    "Every sample_weight is": (PLAIN | {"w": np.zeros(400)}, f"{FIT} --weights w"),
     "block_length is": (PLAIN, "bootstrap a.csv --column a --block-length 400"),
     "groups and block_length are": (PLAIN, "bootstrap a.csv --column a --block-length 4 --groups g"),
     "this PreparedClassifier has no predict_proba. Use voting='hard'": (

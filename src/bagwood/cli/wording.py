@@ -15,6 +15,7 @@ ADVICE = {
     ),
     "use a regressor": "give --task regression",
     "Fit it with bootstrap=True and oob_score left on": "Fit it again, without that --set",
+    "Every sample_weight is": "Every value in the column of --weights is",
     "block_length is": "--block-length is",
     "groups and block_length are": "--groups and --block-length are",
     "this PreparedClassifier has no predict_proba. Use voting='hard'": "an SVM gives none. Leave voting out "
