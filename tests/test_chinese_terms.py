@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import importlib
 import re
 from pathlib import Path
 
@@ -26,20 +25,15 @@ def evaluate(node):
     if isinstance(node, ast.Attribute):
         return getattr(evaluate(node.value), node.attr)
     if isinstance(node, ast.Name):
-        return importlib.import_module("bagwood.distributed") if node.id == "distributed" else public(node.id)
+        return getattr(bagwood, node.id)
     return call(ast.unparse(node))
-
-
-def public(name):
-    assert name in bagwood.__all__
-    return getattr(bagwood, name)
 
 
 @functools.cache
 def call(code):
     node = ast.parse(code, mode="eval").body
     function, name = evaluate(node.func), ast.unparse(node.func)
-    names = NAMES | {name: public(name) for name in bagwood.__all__}
+    names = NAMES | {name: getattr(bagwood, name) for name in bagwood.__all__}
     settings = {keyword.arg: eval(ast.unparse(keyword.value), names) for keyword in node.keywords}
     y = np.median(Y) < Y if "Classifier" in name else Y
     if isinstance(function, type):

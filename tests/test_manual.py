@@ -24,7 +24,7 @@ def commands(page):
     return [
         shlex.split(line, comments=True)[1:]
         for line in lines
-        if line.startswith("bagwood ") and page.name != "dask.md" and not re.search("://|warmup", line)
+        if line.startswith("bagwood ") and not re.search("--scheduler|warmup", line)
     ]
 
 

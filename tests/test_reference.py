@@ -1,6 +1,5 @@
 """The built manual describes every public name, and loads nothing from another host."""
 
-import importlib
 import inspect
 import re
 import subprocess
@@ -45,8 +44,7 @@ def test_every_public_name_has_a_heading_and_a_docstring(headings):
 
 
 def test_every_function_for_dask_has_a_heading(headings):
-    functions = inspect.getmembers(importlib.import_module("bagwood.distributed"), inspect.isfunction)
-    assert not {f"bagwood.distributed.{name}" for name, _ in functions if name[0] != "_"} - headings
+    assert not {f"bagwood.distributed.{name}" for name in bagwood.distributed.__all__} - headings
 
 
 def test_every_method_and_property_is_shown_or_is_listed_as_scikit_learns(headings):

@@ -20,8 +20,19 @@ def modules_after(*words):
 def test_a_command_imports_only_what_it_needs(penguins_csv):
     fitting = modules_after("fit", penguins_csv, "--target", "species", "--trees", "30")
     assert "sklearn" in fitting
-    assert not {"pandas", "matplotlib", "jinja2"} & fitting
+    assert not {"dask", "pandas", "matplotlib", "jinja2"} & fitting
     assert "sklearn" not in modules_after("bootstrap", penguins_csv, "--column", "body_mass_g")
+
+
+def test_a_run_on_a_cluster_can_import_pandas():
+    script = """
+from bagwood.cli import main, process
+main.main = lambda **_: __import__("pandas")
+process.run()
+"""
+    python(script, "fit", "--scheduler")
+    with pytest.raises(subprocess.CalledProcessError):
+        python(script, "fit")
 
 
 def test_a_long_run_collects_its_garbage():

@@ -7,8 +7,7 @@ import click
 
 import bagwood
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option, seed_option
-from bagwood.cli.paths import INPUT
-from bagwood.cli.terminal import as_json_text, tell
+from bagwood.cli.terminal import INPUT, as_json_text, tell
 from bagwood.tables.files.options import FileOptions
 
 STATISTICS = "mean", "median", "sum", "var", "std", "corr"

@@ -18,8 +18,7 @@ from bagwood.cli.options import (
     seed_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
-from bagwood.cli.terminal import as_json_text, say, shows_progress, tell
+from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, say, shows_progress, tell
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.views.tabular import format_seconds, text_table

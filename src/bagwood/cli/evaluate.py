@@ -7,10 +7,9 @@ import click
 
 from bagwood.cli.files import open_model
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option
-from bagwood.cli.paths import INPUT
 from bagwood.cli.scores import print_scores, scores_as_json
 from bagwood.cli.select import NOT_SELECTED
-from bagwood.cli.terminal import as_json_text, notice, say, tell, warn
+from bagwood.cli.terminal import INPUT, as_json_text, notice, say, tell, warn
 from bagwood.tables.files.options import FileOptions, counted, quoted
 from bagwood.tables.reading import Reading
 

@@ -8,8 +8,7 @@ import click
 import bagwood
 from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.paths import INPUT, OUTPUT, check_outputs
-from bagwood.cli.terminal import as_json_text, notice
+from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_outputs, notice
 from bagwood.runtime.writing import replacing
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"}

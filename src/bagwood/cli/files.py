@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.paths import OUTPUT
-from bagwood.cli.terminal import as_json_text, command_line, notice, shows_progress, tell, warnings_so_far
+from bagwood.cli.terminal import (
+    OUTPUT,
+    as_json_text,
+    command_line,
+    notice,
+    shows_progress,
+    tell,
+    warnings_so_far,
+)
 from bagwood.runtime.writing import replacing
 from bagwood.tables.files.options import FileOptions, Roles, counted
 

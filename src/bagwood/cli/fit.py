@@ -20,9 +20,17 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
 from bagwood.cli.scores import print_scores, scores_as_json
-from bagwood.cli.terminal import as_json_text, command_line, notice, say, tell, warnings_so_far
+from bagwood.cli.terminal import (
+    INPUT,
+    as_json_text,
+    check_outputs,
+    command_line,
+    notice,
+    say,
+    tell,
+    warnings_so_far,
+)
 from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table

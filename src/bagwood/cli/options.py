@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from bagwood.cli.paths import OUTPUT
+from bagwood.cli.terminal import OUTPUT
 from bagwood.tables.files.options import FileOptions, Roles
 
 Command = Callable[..., Any]

@@ -19,8 +19,7 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
-from bagwood.cli.terminal import notice
+from bagwood.cli.terminal import INPUT, check_outputs, notice
 from bagwood.tables.files.options import FileOptions, Roles, counted
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ import click
 
 from bagwood.cli.files import close_rows, open_model, output_option, write_rows
 from bagwood.cli.options import file_options, jobs_option, json_option, keep_option
-from bagwood.cli.paths import INPUT, check_outputs
-from bagwood.cli.terminal import tell
+from bagwood.cli.terminal import INPUT, check_outputs, tell
 from bagwood.tables.files.options import FileOptions
 
 

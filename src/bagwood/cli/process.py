@@ -10,7 +10,7 @@ _SECONDS_WITHOUT_COLLECTING = 3
 
 
 class _FinderWithoutPandas(PathFinder):
-    """No command uses pandas, but scikit-learn imports it wherever it is installed."""
+    """Only Dask needs pandas, but scikit-learn imports it wherever it is installed."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -23,7 +23,8 @@ def run() -> None:
     wake = threading.Timer(_SECONDS_WITHOUT_COLLECTING, gc.enable)
     wake.daemon = True
     wake.start()
-    sys.meta_path[:] = [_FinderWithoutPandas if finder is PathFinder else finder for finder in sys.meta_path]
+    if not any(word.startswith("--scheduler") for word in sys.argv):
+        sys.meta_path[:] = [_FinderWithoutPandas if one is PathFinder else one for one in sys.meta_path]
     from bagwood.cli.main import main
 
     try:

@@ -7,8 +7,7 @@ import click
 
 from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.paths import INPUT
-from bagwood.cli.terminal import as_json_text, say
+from bagwood.cli.terminal import INPUT, as_json_text, say
 from bagwood.tables.files.options import counted, listed
 from bagwood.views.tabular import format_number, text_table
 

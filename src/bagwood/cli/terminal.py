@@ -1,16 +1,21 @@
-"""How the commands speak: answers to standard output, and all else to standard error."""
+"""What the commands share: their file arguments, and how they speak."""
 
 import json
 import math
+import os
 import shlex
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from bagwood.cli.wording import for_the_command
 from bagwood.views.text import printable
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 def notice(text: str) -> None:
@@ -50,6 +55,22 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_outputs(outputs: Iterable[Path | None], *inputs: Path) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would replace another file."""
+    named = list(filter(None, outputs))
+    for place, output in enumerate(named):
+        if output.exists() and any(output.samefile(path) for path in inputs):
+            raise ValueError(
+                f"{output} is an input, and would be overwritten. Choose another name for the output."
+            )
+        if output.resolve() in map(Path.resolve, named[:place]):
+            raise ValueError(f"{output} is named for two outputs. Give each its own file.")
+        if not output.parent.is_dir():
+            raise ValueError(f"{output} cannot be written, since there is no folder {output.parent}.")
+        if not output.exists() and not os.access(output.parent, os.W_OK):
+            raise ValueError(f"{output} cannot be written, since the folder {output.parent} is read-only.")
 
 
 def say(*lines: str) -> None:
