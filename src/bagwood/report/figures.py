@@ -41,7 +41,9 @@ def draw(plot: Callable[[Any], Any], description: str) -> Markup:
         figure.subplots_adjust(0, 0, 1, 1)
         plot(ax := figure.add_subplot())
         figure.set_size_inches(_size_for(ax))
-        figure.savefig(text, format="svg", dpi=200, bbox_inches="tight", pad_inches=0.06, transparent=True)
+        # With bbox_inches="tight", the chart would be drawn once more to be measured.
+        bounds = figure.get_tightbbox().padded(0.06)
+        figure.savefig(text, format="svg", dpi=200, bbox_inches=bounds, transparent=True)
     return _inline(text.getvalue(), description)
 
 
