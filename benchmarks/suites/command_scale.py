@@ -54,7 +54,8 @@ def _run(*words: object) -> bytes:
 def reading(folder: Path) -> None:
     wide = pl.DataFrame(np.random.default_rng(0).normal(size=(72, 7000)).round(3))
     rows = []
-    for name, table in ("300,000 x 13", mixed_table(300_000)), ("72 x 7,000", wide):
+    tables = {"1,000 x 13": mixed_table(1000), "300,000 x 13": mixed_table(300_000), "72 x 7,000": wide}
+    for name, table in tables.items():
         table.write_csv(path := folder / "read.csv")
         readers = {"read_table": bagwood.read_table, "pandas.read_csv": pd.read_csv}
         rows.append({"CSV": name} | warm_race({key: lambda f=f, p=path: f(p) for key, f in readers.items()}))
