@@ -181,12 +181,12 @@ def _mark_left_out(bags: Bags, first_member: int, generator: Array, counts: Arra
             marks[i, word] = bits
 
 
-def mark_left_out(bags: Bags, n_members: int, n_jobs: int | None) -> Array:
+def mark_left_out(bags: Bags, n_members: int, n_jobs: int | None, first: int = 0) -> Array:
     """For each member a bit for each row, set if its bag left the row out. 64 rows to a word."""
     marks = np.empty((n_members, -(-bags.n_rows // 64)), np.uint64)
 
     def mark(span: tuple[int, int]) -> None:
-        _mark_left_out(bags, span[0], np.empty(1, np.uint64), new_counts(bags), marks[span[0] : span[1]])
+        _mark_left_out(bags, first + span[0], np.empty(1, np.uint64), new_counts(bags), marks[slice(*span)])
 
     work = 3 * (bags.n_rows + bags.n_draws)
     run_tasks(mark, spans(n_members, 1_000_000 // work), n_jobs, work * n_members)

@@ -26,6 +26,13 @@ class Votes(NamedTuple):
     spread: Array  # for numbers, the standard deviation of the trees' answers
 
 
+class Tally(NamedTuple):
+    """A count of votes that more trees can add to."""
+
+    sums: Array
+    moments: Array
+
+
 @inlined
 def _add_moments(moments: Array, row: int, answer: float) -> None:
     """Count the votes, and sum their squares about the first, which keeps the sum from cancelling."""
@@ -104,9 +111,16 @@ def _in_blocks(
 
 
 def _sum_votes(
-    trees: Trees, values: Array, marks: Array, hard: bool, moments: Array, n_jobs: int | None
+    trees: Trees,
+    values: Array,
+    marks: Array,
+    hard: bool,
+    moments: Array,
+    n_jobs: int | None,
+    so_far: Array | None = None,
 ) -> Array:
-    matrix, sums = as_matrix(values), np.zeros((len(values), trees.n_classes if trees.n_classes > 2 else 1))
+    matrix, width = as_matrix(values), trees.n_classes if trees.n_classes > 2 else 1
+    sums = np.zeros((len(values), width)) if so_far is None else so_far.copy()
     _in_blocks(
         lambda block: _add_votes(trees, matrix, block, own_crowd(), hard, sums, moments),
         trees,
@@ -134,8 +148,21 @@ def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Ar
 
 def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None) -> Votes:
     """As `mean_vote`, but each tree votes only on the rows that `marks` gives it."""
-    moments = np.zeros((len(values), 3))
-    sums = _sum_votes(trees, values, marks, hard, moments, n_jobs)
+    return close_tally(trees, tally_votes(trees, values, marks, hard, n_jobs))
+
+
+def tally_votes(
+    trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None, so_far: Tally | None = None
+) -> Tally:
+    """A forest that is counted a few trees at a time, in their order, gives the bits of one count."""
+    moments = so_far.moments.copy() if so_far else np.zeros((len(values), 3))
+    sums = _sum_votes(trees, values, marks, hard, moments, n_jobs, so_far.sums if so_far else None)
+    return Tally(sums, moments)
+
+
+def close_tally(trees: Trees, tally: Tally) -> Votes:
+    """This uses the tally up."""
+    sums, moments = tally
     n_trees, first, squares = moments.T
     with np.errstate(invalid="ignore", over="ignore"):
         sums /= n_trees[:, None]
