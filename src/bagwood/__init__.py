@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bagwood import distributed as distributed
     from bagwood.analysis.dependence import partial_dependence as partial_dependence
     from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
     from bagwood.analysis.importance import oob_importance as oob_importance
@@ -77,6 +78,8 @@ __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "distributed":
+        return importlib.import_module("bagwood.distributed")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'bagwood' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"bagwood.{_MODULE_OF[name]}"), name)
@@ -84,4 +87,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "distributed"]

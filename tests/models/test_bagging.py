@@ -25,7 +25,7 @@ from bagwood import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from bagwood.models import foreign
+from bagwood.models import foreign_workers
 
 X, Y = numbers()
 LABELS = np.array(["a", "b", "c"])[as_classes(Y, 3)]
@@ -250,7 +250,7 @@ def test_permuting_a_linear_members_feature_adds_twice_its_variance():
 @pytest.mark.process
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_workers_and_threads_give_the_same_bits(monkeypatch):
-    monkeypatch.setattr(foreign, "_SECONDS_FOR_RUNNING_WORKERS", 0)
+    monkeypatch.setattr(foreign_workers, "_SECONDS_FOR_RUNNING_WORKERS", 0)
     members = [
         make_pipeline(MLPClassifier(8, max_iter=5)),
         C45Classifier(max_features=2),

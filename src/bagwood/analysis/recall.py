@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.bagged import Bagged
-from bagwood.models.warm_start import MIXED
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import mark_left_out
 from bagwood.tables.fingerprint import fingerprint
@@ -13,14 +12,15 @@ from bagwood.tables.training import TrainingTable, read_labels, read_numbers
 
 
 def require_bags(model: Any) -> None:
+    """Every analysis of the training table passes here."""
     if not isinstance(model, Bagged):
         raise ValueError(
             f"A {type(model).__name__} has no bags, so no rows are out of bag. Pass one of bagwood's forests "
             "or bagging models."
         )
     model._require_one_output("out-of-bag analysis")
-    if model._fitted.training.is_mixed:
-        raise ValueError(MIXED)
+    if reason := model._why_no_bags:
+        raise ValueError(reason)
     if model._fitted.training.share is None:
         raise ValueError(
             "This model was fitted with bootstrap=False, so it has no bags and no rows are out of bag. Fit "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bagwood.cli.cluster import check_cluster_options, connected
 from bagwood.cli.files import read_data, write_model, write_page
 from bagwood.cli.methods import LEARNERS, METHODS, choose_method, new_model
 from bagwood.cli.options import (
@@ -22,7 +23,6 @@ from bagwood.cli.options import (
 )
 from bagwood.cli.scores import print_scores, scores_as_json
 from bagwood.cli.terminal import (
-    INPUT,
     as_json_text,
     check_outputs,
     command_line,
@@ -37,6 +37,8 @@ from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
     from bagwood.analysis.assessment import Assessment
+    from bagwood.analysis.scoring import Evaluation
+    from bagwood.distributed.folders import Folder
     from bagwood.tables.files.dataset import Dataset
 
 _FEATURES_SHOWN = 10
@@ -44,7 +46,7 @@ _MANY_ROWS_FOR_AN_SVM = 10_000
 
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
-@click.argument("data", type=INPUT)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
 @role_options()
 @model_option
 @report_option
@@ -61,6 +63,12 @@ _MANY_ROWS_FOR_AN_SVM = 10_000
 @file_options
 @seed_option
 @jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Fit on the Dask cluster of this scheduler.")
+@click.option(
+    "--partitions",
+    type=click.IntRange(1),
+    help="The parts into which a folder's rows are shuffled. By default, one for each file.",
+)
 @json_option
 def fit(
     data: Path,
@@ -74,44 +82,76 @@ def fit(
     settings: dict[str, Any],
     seed: int,
     jobs: int | None,
+    scheduler: str | None,
+    partitions: int | None,
     as_json: bool,
 ) -> None:
     """Fit a model, and print its honest error and leading columns.
 
-    DATA is a CSV, Parquet or Excel file. The error is out of bag, or cross-validated for a method
-    without bags.
+    DATA is a CSV, Parquet or Excel file, or with --scheduler a folder of Parquet files. The error is
+    out of bag, or cross-validated for a method without bags.
     """
     check_outputs([model_path, report], data)
     method = choose_method(method, learners, model_path is not None)
-    dataset = read_data(data, roles, options)
-    model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
-    if "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM and not model.max_samples:
-        notice("An SVM is slow on this many rows. To give each fewer, add --set max_samples=2000.")
-    assessment = _fit_and_assess(model, dataset, seed)
-    tell([], assessment.evaluation.warnings)
+    check_cluster_options(data, scheduler, method, report, partitions)
+    with connected(scheduler) as client:
+        folder = _read_folder(data, roles, options, client) if data.is_dir() else None
+        dataset = folder.sample if folder else read_data(data, roles, options)
+        model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
+        if "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM and not model.max_samples:
+            notice("An SVM is slow on this many rows. To give each fewer, add --set max_samples=2000.")
+        if folder:
+            assessment, (n_rows, scores) = None, folder.fit(model, client, partitions)
+        else:
+            _fit_file(model, dataset, client)
+            assessment = _assess(model, dataset, seed)
+            n_rows, scores = dataset.features.height, assessment.evaluation
+    dataset.attach_to(model, error=scores.error)
+    tell([], scores.warnings)
     # The page is drawn first, so that a failure in it leaves both old files.
-    page = _draw_page(model, dataset, assessment) if report else None
+    page = _draw_page(model, dataset, assessment) if report and assessment else None
     write_model(model, model_path)
     write_page(page, report)
     if as_json:
-        click.echo(as_json_text(dataset.to_json() | {"method": method} | _as_json(model, assessment)))
+        read = dataset.to_json() | {"rows": n_rows, "method": method}
+        click.echo(as_json_text(read | _as_json(model, scores, assessment)))
     else:
-        _print_summary(method, model, dataset, assessment)
+        _print_heading(method, model, dataset, n_rows)
+        if folder:
+            n_parts = counted(model._fitted.training.n_partitions, "partition")
+            say(f"The rows were shuffled into {n_parts}, and each member learnt from one.")
+        print_scores(scores)
+        _print_leading_columns(model, assessment)
 
 
-def _fit_and_assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
+def _read_folder(path: Path, roles: Roles, options: FileOptions, client: Any) -> "Folder":
+    from bagwood.distributed.folders import read_folder
+
+    folder = read_folder(path, roles, options, client)
+    tell(folder.sample.notices, folder.sample.warnings)
+    return folder
+
+
+def _fit_file(model: Any, dataset: "Dataset", client: Any) -> None:
     from sklearn.utils.validation import has_fit_parameter
 
-    from bagwood.analysis.assessment import assess
+    from bagwood import distributed
 
     X, y = dataset.features, dataset.target
-    groups = {"groups": dataset.groups} if has_fit_parameter(model, "groups") else {}
+    groups: dict[str, Any] = {"groups": dataset.groups} if has_fit_parameter(model, "groups") else {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* rows were in every bag")  # The evaluation says so too.
-        model.fit(X, y, dataset.weights, **groups)
-    assessment = assess(model, X, y, dataset.weights, dataset.groups, seed)
+        if client:
+            distributed.fit(model, X, y, client, sample_weight=dataset.weights, **groups)
+        else:
+            model.fit(X, y, dataset.weights, **groups)
+
+
+def _assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
+    from bagwood.analysis.assessment import assess
+
+    assessment = assess(model, dataset.features, dataset.target, dataset.weights, dataset.groups, seed)
     scores = assessment.evaluation
-    dataset.attach_to(model, error=scores.error)
     reworded = dataclasses.replace(scores, warnings=list(map(for_the_command, scores.warnings)))
     return dataclasses.replace(assessment, evaluation=reworded)
 
@@ -131,36 +171,51 @@ def _draw_page(model: Any, dataset: "Dataset", assessment: "Assessment") -> str:
     )
 
 
-def _as_json(model: Any, assessment: "Assessment") -> dict[str, Any]:
+def _as_json(model: Any, scores: "Evaluation", assessment: "Assessment | None") -> dict[str, Any]:
     from bagwood.analysis.description import count_members, impurity_importance
 
-    ranked = assessment.importance.to_dict()
+    ranked = assessment.importance.to_dict() if assessment else None
     return (
-        scores_as_json(assessment.evaluation)
+        scores_as_json(scores)
         | {
             "members": count_members(model),
-            "importance": dict(zip(ranked["feature"], ranked["mean"], strict=True)),
+            "importance": ranked and dict(zip(ranked["feature"], ranked["mean"], strict=True)),
             "impurity_importance": impurity_importance(model),
         }
         | ({"best_params": model.best_params_} if hasattr(model, "best_params_") else {})
+        | ({} if assessment else {"partitions": model._fitted.training.n_partitions})
     )
 
 
-def _print_summary(method: str, model: Any, dataset: "Dataset", assessment: "Assessment") -> None:
+def _print_heading(method: str, model: Any, dataset: "Dataset", n_rows: int) -> None:
     from bagwood.analysis.description import count_members
 
-    (n_rows, n_features), (_, title, member) = dataset.features.shape, METHODS[method]
+    _, title, member = METHODS[method]
     size = f" of {counted(count_members(model) or 1, member)}" if member else ""
     say(
         f"{title}{size} for the {dataset.task} of {dataset.reading.target}, from {counted(n_rows, 'row')} "
-        f"and {counted(n_features, 'feature')}."
+        f"and {counted(dataset.features.width, 'feature')}."
     )
     if hasattr(model, "best_params_"):
         say(f"It chose {', '.join(f'{name}={value}' for name, value in model.best_params_.items())}.")
-    print_scores(assessment.evaluation)
-    ranked = assessment.importance.to_dict()
-    rises = [assessment.evaluation.format_error(rise) for rise in ranked["mean"]]
-    width = max(map(len, rises[:_FEATURES_SHOWN]))
-    say("", "The columns that matter, by the rise in error when each is shuffled:")
-    table = {"column": ranked["feature"], "rise".rjust(width): [rise.rjust(width) for rise in rises]}
+
+
+def _print_leading_columns(model: Any, assessment: "Assessment | None") -> None:
+    """Shuffling a column takes the training table, which a merged model has not."""
+    from bagwood.analysis.description import impurity_importance
+
+    if assessment:
+        ranked = assessment.importance.to_dict()
+        rises = map(assessment.evaluation.format_error, ranked["mean"])
+        say("", "The columns that matter, by the rise in error when each is shuffled:")
+        _print_ranking(ranked["feature"], "rise", list(rises))
+    elif shares := impurity_importance(model):
+        names = sorted(shares, key=shares.__getitem__, reverse=True)
+        say("", "The columns by their share of the decrease in impurity, which favours those of many values:")
+        _print_ranking(names, "share", [f"{shares[name]:.1%}" for name in names])
+
+
+def _print_ranking(names: list[str], title: str, figures: list[str]) -> None:
+    width = max(map(len, figures[:_FEATURES_SHOWN]))
+    table = {"column": names, title.rjust(width): [figure.rjust(width) for figure in figures]}
     click.echo(text_table(table, _FEATURES_SHOWN))

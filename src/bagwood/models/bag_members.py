@@ -1,52 +1,22 @@
-"""Fit a bag's members and ask them: CART as a forest, our other trees on threads, the rest by joblib."""
+"""Ask a bag's members about rows, each in the form that it reads."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.cart import rank_table
-from bagwood.models.foreign import (
-    Copier,
-    drop_absent_class_weights,
-    estimator_answers,
-    one_vote_each,
-    run_in_workers,
-)
-from bagwood.models.learners import is_cart
-from bagwood.models.members import Members
-from bagwood.models.multiway_trees import C45Classifier, ID3Classifier
+from bagwood.models.bag_templates import is_own_tree
+from bagwood.models.foreign import estimator_answers, one_vote_each
+from bagwood.models.foreign_workers import one_thread
+from bagwood.models.shortcuts import as_numbers, for_table, reads_only_numbers
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import run_tasks
-from bagwood.sampling import Bags, draw_member
+from bagwood.sampling import unpack_marks
 from bagwood.tables.schema import match_columns
 from bagwood.tables.sources import open_table, take
-from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import Trees
-from bagwood.trees.ranking import Ranks
 
-_WORK_FOR_A_CELL = 50
-
-
-def is_own_tree(estimator: Any) -> bool:
-    """Whether it can be grown on the bag's own reading of the table. A subclass may fit in its own way."""
-    return is_cart(estimator) or type(estimator) in (ID3Classifier, C45Classifier)
-
-
-def is_plain_cart(templates: list[Any], bootstrap_features: bool) -> bool:
-    """Whether the members can be grown as a forest's are."""
-    return (
-        not bootstrap_features
-        and len(templates) == 1
-        and is_cart(templates[0])
-        and getattr(templates[0], "class_weight", None) is None
-    )
+WORK_FOR_AN_ANSWER = 100
 
 
 class Rows(NamedTuple):
@@ -54,6 +24,10 @@ class Rows(NamedTuple):
 
     values: Any  # aligned numbers, for bagwood's trees
     table: Any  # as it came, with the training columns in their order, for any other member
+
+    @property
+    def n_rows(self) -> int:
+        return (self.table if self.values is None else self.values).shape[0]
 
     def for_member(self, member: Any) -> "Rows":
         return Rows(self.values, None) if is_own_tree(member) else Rows(None, self.table)
@@ -66,6 +40,7 @@ class Rows(NamedTuple):
 
 
 def as_it_came(model: Any, schema: Any, X: Any) -> Any:
+    """The training columns of a table, in their order and in the table's own types."""
     source = open_table(X)
     positions = match_columns(schema, source, type(model).__name__)
     if positions == list(range(source.shape[1])) and hasattr(X, "shape"):
@@ -73,123 +48,41 @@ def as_it_came(model: Any, schema: Any, X: Any) -> Any:
     return take(X, positions, axis=1)
 
 
+def foreign_table(model: Any, templates: list[Any], schema: Any, X: Any) -> Any:
+    """What the members from other libraries read, or None if there are none."""
+    if not (foreign := [template for template in templates if not is_own_tree(template)]):
+        return None
+    X = as_it_came(model, schema, X)
+    return as_numbers(X) if all(map(reads_only_numbers, foreign)) else X
+
+
 def member_answers(
     member: Any, columns: Array | None, rows: Rows, classes: Array | None, hard: bool, /, **params: Any
 ) -> Array:
     """Numbers, or a share for each class. `columns` is None if the member reads them all."""
     if not is_own_tree(member):
-        return estimator_answers(member, rows.in_columns(columns), classes, hard, **params)
+        X = rows.in_columns(columns)
+        return estimator_answers(for_table(member, X), X, classes, hard, **params)
     answers = member._answers(rows.values)
     return one_vote_each(answers.argmax(axis=1), answers.shape[1]) if hard else answers
 
 
-def draw_columns(bags: Bags, number: int, features: Array, n_features: int, are_named: bool) -> Array:
-    """A member's columns, drawn with replacement. A frame cannot hold a name twice, so it gets no repeats."""
-    words = np.random.SeedSequence([int(bags.seed), number, 1]).generate_state(n_features, np.uint64)
-    columns = np.sort(features[words % np.uint64(len(features))])
-    return np.unique(columns) if are_named else columns
+def marked_answers(
+    members: Sequence[Any],
+    columns: Sequence[Array | None],
+    rows: Rows,
+    marks: Array,
+    classes: Array | None,
+    hard: bool,
+    n_jobs: int | None,
+) -> list[Array]:
+    """Each member's answers for the rows that it has marked."""
 
+    def ask(place: int) -> Array:
+        member, marked = members[place], unpack_marks(marks[place], rows.n_rows)
+        if not len(marked):
+            return np.empty(0 if classes is None else (0, len(classes)))
+        return member_answers(member, columns[place], rows.for_member(member).take(marked), classes, hard)
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """All that decides the members."""
-
-    templates: list[Any]  # to cycle through
-    table: TrainingTable
-    bags: Bags
-    members: range  # their numbers
-    n_features: int  # for each member
-    bootstrap_features: bool
-
-    @functools.cached_property
-    def _copiers(self) -> list[Copier]:
-        return [Copier(template) for template in self.templates]
-
-    def draw(self, number: int) -> tuple[Any, Array, Array, Array | None]:
-        """A member, not yet fitted; its rows' counts and weights; and its columns, or None for all."""
-        copier = self._copiers[number % len(self.templates)]
-        seeds = np.random.SeedSequence([int(self.bags.seed), number]).generate_state(copier.n_seeds) >> 1
-        counts, columns = draw_member(self.bags, number, self.table.features, self.n_features)
-        if self.bootstrap_features:
-            columns = draw_columns(
-                self.bags, number, self.table.features, self.n_features, bool(self.table.schema.names)
-            )
-        weights = counts * (self.bags.weight_per_draw if len(self.bags.weight_per_draw) else 1.0)
-        if not (self.bags.replace and self.bags.n_draws):
-            weights *= counts.sum() / weights.sum()  # To many learners a weight is a count of cases.
-        return (
-            copier.copy(seeds.tolist()),
-            counts,
-            weights,
-            columns if self.bootstrap_features or self.n_features < self.table.values.shape[1] else None,
-        )
-
-
-def grow_cart(recipe: Recipe, ranks: Ranks | None, n_jobs: int | None, verbose: bool) -> Trees:
-    """A bag of CART trees is a forest whose trees each see their own features."""
-    grower: Any = clone(recipe.templates[0]).set_params(n_jobs=n_jobs)
-    table = recipe.table
-    one_trees_view = dataclasses.replace(table, usable_columns=table.features[: recipe.n_features])
-    rules = grower._own_rules(one_trees_view, in_forest=True)._replace(
-        features=table.features.astype(np.uint32)
-    )
-    return grower._grow(table, ranks, recipe.bags, rules, recipe.members, verbose)
-
-
-def _fit_foreign(data: tuple[Any, Array, Array | None], job: tuple[Any, Array, Array, Array | None]) -> Any:
-    (X, target, classes), (member, rows, weights, columns) = data, job
-    present: Any = [] if classes is None else np.flatnonzero(np.bincount(target[rows]))
-    if len(present) == 1:
-        member = DummyClassifier()  # Many classifiers refuse one class. This one votes for it.
-    elif classes is not None and len(present) < len(classes):
-        drop_absent_class_weights(member, classes[present])
-    takes_weights = has_fit_parameter(member, "sample_weight")
-    rows, weighting = (
-        (rows, {"sample_weight": weights})
-        if takes_weights
-        else (np.repeat(rows, weights.round().astype(np.intp)), {})
-    )
-    X = take(X if columns is None else take(X, columns, axis=1), rows, axis=0)
-    member.fit(X, target[rows] if classes is None else classes[target[rows]], **weighting)
-    return member, columns
-
-
-def fit_members(
-    recipe: Recipe, ranks: Ranks | None, X: Any, n_jobs: int | None, advance: Callable[[int], None]
-) -> tuple[list[Any], list[Array | None]]:
-    """The members, and each one's columns. Our own trees grow on threads, and the others through joblib."""
-    table, numbers = recipe.table, recipe.members
-    own = [number for number in numbers if is_own_tree(recipe.templates[number % len(recipe.templates)])]
-    ranks = ranks or (rank_table(table, True, n_jobs) if own else None)
-
-    def grow(number: int) -> tuple[Any, Array | None]:
-        member, _, weights, columns = recipe.draw(number)
-        member.set_params(n_jobs=1)._fit_table(
-            dataclasses.replace(
-                table, weights=weights, usable_columns=None if columns is None else np.unique(columns)
-            ),
-            ranks,
-        )
-        advance(1)
-        return member, columns
-
-    fitted = {number: grow(number) for number in own[:1]}  # Compile where Ctrl-C can interrupt it.
-    fitted |= zip(
-        own[1:],
-        run_tasks(grow, own[1:], n_jobs, _WORK_FOR_A_CELL * table.values.size * len(own)),
-        strict=True,
-    )
-    others = [number for number in numbers if number not in fitted]
-
-    def job(place: int) -> tuple[Any, Array, Array, Array | None]:
-        member, counts, weights, columns = recipe.draw(others[place])
-        return member, np.flatnonzero(counts), weights[counts > 0], columns
-
-    results = run_in_workers(
-        functools.partial(_fit_foreign, (X, table.target, table.classes)),
-        Members(len(others), job),
-        n_jobs,
-        advance,
-    )
-    fitted |= zip(others, results, strict=True)
-    return [fitted[number][0] for number in numbers], [fitted[number][1] for number in numbers]
+    with one_thread():
+        return run_tasks(ask, range(len(members)), n_jobs, WORK_FOR_AN_ANSWER * rows.n_rows * len(members))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.models.bag_templates import is_plain_cart
 from bagwood.models.fitted import (
     Fitted,
     OutOfBag,
@@ -30,6 +31,8 @@ from bagwood.trees.packing import pack_trees
 
 @dataclasses.dataclass(frozen=True)
 class BagRecord:
+    """The fit of a bag."""
+
     schema: Schema
     classes: Array | None
     training: Training
@@ -43,6 +46,17 @@ class BagRecord:
     out_of_bag: OutOfBag | None = None
     bootstrap_features: bool = False
     outputs: Outputs | None = None  # if there are several
+
+    @property
+    def width(self) -> int:
+        """The numbers in a member's answer for one row."""
+        return len(self.classes) if self.classes is not None else self.outputs.count if self.outputs else 1
+
+    @property
+    def kind_of_members(self) -> tuple[Any, ...]:
+        """What must stay the same for members to be added, or to be read back from a file."""
+        as_forest = is_plain_cart(self.templates, self.bootstrap_features)
+        return *map(type, self.templates), as_forest, self.n_features, self.bootstrap_features
 
     def to_state(self) -> State:
         header = {
@@ -64,7 +78,7 @@ class BagRecord:
 
     @classmethod
     def from_state(
-        cls, header: dict[str, Any], arrays: Mapping[str, Array], templates: list[Any], as_forest: bool
+        cls, header: dict[str, Any], arrays: Mapping[str, Array], templates: list[Any]
     ) -> "BagRecord":
         schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
         training = Training.from_state(header["training"], arrays)
@@ -78,6 +92,8 @@ class BagRecord:
         )
         outputs = outputs_from_json(header)
         require(outputs is None or outputs.classes is None, "a bag of classifiers has one output")
+        bootstrap_features = bool(header.get("bootstrap_features"))
+        as_forest = is_plain_cart(templates, bootstrap_features)
         trees = unpack_cart(arrays, schema, n_classes, outputs) if as_forest else None
         require(trees is None or count_trees(trees) == len(weights), "its weights do not fit its members")
         members = (
@@ -107,7 +123,7 @@ class BagRecord:
             bool(header["hard_votes"]),
             weights,
             out_of_bag,
-            bool(header.get("bootstrap_features")),
+            bootstrap_features,
             outputs,
         )
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.models.bag_members import Rows, member_answers
+from bagwood.models.bag_members import WORK_FOR_AN_ANSWER, Rows, marked_answers, member_answers
 from bagwood.models.bag_record import BagRecord
+from bagwood.models.foreign import as_answers
 from bagwood.models.out_of_bag import baseline_error
 from bagwood.models.outputs import Outputs
+from bagwood.models.shortcuts import for_table, is_linear, is_plain_array, linear_prediction
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.sampling import unpack_marks
@@ -16,7 +18,6 @@ from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots, ballots_of_answers, ballots_of_trees
 from bagwood.trees.votes import count_votes, mean_vote
 
-_WORK_FOR_AN_ANSWER = 100
 _ANSWERS_IN_MEMORY = 1 << 24
 
 
@@ -29,45 +30,53 @@ def mean_answers(
         means = mean_vote(record.trees, rows.values, record.hard_votes, n_jobs)
         return means if record.outputs is None else record.outputs.numbers(means)
 
-    def ask(number: int) -> Array:
-        columns = record.columns[number] if record.trees is None else None
-        arguments = routed[number % len(routed)]
-        return member_answers(members[number], columns, rows, record.classes, record.hard_votes, **arguments)
+    is_plain = is_plain_array(rows.table)
 
-    n_rows = (rows.table if rows.values is None else rows.values).shape[0]
-    width = (
-        len(record.classes) if record.classes is not None else record.outputs.count if record.outputs else 1
-    )
+    def ask(number: int) -> Array:
+        member, columns = members[number], record.columns[number] if record.trees is None else None
+        if is_plain and is_linear(member, record.hard_votes):
+            return as_answers(linear_prediction(member, rows.in_columns(columns)), member, record.classes)
+        arguments = routed[number % len(routed)]
+        return member_answers(member, columns, rows, record.classes, record.hard_votes, **arguments)
+
     voters, total = np.flatnonzero(weights).tolist(), np.zeros(1)
     # A few members at a time, to bound the memory, and added in their order, to keep the bits.
-    for start, stop in spans(len(voters), max(_ANSWERS_IN_MEMORY // (n_rows * width), count_threads(n_jobs))):
-        answers = run_tasks(ask, voters[start:stop], n_jobs, _WORK_FOR_AN_ANSWER * n_rows * (stop - start))
+    at_once = max(_ANSWERS_IN_MEMORY // max(rows.n_rows * record.width, 1), count_threads(n_jobs))
+    for start, stop in spans(len(voters), at_once):
+        answers = run_tasks(
+            ask, voters[start:stop], n_jobs, WORK_FOR_AN_ANSWER * rows.n_rows * (stop - start)
+        )
         for number, found in zip(voters[start:stop], answers, strict=True):
-            total = total + found * weights[number]
+            total = total + (found if weights[number] == 1 else found * weights[number])
     return total / weights.sum()
 
 
-def _ask_of_rows(record: BagRecord, number: int, rows: Rows, some: Array) -> Array:
-    member, columns = record.members[number], record.columns[number]
-    return member_answers(
-        member, columns, rows.for_member(member).take(some), record.classes, record.hard_votes
-    )
+def mean_decision(record: BagRecord, rows: Rows, routed: list[dict[str, Any]]) -> Array:
+    """The weighted mean of the members' `decision_function`, without those whose bag missed a class."""
+    weights = record.member_weights * [len(member.classes_) == record.width for member in record.members]
+    if not weights.any():
+        raise ValueError(
+            "decision_function needs a member whose bag held every class. Use predict_proba, or raise "
+            "max_samples."
+        )
+    total = np.zeros(1)
+    for number in np.flatnonzero(weights):
+        X, arguments = rows.in_columns(record.columns[number]), routed[number % len(routed)]
+        total = total + weights[number] * for_table(record.members[number], X).decision_function(
+            X, **arguments
+        )
+    return total / weights.sum()
 
 
-def collect_ballots(record: BagRecord, rows: Rows, marks: Array, n_jobs: int | None) -> Ballots:
-    """Each member's answers for the training rows that it has marked, all of equal weight."""
+def collect_ballots(
+    record: BagRecord, rows: Rows, marks: Array, n_jobs: int | None, answers: list[Array] | None = None
+) -> Ballots:
+    """Each member's `answers` for the rows that it has marked, all of equal weight. None asks for them."""
+    classes, hard = record.classes, record.hard_votes
     if record.trees is not None:
-        return ballots_of_trees(record.trees, rows.values, marks, record.hard_votes, None)
-    n_rows, n_classes = record.training.n_rows, 0 if record.classes is None else len(record.classes)
-
-    def ask(number: int) -> Array:
-        left_out = unpack_marks(marks[number], n_rows)
-        if not len(left_out):
-            return np.empty((0, n_classes) if n_classes else 0)
-        return _ask_of_rows(record, number, rows, left_out)
-
-    answers = run_tasks(ask, range(len(marks)), n_jobs, _WORK_FOR_AN_ANSWER * n_rows * len(marks))
-    return ballots_of_answers(answers, marks, n_rows, n_classes, record.hard_votes)
+        return ballots_of_trees(record.trees, rows.values, marks, hard, None)
+    answers = answers or marked_answers(record.members, record.columns, rows, marks, classes, hard, n_jobs)
+    return ballots_of_answers(answers, marks, rows.n_rows, 0 if classes is None else len(classes), hard)
 
 
 def weighted(ballots: Ballots, record: BagRecord) -> Ballots:
@@ -84,14 +93,16 @@ def skills(member_errors: Array, table: TrainingTable) -> Array:
     return shares if shares.any() else np.ones(len(shares))
 
 
-def mean_left_out(record: BagRecord, outputs: Outputs, rows: Rows, marks: Array, n_jobs: int | None) -> Array:
+def mean_left_out(
+    record: BagRecord, outputs: Outputs, rows: Rows, marks: Array, n_jobs: int | None, answers: list[Array]
+) -> Array:
     """Out-of-bag predictions as rows by outputs. A ballot has room for only one."""
     if record.trees is not None:
         return outputs.numbers(count_votes(record.trees, rows.values, marks, False, n_jobs).mean)
     n_rows = record.training.n_rows
     sums, counts = np.zeros((n_rows, outputs.count)), np.zeros((n_rows, 1))
-    for number, its_marks in enumerate(marks):
+    for its_marks, found in zip(marks, answers, strict=True):
         if len(left_out := unpack_marks(its_marks, n_rows)):
-            sums[left_out] += _ask_of_rows(record, number, rows, left_out)
+            sums[left_out] += found
             counts[left_out] += 1
     return sums / np.where(counts, counts, np.nan)

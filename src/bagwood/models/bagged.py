@@ -3,20 +3,21 @@
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bagwood.models.arguments import draw_seed, share_drawn
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.cart import count_taking_part
+from bagwood.models.crew import THIS_PROCESS, Crew
 from bagwood.models.fitted import OutOfBag, Training
-from bagwood.models.members import Members
+from bagwood.models.members import HasMembers, Members
 from bagwood.models.out_of_bag import score_out_of_bag, with_own_score
 from bagwood.models.outputs import Outputs
-from bagwood.models.warm_start import MIXED, require_same_form
+from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
-from bagwood.sampling import drawn_rows
+from bagwood.sampling import Bags, drawn_rows
 from bagwood.tables.fingerprint import fingerprint
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots
@@ -53,70 +54,41 @@ class Bagged(Model):
         """From the mean of some members' ballots to the answers that the model would give."""
         return mean_votes
 
-    def _plan_training(self, table: TrainingTable, can_paste: bool, seed: int | None = None) -> Training:
-        """With `can_paste`, bags may be drawn without replacement."""
-        share = share_drawn(self.max_samples, count_taking_part(table))
-        if not self.bootstrap and self.max_samples is not None and (share > 1 or not can_paste):
-            raise ValueError(
-                f"max_samples={self.max_samples} needs bootstrap=True. Without it no row is drawn twice, and "
-                "a forest's trees get all the rows."
-            )
-        has_bags = self.bootstrap or share < 1
-        if not has_bags and self.oob_score and self.oob_score != "auto":
-            raise ValueError("oob_score=True needs bootstrap=True. Without it no row is left out of bag.")
-        seed = draw_seed(self.random_state) if seed is None else seed
-        mark = fingerprint(table.values, table.target, self.n_jobs)
-        return Training(
-            seed,
-            len(table.values),
-            share if has_bags else None,
-            table.weights,
-            table.groups,
-            mark,
-            bool(self.bootstrap),
-        )
-
-    def _resume_training(self, earlier: Any, table: TrainingTable, can_paste: bool) -> Training | None:
-        """The bags of a fit that may add to an `earlier` record. None: it has nothing to add or to score."""
-        if earlier is None:
-            return self._plan_training(table, can_paste)
-        training = self._plan_training(table, can_paste, earlier.training.seed)
-        is_same = training.is_same(earlier.training)
-        if not is_same and self.n_estimators == self._n_members:
-            return None
-        require_same_form(earlier, table.schema, table.classes, Outputs.of(table))
-        if (
-            not is_same
-            and training.share is not None
-            and (self.oob_score or getattr(self, "weighting", None) == "oob")
-        ):
-            raise ValueError(
-                "warm_start=True would mix members from different rows, weights or bags, which have no "
-                "out-of-bag error. Set warm_start=False to start afresh, or oob_score=False to add them "
-                "anyway."
-            )
-        return dataclasses.replace(training, is_mixed=not is_same)
-
     def _score_answers(self, table: TrainingTable, answers: Any, spread: Array | None) -> OutOfBag:
         scores = score_out_of_bag(table, answers, spread)
         return with_own_score(scores, table, self.oob_score) if callable(self.oob_score) else scores
 
-    def _warn_of_unscored_rows(self) -> Self:
+    def _warn_of_unscored_rows(self, stacklevel: int = 3) -> Self:
         scores = self._fitted.out_of_bag
         if scores is not None and (n_unscored := np.count_nonzero(np.isnan(scores.fit))):
             warnings.warn(
                 f"{n_unscored} of {len(scores.fit)} rows were in every bag, so they have no out-of-bag "
                 "answer and are left out of the out-of-bag error. Raise n_estimators to give them one.",
-                stacklevel=3,
+                stacklevel=stacklevel,
             )
         return self
 
     @property
+    def _why_no_bags(self) -> str | None:
+        """Why the bags cannot be drawn again, so that no table is the training table. None if they can."""
+        if self._fitted.training.n_partitions:
+            return (
+                "This model was fitted on Dask, partition by partition, so it has no one training table: no "
+                "bags to regenerate, and no out-of-bag answers by row. Use its oob_error_, score it on new "
+                "rows, or fit it on a table in memory."
+            )
+        return MIXED if self._fitted.training.is_mixed else None
+
+    @property
+    def _bags(self) -> Bags:
+        if reason := self._why_no_bags:
+            raise AttributeError(reason)
+        return self._fitted.training.bags()
+
+    @property
     def estimators_samples_(self) -> Sequence[Array]:
         """Each member's bag: the rows that it drew, repeats included."""
-        if self._fitted.training.is_mixed:
-            raise AttributeError(MIXED)
-        bags = self._fitted.training.bags()
+        bags = self._bags
         return Members(self._n_members, lambda number: drawn_rows(bags, number))
 
     @property
@@ -130,6 +102,12 @@ class Bagged(Model):
         return self._fitted.out_of_bag
 
     @property
+    def _answers_by_row(self) -> Array:
+        if reason := self._why_no_bags:
+            raise AttributeError(reason)
+        return self._out_of_bag.answers
+
+    @property
     def oob_error_(self) -> float:
         """The share of rows misclassified, or the mean squared error, out of bag."""
         return self._out_of_bag.error
@@ -140,15 +118,105 @@ class Bagged(Model):
         return self._out_of_bag.score
 
 
+class DrawsBags(HasMembers, Bagged):
+    """A forest or a bag. It draws its own bags, and a crew fits a member to each."""
+
+    _CAN_PASTE: ClassVar[bool] = False  # whether bags may be drawn without replacement
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the members, and score them on the rows that each left out.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, or pandas, Polars or Arrow table
+            The features. Text and categorical columns are categories, and gaps are allowed.
+        y : array or series
+            The class or number to predict for each row, or a column for each of several outputs.
+        sample_weight : array or series, optional
+            How much each row counts. A row of weight 0 takes no part.
+        groups : array or series, optional
+            A label for each row. Rows that share one are drawn or left out together, which keeps
+            the out-of-bag error honest for repeated measurements.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_with(THIS_PROCESS, X, y, sample_weight, groups)
+
+    def _fit_with(self, crew: Crew, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+        table = self._read(X, y, sample_weight, groups, self._SEVERAL_OUTPUTS)
+        earlier = earlier_fit(self, stacklevel=4)
+        return self._fit_table(table, None, X, earlier, crew)._warn_of_unscored_rows(stacklevel=4)
+
+    def _fit_table(
+        self,
+        table: TrainingTable,
+        ranks: Ranks | None = None,
+        X: Any = None,
+        earlier: Any = None,
+        crew: Crew = THIS_PROCESS,
+    ) -> Self:
+        """`earlier` is a record to add to."""
+        raise NotImplementedError
+
+    def _answer_marked(self, table: TrainingTable, marks: Array, X: Any) -> tuple[Array, Array | None]:
+        """By row, the answer of the members that have marked it, and for a forest their spread."""
+        raise NotImplementedError
+
+    def _bag_share(self, n_rows: int) -> float | None:
+        """A bag's draws for each row, or None if every member gets all the rows."""
+        share = share_drawn(self.max_samples, n_rows)
+        if not self.bootstrap and self.max_samples is not None and (share > 1 or not self._CAN_PASTE):
+            raise ValueError(
+                f"max_samples={self.max_samples} needs bootstrap=True. Without it no row is drawn twice, and "
+                "a forest's trees get all the rows."
+            )
+        if self.bootstrap or share < 1:
+            return share
+        if self.oob_score and self.oob_score != "auto":
+            raise ValueError("oob_score=True needs bootstrap=True. Without it no row is left out of bag.")
+        return None
+
+    def _wants_scores(self, share: float | None) -> bool:
+        return share is not None and bool(self.oob_score or getattr(self, "weighting", None) == "oob")
+
+    def _plan_training(self, table: TrainingTable, earlier: Any) -> Training | None:
+        """The bags of a fit that may add to an `earlier` record. None: it has nothing to add or to score."""
+        share = self._bag_share(count_taking_part(table))
+        training = Training(
+            earlier.training.seed if earlier else draw_seed(self.random_state),
+            len(table.values),
+            share,
+            table.weights,
+            table.groups,
+            fingerprint(table.values, table.target, self.n_jobs),
+            bool(self.bootstrap),
+        )
+        if earlier is None:
+            return training
+        is_same = training.is_same(earlier.training)
+        if not is_same and self.n_estimators == self._n_members:
+            return None
+        require_same_form(earlier, table.schema, table.classes, Outputs.of(table))
+        if not is_same and self._wants_scores(share):
+            raise ValueError(
+                "warm_start=True would mix members from different rows, weights or bags, which have no "
+                "out-of-bag error. Set warm_start=False to start afresh, or oob_score=False to add them "
+                "anyway."
+            )
+        return dataclasses.replace(training, is_mixed=not is_same)
+
+
 class BaggedClassifier(Classifier, Bagged):
     @property
     def oob_decision_function_(self) -> Array:
         """Each training row's class probabilities out of bag. NaN if it was in every bag."""
-        return self._out_of_bag.answers
+        return self._answers_by_row
 
 
 class BaggedRegressor(Regressor, Bagged):
     @property
     def oob_prediction_(self) -> Array:
         """Each training row's prediction out of bag. NaN if it was in every bag."""
-        return self._out_of_bag.answers
+        return self._answers_by_row

@@ -2,40 +2,44 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.utils import get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.base import clone, is_classifier
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.arguments import NONE, Allowed, count_features, one_of
-from bagwood.models.bag_members import (
-    Recipe,
-    Rows,
-    as_it_came,
-    draw_columns,
-    fit_members,
-    grow_cart,
+from bagwood.models.arguments import Allowed, count_features, one_of
+from bagwood.models.bag_fitting import Recipe, draw_columns
+from bagwood.models.bag_members import Rows, foreign_table
+from bagwood.models.bag_record import BagRecord, cart_member
+from bagwood.models.bag_templates import (
+    ESTIMATOR,
+    check_table_suits,
+    check_templates,
     is_own_tree,
     is_plain_cart,
+    narrow_tags,
+    new_router,
+    route,
+    templates_of,
 )
-from bagwood.models.bag_record import BagRecord, cart_member
-from bagwood.models.bag_votes import collect_ballots, mean_answers, mean_left_out, skills, weighted
-from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
+from bagwood.models.bag_votes import (
+    collect_ballots,
+    mean_answers,
+    mean_decision,
+    mean_left_out,
+    skills,
+    weighted,
+)
+from bagwood.models.bagged import BaggedClassifier, BaggedRegressor, DrawsBags
 from bagwood.models.base import log_shares
 from bagwood.models.cart import rank_table
-from bagwood.models.fitted import State
-from bagwood.models.learners import is_cart
-from bagwood.models.members import HasMembers, Members
+from bagwood.models.crew import THIS_PROCESS, Crew
+from bagwood.models.fitted import State, Training
+from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs
-from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
-from bagwood.models.warm_start import MIXED, earlier_fit
 from bagwood.runtime.compiling import Array
-from bagwood.runtime.progress import progress_bar
 from bagwood.sampling import draw_member, mark_left_out
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
@@ -44,20 +48,13 @@ from bagwood.trees.nodes import join_trees, slice_trees
 from bagwood.trees.ranking import Ranks
 
 
-def _are_estimators(value: Any) -> bool:
-    listed = value if isinstance(value, list | tuple) else [value]
-    return bool(listed) and all(
-        hasattr(item, "get_params") and hasattr(item, "predict") and not isinstance(item, type)
-        for item in listed
-    )
-
-
-class Bagging(HasMembers, Bagged):
+class Bagging(DrawsBags):
     """Many members, each fitted on its own bag of rows."""
 
     _TAKES_SPARSE = True
+    _CAN_PASTE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
-        "estimator": NONE | Allowed(_are_estimators, "a scikit-learn estimator or a list of them"),
+        "estimator": ESTIMATOR,
         "weighting": one_of("uniform", "oob"),
     }
     estimator: Any
@@ -68,15 +65,8 @@ class Bagging(HasMembers, Bagged):
     weighting: str
     verbose: int
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the members, and score them on the rows that they left out. The arguments are a forest's."""
-        table = self._read(X, y, sample_weight, groups, self._SEVERAL_OUTPUTS)
-        return self._fit_table(table, None, X, earlier_fit(self))._warn_of_unscored_rows()
-
     def _templates(self) -> list[Any]:
-        if self.estimator is None:
-            return [DecisionTreeClassifier() if is_classifier(self) else DecisionTreeRegressor()]
-        return list(self.estimator) if isinstance(self.estimator, list | tuple) else [self.estimator]
+        return templates_of(self)
 
     def _trees_read_for(self) -> list[Any]:
         return list(filter(is_own_tree, self._templates()))
@@ -88,22 +78,7 @@ class Bagging(HasMembers, Bagged):
                 "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long "
                 "as the table stays the same."
             )
-        for template in self._templates():
-            name = type(template).__name__
-            if is_own_tree(template):
-                template._check_arguments()
-            if hasattr(template, "__sklearn_tags__") and (
-                is_regressor if is_classifier(self) else is_classifier
-            )(template):
-                raise ValueError(
-                    f"estimator is a {name}, which {type(self).__name__} cannot use. Match a classifier with "
-                    "classes, and a regressor with numbers."
-                )
-            if getattr(self, "voting", None) == "soft" and not hasattr(template, "predict_proba"):
-                raise ValueError(
-                    f"voting='soft' needs probabilities, but this {name} has no predict_proba. Use "
-                    "voting='hard'."
-                )
+        check_templates(self)
 
     def _rank(self, table: TrainingTable) -> Ranks | None:
         return rank_table(table, True, self.n_jobs) if any(map(is_own_tree, self._templates())) else None
@@ -114,19 +89,38 @@ class Bagging(HasMembers, Bagged):
         ranks: Ranks | None = None,
         X: Any = None,
         earlier: BagRecord | None = None,
+        crew: Crew = THIS_PROCESS,
     ) -> Self:
-        templates = [clone(template) for template in self._templates()]
-        if (training := self._resume_training(earlier, table, can_paste=True)) is None:
+        if (training := self._plan_training(table, earlier)) is None:
             return self
+        record = self._start_record(table, training, earlier)
+        templates, is_scored = record.templates, self._wants_scores(training.share)
+        X = foreign_table(self, templates, table.schema, X)
+        recipe = Recipe(
+            self, table, ranks, training.bags(), templates, X, record.n_features, record.hard_votes, is_scored
+        )
+        batches, _ = crew.run(recipe, range(self._n_members if earlier else 0, self.n_estimators))
+        answers: list[Array] = []
+        if is_plain_cart(templates, record.bootstrap_features):
+            trees = join_trees([record.trees, *batches] if record.trees else batches)
+            record = dataclasses.replace(record, trees=trees)
+        else:
+            kept = recipe.with_answers(record.members, record.columns, 0)
+            members, columns, answers = ([*chain(*parts)] for parts in zip(kept, *batches, strict=True))
+            record = dataclasses.replace(record, members=members, columns=columns)
+        self._fit_result = self._with_out_of_bag(record, recipe, answers) if is_scored else record
+        return self
+
+    def _start_record(self, table: TrainingTable, training: Training, earlier: BagRecord | None) -> BagRecord:
+        """The record of a fit that has only the `earlier` members so far."""
         if self.weighting == "oob" and training.share is None:
             raise ValueError(
                 "weighting='oob' needs bootstrap=True or max_samples. Without them no row is left out of bag."
             )
         if self.weighting == "oob" and table.target.ndim > 1:
             raise ValueError("weighting='oob' needs one output, but y has several. Use weighting='uniform'.")
-        _refuse_unusable_weights(templates, table)
-        for template in filter(is_cart, templates):
-            template._check_target(table)
+        templates = clone(self._templates())
+        check_table_suits(templates, table)
         record = BagRecord(
             table.schema,
             table.classes,
@@ -141,39 +135,20 @@ class Bagging(HasMembers, Bagged):
             bootstrap_features=bool(self.bootstrap_features),
             outputs=Outputs.of(table),
         )
-        if earlier and _kind_of_members(earlier) != _kind_of_members(record):
+        if earlier and earlier.kind_of_members != record.kind_of_members:
             raise ValueError(
                 "warm_start=True cannot add members of another kind. Put estimator, max_features and "
                 "bootstrap_features back, or set warm_start=False."
             )
-        X = None if all(map(is_own_tree, templates)) else as_it_came(self, table.schema, X)
-        if new := range(self._n_members if earlier else 0, self.n_estimators):
-            record = self._with_members(record, new, table, ranks, X)
-        if training.share is not None and (self.oob_score or self.weighting == "oob"):
-            record = self._with_out_of_bag(record, table, Rows(table.values, X))
-        self._fit_result = record
-        return self
+        return record
 
-    def _with_members(
-        self, record: BagRecord, numbers: range, table: TrainingTable, ranks: Ranks | None, X: Any
-    ) -> BagRecord:
-        bags, verbose = record.training.bags(), bool(self.verbose)
-        recipe = Recipe(record.templates, table, bags, numbers, record.n_features, record.bootstrap_features)
-        if is_plain_cart(record.templates, record.bootstrap_features):
-            new = grow_cart(recipe, ranks, self.n_jobs, verbose)
-            return dataclasses.replace(
-                record, trees=join_trees([record.trees, new] if record.trees else [new])
-            )
-        with progress_bar("Fitting members", len(numbers), verbose) as advance:
-            members, columns = fit_members(recipe, ranks, X, self.n_jobs, advance)
-        return dataclasses.replace(record, members=record.members + members, columns=record.columns + columns)
-
-    def _with_out_of_bag(self, record: BagRecord, table: TrainingTable, rows: Rows) -> BagRecord:
-        marks = mark_left_out(record.training.bags(), len(record.member_weights), self.n_jobs)
+    def _with_out_of_bag(self, record: BagRecord, recipe: Recipe, answers: list[Array]) -> BagRecord:
+        table, rows = recipe.table, Rows(recipe.table.values, recipe.X)
+        marks = mark_left_out(recipe.bags, self.n_estimators, self.n_jobs)
         if record.outputs is not None:
-            means = mean_left_out(record, record.outputs, rows, marks, self.n_jobs)
+            means = mean_left_out(record, record.outputs, rows, marks, self.n_jobs, answers)
             return dataclasses.replace(record, out_of_bag=self._score_answers(table, means, None))
-        ballots = collect_ballots(record, rows, marks, self.n_jobs)
+        ballots = collect_ballots(record, rows, marks, self.n_jobs, answers)
         votes = replay(ballots, table.target, table.unit_weights, self.n_jobs)
         if self.weighting == "oob":
             record = dataclasses.replace(record, member_weights=skills(votes.member_errors, table))
@@ -185,41 +160,24 @@ class Bagging(HasMembers, Bagged):
         ballots = collect_ballots(self._fitted, self._rows(X, table.values), marks, self.n_jobs)
         return weighted(ballots, self._fitted)
 
+    def _answer_marked(self, table: TrainingTable, marks: Array, X: Any) -> tuple[Array, Array | None]:
+        return replay(
+            self._ballots(table, marks, X), table.target, table.unit_weights, self.n_jobs
+        ).means, None
+
     def _rows(self, X: Any, values: Array | None = None) -> Rows:
-        are_own = [is_own_tree(template) for template in self._fitted.templates]
-        if values is None and any(are_own):
+        templates = self._fitted.templates
+        if values is None and any(map(is_own_tree, templates)):
             values = self._align(X)
-        return Rows(values, None if all(are_own) else as_it_came(self, self.schema_, X))
+        return Rows(values, foreign_table(self, templates, self.schema_, X))
+
+    def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
+        routed = route(self, method, params)
+        return mean_answers(self._fitted, self.estimators_, self._rows(X), routed, self.n_jobs)
 
     def get_metadata_routing(self) -> Any:
         """`fit` uses `sample_weight` and `groups` itself. What a prediction is given goes to the members."""
-        asked = "predict_proba" if getattr(self, "voting", None) == "soft" else "predict"
-        mapping = MethodMapping().add(caller="decision_function", callee="decision_function")
-        for caller in "predict", "predict_proba", "predict_log_proba":
-            mapping.add(caller=caller, callee=asked)
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        members = {f"estimator_{place}": template for place, template in enumerate(self._templates())}
-        return router.add(method_mapping=mapping, **members)
-
-    def _route(self, method: str, params: dict[str, Any]) -> list[dict[str, Any]]:
-        """For each kind of member in turn, the `params` that it has asked for."""
-        if not params:
-            return [{}]
-        if not get_config()["enable_metadata_routing"]:
-            raise ValueError(
-                f"{method} can pass {', '.join(params)} on to the members only after "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
-        return [
-            routed
-            for by_method in process_routing(self, method, **params).values()
-            for routed in by_method.values()
-        ]
-
-    def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
-        return mean_answers(
-            self._fitted, self.estimators_, self._rows(X), self._route(method, params), self.n_jobs
-        )
+        return new_router(self)
 
     @property
     def _n_members(self) -> int:
@@ -252,9 +210,7 @@ class Bagging(HasMembers, Bagged):
     def estimators_features_(self) -> Sequence[Array]:
         """Each member's columns."""
         record, columns = self._fitted, np.arange(self.n_features_in_)
-        if record.training.is_mixed:
-            raise AttributeError(MIXED)
-        bags, are_named = record.training.bags(), bool(record.schema.names)
+        bags, are_named = self._bags, bool(record.schema.names)
         if record.bootstrap_features:
             return Members(
                 self._n_members,
@@ -277,73 +233,56 @@ class Bagging(HasMembers, Bagged):
                     "A model file can hold a bag only of bagwood's single trees, not of "
                     f"{type(template).__name__}. Use pickle."
                 )
-        if _kind_of_members(self._fitted) != _kind_of_members(
-            dataclasses.replace(self._fitted, templates=self._templates())
-        ):
+        as_loaded = dataclasses.replace(self._fitted, templates=self._templates())
+        if as_loaded.kind_of_members != self._fitted.kind_of_members:
             raise ValueError("estimator was changed after the fit. Fit again before saving.")
         return super()._to_state()
 
     def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
         self._check_arguments()
-        templates = [clone(template) for template in self._templates()]
+        templates = clone(self._templates())
         require(all(map(is_own_tree, templates)), "its members are not single trees")
         require(
             (header["classes"] is not None) == is_classifier(self), "its classes do not fit its kind of model"
         )
-        self._fit_result = BagRecord.from_state(
-            header, arrays, templates, is_plain_cart(templates, bool(header.get("bootstrap_features")))
-        )
+        self._fit_result = BagRecord.from_state(header, arrays, templates)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        listed = self.estimator if isinstance(self.estimator, list | tuple) else [self.estimator]
-        for member in (
-            get_tags(template).input_tags for template in listed if hasattr(template, "__sklearn_tags__")
-        ):
-            tags.input_tags.allow_nan &= member.allow_nan
-            tags.input_tags.string &= member.string
-            tags.input_tags.sparse &= member.sparse
-        tags.target_tags.multi_output &= all(
-            get_tags(template).target_tags.multi_output
-            for template in listed
-            if hasattr(template, "__sklearn_tags__")
-        )
-        return tags
-
-
-def _kind_of_members(record: BagRecord) -> tuple[Any, ...]:
-    as_forest = is_plain_cart(record.templates, record.bootstrap_features)
-    return *map(type, record.templates), as_forest, record.n_features, record.bootstrap_features
+        return narrow_tags(super().__sklearn_tags__(), self.estimator)
 
 
 def _members_decide(bag: Bagging) -> bool:
     return all(hasattr(template, "decision_function") for template in bag._templates())
 
 
-def _refuse_unusable_weights(templates: list[Any], table: TrainingTable) -> None:
-    if table.weights is not None and np.ptp(table.weights[table.weights > 0]):
-        for template in templates:
-            if not has_fit_parameter(template, "sample_weight"):
-                raise ValueError(
-                    f"sample_weight cannot be used, since the fit of {type(template).__name__} does not "
-                    "support sample weights. Drop it, or choose another estimator."
-                )
-
-
 class BaggingClassifier(BaggedClassifier, Bagging):
     """A vote among classifiers, each fitted on its own bag of rows.
 
-    Args:
-        estimator: any scikit-learn classifier or pipeline, a list of them to cycle through, or None for CART.
-        n_estimators: the number of members.
-        max_samples: the draws in a bag, as a number or a share of the rows.
-        max_features: the columns that each member gets, as a number or a share.
-        bootstrap: whether rows are drawn with replacement.
-        bootstrap_features: whether columns are drawn with replacement.
-        voting: "hard" gives each member one vote. "soft" averages their probabilities.
-        weighting: "uniform", or "oob" to weigh each member by its out-of-bag skill.
+    The arguments and attributes not listed here are those of `RandomForestClassifier`.
 
-    The other arguments are those of `RandomForestClassifier`.
+    Parameters
+    ----------
+    estimator : estimator or list of estimators, optional
+        Any scikit-learn classifier or pipeline, a list of them to cycle through, or None for CART.
+    n_estimators : int, default 100
+        The number of members.
+    max_samples : int or float, optional
+        The draws in a bag, as a number or a share of the rows.
+    max_features : int or float, default 1.0
+        The columns that each member gets, as a number or a share.
+    bootstrap, bootstrap_features : bool, default True and False
+        Whether rows, and columns, are drawn with replacement.
+    voting : {"hard", "soft"}, default "hard"
+        "hard" gives each member one vote. "soft" averages their probabilities.
+    weighting : {"uniform", "oob"}, default "uniform"
+        "oob" weighs each member by its out-of-bag skill.
+
+    Attributes
+    ----------
+    estimators_, estimators_features_ : sequence
+        The members, and each one's columns.
+    estimator_weights_ : array
+        Each member's weight in the vote.
     """
 
     def __init__(
@@ -382,24 +321,11 @@ class BaggingClassifier(BaggedClassifier, Bagging):
     @available_if(_members_decide)
     def decision_function(self, X: Any, **params: Any) -> Array:
         """The mean of the members' own, without those whose bag missed a class."""
-        record, rows, routed = self._fitted, self._rows(X), self._route("decision_function", params)
-        weights = record.member_weights * [len(member.classes_) == self.n_classes_ for member in self]
-        if not weights.any():
-            raise ValueError(
-                "decision_function needs a member whose bag held every class. Use predict_proba, or raise "
-                "max_samples."
-            )
-        total = np.zeros(1)
-        for number in np.flatnonzero(weights):
-            table = rows.in_columns(record.columns[number])
-            total = total + weights[number] * self[number].decision_function(
-                table, **routed[number % len(routed)]
-            )
-        return total / weights.sum()
+        return mean_decision(self._fitted, self._rows(X), route(self, "decision_function", params))
 
 
 class BaggingRegressor(BaggedRegressor, Bagging):
-    """The mean of regressors, each fitted on its own bag. Its arguments are `BaggingClassifier`'s."""
+    """The mean of regressors, each fitted on its own bag. It is a `BaggingClassifier` without `voting`."""
 
     _SEVERAL_OUTPUTS = True
 

@@ -30,6 +30,8 @@ class Training:
     fingerprint: str
     replace: bool = True
     is_mixed: bool = False  # a warm start added members from another table, or from other bags
+    # If not 0, the members come from so many partitions. The rows are then only those that were scored.
+    n_partitions: int = 0
 
     def bags(self) -> Bags:
         return plan_bags(self.seed, self.n_rows, self.share, self.weights, self.groups, self.replace)
@@ -45,7 +47,7 @@ class Training:
             "fingerprint": self.fingerprint,
             "replace": self.replace,
             "is_mixed": self.is_mixed,
-        }
+        } | ({"n_partitions": self.n_partitions} if self.n_partitions else {})
         arrays = {"weights": self.weights, "groups": self.groups}
         return header, {name: array for name, array in arrays.items() if array is not None}
 
@@ -58,6 +60,8 @@ class Training:
         )
         replace = bool(header.get("replace", True))
         require(share is None or 0 < share <= (100 if replace else 1), "its bags' size is wrong")
+        n_partitions = header.get("n_partitions", 0)
+        require(type(n_partitions) is int and n_partitions >= 0, "its number of partitions is wrong")
         weights = groups = None
         if "weights" in arrays:
             weights = stored_array(arrays, "weights", np.float64, (n_rows,), 0, np.finfo(np.float64).max)
@@ -73,6 +77,7 @@ class Training:
             str(header["fingerprint"]),
             replace,
             bool(header.get("is_mixed")),
+            n_partitions,
         )
 
 

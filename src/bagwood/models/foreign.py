@@ -1,25 +1,15 @@
-"""Use an estimator from another library as a member: seed it, fit it, and line up its answers."""
+"""Use an estimator from another library as a member: seed it, and line up its answers."""
 
 import copy
-import functools
-import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import joblib
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import ThreadpoolController
+from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.runtime.compiling import Array
-from bagwood.runtime.threads import count_threads, spans
 from bagwood.tables.training import read_numbers
-
-# Worker processes take a few seconds to start, and some time to be handed a table once they have.
-_SECONDS_FOR_NEW_WORKERS, _SECONDS_FOR_RUNNING_WORKERS = 4.0, 0.1
-_SECONDS_FOR_A_BATCH = 1.0
-_workers_have_started = False
 
 
 class Copier:
@@ -32,6 +22,7 @@ class Copier:
             name for name in template.get_params() if name.split("__")[-1] == "random_state"
         )
         self.n_seeds = len(self._seeded)
+        self.takes_weights = has_fit_parameter(template, "sample_weight")
 
     def copy(self, seeds: Sequence[int]) -> Any:
         member = copy.deepcopy(self._template)
@@ -51,6 +42,8 @@ def drop_absent_class_weights(member: Any, present: Array) -> None:
 
 
 def class_positions(labels: Array, classes: Array, member: Any) -> Array:
+    if labels.dtype.kind == "U":
+        classes = classes.astype(str) if isinstance(classes[0], str) else classes
     positions = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
     if (strays := labels[classes[positions] != labels]).size:
         raise ValueError(
@@ -60,69 +53,41 @@ def class_positions(labels: Array, classes: Array, member: Any) -> Array:
     return positions
 
 
+def _as_verdicts(predictions: Any, member: Any, classes: Array | None) -> Array:
+    predictions = np.ravel(predictions)
+    if classes is not None:
+        return class_positions(predictions, classes, member)
+    if predictions.dtype == np.float64 and np.isfinite(predictions).all():
+        return predictions
+    return read_numbers(predictions, len(predictions), f"The prediction of {type(member).__name__}")
+
+
 def estimator_verdicts(member: Any, X: Any, classes: Array | None, /, **params: Any) -> Array:
     """For each row a number, or the position of a class."""
-    predictions = np.ravel(member.predict(X, **params))
-    if classes is None:
-        return read_numbers(predictions, len(predictions), f"The prediction of {type(member).__name__}")
-    return class_positions(predictions, classes, member)
+    return _as_verdicts(member.predict(X, **params), member, classes)
+
+
+def as_answers(predictions: Any, member: Any, classes: Array | None) -> Array:
+    """From a member's predictions to a number or several for each row, or to its vote."""
+    verdicts, n_rows = _as_verdicts(predictions, member, classes), len(predictions)
+    if classes is not None:
+        return one_vote_each(verdicts, len(classes))
+    return verdicts if len(verdicts) == n_rows else verdicts.reshape(n_rows, -1)
 
 
 def estimator_answers(member: Any, X: Any, classes: Array | None, hard: bool, /, **params: Any) -> Array:
     """Numbers, or a share for each of `classes`, also for those that the member's bag missed."""
-    if classes is None:
-        numbers = estimator_verdicts(member, X, None, **params)
-        n_rows = X.shape[0]
-        return numbers if len(numbers) == n_rows else numbers.reshape(n_rows, -1)
-    if hard:
-        return one_vote_each(estimator_verdicts(member, X, classes, **params), len(classes))
+    if classes is None or hard:
+        return as_answers(member.predict(X, **params), member, classes)
     own_shares = member.predict_proba(X, **params)
+    if np.array_equal(member.classes_, classes):
+        return np.asarray(own_shares, np.float64)
     shares = np.zeros((len(own_shares), len(classes)))
     shares[:, class_positions(np.asarray(member.classes_), classes, member)] = own_shares
     return shares
 
 
 def one_vote_each(positions: Array, n_classes: int) -> Array:
-    return (positions[:, None] == np.arange(n_classes)).astype(np.float64)
-
-
-@functools.cache
-def _numeric_libraries() -> Any:
-    return ThreadpoolController()
-
-
-def _one_thread() -> Any:
-    """Threaded linear algebra sums in another order, and the bits must not depend on where a task ran."""
-    return _numeric_libraries().limit(limits=1)
-
-
-def _run_batch(run: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-    with _one_thread():
-        return [run(task) for task in tasks]
-
-
-def run_in_workers(
-    run: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, advance: Callable[[int], None]
-) -> list[Any]:
-    """Run tasks that may hold the GIL. They go to joblib once the first show that it will pay."""
-    global _workers_have_started
-    results: list[Any] = []
-    n_workers, start, still_to_take = count_threads(n_jobs), time.perf_counter(), 0.0
-    are_wanted = _workers_have_started or n_jobs is not None
-    patience = _SECONDS_FOR_RUNNING_WORKERS if are_wanted else _SECONDS_FOR_NEW_WORKERS
-    with _one_thread():
-        while len(results) < len(tasks) and (n_workers == 1 or still_to_take <= patience):
-            results.append(run(tasks[len(results)]))
-            advance(1)
-            still_to_take = (time.perf_counter() - start) / len(results) * (len(tasks) - len(results))
-    if n_left := len(tasks) - len(results):
-        _workers_have_started, first = True, len(results)
-        n_batches = n_workers * math.ceil(still_to_take / n_workers / _SECONDS_FOR_A_BATCH)
-        batches = (
-            tasks[first + start : first + stop] for start, stop in spans(n_left, -(-n_left // n_batches))
-        )
-        calls = (joblib.delayed(_run_batch)(run, batch) for batch in batches)
-        for batch in joblib.Parallel(n_workers, return_as="generator", batch_size=1)(calls):
-            results += batch
-            advance(len(batch))
-    return results
+    votes = np.zeros((len(positions), n_classes))
+    votes[np.arange(len(positions)), positions] = 1
+    return votes

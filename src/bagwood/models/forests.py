@@ -1,12 +1,13 @@
 """Random forests (Breiman 2001) and extra trees (Geurts, Ernst and Wehenkel 2006)."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from bagwood.models.bagged import Bagged
+from bagwood.models.bagged import DrawsBags
 from bagwood.models.cart import (
     CartClassifier,
     CartModel,
@@ -16,23 +17,45 @@ from bagwood.models.cart import (
     weigh_shares,
 )
 from bagwood.models.conformal import GivesIntervals, GivesSets
-from bagwood.models.fitted import Fitted, OutOfBag
-from bagwood.models.members import HasMembers, Members
+from bagwood.models.crew import THIS_PROCESS, Crew, Job
+from bagwood.models.fitted import Fitted
+from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
-from bagwood.models.warm_start import earlier_fit
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, mark_left_out
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots, ballots_of_trees
-from bagwood.trees.nodes import count_trees, join_trees, slice_trees
+from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.ranking import Ranks
-from bagwood.trees.votes import count_votes, find_leaves
-from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
+from bagwood.trees.votes import Tally, close_tally, count_votes, find_leaves, tally_votes
+from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR, Rules
 
 
-class Forest(HasMembers, CartModel, Bagged):
+@dataclasses.dataclass(frozen=True)
+class _Planting(Job):
+    """A forest's job: to grow the trees, and to count their votes on the rows that they left out."""
+
+    rules: Rules
+    hard_votes: bool
+    is_scored: bool
+
+    def fit(self, members: range) -> Trees:
+        model = self.model
+        return model._grow(self.table, self.ranks, self.bags, self.rules, members, bool(model.verbose))
+
+    @property
+    def keeps_tally(self) -> bool:
+        return self.is_scored
+
+    def count(self, batch: Trees, members: range, tally: Tally | None) -> Tally:
+        n_jobs = self.model.n_jobs
+        left_out = mark_left_out(self.bags, len(members), n_jobs, members.start)
+        return tally_votes(batch, self.table.values, left_out, self.hard_votes, n_jobs, tally)
+
+
+class Forest(CartModel, DrawsBags):
     """Many trees, each grown on its own bag of rows."""
 
     _CUTS: ClassVar[int] = SPACED_CUTS
@@ -41,51 +64,45 @@ class Forest(HasMembers, CartModel, Bagged):
     feature_sampling: str
     verbose: int
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grow the forest, and score it on the rows that each tree left out.
-
-        Args:
-            X: a NumPy array, a sparse matrix, or a pandas, Polars or Arrow table.
-            y: the class or number to predict, for each row; or a column for each of several outputs.
-            sample_weight: how much each row counts. A row of weight 0 takes no part.
-            groups: a label for each row. Rows that share one are drawn or left out together,
-                which keeps the out-of-bag error honest for repeated measurements.
-        """
-        table = self._read(X, y, sample_weight, groups, self._SEVERAL_OUTPUTS)
-        return self._fit_table(table, earlier=earlier_fit(self))._warn_of_unscored_rows()
-
     def _rank(self, table: TrainingTable) -> Ranks:
         return rank_table(table, self._CUTS == RANDOM_CUT, self.n_jobs)
 
     def _fit_table(
-        self, table: TrainingTable, ranks: Ranks | None = None, X: Any = None, earlier: Fitted | None = None
+        self,
+        table: TrainingTable,
+        ranks: Ranks | None = None,
+        X: Any = None,
+        earlier: Fitted | None = None,
+        crew: Crew = THIS_PROCESS,
     ) -> Self:
         self._check_target(table)
         class_weights = weigh_table(getattr(self, "class_weight", None), table)
         hard_votes, outputs = getattr(self, "voting", None) == "hard", Outputs.of(table)
         if hard_votes and outputs:
             raise ValueError("voting='hard' needs one output, but y has several. Use voting='soft'.")
-        if (training := self._resume_training(earlier, table, can_paste=False)) is None:
+        if (training := self._plan_training(table, earlier)) is None:
             return self
         bags = training.bags()
         rules = self._growth_rules(
             table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
         )
-        parts = [earlier.trees] if earlier else []
-        if new := range(self._n_members if earlier else 0, self.n_estimators):
-            parts.append(self._grow(table, ranks, bags, rules, new, bool(self.verbose)))
+        job = _Planting(self, table, ranks, bags, rules, hard_votes, self._wants_scores(training.share))
+        kept = range(self._n_members if earlier else 0)
+        tally = job.count(earlier.trees, kept, None) if earlier and job.is_scored else None
+        grown, tally = crew.run(job, range(kept.stop, self.n_estimators), tally)
         fitted = Fitted(
             table.schema,
             table.classes,
-            join_trees(parts),
+            join_trees([earlier.trees, *grown] if earlier else grown),
             rules.criterion != SQUARED_ERROR,
             hard_votes,
             class_weights,
             training,
             outputs=outputs,
         )
-        if self.bootstrap and self.oob_score:
-            fitted.out_of_bag = self._score_left_out(table, bags, fitted)
+        if job.is_scored:
+            votes = close_tally(fitted.trees, tally)
+            fitted.out_of_bag = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
         self._fit_result = self._complete(fitted, table, bags)
         return self
 
@@ -93,10 +110,9 @@ class Forest(HasMembers, CartModel, Bagged):
         """Add whatever else a kind of forest keeps of its training table."""
         return fitted
 
-    def _score_left_out(self, table: TrainingTable, bags: Bags, fitted: Fitted) -> OutOfBag:
-        left_out = mark_left_out(bags, count_trees(fitted.trees), self.n_jobs)
-        votes = count_votes(fitted.trees, table.values, left_out, fitted.hard_votes, self.n_jobs)
-        return self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
+    def _answer_marked(self, table: TrainingTable, marks: Array, X: Any) -> tuple[Array, Array | None]:
+        votes = count_votes(self._fitted.trees, table.values, marks, self._fitted.hard_votes, self.n_jobs)
+        return self._finish(votes.mean), votes.spread
 
     def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
         require("training" in header, "it does not say how its bags were drawn")
@@ -215,40 +231,87 @@ class _ForestRegressor(CartRegressor, GivesIntervals, Forest):
 class RandomForestClassifier(_ForestClassifier):
     """A random forest for classes.
 
-    Args:
-        n_estimators: the number of trees.
-        criterion: "gini", "entropy" (information gain) or "gain_ratio".
-        max_features: how many features compete for a split: "sqrt", "log2", "third", a number, a
-            fraction, or None for all. One that is constant in the node does not count.
-        feature_sampling: "node" draws them afresh for each split, "tree" once for each tree.
-        max_depth: the most splits between a root and a leaf.
-        min_samples_split: the fewest distinct in-bag rows in a node that is split.
-        min_samples_leaf: the fewest distinct in-bag rows in a leaf.
-        min_weight_fraction_leaf: the least share of its tree's weight in a leaf.
-        max_leaf_nodes: the most leaves in a tree. The best splits are the ones kept.
-        min_impurity_decrease: the least impurity that a split removes, for each unit of its tree's weight.
-        ccp_alpha: the cost of a leaf in cost-complexity pruning, in the same units.
-        bootstrap: whether each tree draws its rows with replacement, or gets them all.
-        max_samples: the draws in a bag, as a number or a share of the rows.
-        oob_score: whether to score the left-out rows. "auto" does when there are any. A function
-            of the targets and the predictions gives `oob_score_`.
-        class_weight: "balanced", or a dict from class to weight. It multiplies the forest's
-            averaged class shares, and leaves the bags and the trees alone.
-        voting: "soft" averages the leaves' class shares. "hard" gives each tree one vote.
-        categorical_features: further columns to take as categories, as names, positions or a
-            mask. Text, categorical and enum columns always are.
-        n_jobs: the threads to use. None is every usable core.
-        random_state: the seed. It gives the same bits on any number of threads.
-        verbose: whether to show a progress bar on standard error.
-        warm_start: whether `fit` keeps the trees that there are, and adds to them.
+    Parameters
+    ----------
+    n_estimators : int, default 300
+        The number of trees.
+    criterion : {"gini", "entropy", "gain_ratio"}, default "gini"
+        What a split improves. "entropy" is information gain.
+    max_features : {"sqrt", "log2", "third"}, int, float or None, default "sqrt"
+        How many features compete for a split: a number, a share, or None for all. One that is
+        constant in the node does not count.
+    feature_sampling : {"node", "tree"}, default "node"
+        Whether they are drawn afresh for each split, or once for each tree.
+    max_depth : int, optional
+        The most splits between a root and a leaf.
+    min_samples_split : int or float, default 2
+        The fewest distinct in-bag rows in a node that is split, as a number or a share.
+    min_samples_leaf : int or float, default 1
+        The same for a leaf.
+    min_weight_fraction_leaf : float, default 0.0
+        The least share of its tree's weight in a leaf.
+    max_leaf_nodes : int, optional
+        The most leaves in a tree. The best splits are the ones kept.
+    min_impurity_decrease : float, default 0.0
+        The least impurity that a split removes, for each unit of its tree's weight.
+    ccp_alpha : float, default 0.0
+        The cost of a leaf in cost-complexity pruning, in the same units.
+    bootstrap : bool, default True
+        Whether each tree draws its rows with replacement, or gets them all.
+    max_samples : int or float, optional
+        The draws in a bag, as a number or a share of the rows.
+    oob_score : "auto", bool or callable, default "auto"
+        Whether to score the left-out rows. "auto" does when there are any. A function of the
+        targets and the predictions gives `oob_score_`.
+    class_weight : "balanced" or dict, optional
+        It multiplies the forest's averaged class shares, and leaves the bags and the trees alone.
+    voting : {"soft", "hard"}, default "soft"
+        "soft" averages the leaves' class shares. "hard" gives each tree one vote.
+    categorical_features : list, default "from_dtype"
+        Further columns to take as categories, as names, positions or a mask. Text, categorical
+        and enum columns always are.
+    n_jobs : int, optional
+        The threads to use. None is every usable core.
+    random_state : int or NumPy generator, optional
+        The seed. It gives the same bits on any number of threads or workers.
+    verbose : int, default 0
+        Whether to show a progress bar on standard error.
+    warm_start : bool, default False
+        Whether `fit` keeps the trees that there are, and adds to them.
+
+    Attributes
+    ----------
+    oob_error_, oob_score_ : float
+        The share of rows misclassified out of bag, and the accuracy.
+    oob_decision_function_ : array of rows by classes
+        Each training row's probabilities from the trees that left it out.
+    feature_importances_ : array
+        Each feature's share of the decrease in impurity.
+    estimators_, estimators_samples_ : sequence
+        The trees, and the rows that each drew.
+    classes_ : array
+        The classes, in the order of `predict_proba`.
     """
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """A random forest for numbers. Its arguments are those of `RandomForestClassifier`.
+    """A random forest for numbers.
 
-    Its `max_features`, "third", is a third of the features but at least five. Its `criterion` is
-    "squared_error", or "poisson" for counts.
+    The rest is as in `RandomForestClassifier`, without `class_weight` and `voting`.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "poisson"}, default "squared_error"
+        What a split improves. "poisson" is for counts.
+    max_features : default "third"
+        "third" is a third of the features, but at least five.
+
+    Attributes
+    ----------
+    oob_error_, oob_score_ : float
+        The mean squared error out of bag, and R².
+    oob_prediction_ : array
+        Each training row's prediction from the trees that left it out.
     """
 
 

@@ -18,7 +18,7 @@ MIXED = (
 )
 
 
-def earlier_fit(model: Any) -> Any:
+def earlier_fit(model: Any, stacklevel: int = 3) -> Any:
     """The record to add to, or None to start afresh."""
     if not (getattr(model, "warm_start", False) and model.__sklearn_is_fitted__()):
         return None
@@ -29,7 +29,8 @@ def earlier_fit(model: Any) -> Any:
         )
     if model.n_estimators == len(model):
         warnings.warn(
-            "With warm_start=True and no more n_estimators than before, fit adds no member.", stacklevel=3
+            "With warm_start=True and no more n_estimators than before, fit adds no member.",
+            stacklevel=stacklevel,
         )
     return model._fitted
 

@@ -1,0 +1,5 @@
+"""Fit forests and bags on a Dask cluster, and predict there. It needs `pip install 'bagwood[dask]'`."""
+
+from bagwood.distributed.entry import fit, predict
+
+__all__ = ["fit", "predict"]

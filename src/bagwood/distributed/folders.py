@@ -1,0 +1,176 @@
+"""A folder of Parquet files as partitions.
+
+How to read the columns, which to drop and what the task is are decided once, from a sample of every file.
+The workers then read each file as `bagwood predict` would.
+"""
+
+import dataclasses
+import tempfile
+import types
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+import polars as pl
+
+from bagwood.analysis.doubts import doubts_about_table
+from bagwood.analysis.scoring import Evaluation
+from bagwood.distributed.agreeing import blaming, one_kind, require_same_columns
+from bagwood.distributed.cluster import send
+from bagwood.distributed.judging import evaluate_merged
+from bagwood.distributed.partitioned import fit_partitions
+from bagwood.distributed.partitions import Partition
+from bagwood.tables.files.converting import is_single
+from bagwood.tables.files.dataset import Dataset, read_dataset
+from bagwood.tables.files.later import LaterFile
+from bagwood.tables.files.opening import open_file
+from bagwood.tables.files.options import FileOptions, Notes, Roles, counted, listed, quoted
+from bagwood.tables.files.screening import ROW_NUMBER
+from bagwood.tables.schema import learn_schema
+from bagwood.tables.training import read_labels
+
+_CELLS_IN_THE_SAMPLE, _LEAST_ROWS_IN_THE_SAMPLE = 2_000_000, 2000
+# A target with more values than this is no set of numbered classes.
+_TARGETS_IN_THE_SAMPLE = 101
+# Where pandas and Dask store a frame's index.
+_INDEXES = "__index_level_", "__null_dask_index__"
+
+
+class _Glimpse(NamedTuple):
+    sample: pl.DataFrame
+    n_rows: int
+    n_without_target: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Folder:
+    files: dict[str, Path]  # by their names within the folder
+    sample: Dataset
+    options: FileOptions
+
+    def fit(self, model: Any, client: Any, n_partitions: int | None) -> tuple[int, Evaluation]:
+        """Fit the model. Gives the number of rows, and the evaluation out of bag."""
+        if not (model.oob_score and (model.bootstrap or model.max_samples not in (None, 1.0))):
+            raise ValueError(
+                "A folder's only honest error is out of bag. Leave bootstrap and oob_score out of --set."
+            )
+        n_rows, judged = fit_partitions(model, self._partitions(client), client, n_partitions, [*self.files])
+        if judged is None:
+            raise ValueError(
+                "Every bag holds all its partition's rows, so there is no out-of-bag error. Lower "
+                "max_samples."
+            )
+        scores, sample = evaluate_merged(model, judged), self.sample
+        table = model._read(sample.features, sample.target, None, sample.groups)
+        doubts = [*doubts_about_table(table, model.n_jobs), *scores.warnings]
+        return n_rows, dataclasses.replace(scores, warnings=doubts)
+
+    def _partitions(self, client: Any) -> list[Any]:
+        sample = self.sample
+        schema, _ = learn_schema(sample.features)
+        schema.remember(reading=sample.reading)
+        has_classes = sample.task == "classification"
+        classes = read_labels(sample.target, sample.features.height, "y")[0] if has_classes else None
+        like = send(client, types.SimpleNamespace(schema_=schema, classes_=classes, options=self.options))
+        return [dask.delayed(_read_partition)(path, name, like) for name, path in self.files.items()]
+
+
+def _read_partition(path: Path, name: str, like: Any) -> Partition:
+    reading = like.schema_.reading
+    with blaming(name):
+        roles = {"weights": reading.weights, "groups": reading.groups}
+        rows = LaterFile(path, like, like.options, target=True, stream=False, **roles).whole()
+    return Partition(rows.features, rows.target, rows.weights, rows.groups)
+
+
+def _list_files(folder: Path) -> dict[str, Path]:
+    """Names that begin with a point or an underscore are a writer's own records."""
+    found = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    files = {
+        path.as_posix(): folder.resolve() / path
+        for path in found
+        if path.suffix.lower() in (".parquet", ".pq") and not any(part[0] in "._" for part in path.parts)
+    }
+    if not files:
+        raise ValueError(f"{folder} holds no file that ends in .parquet.")
+    return files
+
+
+def _glimpse(path: Path, name: str, target: str, n_files: int) -> _Glimpse:
+    """Random rows, with those that keep a rare value or class from passing unseen."""
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"A worker cannot find {path}. Every worker must see the folder at that path."
+        )
+    with blaming(name):
+        file = open_file(path, FileOptions(), Notes())
+        [target], cells = file.find([target]), file.whole().cells
+    n_rows = cells.height
+    cells = cells.drop(name for name in cells.columns if name.startswith(_INDEXES)).drop_nulls(target)
+    cells = cells.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    n_wanted = -(-max(_CELLS_IN_THE_SAMPLE // cells.width, _LEAST_ROWS_IN_THE_SAMPLE) // n_files)
+    rows = set(np.random.default_rng(0).permutation(cells.height)[:n_wanted].tolist())
+    for column in cells:
+        if is_single(column.dtype) and column.null_count() < len(column):
+            rows |= {column.arg_min(), column.arg_max(), *column.is_null().arg_true()[:1]}
+    if is_single(cells[target].dtype):
+        rows |= {*cells[target].arg_unique()[:_TARGETS_IN_THE_SAMPLE]}
+    return _Glimpse(cells[np.array(sorted(rows - {None}), np.intp)], n_rows, n_rows - cells.height)
+
+
+def _kind(column: pl.Series) -> str | None:
+    if column.null_count() == len(column):
+        return None
+    is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    return "number" if is_number else "time" if column.dtype.is_temporal() else "text"
+
+
+def _join_samples(samples: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    require_same_columns({name: sample.columns for name, sample in samples.items()})
+    columns = next(iter(samples.values())).columns
+    for column in columns:
+        one_kind(f"Column {quoted(column)}", {name: _kind(one[column]) for name, one in samples.items()})
+    # A file may give any type to a column that it has no values for.
+    typed = (
+        sample.select(
+            name if _kind(sample[name]) else pl.repeat(None, sample.height).alias(name) for name in columns
+        )
+        for sample in samples.values()
+    )
+    return pl.concat(typed, how="vertical_relaxed")
+
+
+def _row_numbers(sample: pl.DataFrame, n_rows: int, kept: set[str | None]) -> list[str]:
+    """A sample breaks the run of a row number, but has both its ends."""
+    return [
+        column.name
+        for column in sample
+        if column.name not in kept
+        and column.dtype.is_integer()
+        and column.n_unique() == len(column) < n_rows
+        and np.ptp(column.to_numpy()) == n_rows - 1
+    ]
+
+
+def read_folder(folder: Path, roles: Roles, options: FileOptions, client: Any) -> Folder:
+    files = _list_files(folder)
+    tasks = [dask.delayed(_glimpse)(path, name, roles.target, len(files)) for name, path in files.items()]
+    samples, sizes, gaps = zip(*client.compute(tasks, sync=True), strict=True)
+    table = _join_samples(dict(zip(files, samples, strict=True)))
+    if table.is_empty():
+        raise ValueError(f"No row in {folder} has a value for the target {quoted(roles.target)}.")
+    with tempfile.TemporaryDirectory() as scratch, blaming(f"a sample of {folder}"):
+        table.write_parquet(path := Path(scratch, "sample.parquet"))
+        sample = read_dataset(path, roles, options)
+    notices = [f"Left out {counted(sum(gaps), 'row')} with no {quoted(roles.target)}."] * any(gaps)
+    if any("=" in name.rpartition("/")[0] for name in files):
+        notices.append("The names of inner folders, such as year=2020, are not read as columns.")
+    numbers = _row_numbers(sample.features, sum(sizes), {*roles.numeric, *roles.categorical})
+    if 0 < len(numbers) < sample.features.width:
+        notices.append(f"Dropped {listed(numbers)}: {ROW_NUMBER}.")
+        reading = dataclasses.replace(
+            sample.reading, dropped=sample.dropped | dict.fromkeys(numbers, ROW_NUMBER)
+        )
+        sample = dataclasses.replace(sample, features=sample.features.drop(numbers), reading=reading)
+    return Folder(files, dataclasses.replace(sample, notices=notices + sample.notices), options)

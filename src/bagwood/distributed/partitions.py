@@ -1,0 +1,130 @@
+"""From a Dask DataFrame or array, and the columns that go with it, to a list of lazy partitions."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+
+from bagwood.distributed.cluster import sending_much
+from bagwood.tables.columns import missing_columns
+from bagwood.tables.sources import is_instance
+from bagwood.tables.training import read_labels
+
+
+class Partition(NamedTuple):
+    """Some rows, as `fit` would take them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+
+
+def is_lazy(table: Any) -> bool:
+    return bool(dask.is_dask_collection(table))
+
+
+def is_array(table: Any) -> bool:
+    return is_instance(table, "dask.array", "Array")
+
+
+def require_table(X: Any) -> None:
+    if not (is_array(X) or is_instance(X, "dask.dataframe", "DataFrame")):
+        raise TypeError(f"X must be a Dask DataFrame or a Dask array, but is a {type(X).__name__}.")
+    if X.ndim != 2:
+        raise ValueError(f"X must have rows and columns, but has the shape {X.shape}. Reshape it.")
+
+
+def whole_rows(array: Any) -> Any:
+    """The array, cut only between rows."""
+    return array.rechunk({1: -1}) if array.ndim > 1 and array.numblocks[1] > 1 else array
+
+
+def with_columns_in_memory(columns: dict[str, Any], client: Any) -> dict[str, Any]:
+    return {name: client.compute(one).result() if is_lazy(one) else one for name, one in columns.items()}
+
+
+def _blocks(table: Any) -> list[Any]:
+    # Optimised apart, X and y could have their partitions fused differently, or be shuffled twice.
+    if is_array(table):
+        return list(whole_rows(table).to_delayed(optimize_graph=False).ravel())
+    return list(table.to_delayed(optimize_graph=False))
+
+
+def _count_rows(block: Any) -> int:
+    return block.shape[0]
+
+
+def _lengths(table: Any, client: Any) -> list[int]:
+    if is_array(table) and not np.isnan(table.shape[0]):
+        return list(table.chunks[0])
+    with sending_much():
+        return client.compute(list(map(dask.delayed(_count_rows), _blocks(table))), sync=True)
+
+
+def _is_cut_like(column: Any, X: Any) -> bool:
+    """Where the lengths are not known yet, each partition checks them when it is read."""
+    if not is_lazy(column):
+        return False
+    if is_array(column) and not np.isnan(column.shape[0]):
+        return is_array(X) and column.chunks[0] == X.chunks[0]
+    return len(_blocks(column)) == len(_blocks(X))
+
+
+def _cut_like(column: Any, X: Any, argument: str, client: Any) -> list[Any]:
+    """The column's blocks, row for row with those of X."""
+    if _is_cut_like(column, X):
+        return _blocks(column)
+    lengths = _lengths(X, client)
+    if not is_lazy(column):
+        labels, codes = read_labels(column, sum(lengths), argument)
+        return [labels[some] for some in np.split(codes, np.cumsum(lengths)[:-1])]
+    own_lengths = _lengths(column, client)
+    if sum(own_lengths) != sum(lengths):
+        raise ValueError(f"X has {sum(lengths):,} rows, but {argument} has {sum(own_lengths):,}.")
+    blocks, own_starts = _blocks(column), np.cumsum([0, *own_lengths])
+    cut = []
+    for start, stop in itertools.pairwise(np.cumsum([0, *lengths])):
+        first, last = own_starts.searchsorted(start, "right") - 1, own_starts.searchsorted(stop)
+        offset = own_starts[first]
+        cut.append(dask.delayed(_slice_of)(blocks[first:last], start - offset, stop - offset))
+    return cut
+
+
+def _slice_of(blocks: list[Any], start: int, stop: int) -> Any:
+    return np.concatenate([np.asarray(block) for block in blocks] or [np.empty(0)])[start:stop]
+
+
+def _assemble(X: Any, named: dict[str, Any], **columns: Any) -> Partition:
+    if named:
+        if absent := [str(name) for name in named.values() if name not in X.columns]:
+            raise missing_columns(absent, list(map(str, X.columns)))
+        columns |= {argument: X[name] for argument, name in named.items()}
+        X = X.drop(columns=list(named.values()))
+    return Partition(X, **columns)
+
+
+def list_partitions(X: Any, columns: dict[str, Any], client: Any) -> list[Any]:
+    """`columns` holds `y`, `sample_weight` and `groups`: each a column, the name of one in X, or None."""
+    require_table(X)
+    if columns["y"] is None:
+        raise ValueError("y is None. Give the target, or the name of its column.")
+    given = {argument: column for argument, column in columns.items() if column is not None}
+    named = {argument: one for argument, one in given.items() if np.isscalar(one)}
+    if named and is_array(X):
+        raise ValueError(f"{next(iter(named))} names a column, but X is an array. Pass the column itself.")
+    if len(getattr(given["y"], "shape", ())) > 1 and given["y"].shape[1] > 1:
+        raise ValueError(
+            "A fit by partition takes one output, but y has several. Fit a model for each, or pass a table "
+            "in memory."
+        )
+    cut = {
+        argument: _cut_like(one, X, argument, client)
+        for argument, one in given.items()
+        if argument not in named
+    }
+    return [
+        dask.delayed(_assemble)(block, named, **{argument: blocks[place] for argument, blocks in cut.items()})
+        for place, block in enumerate(_blocks(X))
+    ]
