@@ -5,6 +5,7 @@ from samples import answers, as_classes, left_out, mixed, numbers, small
 from sklearn.metrics import r2_score, recall_score, roc_auc_score
 
 from bagwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from bagwood.models.crew import Crew
 
 
 def test_classes_equal_a_slow_twin():
@@ -104,3 +105,13 @@ def test_shuffled_labels_on_amazon_access_look_like_chance(data_folder):
     y = table["target"].shuffle(0)
     forest = small(RandomForestClassifier, n_estimators=100).fit(table.drop("target"), y)
     assert 0.47 < roc_auc_score(y, forest.oob_decision_function_[:, 1]) < 0.53
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_votes_noted_tree_by_tree_have_the_bits_of_one_pass(n_classes):
+    X, y = numbers()
+    model_class = RandomForestClassifier if n_classes else RandomForestRegressor
+    y, model = as_classes(y, n_classes) if n_classes else y, small(model_class, min_samples_leaf=4)
+    whole = model.fit(X, y)._out_of_bag
+    noted = model._fit_with(Crew(is_remote=True), X, y, None, None)._out_of_bag
+    np.testing.assert_equal(vars(noted), vars(whole))

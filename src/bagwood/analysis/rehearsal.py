@@ -11,6 +11,7 @@ import bagwood
 from bagwood.analysis.additive import as_additive
 from bagwood.analysis.assessment import assess
 from bagwood.analysis.description import impurity_importance
+from bagwood.models.crew import Crew
 from bagwood.tables import fingerprint
 
 _N_ROWS, _N_MEMBERS, _LARGE = 120, 30, (30_000, 100)
@@ -48,6 +49,7 @@ def _question(model: Any, X: Any, y: Any) -> None:
         bagwood.oob_importance(model, X, y, method="conditional")
         bagwood.proximity(model, X)
         model.decision_path(X)
+        clone(model)._fit_with(Crew(is_remote=True), X, y, None, None)
         clone(model).set_params(max_leaf_nodes=8, ccp_alpha=0.01).fit(X, y)
 
 

@@ -60,7 +60,7 @@ def fit(
     elif n_partitions is not None:
         raise ValueError("n_partitions needs a Dask DataFrame or array, but X is in memory. Leave it out.")
     else:
-        ensemble._fit_with(Workers(client), X, **with_columns_in_memory(columns, client))
+        ensemble._fit_with(Workers(client=client), X, **with_columns_in_memory(columns, client))
     return model
 
 

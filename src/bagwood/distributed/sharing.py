@@ -2,9 +2,10 @@
 
 import dataclasses
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from distributed import as_completed
+from distributed import LocalCluster
 from sklearn.base import clone
 
 from bagwood.distributed.cluster import cancelling, count_slots, send
@@ -40,10 +41,6 @@ def _fit_members(members: range, resident: _Resident) -> Any:
     return resident.job.fit(members)
 
 
-def _count_votes(batch: Any, members: range, tally: Any, resident: _Resident) -> Any:
-    return resident.job.count(batch, members, tally)
-
-
 def divide(members: range, n_threads: int) -> list[range]:
     batches, least = [], max(1, len(members) // (n_threads * _MOST_BATCHES_FOR_A_THREAD))
     while members:
@@ -53,30 +50,28 @@ def divide(members: range, n_threads: int) -> list[range]:
     return batches
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Workers(Crew):
-    """Does a job on a cluster. The tally passes from batch to batch while later ones are still growing."""
+    """Does a job on a cluster."""
 
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    client: Any
+    is_remote: bool = True
 
-    def run(self, job: Job, members: range, tally: Any = None) -> tuple[list[Any], Any]:
+    def run(self, job: Job, members: range, take: Callable[[Any], None]) -> None:
         if not members:
-            return [], tally
-        client, shares = self._client, divide(members, count_slots(self._client))
+            return
+        client, shares = self.client, divide(members, count_slots(self.client))
         # Dask gives each task one thread.
         model = clone(job.model).set_params(n_jobs=1, verbose=0, oob_score=False)
+        # Results pass through the scheduler, unless the workers are sure to be within the client's reach.
+        is_direct = isinstance(client.cluster, LocalCluster) or None
         with (
-            cancelling(client) as futures,
+            cancelling(client) as batches,
             progress_bar("Fitting members", len(members), job.model.verbose) as advance,
         ):
-            futures.append(resident := send(client, _Resident(dataclasses.replace(job, model=model))))
-            futures += (batches := client.map(_fit_members, shares, resident=resident, pure=False))
-            tally = send(client, tally)
-            for batch, share in zip(batches, shares, strict=True) if job.keeps_tally else ():
-                tally = client.submit(_count_votes, batch, share, tally, resident, pure=False, priority=1)
-            futures.append(tally)
-            share_of, fitted = dict(zip(batches, shares, strict=True)), {}
-            for batch in as_completed(batches, loop=client.loop):
-                fitted[batch] = batch.result()
-                advance(len(share_of[batch]))
-            return [fitted[batch] for batch in batches], tally.result()
+            resident = send(client, _Resident(dataclasses.replace(job, model=model)))
+            batches += client.map(_fit_members, shares, resident=resident, pure=False)
+            for share in shares:
+                take(client.gather(batches[0], direct=is_direct))
+                del batches[0]  # Its worker can now let it go.
+                advance(len(share))

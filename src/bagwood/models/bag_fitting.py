@@ -10,14 +10,14 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
-from bagwood.models.bag_members import Rows, marked_answers
+from bagwood.models.bag_members import Rows, marked_answers, take_rows
 from bagwood.models.bag_templates import is_own_tree, is_plain_cart
 from bagwood.models.cart import rank_table
 from bagwood.models.crew import Job
 from bagwood.models.foreign import Copier, drop_absent_class_weights
 from bagwood.models.foreign_workers import run_in_workers, run_on_threads
 from bagwood.models.members import Members
-from bagwood.models.shortcuts import frees_the_gil, quick_labels
+from bagwood.models.shortcuts import frees_the_gil, quick_labels, restore_names
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import run_tasks
@@ -162,10 +162,10 @@ def _fit_draw(
         drop_absent_class_weights(member, classes[present])
     if not takes_weights:
         rows = np.repeat(rows, weights.round().astype(np.intp))
-    X = take(X if columns is None else take(X, columns, axis=1), rows, axis=0)
+    X = take_rows(X if columns is None else take(X, columns, axis=1), rows)
     y = target[rows] if classes is None else classes[target[rows]]
     with config_context(skip_parameter_validation=is_checked or None):
         member.fit(X, y, **({"sample_weight": weights} if takes_weights else {}))
     if names:
-        member.feature_names_in_ = np.array(names, object)[slice(None) if columns is None else columns]
+        restore_names(member, np.array(names, object)[slice(None) if columns is None else columns])
     return member, columns

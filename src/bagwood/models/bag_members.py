@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from bagwood.models.bag_samples import as_samples
 from bagwood.models.bag_templates import is_own_tree
 from bagwood.models.foreign import estimator_answers, one_vote_each
 from bagwood.models.foreign_workers import one_thread
@@ -36,7 +37,12 @@ class Rows(NamedTuple):
         return self.table if columns is None else take(self.table, columns, axis=1)
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(*(None if form is None else take(form, rows, axis=0) for form in self))
+        return Rows(*(None if form is None else take_rows(form, rows) for form in self))
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Of a table, or of samples of any shape."""
+    return X[rows] if type(X) is np.ndarray else take(X, rows, axis=0)
 
 
 def as_it_came(model: Any, schema: Any, X: Any) -> Any:
@@ -52,6 +58,8 @@ def foreign_table(model: Any, templates: list[Any], schema: Any, X: Any) -> Any:
     """What the members from other libraries read, or None if there are none."""
     if not (foreign := [template for template in templates if not is_own_tree(template)]):
         return None
+    if len(foreign) == len(templates) and (samples := as_samples(X)) is not None and len(schema.kinds) == 1:
+        return samples
     X = as_it_came(model, schema, X)
     return as_numbers(X) if all(map(reads_only_numbers, foreign)) else X
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from bagwood.models.bag_members import WORK_FOR_AN_ANSWER, Rows, marked_answers, member_answers
 from bagwood.models.bag_record import BagRecord
 from bagwood.models.foreign import as_answers
 from bagwood.models.out_of_bag import baseline_error
 from bagwood.models.outputs import Outputs
-from bagwood.models.shortcuts import for_table, is_linear, is_plain_array, linear_prediction
+from bagwood.models.shortcuts import for_table, is_checked_for, is_linear, is_tree, linear_prediction
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.sampling import unpack_marks
@@ -30,22 +31,29 @@ def mean_answers(
         means = mean_vote(record.trees, rows.values, record.hard_votes, n_jobs)
         return means if record.outputs is None else record.outputs.numbers(means)
 
-    is_plain = is_plain_array(rows.table)
+    is_checked = is_checked_for(record.templates, rows.table)
+    for_trees = (
+        Rows(None, rows.table.astype(np.float32))
+        if is_checked and any(map(is_tree, record.templates))
+        else rows
+    )
 
     def ask(number: int) -> Array:
         member, columns = members[number], record.columns[number] if record.trees is None else None
-        if is_plain and is_linear(member, record.hard_votes):
+        its_rows, arguments = rows, routed[number % len(routed)]
+        if is_checked and is_linear(member, record.hard_votes):
             return as_answers(linear_prediction(member, rows.in_columns(columns)), member, record.classes)
-        arguments = routed[number % len(routed)]
-        return member_answers(member, columns, rows, record.classes, record.hard_votes, **arguments)
+        if is_checked and is_tree(member):
+            its_rows, arguments = for_trees, {"check_input": False}
+        return member_answers(member, columns, its_rows, record.classes, record.hard_votes, **arguments)
 
     voters, total = np.flatnonzero(weights).tolist(), np.zeros(1)
     # A few members at a time, to bound the memory, and added in their order, to keep the bits.
     at_once = max(_ANSWERS_IN_MEMORY // max(rows.n_rows * record.width, 1), count_threads(n_jobs))
     for start, stop in spans(len(voters), at_once):
-        answers = run_tasks(
-            ask, voters[start:stop], n_jobs, WORK_FOR_AN_ANSWER * rows.n_rows * (stop - start)
-        )
+        work = WORK_FOR_AN_ANSWER * rows.n_rows * (stop - start)
+        with config_context(assume_finite=is_checked or None):
+            answers = run_tasks(ask, voters[start:stop], n_jobs, work)
         for number, found in zip(voters[start:stop], answers, strict=True):
             total = total + (found if weights[number] == 1 else found * weights[number])
     return total / weights.sum()

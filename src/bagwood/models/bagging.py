@@ -13,6 +13,7 @@ from bagwood.models.arguments import Allowed, count_features, one_of
 from bagwood.models.bag_fitting import Recipe, draw_columns
 from bagwood.models.bag_members import Rows, foreign_table
 from bagwood.models.bag_record import BagRecord, cart_member
+from bagwood.models.bag_samples import as_samples, stand_in
 from bagwood.models.bag_templates import (
     ESTIMATOR,
     check_table_suits,
@@ -80,6 +81,22 @@ class Bagging(DrawsBags):
             )
         check_templates(self)
 
+    def _as_table(self, X: Any) -> Any:
+        """Texts and images are only for members from other libraries. The bag itself reads their checksums."""
+        if any(map(is_own_tree, self._templates())) or (samples := as_samples(X)) is None:
+            return X
+        if self.bootstrap_features or self.max_features not in (1.0, None) or type(self.max_features) is int:
+            raise ValueError(
+                "max_features and bootstrap_features need a table of rows and columns. Leave them out."
+            )
+        return stand_in(samples)
+
+    def _read(self, X: Any, *columns: Any, **options: Any) -> TrainingTable:
+        return super()._read(self._as_table(X), *columns, **options)
+
+    def _align(self, X: Any) -> Array:
+        return super()._align(self._as_table(X))
+
     def _rank(self, table: TrainingTable) -> Ranks | None:
         return rank_table(table, True, self.n_jobs) if any(map(is_own_tree, self._templates())) else None
 
@@ -99,7 +116,8 @@ class Bagging(DrawsBags):
         recipe = Recipe(
             self, table, ranks, training.bags(), templates, X, record.n_features, record.hard_votes, is_scored
         )
-        batches, _ = crew.run(recipe, range(self._n_members if earlier else 0, self.n_estimators))
+        batches: list[Any] = []
+        crew.run(recipe, range(self._n_members if earlier else 0, self.n_estimators), batches.append)
         answers: list[Array] = []
         if is_plain_cart(templates, record.bootstrap_features):
             trees = join_trees([record.trees, *batches] if record.trees else batches)

@@ -4,6 +4,7 @@ A member depends only on the job and on its own number, so any division of the m
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from bagwood.sampling import Bags
@@ -24,25 +25,17 @@ class Job:
         """The batch of the members with these numbers."""
         raise NotImplementedError
 
-    @property
-    def keeps_tally(self) -> bool:
-        """Whether the batches must also pass through `count`, in their order."""
-        return False
 
-    def count(self, batch: Any, members: range, tally: Any) -> Any:
-        """A new tally: that of the members before these, or None, with the votes of these added."""
-        raise NotImplementedError
-
-
+@dataclasses.dataclass(frozen=True)
 class Crew:
     """Does a job in this process, as one batch."""
 
-    def run(self, job: Job, members: range, tally: Any = None) -> tuple[list[Any], Any]:
-        """The batches in their order, and the tally after the last."""
-        if not members:
-            return [], tally
-        batch = job.fit(members)
-        return [batch], job.count(batch, members, tally) if job.keeps_tally else None
+    is_remote: bool = False  # if so, a job should leave as little as it can to be done afterwards
+
+    def run(self, job: Job, members: range, take: Callable[[Any], None]) -> None:
+        """Fit the members in batches, and pass each to `take` in their order."""
+        if members:
+            take(job.fit(members))
 
 
 THIS_PROCESS = Crew()

@@ -42,8 +42,10 @@ def drop_absent_class_weights(member: Any, present: Array) -> None:
 
 
 def class_positions(labels: Array, classes: Array, member: Any) -> Array:
-    if labels.dtype.kind == "U":
-        classes = classes.astype(str) if isinstance(classes[0], str) else classes
+    if labels.dtype.kind == "U" and isinstance(classes[0], str):
+        classes = classes.astype(str)
+    if len(classes) == 2 and ((is_second := labels == classes[1]) | (labels == classes[0])).all():
+        return is_second.astype(np.intp)
     positions = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
     if (strays := labels[classes[positions] != labels]).size:
         raise ValueError(
@@ -89,5 +91,5 @@ def estimator_answers(member: Any, X: Any, classes: Array | None, hard: bool, /,
 
 def one_vote_each(positions: Array, n_classes: int) -> Array:
     votes = np.zeros((len(positions), n_classes))
-    votes[np.arange(len(positions)), positions] = 1
+    votes.ravel()[np.arange(0, votes.size, n_classes) + positions] = 1
     return votes

@@ -1,7 +1,6 @@
 """Random forests (Breiman 2001) and extra trees (Geurts, Ernst and Wehenkel 2006)."""
 
 import copy
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -17,42 +16,21 @@ from bagwood.models.cart import (
     weigh_shares,
 )
 from bagwood.models.conformal import GivesIntervals, GivesSets
-from bagwood.models.crew import THIS_PROCESS, Crew, Job
+from bagwood.models.crew import THIS_PROCESS, Crew
 from bagwood.models.fitted import Fitted
+from bagwood.models.forest_fitting import Gathering, Planting
 from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
-from bagwood.sampling import Bags, mark_left_out
+from bagwood.sampling import Bags
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots, ballots_of_trees
-from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
+from bagwood.trees.nodes import count_trees, slice_trees
 from bagwood.trees.ranking import Ranks
-from bagwood.trees.votes import Tally, close_tally, count_votes, find_leaves, tally_votes
-from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR, Rules
-
-
-@dataclasses.dataclass(frozen=True)
-class _Planting(Job):
-    """A forest's job: to grow the trees, and to count their votes on the rows that they left out."""
-
-    rules: Rules
-    hard_votes: bool
-    is_scored: bool
-
-    def fit(self, members: range) -> Trees:
-        model = self.model
-        return model._grow(self.table, self.ranks, self.bags, self.rules, members, bool(model.verbose))
-
-    @property
-    def keeps_tally(self) -> bool:
-        return self.is_scored
-
-    def count(self, batch: Trees, members: range, tally: Tally | None) -> Tally:
-        n_jobs = self.model.n_jobs
-        left_out = mark_left_out(self.bags, len(members), n_jobs, members.start)
-        return tally_votes(batch, self.table.values, left_out, self.hard_votes, n_jobs, tally)
+from bagwood.trees.votes import count_votes, find_leaves
+from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
 
 
 class Forest(CartModel, DrawsBags):
@@ -86,22 +64,24 @@ class Forest(CartModel, DrawsBags):
         rules = self._growth_rules(
             table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
         )
-        job = _Planting(self, table, ranks, bags, rules, hard_votes, self._wants_scores(training.share))
-        kept = range(self._n_members if earlier else 0)
-        tally = job.count(earlier.trees, kept, None) if earlier and job.is_scored else None
-        grown, tally = crew.run(job, range(kept.stop, self.n_estimators), tally)
+        is_scored = self._wants_scores(training.share)
+        job = Planting(self, table, ranks, bags, rules, is_scored and crew.is_remote)
+        gathering = Gathering(job, hard_votes)
+        if earlier:
+            gathering.take(job.as_grove(earlier.trees, 0))
+        crew.run(job, range(self._n_members if earlier else 0, self.n_estimators), gathering.take)
         fitted = Fitted(
             table.schema,
             table.classes,
-            join_trees([earlier.trees, *grown] if earlier else grown),
+            gathering.trees(),
             rules.criterion != SQUARED_ERROR,
             hard_votes,
             class_weights,
             training,
             outputs=outputs,
         )
-        if job.is_scored:
-            votes = close_tally(fitted.trees, tally)
+        if is_scored:
+            votes = gathering.votes()
             fitted.out_of_bag = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
         self._fit_result = self._complete(fitted, table, bags)
         return self

@@ -3,45 +3,66 @@
 None of it changes an answer. Only exact classes count, since a subclass may read its table in its own way.
 """
 
-import copy
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.utils import check_array
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.sources import open_table
 
-_READ_ONLY_NUMBERS = tuple(
-    f"sklearn.{family}"
-    for family in (
-        "discriminant_analysis",
-        "linear_model",
-        "naive_bayes",
-        "neighbors",
-        "neural_network",
-        "svm",
-        "tree",
-    )
-)
+_NUMERIC_FAMILIES = {
+    "discriminant_analysis",
+    "linear_model",
+    "naive_bayes",
+    "neighbors",
+    "neural_network",
+    "svm",
+    "tree",
+}
+_NUMERIC_STEPS = {
+    "MaxAbsScaler",
+    "MinMaxScaler",
+    "Normalizer",
+    "PCA",
+    "PolynomialFeatures",
+    "RobustScaler",
+    "SimpleImputer",
+    "StandardScaler",
+}
 _LINEAR_CLASSIFIERS = {"LinearSVC", "LogisticRegression", "Perceptron", "SGDClassifier"}
 _LINEAR_REGRESSORS = {"ElasticNet", "HuberRegressor", "Lasso", "LinearRegression", "LinearSVR", "Ridge"}
 _LIBSVM = {"SVC", "SVR", "NuSVC", "NuSVR"}
 _TREES = {"DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"}
 # With fewer, a fit is mostly Python, and threads only get in each other's way.
 _ROWS_FOR_THREADS = 500
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def _known_name(estimator: Any) -> str | None:
-    kind = type(estimator)
-    return kind.__name__ if kind.__module__.startswith(_READ_ONLY_NUMBERS) else None
+    return type(estimator).__name__ if type(estimator).__module__.startswith("sklearn.") else None
 
 
-def reads_only_numbers(estimator: Any) -> bool:
+def _is_numeric(estimator: Any) -> bool:
+    name = _known_name(estimator)
+    return bool(name) and (
+        name in _NUMERIC_STEPS or type(estimator).__module__.split(".")[1] in _NUMERIC_FAMILIES
+    )
+
+
+def _steps(estimator: Any) -> list[Any]:
+    return [step for _, step in estimator.steps] if _known_name(estimator) == "Pipeline" else [estimator]
+
+
+def reads_only_numbers(template: Any) -> bool:
     """Whether it would turn a frame into an array at once. A user's kernel or inner estimator might not."""
-    return bool(_known_name(estimator)) and not any(
-        callable(value) or hasattr(value, "fit") for value in vars(estimator).values()
+    return get_config()["transform_output"] == "default" and all(
+        _is_numeric(step)
+        and "_sklearn_output_config" not in vars(step)
+        and not any(callable(value) or hasattr(value, "fit") for value in vars(step).values())
+        for step in _steps(template)
     )
 
 
@@ -49,15 +70,34 @@ def as_numbers(X: Any) -> Any:
     """A frame of numbers as the array that each member would make of it. Any other table stays as it is."""
     if isinstance(X, np.ndarray) or issparse(X) or set(open_table(X).kinds()) != {"number"}:
         return X
-    return check_array(X, order="C", ensure_all_finite=False)
+    numbers = np.asarray(X)
+    return np.ascontiguousarray(
+        numbers if numbers.dtype.kind == "f" else check_array(X, ensure_all_finite=False)
+    )
+
+
+def restore_names(member: Any, names: Array) -> None:
+    """A member that was fitted on `as_numbers` of a frame must still take that frame."""
+    _steps(member)[0].feature_names_in_ = names
+
+
+def _shallow_copy(estimator: Any, **changes: Any) -> Any:
+    """`copy.copy` goes through scikit-learn's pickling hooks, which take as long as a small prediction."""
+    twin = object.__new__(type(estimator))
+    vars(twin).update(vars(estimator), **changes)
+    return twin
 
 
 def for_table(member: Any, X: Any) -> Any:
     """The member, or a view of it that will not miss the names which `as_numbers` took away."""
-    if type(X) is np.ndarray and _known_name(member) and "feature_names_in_" in vars(member):
-        member = copy.copy(member)
-        del member.feature_names_in_
-    return member
+    first = _steps(member)[0]
+    if not (type(X) is np.ndarray and _is_numeric(first) and "feature_names_in_" in vars(first)):
+        return member
+    nameless = _shallow_copy(first)
+    del nameless.feature_names_in_
+    if first is member:
+        return nameless
+    return _shallow_copy(member, steps=[(member.steps[0][0], nameless), *member.steps[1:]])
 
 
 def quick_labels(classes: Array | None) -> Array | None:
@@ -68,23 +108,26 @@ def quick_labels(classes: Array | None) -> Array | None:
     return text if text.tolist() == classes.tolist() else classes
 
 
-def frees_the_gil(estimator: Any, n_rows: int) -> bool:
+def frees_the_gil(template: Any, n_rows: int) -> bool:
     """Whether its fits can share threads. For its probabilities libsvm draws from one global generator."""
-    name = _known_name(estimator)
-    is_safe = name in _TREES or (
-        name in _LIBSVM and getattr(estimator, "probability", None) in (False, "deprecated")
-    )
-    return is_safe and n_rows >= _ROWS_FOR_THREADS and reads_only_numbers(estimator)
+    name = _known_name(template)
+    is_safe = name in _TREES or (name in _LIBSVM and getattr(template, "probability", None) is not True)
+    return is_safe and n_rows >= _ROWS_FOR_THREADS and reads_only_numbers(template)
 
 
-def is_plain_array(X: Any) -> bool:
-    """Whether a linear model's checks would pass it on as it is."""
+def is_checked_for(templates: list[Any], X: Any) -> bool:
+    """Whether X is sure to pass every member's check of its values, and goes to no step after that."""
+    is_floats = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0
     return (
-        type(X) is np.ndarray
-        and X.dtype in (np.float64, np.float32)
-        and len(X) > 0
-        and bool(np.isfinite(X).all())
+        is_floats
+        and all(map(_is_numeric, templates))
+        and bool(-_LARGEST_FLOAT32 < X.min() <= X.max() < _LARGEST_FLOAT32)
     )
+
+
+def is_tree(member: Any) -> bool:
+    """Such a one takes `check_input=False`, with float32."""
+    return _known_name(member) in _TREES
 
 
 def is_linear(member: Any, hard_votes: bool) -> bool:
@@ -95,7 +138,7 @@ def is_linear(member: Any, hard_votes: bool) -> bool:
 
 
 def linear_prediction(member: Any, X: Array) -> Array:
-    """`member.predict(X)` for a plain array. On a small table its checks take thirty times as long."""
+    """`member.predict(X)`, without the checks that take most of its time."""
     scores = X @ member.coef_.T + member.intercept_
     if not hasattr(member, "classes_"):
         return scores

@@ -27,7 +27,7 @@ class Votes(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A count of votes that more trees can add to."""
+    """By row, the sums of the votes so far and their moments."""
 
     sums: Array
     moments: Array
@@ -42,6 +42,20 @@ def _add_moments(moments: Array, row: int, answer: float) -> None:
     moments[row, 2] += (answer - first) ** 2
 
 
+@inlined
+def _add_vote(
+    trees: Trees, tree: int, row: int, answer: float, hard: bool, sums: Array, moments: Array
+) -> None:
+    if trees.n_classes > 2:
+        start = trees.mixture_starts[tree]
+        vote = top_class(answer, trees.mixtures, start) if hard else answer
+        add_class_shares(vote, trees.mixtures, start, 1.0, sums, row)
+    else:
+        sums[row, 0] += np.float64(answer > 0.5) if hard else answer
+    if len(moments):
+        _add_moments(moments, row, answer)
+
+
 @kernel
 def _add_votes(
     trees: Trees, matrix: Matrix, block: Block, crowd: Array, hard: bool, sums: Array, moments: Array
@@ -50,21 +64,16 @@ def _add_votes(
     while tree < block.stop_tree:
         n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
         for walker in range(n_walkers):
-            row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
-            if trees.n_classes > 2:
-                start = trees.mixture_starts[crowd[TREE, walker]]
-                add_class_shares(
-                    top_class(answer, trees.mixtures, start) if hard else answer,
-                    trees.mixtures,
-                    start,
-                    1.0,
-                    sums,
-                    row,
-                )
-            else:
-                sums[row, 0] += np.float64(answer > 0.5) if hard else answer
-            if len(moments):
-                _add_moments(moments, row, answer)
+            answer = trees.nodes[crowd[LEAF, walker]].value * per_unit
+            _add_vote(trees, crowd[TREE, walker], crowd[ROW, walker], answer, hard, sums, moments)
+
+
+@kernel
+def add_noted_votes(trees: Trees, tree: int, rows: Array, answers: Array, hard: bool, tally: Tally) -> None:
+    """Add one tree's votes for rows that went down it elsewhere. `answers` are those of their leaves."""
+    per_unit = 1 / trees.unit
+    for i in range(len(rows)):
+        _add_vote(trees, tree, rows[i], answers[i] * per_unit, hard, tally.sums, tally.moments)
 
 
 @kernel
@@ -110,17 +119,18 @@ def _in_blocks(
     run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
 
 
+def _new_sums(trees: Trees, n_rows: int) -> Array:
+    return np.zeros((n_rows, trees.n_classes if trees.n_classes > 2 else 1))
+
+
+def new_tally(trees: Trees, n_rows: int) -> Tally:
+    return Tally(_new_sums(trees, n_rows), np.zeros((n_rows, 3)))
+
+
 def _sum_votes(
-    trees: Trees,
-    values: Array,
-    marks: Array,
-    hard: bool,
-    moments: Array,
-    n_jobs: int | None,
-    so_far: Array | None = None,
+    trees: Trees, values: Array, marks: Array, hard: bool, moments: Array, n_jobs: int | None
 ) -> Array:
-    matrix, width = as_matrix(values), trees.n_classes if trees.n_classes > 2 else 1
-    sums = np.zeros((len(values), width)) if so_far is None else so_far.copy()
+    matrix, sums = as_matrix(values), _new_sums(trees, len(values))
     _in_blocks(
         lambda block: _add_votes(trees, matrix, block, own_crowd(), hard, sums, moments),
         trees,
@@ -148,16 +158,8 @@ def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Ar
 
 def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None) -> Votes:
     """As `mean_vote`, but each tree votes only on the rows that `marks` gives it."""
-    return close_tally(trees, tally_votes(trees, values, marks, hard, n_jobs))
-
-
-def tally_votes(
-    trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None, so_far: Tally | None = None
-) -> Tally:
-    """A forest that is counted a few trees at a time, in their order, gives the bits of one count."""
-    moments = so_far.moments.copy() if so_far else np.zeros((len(values), 3))
-    sums = _sum_votes(trees, values, marks, hard, moments, n_jobs, so_far.sums if so_far else None)
-    return Tally(sums, moments)
+    moments = np.zeros((len(values), 3))
+    return close_tally(trees, Tally(_sum_votes(trees, values, marks, hard, moments, n_jobs), moments))
 
 
 def close_tally(trees: Trees, tally: Tally) -> Votes:
