@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
@@ -16,6 +17,7 @@ from benchmarks.tables import Tables
 CASES = {
     "CART": (None, ["vehicle", "letter", "adult", "magic_gamma"], 20_000),
     "logistic": (LogisticRegression(), ["sonar", "adult", "letter"], 10_000),
+    "logistic, on a frame": (LogisticRegression(), ["sonar", "adult"], 10_000),
     "SVM": (SVC(), ["sonar", "magic_gamma"], 2000),
 }
 N_MEMBERS = 40
@@ -29,6 +31,8 @@ def run(tables: Tables) -> None:
             fresh, training = (
                 (X[rows[:most_rows]], table.y[rows[:most_rows]]) for rows in np.split(order, [len(X) // 3])
             )
+            if name.endswith("frame"):
+                fresh, training = ((pd.DataFrame(X).add_prefix("x"), y) for X, y in (fresh, training))
             ours = bagwood.BaggingClassifier(
                 member, N_MEMBERS, oob_score=False, n_jobs=THREADS, random_state=0
             )

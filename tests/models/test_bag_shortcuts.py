@@ -28,6 +28,7 @@ NAMES = list("abcde")
         svm.SVC(),
         tree.DecisionTreeClassifier(),
         make_pipeline(StandardScaler(), KNeighborsClassifier()),
+        make_pipeline(StandardScaler(), linear_model.LogisticRegression()),
     ],
 )
 def test_the_vote_is_that_of_the_members_given_the_frame(member, n_classes):

@@ -140,6 +140,15 @@ def test_there_are_never_more_partitions_than_members_and_can_be_fewer(client):
         assert not hasattr(model, "oob_error_")
 
 
+def test_a_tree_sees_as_many_distinct_rows_as_in_a_local_bag_of_its_partitions_size(client):
+    X, y = numbers(4000)
+    model = bagwood.RandomForestRegressor(8, oob_score=False, random_state=0)
+    local = clone(model).set_params(max_samples=0.25).fit(X, y)
+    fit(model, da.from_array(X, (1000, 5)), y, client)
+    merged, wanted = (np.mean([tree.get_n_leaves() for tree in forest]) for forest in (model, local))
+    assert merged == pytest.approx(wanted, rel=0.02)
+
+
 def test_a_large_table_is_judged_on_a_sample(client, monkeypatch):
     monkeypatch.setattr("bagwood.distributed.judging.MOST_ROWS_JUDGED", 900)
     (X, y), fresh = sorted_by_class(3000), sorted_by_class(5000, seed=1)

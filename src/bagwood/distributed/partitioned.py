@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import dask
@@ -19,6 +20,7 @@ from bagwood.models.arguments import draw_seed, weigh_classes
 from bagwood.models.bag_templates import is_own_tree, templates_of
 from bagwood.models.bagging import Bagging
 from bagwood.models.fitted import Training
+from bagwood.models.learners import is_cart
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.training import TrainingTable
@@ -97,8 +99,8 @@ class _Fit:
         )
         return Outcome(n_rows, judged)
 
-    def _submit(self, task: Any, *arguments: Any) -> Any:
-        self._futures.append(self._client.submit(task, *arguments, pure=False))
+    def _submit(self, task: Any, *arguments: Any, **settings: Any) -> Any:
+        self._futures.append(self._client.submit(task, *arguments, **settings, pure=False))
         return self._futures[-1]
 
     def _send(self, value: Any) -> Any:
@@ -161,9 +163,15 @@ class _Fit:
         return [members[start:stop] for start, stop in itertools.pairwise(ends)]
 
     def _fit_hands(self, hands: list[Any], sent: Any) -> list[_Part]:
-        n_jobs = -(-self._n_slots // len(hands))
+        model, settings = (
+            self._model,
+            {"n_jobs": -(-self._n_slots // len(hands)), "max_samples": self._model.max_samples},
+        )
+        # To other learners a larger bag would mean more cases, and so less regularisation.
+        if model.bootstrap and model.max_samples is None and all(map(is_cart, self._templates)):
+            settings["max_samples"] = _draws_for_a_row(len(hands))
         parts = [
-            _Part(hand, self._submit(_fit_hand, hand, sent, members, n_jobs), members)
+            _Part(hand, self._submit(_fit_hand, hand, sent, members, **settings), members)
             for hand, members in zip(hands, self._share_members(len(hands)), strict=True)
         ]
         size_of = {part.record: len(part.members) for part in parts}
@@ -179,6 +187,15 @@ class _Fit:
         return self._client.gather(
             [self._submit(_judge_hand, *part, sent, merged, share, n_jobs) for part in parts]
         )
+
+
+def _draws_for_a_row(n_hands: int) -> float:
+    """Enough that a bag of one hand holds as many distinct rows as a hand's worth of draws from the table.
+
+    A plain bootstrap would waste over a third of the few rows that a tree can see. Solve
+    1 - exp(-draws) = k * (1 - exp(-1 / k)).
+    """
+    return -math.log1p(n_hands * math.expm1(-1 / n_hands)) if n_hands > 1 else 1.0
 
 
 def _total_weights(hand: Hand, deal: Deal) -> Array:
@@ -199,10 +216,10 @@ def _threads(wanted: int) -> int:
     return min(wanted, get_worker().state.nthreads)
 
 
-def _fit_hand(hand: Hand, deal: Deal, members: range, n_jobs: int) -> Any:
+def _fit_hand(hand: Hand, deal: Deal, members: range, n_jobs: int, max_samples: float | None) -> Any:
     seed = int(np.random.SeedSequence([deal.seed, members.start]).generate_state(1, np.uint64)[0]) >> 1
     model = copy.copy(deal.model).set_params(
-        n_estimators=len(members), random_state=seed, n_jobs=_threads(n_jobs)
+        n_estimators=len(members), random_state=seed, max_samples=max_samples, n_jobs=_threads(n_jobs)
     )
     return model._fit_table(deal.as_table(hand), None, hand.X)._fitted
 

@@ -11,7 +11,7 @@ from bagwood.models.bag_record import BagRecord
 from bagwood.models.foreign import as_answers
 from bagwood.models.out_of_bag import baseline_error
 from bagwood.models.outputs import Outputs
-from bagwood.models.shortcuts import for_table, is_checked_for, is_linear, is_tree, linear_prediction
+from bagwood.models.shortcuts import ends_in_linear, for_table, is_checked_for, is_tree, linear_prediction
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.sampling import unpack_marks
@@ -41,7 +41,7 @@ def mean_answers(
     def ask(number: int) -> Array:
         member, columns = members[number], record.columns[number] if record.trees is None else None
         its_rows, arguments = rows, routed[number % len(routed)]
-        if is_checked and is_linear(member, record.hard_votes):
+        if not arguments and ends_in_linear(member, record.hard_votes):
             return as_answers(linear_prediction(member, rows.in_columns(columns)), member, record.classes)
         if is_checked and is_tree(member):
             its_rows, arguments = for_trees, {"check_input": False}

@@ -82,7 +82,7 @@ class Bagging(DrawsBags):
         check_templates(self)
 
     def _as_table(self, X: Any) -> Any:
-        """Texts and images are only for members from other libraries. The bag itself reads their checksums."""
+        """Only members from other libraries take texts and images. The bag reads their checksums."""
         if any(map(is_own_tree, self._templates())) or (samples := as_samples(X)) is None:
             return X
         if self.bootstrap_features or self.max_features not in (1.0, None) or type(self.max_features) is int:

@@ -81,7 +81,7 @@ class Forest(CartModel, DrawsBags):
             outputs=outputs,
         )
         if is_scored:
-            votes = gathering.votes()
+            votes = gathering.votes(fitted.trees)
             fitted.out_of_bag = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
         self._fit_result = self._complete(fitted, table, bags)
         return self

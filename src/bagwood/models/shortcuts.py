@@ -115,14 +115,15 @@ def frees_the_gil(template: Any, n_rows: int) -> bool:
     return is_safe and n_rows >= _ROWS_FOR_THREADS and reads_only_numbers(template)
 
 
+def _is_floats(X: Any) -> bool:
+    return type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.ndim == 2 and X.size > 0
+
+
 def is_checked_for(templates: list[Any], X: Any) -> bool:
     """Whether X is sure to pass every member's check of its values, and goes to no step after that."""
-    is_floats = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0
-    return (
-        is_floats
-        and all(map(_is_numeric, templates))
-        and bool(-_LARGEST_FLOAT32 < X.min() <= X.max() < _LARGEST_FLOAT32)
-    )
+    if not (_is_floats(X) and all(map(_is_numeric, templates))):
+        return False
+    return bool(-_LARGEST_FLOAT32 < X.min() <= X.max() < _LARGEST_FLOAT32)
 
 
 def is_tree(member: Any) -> bool:
@@ -130,18 +131,23 @@ def is_tree(member: Any) -> bool:
     return _known_name(member) in _TREES
 
 
-def is_linear(member: Any, hard_votes: bool) -> bool:
+def ends_in_linear(member: Any, hard_votes: bool) -> bool:
     """Whether `linear_prediction` gives all that the bag wants of it."""
-    name = _known_name(member)
+    *steps, last = _steps(member)
+    name = _known_name(last)
     is_enough = name in _LINEAR_REGRESSORS or (hard_votes and name in _LINEAR_CLASSIFIERS)
-    return is_enough and type(member.coef_) is np.ndarray
+    return is_enough and type(last.coef_) is np.ndarray and all(map(_is_numeric, steps))
 
 
-def linear_prediction(member: Any, X: Array) -> Array:
-    """`member.predict(X)`, without the checks that take most of its time."""
-    scores = X @ member.coef_.T + member.intercept_
-    if not hasattr(member, "classes_"):
+def linear_prediction(member: Any, X: Any) -> Array:
+    """`member.predict(X)`, without the checks that take most of its time. Any doubt is left to them."""
+    *steps, last = _steps(for_table(member, X))
+    for step in steps:
+        X = step.transform(X)
+    with np.errstate(all="ignore"):
+        scores = X @ last.coef_.T + last.intercept_ if _is_floats(X) else None
+    if scores is None or not np.isfinite(scores).all():
+        return last.predict(X)
+    if not hasattr(last, "classes_"):
         return scores
-    return member.classes_[
-        scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)
-    ]
+    return last.classes_[scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)]
