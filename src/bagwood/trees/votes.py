@@ -25,6 +25,13 @@ class Votes(NamedTuple):
     spread: Array  # for numbers, the standard deviation of the trees' answers; else empty
 
 
+class Tally(NamedTuple):
+    """By row, the sums of the votes so far and their moments."""
+
+    sums: Array
+    moments: Array
+
+
 @inlined
 def _add_moments(moments: Array, row: int, answer: float) -> None:
     """Count the votes, and sum their squares about the first, which keeps the sum from cancelling."""
@@ -32,6 +39,16 @@ def _add_moments(moments: Array, row: int, answer: float) -> None:
     moments[row, 0] += 1
     moments[row, 1] = first
     moments[row, 2] += (answer - first) ** 2
+
+
+@inlined
+def _add_vote(trees: Trees, tree: int, row: int, answer: float, hard: bool, sums: Array) -> None:
+    if trees.n_classes > 2:
+        start = trees.mixture_starts[tree]
+        vote = top_class(answer, trees.mixtures, start) if hard else answer
+        add_class_shares(vote, trees.mixtures, start, 1.0, sums, row)
+    else:
+        sums[row, unsigned(sums.shape[1] - 1)] += np.float64(answer > 0.5) if hard else answer
 
 
 @inlined
@@ -62,25 +79,29 @@ def _average_votes(
     spread: Array,
 ) -> None:
     """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
-    tree, next_row, per_unit, last = (
-        block.first_tree,
-        block.first_row,
-        1 / trees.unit,
-        unsigned(sums.shape[1] - 1),
-    )
+    tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.unit
     while tree < block.stop_tree:
         n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
         for walker in range(n_walkers):
             row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
-            if trees.n_classes > 2:
-                start = trees.mixture_starts[crowd[TREE, walker]]
-                vote = top_class(answer, trees.mixtures, start) if hard else answer
-                add_class_shares(vote, trees.mixtures, start, 1.0, sums, row)
-            else:
-                sums[row, last] += np.float64(answer > 0.5) if hard else answer
+            _add_vote(trees, crowd[TREE, walker], row, answer, hard, sums)
             if len(moments):
                 _add_moments(moments, row - unsigned(block.first_row), answer)
     _average(trees, block, sums, moments, spread)
+
+
+@kernel
+def add_noted_votes(trees: Trees, tree: int, rows: Array, answers: Array, hard: bool, tally: Tally) -> None:
+    """Add one tree's votes for rows that went down it elsewhere. `answers` are those of their leaves."""
+    per_unit = 1 / trees.unit
+    for i in range(len(rows)):
+        _add_vote(trees, tree, rows[i], answers[i] * per_unit, hard, tally.sums)
+        _add_moments(tally.moments, rows[i], answers[i] * per_unit)
+
+
+@kernel
+def _average_tally(trees: Trees, block: Block, tally: Tally, spread: Array) -> None:
+    _average(trees, block, tally.sums, tally.moments, spread)
 
 
 @kernel
@@ -148,6 +169,18 @@ def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: i
 
     _in_blocks(vote, trees, values, marks, n_jobs)
     return Votes(means if trees.n_classes else means[:, 0], spread)
+
+
+def new_tally(trees: Trees, n_rows: int) -> Tally:
+    return Tally(np.zeros((n_rows, trees.n_classes or 1)), np.zeros((n_rows, 3)))
+
+
+def close_tally(trees: Trees, tally: Tally) -> Votes:
+    """What `count_votes` would have given. This uses the tally up."""
+    n_rows = len(tally.sums)
+    spread = np.empty(0 if trees.n_classes else n_rows)
+    _average_tally(trees, Block(0, n_rows, 0, count_trees(trees), EVERY_ROW), tally, spread)
+    return Votes(tally.sums if trees.n_classes else tally.sums[:, 0], spread)
 
 
 def add_answers(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
