@@ -128,8 +128,7 @@ class _Fit:
         if self._n_rounds == 1 < n_hands:
             raise ValueError(
                 f"n_estimators={plain.n_estimators} is too few to share among partitions, so one worker "
-                "would "
-                "hold the whole table. Raise n_estimators."
+                "would hold the whole table. Raise n_estimators."
             )
         return Deal(
             plain,

@@ -28,7 +28,7 @@ def mean_answers(
     """The members' weighted mean. `routed` holds further arguments for each kind of member in turn."""
     weights = record.member_weights
     if record.trees is not None and (weights == 1).all():
-        means = mean_vote(record.trees, rows.values, record.hard_votes, n_jobs)
+        means = mean_vote(record.trees, rows.values, record.hard_votes, n_jobs, record.schema.levels)
         return means if record.outputs is None else record.outputs.numbers(means)
 
     is_checked = is_checked_for(record.templates, rows.table)

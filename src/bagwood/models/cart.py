@@ -192,7 +192,8 @@ class CartModel(Model):
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted
-        return as_answers(fitted, mean_vote(fitted.trees, values, fitted.hard_votes, self.n_jobs))
+        means = mean_vote(fitted.trees, values, fitted.hard_votes, self.n_jobs, fitted.schema.levels)
+        return as_answers(fitted, means)
 
     def _paths(self, X: Any) -> Any:
         trees = self._fitted.trees

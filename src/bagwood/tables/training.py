@@ -103,8 +103,7 @@ def require_within_limits(X: Any) -> None:
     if n_columns > MAX_COLUMNS and not issparse(X):
         raise ValueError(
             f"The table has {n_columns:,} columns. The limit is {MAX_COLUMNS:,} unless it is sparse. If its "
-            "rows "
-            "and columns are swapped, transpose it."
+            "rows and columns are swapped, transpose it."
         )
 
 

@@ -1,6 +1,6 @@
 """Add up what the trees say of each row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from bagwood.runtime.lanes import where
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
 from bagwood.trees.nodes import Trees, add_class_shares, count_trees, top_class
-from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, walk_crowd
+from bagwood.trees.placing import Placing, new_placing, place_levels, placing_pays
+from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, descend, gather_crowd, own_crowd, walk_crowd
 
 _WORK_FOR_A_WALK = 15
 _WALKS_IN_A_CALL = 2_000_000
@@ -77,11 +78,18 @@ def _average_votes(
     sums: Array,
     moments: Array,
     spread: Array,
+    placing: Placing | None,
 ) -> None:
     """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
     tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.unit
     while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
+        stop_tree = block.stop_tree
+        if placing is not None:
+            stop_tree = tree + 1
+            if next_row == block.first_row:
+                place_levels(placing, tree)
+        n_walkers, tree, next_row = gather_crowd(trees, matrix, block, crowd, tree, next_row, stop_tree)
+        descend(trees, matrix, crowd, n_walkers, None)
         for walker in range(n_walkers):
             row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
             _add_vote(trees, crowd[TREE, walker], row, answer, hard, sums)
@@ -147,14 +155,23 @@ def _in_blocks(
     run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
 
 
-def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Array:
-    """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class."""
+def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()) -> Array:
+    """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class.
+
+    Naming the `categorical` columns, all of them, only makes it faster.
+    """
     matrix, means = as_matrix(values), np.zeros((len(values), trees.n_classes or 1))
 
     def vote(block: Block) -> None:
-        _average_votes(trees, matrix, block, own_crowd(), hard, means, _NO_MOMENTS, _NO_SPREAD)
+        _average_votes(trees, matrix, block, own_crowd(), hard, means, _NO_MOMENTS, _NO_SPREAD, None)
 
-    _in_blocks(vote, trees, values, EVERY_ROW, n_jobs)
+    def place_and_vote(block: Block) -> None:
+        rows = slice(block.first_row, block.stop_row)
+        plain, placing = new_placing(trees, values[rows], categorical)
+        copy, block = as_matrix(placing.cells.T), block._replace(first_row=0, stop_row=rows.stop - rows.start)
+        _average_votes(plain, copy, block, own_crowd(), hard, means[rows], _NO_MOMENTS, _NO_SPREAD, placing)
+
+    _in_blocks(place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs)
     return means if trees.n_classes else means[:, 0]
 
 
@@ -165,7 +182,7 @@ def count_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: i
 
     def vote(block: Block) -> None:
         moments = np.zeros((block.stop_row - block.first_row, 3))
-        _average_votes(trees, matrix, block, own_crowd(), hard, means, moments, spread)
+        _average_votes(trees, matrix, block, own_crowd(), hard, means, moments, spread, None)
 
     _in_blocks(vote, trees, values, marks, n_jobs)
     return Votes(means if trees.n_classes else means[:, 0], spread)

@@ -259,16 +259,16 @@ def _follow_zeros(trees: Trees, matrix: Matrix, crowd: Array, first: int, stop: 
 
 
 @inlined
-def walk_crowd(
-    trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int
+def gather_crowd(
+    trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int, stop_tree: int
 ) -> tuple[int, int, int]:
-    """Walk the block's next rows, from this tree and row on, and leave their leaves in `crowd`.
+    """Enlist the block's next rows, from this tree and row on, and no further than `stop_tree`.
 
     Gives the number of walkers, and the tree and row to go on from. A tree is finished before
     the next is begun, so that it stays in cache and every row meets the trees in their order.
     """
     n_walkers = 0
-    while n_walkers < CROWD and tree < block.stop_tree:
+    while n_walkers < CROWD and tree < stop_tree:
         bits = ~unsigned(0) >> unsigned(64 - min(64, block.stop_row - row))
         if len(block.marks):
             bits &= block.marks[tree, row >> 6]
@@ -280,5 +280,14 @@ def walk_crowd(
             n_walkers += 1
         _go_ahead(trees, matrix, crowd, first, n_walkers)
         tree, row = (tree, row + 64) if row + 64 < block.stop_row else (tree + 1, block.first_row)
+    return n_walkers, tree, row
+
+
+@inlined
+def walk_crowd(
+    trees: Trees, matrix: Matrix, block: Block, crowd: Array, tree: int, row: int
+) -> tuple[int, int, int]:
+    """As `gather_crowd`, and leave the walkers' leaves in `crowd`."""
+    n_walkers, tree, row = gather_crowd(trees, matrix, block, crowd, tree, row, block.stop_tree)
     descend(trees, matrix, crowd, n_walkers, None)
     return n_walkers, tree, row
