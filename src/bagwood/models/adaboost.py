@@ -26,6 +26,7 @@ from bagwood.models.learners import EstimatorLearner, TreeLearner, is_cart
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.lanes import LANES
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.columns import names_columns
 from bagwood.tables.training import TrainingTable
@@ -385,12 +386,12 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
         return weighted_medians(fitted.voters, fitted.weights, values, self.n_jobs)
 
     def _median_of_first(self, verdicts: Array, n_members: int) -> Array:
-        medians = np.empty(len(verdicts))
+        medians = np.empty(verdicts.shape[1] - LANES)
         fill_medians(verdicts, self._fitted.weights[:n_members], medians)
         return medians
 
     def _all_verdicts(self, X: Any) -> Array:
-        return np.ascontiguousarray(np.stack(list(self._each_verdict(X)), axis=1))
+        return np.pad(list(self._each_verdict(X)), [(0, 0), (0, LANES)])
 
     def predict(self, X: Any) -> Array:
         """The weighted median of the members' predictions."""

@@ -12,9 +12,9 @@ from bagwood.models.fitted import State, classes_from_json, classes_to_json
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.stored import require, stored_array
+from bagwood.trees.answers import add_by_output
 from bagwood.trees.nodes import Trees, count_trees, slice_trees
 from bagwood.trees.packing import pack_trees, unpack_trees
-from bagwood.trees.votes import add_answers
 
 # By link, what turns raw scores into predictions or class shares.
 INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
@@ -53,14 +53,14 @@ class Boosted:
     def raw_scores(self, values: Array, n_jobs: int | None) -> Array:
         """By row and output."""
         sums = self._initial_sums(len(values))
-        add_answers(self.trees, values, self.outputs, sums, n_jobs)
+        add_by_output(self.trees, values, self.outputs, sums, n_jobs)
         return sums * self.trees.unit
 
     def staged_scores(self, values: Array, n_jobs: int | None) -> Iterator[Array]:
         """The raw scores after each round."""
         sums, n_outputs = self._initial_sums(len(values)), len(self.initial_scores)
         for first in range(0, count_trees(self.trees), n_outputs):
-            add_answers(slice_trees(self.trees, first, first + n_outputs), values, self.outputs, sums, n_jobs)
+            add_by_output(slice_trees(self.trees, first, first + n_outputs), values, self.outputs, sums, n_jobs)
             yield sums * self.trees.unit
 
     def to_state(self) -> State:

@@ -31,7 +31,7 @@ from bagwood.tables.training import MAX_ROWS, read_weights
 from bagwood.trees.isolating import Subsamples, grow_isolation_trees
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.packing import pack_trees, unpack_trees
-from bagwood.trees.votes import mean_vote
+from bagwood.trees.answers import add_by_output
 
 _USUAL_ROWS = 256
 # The score of a row whose paths are of average length.
@@ -207,7 +207,9 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         return float(np.quantile(scores, share))
 
     def _scores(self, trees: Trees, values: Array) -> Array:
-        return -np.exp2(-mean_vote(trees, values, False, self.n_jobs))
+        paths, n_trees = np.zeros((len(values), 1)), count_trees(trees)
+        add_by_output(trees, values, np.zeros(n_trees, np.uint32), paths, self.n_jobs)
+        return -np.exp2(paths[:, 0] / (-n_trees / trees.unit))
 
     def _answers(self, values: Array) -> Array:
         return self._scores(self._fitted.trees, values)

@@ -13,10 +13,11 @@ from bagwood.runtime.compiling import Array, inlined, kernel, signed, unsigned
 from bagwood.runtime.lanes import lowest_set_bit
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.sampling import unpack_marks
-from bagwood.tables.matrix import Matrix, as_matrix
+from bagwood.tables.matrix import as_matrix
+from bagwood.trees.answers import note_answers
 from bagwood.trees.nodes import Trees, add_answer, count_trees, point_answer, starts_of
 from bagwood.trees.planting import binary_unit
-from bagwood.trees.walk import LEAF, ROW, TREE, Block, own_crowd, walk_crowd
+from bagwood.trees.walk import Block, own_crowd
 
 _BALLOTS_IN_A_BLOCK = 1 << 22
 _WORDS_IN_A_BLOCK = 64
@@ -63,16 +64,6 @@ class _Count(NamedTuple):
     by_member: Array
 
 
-@kernel
-def _note_answers(trees: Trees, matrix: Matrix, block: Block, crowd: Array, answers: Array) -> None:
-    tree, next_row = block.first_tree, block.first_row
-    while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
-        for walker in range(n_walkers):
-            row = crowd[ROW, walker] - unsigned(block.first_row)
-            answers[crowd[TREE, walker], row] = trees.nodes[crowd[LEAF, walker]].value
-
-
 def ballots_of_trees(
     trees: Trees, values: Array, marks: Array, hard: bool, class_weights: Array | None
 ) -> Ballots:
@@ -80,7 +71,7 @@ def ballots_of_trees(
 
     def of_rows(start: int, stop: int) -> Array:
         answers = np.zeros((n_trees, stop - start))
-        _note_answers(trees, matrix, Block(start, stop, 0, n_trees, marks), own_crowd(), answers)
+        note_answers(trees, matrix, Block(start, stop, 0, n_trees, marks), own_crowd(), answers)
         return answers
 
     by_class = np.empty(0) if class_weights is None else class_weights

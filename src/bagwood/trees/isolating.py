@@ -18,6 +18,7 @@ from bagwood.tables.sparse import SparseTable
 from bagwood.trees.nodes import (
     CATEGORICAL,
     GAPS_GO_RIGHT,
+    LARGEST,
     NODE,
     Trees,
     join_trees,
@@ -27,7 +28,6 @@ from bagwood.trees.nodes import (
 )
 from bagwood.trees.search import cut_between
 
-_LARGEST = float(np.finfo(np.float64).max)
 _WORK_FOR_A_ROW = 150
 _WORK_IN_A_TASK = 1_000_000
 
@@ -101,12 +101,12 @@ def _extremes(values: Array, limit: float) -> tuple[float, float]:
 @inlined
 def _draw_threshold(values: Array, generator: Array) -> float:
     """A threshold that parts the values, or NaN if none does. Infinity parts them from the gaps."""
-    low, high = _extremes(values, _LARGEST)
+    low, high = _extremes(values, LARGEST)
     if low < high:
         return cut_between(low, high, draw_unit(generator))
     low, high = _extremes(values, np.inf)
     if low < high:
-        return -np.inf if low == -np.inf else _LARGEST
+        return -np.inf if low == -np.inf else LARGEST
     n_gaps = 0
     for value in values:
         n_gaps += np.isnan(value)

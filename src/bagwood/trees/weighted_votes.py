@@ -3,29 +3,12 @@
 A member's verdict on a row is a number, or the position of the one class that it votes for.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import LANES, load, repeat, total, where
-from bagwood.runtime.threads import run_tasks
-from bagwood.tables.matrix import Matrix, as_matrix
-from bagwood.trees.nodes import Trees, count_trees, top_class
-from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, walk_crowd
-
-_WORK_FOR_A_WALK = 6
-_VERDICTS_IN_A_BLOCK = 1 << 16
-
-
-@kernel
-def _note_verdicts(trees: Trees, matrix: Matrix, block: Block, crowd: Array, verdicts: Array) -> None:
-    tree, next_row = block.first_tree, block.first_row
-    while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
-        for walker in range(n_walkers):
-            its_tree, answer = crowd[TREE, walker], trees.nodes[crowd[LEAF, walker]].value
-            verdicts[crowd[ROW, walker] - unsigned(block.first_row), its_tree] = answer
+from bagwood.runtime.compiling import Array, inlined, kernel
+from bagwood.runtime.lanes import LANES, Lanes, count, lane, load, repeat, where
+from bagwood.trees.answers import hand_over_answers
+from bagwood.trees.nodes import Trees, top_class
 
 
 @kernel
@@ -50,65 +33,60 @@ def with_verdicts(trees: Trees) -> Trees:
 @kernel
 def _add_weights(verdicts: Array, weights: Array, votes: Array) -> None:
     for member in range(len(weights)):
+        own, weight = verdicts[member], weights[member]
         for row in range(len(votes)):
-            votes[row, np.uint32(verdicts[row, member])] += weights[member]
+            votes[row, np.uint32(own[row])] += weight
 
 
 @inlined
-def _weight_up_to(verdicts: Array, row: int, weights: Array, limit: float) -> float:
-    sums, n_whole = repeat(0.0), len(weights) // LANES * LANES
-    for first in range(0, n_whole, LANES):
-        sums += where(load(verdicts, (row, first)) <= limit, load(weights, first), 0.0)
-    weight = total(sums)
-    for member in range(n_whole, len(weights)):
-        weight += where(verdicts[row, unsigned(member)] <= limit, weights[unsigned(member)], 0.0)
-    return weight
+def _weigh_up_to(verdicts: Array, row: int, weights: Array, limits: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """For eight rows: the weight at or below a limit, and the nearest verdict on each side of it."""
+    weight, below, above = repeat(0.0), repeat(-np.inf), repeat(np.inf)
+    for member in range(len(weights)):
+        own = load(verdicts, (member, row))
+        weight = where(own <= limits, weight + weights[member], weight)
+        below = where(own <= limits, max(own, below), below)
+        above = where(own > limits, min(own, above), above)
+    return weight, below, above
 
 
 @kernel
 def fill_medians(verdicts: Array, weights: Array, medians: Array) -> None:
-    """By row, the least verdict with half the weight at or below it, among the first len(weights)."""
-    for row in range(len(medians)):
-        half, too_low, median = _weight_up_to(verdicts, row, weights, np.inf) / 2, -np.inf, np.inf
-        # Each verdict that is tried narrows the range, so about 2 log(members) are, with no sort.
+    """By row, the least verdict with half the weight at or below it, among the first len(weights).
+
+    `verdicts` is by member and row, with lanes to spare. Halving the range in which the median lies
+    needs no sort and no branch, and so eight rows go at once.
+    """
+    for row in range(0, len(medians), LANES):
+        whole, high, _ = _weigh_up_to(verdicts, row, weights, repeat(np.inf))
+        low = repeat(np.inf)
         for member in range(len(weights)):
-            verdict = verdicts[row, member]
-            if (too_low < verdict) & (verdict < median):
-                is_enough = _weight_up_to(verdicts, row, weights, verdict) >= half
-                too_low, median = where(is_enough, too_low, verdict), where(is_enough, verdict, median)
-        medians[row] = median
-
-
-def _by_blocks(take: Callable[[Array, slice], None], trees: Trees, values: Array, n_jobs: int | None) -> None:
-    """Hand over the verdicts, as rows by trees, for as many rows at a time as stay in cache."""
-    matrix, n_rows, n_trees = as_matrix(values), len(values), count_trees(trees)
-    block_rows = 64 * max(1, _VERDICTS_IN_A_BLOCK // (64 * n_trees))
-
-    def walk(first: int) -> None:
-        stop = min(first + block_rows, n_rows)
-        verdicts = np.empty((stop - first, n_trees))
-        _note_verdicts(trees, matrix, Block(first, stop, 0, n_trees, EVERY_ROW), own_crowd(), verdicts)
-        take(verdicts, slice(first, stop))
-
-    run_tasks(walk, range(0, n_rows, block_rows), n_jobs, n_rows * n_trees * _WORK_FOR_A_WALK)
+            low = min(load(verdicts, (member, row)), low)
+        while count(low < high):
+            middle = max(low * 0.5 + high * 0.5, low)
+            weight, below, above = _weigh_up_to(verdicts, row, weights, where(middle < high, middle, low))
+            is_enough = weight >= whole * 0.5
+            low, high = where(is_enough, low, above), where(is_enough, below, high)
+        for place in range(min(LANES, len(medians) - row)):
+            medians[row + place] = lane(low, place)
 
 
 def tree_verdicts(tree: Trees, values: Array, n_jobs: int | None) -> Array:
     """One tree's verdict on each row."""
-    verdicts = np.empty((len(values), 1))
-    _by_blocks(lambda block, rows: np.copyto(verdicts[rows], block), tree, values, n_jobs)
-    return verdicts[:, 0]
+    verdicts = np.empty(len(values))
+    hand_over_answers(lambda block, rows: np.copyto(verdicts[rows], block[0, :-LANES]), tree, values, n_jobs)
+    return verdicts
 
 
 def weighted_votes(trees: Trees, weights: Array, values: Array, n_jobs: int | None) -> Array:
     """By row and class, the weight of the trees that vote for it."""
     votes = np.zeros((len(values), trees.n_classes))
-    _by_blocks(lambda block, rows: _add_weights(block, weights, votes[rows]), trees, values, n_jobs)
+    hand_over_answers(lambda block, rows: _add_weights(block, weights, votes[rows]), trees, values, n_jobs)
     return votes
 
 
 def weighted_medians(trees: Trees, weights: Array, values: Array, n_jobs: int | None) -> Array:
     """By row, the weighted median of the trees' numbers."""
     medians = np.empty(len(values))
-    _by_blocks(lambda block, rows: fill_medians(block, weights, medians[rows]), trees, values, n_jobs)
+    hand_over_answers(lambda block, rows: fill_medians(block, weights, medians[rows]), trees, values, n_jobs)
     return medians

@@ -16,7 +16,7 @@ from bagwood.trees.boosting.losses import Objective, count_chunks, find_shares, 
 from bagwood.trees.boosting.planning import Harvest
 from bagwood.trees.boosting.workspace import Rules, new_workspace
 from bagwood.trees.grower import place_thresholds
-from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, NODE, Trees, starts_of
+from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, LARGEST, NODE, Trees, starts_of
 
 # A tree's steps are too short to share unless each thread gets this much of its work.
 _TREE_WORK_FOR_A_THREAD = 250_000
@@ -25,7 +25,6 @@ _TEAM_EFFICIENCY = 0.7
 # Teams that grow a round's trees side by side are started anew for each round.
 _ROUND_WORK_FOR_A_TEAM = 500_000
 _WORK_IN_A_BATCH = 400_000_000
-_LARGEST = np.finfo(np.float64).max
 
 
 @kernel
@@ -134,7 +133,7 @@ class Rounds:
         nodes, node_starts = np.concatenate(parts, dtype=NODE), starts_of(np.concatenate(sizes))
         value, is_leaf = nodes["value"], nodes["step"] < 0
         with np.errstate(over="ignore"):
-            value[is_leaf] = np.clip(value[is_leaf] * unit, -_LARGEST, _LARGEST)
+            value[is_leaf] = np.clip(value[is_leaf] * unit, -LARGEST, LARGEST)
         on_numbers = ~is_leaf & (nodes["test"] & CATEGORICAL == 0) & (value < np.inf)
         neighbours = self._neighbours[nodes["test"][on_numbers] >> FLAG_BITS, value[on_numbers].astype(int)]
         value[on_numbers] = neighbours.view(np.float64)

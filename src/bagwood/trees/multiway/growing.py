@@ -19,7 +19,7 @@ from bagwood.trees.multiway.draft import (
     is_halted,
 )
 from bagwood.trees.multiway.gains import NO_TEST, bundle_cases, score_test
-from bagwood.trees.nodes import threshold_between
+from bagwood.trees.nodes import LARGEST, threshold_between
 from bagwood.trees.ranking import Ranks, has_levels
 
 # A column with this many levels for each case has a high gain whatever it holds.
@@ -27,7 +27,6 @@ _MANY_LEVELS = 0.3
 # How far a gain may fall below the average, and by how much a subtree must cut its root's errors.
 _SLACK = 1e-3
 _A_FEW_ULPS = 2.0**-51
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 @inlined
@@ -114,7 +113,7 @@ def _place_threshold(draft: Draft, search: Search, table: Ranks, rules: Rules, n
     if rules.is_c45:
         if not is_known[0]:
             _mark_known(draft, table, test.feature, is_known)
-        limit = node.threshold + _A_FEW_ULPS * min(max(abs(below), abs(above)), _LARGEST)
+        limit = node.threshold + _A_FEW_ULPS * min(max(abs(below), abs(above)), LARGEST)
         for rank in range(test.below + 1, test.above):
             if values[rank - 1] > limit:
                 break

@@ -1,0 +1,77 @@
+"""What each tree says of each row, by sifting or by walking, whichever is faster."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, kernel, unsigned
+from bagwood.runtime.lanes import LANES
+from bagwood.runtime.threads import count_threads, per_thread, run_tasks
+from bagwood.tables.matrix import Matrix, as_matrix
+from bagwood.trees.nodes import Trees, count_trees
+from bagwood.trees.sifting import BATCH, new_room, sieve_if_faster, sift
+from bagwood.trees.votes import add_answers
+from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, walk_crowd
+
+_WORK_FOR_A_WALK, _WORK_IN_A_TASK = 6, 2_000_000
+# These stay in cache until they are used.
+_NUMBERS_IN_A_BLOCK = 1 << 16
+
+
+@kernel
+def note_answers(trees: Trees, matrix: Matrix, block: Block, crowd: Array, answers: Array) -> None:
+    """Walk a block, and fill in `answers` by tree and row of the block."""
+    tree, next_row = block.first_tree, block.first_row
+    while tree < block.stop_tree:
+        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
+        for walker in range(n_walkers):
+            row = crowd[ROW, walker] - unsigned(block.first_row)
+            answers[crowd[TREE, walker], row] = trees.nodes[crowd[LEAF, walker]].value
+
+
+def _in_blocks(
+    run: Callable[[int, int], None], n_rows: int, n_outputs: int, work_for_a_row: float, n_jobs: int | None
+) -> None:
+    """Share the rows among threads, in whole batches."""
+    if n_rows <= BATCH:
+        return run(0, n_rows)
+    work = n_rows * work_for_a_row
+    threads = count_threads(n_jobs, work)
+    most = min(_NUMBERS_IN_A_BLOCK // n_outputs, _WORK_IN_A_TASK // work_for_a_row, n_rows // (2 * threads))
+    size = BATCH * max(1, int(most) // BATCH)
+    run_tasks(lambda first: run(first, min(first + size, n_rows)), range(0, n_rows, size), threads, work)
+
+
+def hand_over_answers(
+    take: Callable[[Array, slice], None], trees: Trees, values: Array, n_jobs: int | None
+) -> None:
+    """Give `take` the answers for one block of rows after another, as trees by rows with lanes to spare."""
+    matrix, n_trees, sieve = as_matrix(values), count_trees(trees), sieve_if_faster(trees, values)
+    if sieve:
+        sieve, own_outputs = sieve._replace(trees=trees._replace(unit=1.0)), np.arange(n_trees, dtype=np.uint32)
+        own_room = per_thread(lambda: new_room(sieve))
+
+    def answer(first: int, stop: int) -> None:
+        answers = np.zeros((n_trees, stop - first + LANES))
+        if sieve:
+            sift(sieve, matrix, first, stop, own_room(), own_outputs, answers)
+        else:
+            note_answers(trees, matrix, Block(first, stop, 0, n_trees, EVERY_ROW), own_crowd(), answers)
+        take(answers, slice(first, stop))
+
+    work_for_a_row = sieve.work_for_a_row + n_trees if sieve else _WORK_FOR_A_WALK * n_trees
+    _in_blocks(answer, len(values), n_trees, work_for_a_row, n_jobs)
+
+
+def add_by_output(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
+    """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
+    if (sieve := sieve_if_faster(trees, values)) is None:
+        return add_answers(trees, values, outputs, sums, n_jobs)
+    matrix, own_room = as_matrix(values), per_thread(lambda: new_room(sieve))
+
+    def add(first: int, stop: int) -> None:
+        by_output = np.ascontiguousarray(sums[first:stop].T)
+        sift(sieve, matrix, first, stop, own_room(), outputs, by_output)
+        sums[first:stop] = by_output.T
+
+    _in_blocks(add, len(values), sums.shape[1], sieve.work_for_a_row, n_jobs)
