@@ -1,6 +1,7 @@
 """All that a fit leaves behind, and its form in a model file."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,6 +86,11 @@ class OutOfBag:
     spread: Array | None  # for numbers, the standard deviation of a forest's trees
     error: float
     score: float
+
+    @functools.cached_property
+    def bounds(self) -> dict[float, tuple[float, ...]]:
+        """By coverage, what `conformal.py` has worked out from these rows."""
+        return {}
 
     def to_state(self) -> State:
         arrays = {
