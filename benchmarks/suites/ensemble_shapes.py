@@ -91,7 +91,7 @@ def quantiles(table: Table, n_jobs: int) -> list[Entrant]:
     both = forest_arguments(table, n_jobs)
     return [
         Entrant(bagwood.QuantileForestRegressor(**both), asking("predict_quantiles", LEVELS)),
-        Entrant(RandomForestQuantileRegressor(**both), asking("predict", LEVELS)),
+        Entrant(RandomForestQuantileRegressor(**both), asking("predict", LEVELS), takes_gaps=False),
     ]
 
 
@@ -168,6 +168,7 @@ def time_entrant(table: Table, entrant: Entrant, is_ours: bool) -> np.ndarray:
         fit = partial(model.fit, X, table.y[: len(X)])
         if is_ours:
             entrant.ask(fresh)(fit())  # Compile, or read the compiled code.
+            entrant.ask(fresh[:1])(model)
         fitting = best_time(fit) if is_ours or not times else times[0][0]
         times.append([fitting, *(best_time(partial(entrant.ask(rows), model)) for rows in (fresh, fresh[:1]))])
     return np.array(times)

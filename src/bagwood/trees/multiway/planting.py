@@ -9,7 +9,7 @@ from bagwood.runtime.threads import new_stop_flag, run_tasks
 from bagwood.trees.multiway.draft import NODES, NONE, TALLIES, Draft, Rules, new_draft, new_search
 from bagwood.trees.multiway.growing import grow
 from bagwood.trees.multiway.pruning import Confidence, prune
-from bagwood.trees.multiway.tree import NODE, MultiwayTree
+from bagwood.trees.multiway.tree import NODE, MultiwayTree, with_shortcuts
 from bagwood.trees.ranking import Ranks, has_levels
 
 # For each case, the nodes, cases and tallied classes that nearly every tree stays within.
@@ -59,7 +59,7 @@ def _harvest(draft: Draft, table: Ranks) -> tuple[Array, Array, Array]:
     labels, weights = np.empty(draft.used[TALLIES], np.uint32), np.empty(draft.used[TALLIES])
     n_nodes, n_tallied = _lay_out(draft, table, sources, nodes, labels, weights)
     return (
-        nodes[:n_nodes].view(np.uint8).copy().view(NODE),
+        with_shortcuts(nodes[:n_nodes].view(np.uint8).copy().view(NODE)),
         labels[:n_tallied].copy(),
         weights[:n_tallied].copy(),
     )

@@ -24,6 +24,7 @@ NODE = np.dtype(
     [
         ("threshold", np.float64),
         ("weight", np.float64),
+        ("part", np.float64),  # of the parent's weight
         ("tally_start", np.int64),
         ("tally_size", np.int32),
         ("first_child", np.int32),
@@ -31,6 +32,7 @@ NODE = np.dtype(
         ("branch", np.int32),  # that leads here
         ("feature", np.int32),
         ("by_level", np.bool_),
+        ("is_two_way", np.bool_),  # its branches are AT_MOST and ABOVE, and no other
     ],
     align=True,
 )
@@ -74,7 +76,7 @@ class MultiwayTree(NamedTuple):
         nodes["weight"] = np.bincount(np.repeat(np.arange(len(nodes)), sizes), weights)
         known = stored_array(arrays, "known_levels", np.uint8, (level_counts.sum() + 1,), 0, 1)
         is_c45 = bool(stored_array(arrays, "is_c45", np.uint8, (1,), 0, 1)[0])
-        return cls(nodes, labels, weights, known.astype(np.bool_), n_classes, is_c45)
+        return cls(with_shortcuts(nodes), labels, weights, known.astype(np.bool_), n_classes, is_c45)
 
     def parents(self) -> Array:
         """The parent of each node but the root."""
@@ -110,6 +112,17 @@ class MultiwayTree(NamedTuple):
         removed = information - np.bincount(self.parents(), information[1:], len(nodes))
         totals = np.bincount(nodes["feature"], removed.clip(0) * (nodes["n_children"] > 0), n_features)
         return totals / (totals.sum() or 1.0)
+
+
+def with_shortcuts(nodes: Array) -> Array:
+    """Fill in `part` and `is_two_way`, which follow from the other fields and spare a walk some work."""
+    weights, n_children = nodes["weight"], nodes["n_children"]
+    # A stored child may be any number of times its parent's weight.
+    with np.errstate(over="ignore"):
+        nodes["part"][1:] = np.minimum(weights[1:] / np.repeat(weights, n_children), 1.0)
+    first_branches = nodes["branch"].take(nodes["first_child"], mode="clip")
+    nodes["is_two_way"] = (n_children == 2) & (first_branches == AT_MOST) & ~nodes["by_level"]
+    return nodes
 
 
 def _unpack_shape(arrays: Mapping[str, Array]) -> Array:
