@@ -170,7 +170,9 @@ def time_entrant(table: Table, entrant: Entrant, is_ours: bool) -> np.ndarray:
             entrant.ask(fresh)(fit())  # Compile, or read the compiled code.
             entrant.ask(fresh[:1])(model)
         fitting = best_time(fit) if is_ours or not times else times[0][0]
-        times.append([fitting, *(best_time(partial(entrant.ask(rows), model)) for rows in (fresh, fresh[:1]))])
+        times.append(
+            [fitting, *(best_time(partial(entrant.ask(rows), model)) for rows in (fresh, fresh[:1]))]
+        )
     return np.array(times)
 
 

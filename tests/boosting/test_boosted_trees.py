@@ -86,8 +86,9 @@ def test_any_number_of_threads_gives_the_same_bits(loss, monkeypatch):
         (workspace, "_HISTOGRAM_BYTES", 0),
         (workspace, "_HISTOGRAM_BYTES", 40_000),
         (rounds, "_WORK_IN_A_BATCH", 2_000_000),
+        (bundles, "_ROWS_FOR_A_BIN", 1000),
     ],
-    ids=["no bundles", "no histogram kept", "a few kept", "short batches"],
+    ids=["no bundles", "no histogram kept", "a few kept", "short batches", "blocks for each thread"],
 )
 def test_savings_of_time_and_memory_change_no_bit(module, name, value, n_jobs, monkeypatch):
     monkeypatch.setattr(rounds, "_TREE_WORK_FOR_A_THREAD", 1)

@@ -143,3 +143,12 @@ def test_what_cannot_be_promised_is_refused(arguments, fitting, coverage, messag
 def test_nine_rows_are_just_enough_for_ninety_percent():
     X, y = numbers(9)
     assert np.isfinite(small(bagwood.RandomForestRegressor).fit(X, y).predict_interval(X)).all()
+
+
+def test_a_kept_bound_serves_only_its_own_coverage_and_fit():
+    X, y = numbers()
+    model = small(bagwood.RandomForestRegressor).fit(X, y)
+    assert (np.diff(model.predict_interval(X, 0.5)) < np.diff(model.predict_interval(X, 0.9))).all()
+    model.set_params(warm_start=True, n_estimators=60).fit(X, y)
+    fresh = small(bagwood.RandomForestRegressor, n_estimators=60).fit(X, y)
+    np.testing.assert_array_equal(model.predict_interval(X, 0.9), fresh.predict_interval(X, 0.9))

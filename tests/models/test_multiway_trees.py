@@ -258,3 +258,13 @@ def test_a_wrong_array_is_refused(name, change):
     arrays = model._fitted.tree.pack()
     with pytest.raises(ValueError, match=r"array|node|branch"):
         MultiwayTree.unpack(arrays | {name: change(arrays[name])}, model.schema_.level_counts, 3)
+
+
+@pytest.mark.parametrize("model_class", [bagwood.ID3Classifier, bagwood.C45Classifier])
+def test_a_row_gets_the_same_bits_alone_as_among_others(model_class):
+    frame, y = mixed(600)
+    model = model_class().fit(frame, as_classes(y, 4))
+    values = model._align(frame.mask(np.random.default_rng(0).random(frame.shape) < 0.4))
+    alone = [model._answers(values[row : row + 1])[0] for row in range(600)]
+    np.testing.assert_array_equal(model._answers(values), alone)
+    np.testing.assert_allclose(np.sum(alone, axis=1), 1)

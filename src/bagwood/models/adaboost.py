@@ -1,8 +1,4 @@
-"""AdaBoost: SAMME for classes (Zhu, Zou, Rosset and Hastie 2009), AdaBoost.R2 for numbers (Drucker 1997).
-
-Each round fits a member to weighted rows, weighs the member by its error, and moves the rows'
-weight towards those that it got wrong.
-"""
+"""The AdaBoost estimators: their arguments, and how their members' verdicts become an answer."""
 
 import collections
 import itertools
@@ -24,6 +20,7 @@ from bagwood.models.fitted import Fitted
 from bagwood.models.foreign import estimator_verdicts
 from bagwood.models.learners import EstimatorLearner, TreeLearner, is_cart
 from bagwood.models.members import HasMembers, Members
+from bagwood.models.reweighting import LEAST_SHARE, R2, Samme, boost
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.lanes import LANES
@@ -34,10 +31,6 @@ from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.weighted_votes import fill_medians, tree_verdicts, weighted_medians, weighted_votes
 from bagwood.trees.workspace import SQUARED_ERROR
 
-# No row's share of the weight falls below this, so one that was long right can still come back.
-_LEAST_SHARE = 2.0**-52
-# An error this near to that of guessing differs from it only by rounding.
-_ROUNDING = 2.0**-40
 _LEARNING_RATE = number_between(1e-100, 1e100)
 
 
@@ -63,15 +56,7 @@ class _AdaBoost(HasMembers, Model):
     random_state: Any
     verbose: int
 
-    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
-        """The weights on which the next member is fitted."""
-        raise NotImplementedError
-
-    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
-        """By row, how wrong a member is, from 0 to 1."""
-        raise NotImplementedError
-
-    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
+    def _method(self) -> Samme | R2:
         raise NotImplementedError
 
     @property
@@ -107,13 +92,15 @@ class _AdaBoost(HasMembers, Model):
             learner = TreeLearner(self._template, table, self.n_jobs)
         else:
             learner = EstimatorLearner(self._template, table, table.values if X is None else X)
-        n_rounds, members, weights, errors = int(self.n_estimators), [], [], []
+        every_round = boost(
+            self._method(), table, learner, float(self.learning_rate), draw_seed(self.random_state)
+        )
+        n_rounds, rounds = int(self.n_estimators), []
         with progress_bar("Boosting", n_rounds, bool(self.verbose)) as advance:
-            for member, weight, error in itertools.islice(self._boost(table, learner), n_rounds):
-                members.append(member)
-                weights.append(weight)
-                errors.append(error)
+            for done in itertools.islice(every_round, n_rounds):
+                rounds.append(done)
                 advance(1)
+        members, weights, errors = map(list, zip(*rounds, strict=True))
         self._fit_result = Committee(
             table.schema,
             table.classes,
@@ -124,42 +111,6 @@ class _AdaBoost(HasMembers, Model):
             isinstance(learner, TreeLearner) and learner.rules.criterion != SQUARED_ERROR,
         )
         return self
-
-    def _boost(
-        self, table: TrainingTable, learner: TreeLearner | EstimatorLearner
-    ) -> Iterator[tuple[Any, float, float]]:
-        """Each member with its weight and error, until one is perfect or no better than guessing."""
-        seed = draw_seed(self.random_state)
-        # With this generator a seed draws the rows that it does in scikit-learn, so the two can be compared.
-        generator = np.random.RandomState(seed if seed < 2**32 else divmod(seed, 2**32))
-        given = np.ones(len(table.values)) if table.weights is None else table.weights
-        shares, taking_part, target = given / given.max(), given > 0, table.target.astype(np.float64)
-        least_shares, guessing = _LEAST_SHARE * taking_part, self._error_of_guessing(table, taking_part)
-        weight_so_far = 0.0
-        while True:
-            shares = np.maximum(shares / shares.sum(), least_shares)
-            seeds = [int(generator.randint(2**31 - 1)) for _ in range(learner.n_seeds)]
-            member, verdicts = learner.fit(seeds, self._member_input(shares, generator))
-            losses = self._losses(verdicts, target, taking_part)
-            error = min(float((shares * losses).sum()), 1.0)
-            if error == 0:
-                # Its weight would be infinite. Outweighing all the others comes to the same.
-                yield member, weight_so_far + max(weight_so_far, 1.0), 0.0
-                return
-            if error >= guessing * (1 - _ROUNDING):
-                if weight_so_far == 0:
-                    yield self._keep_poor_member(member, error, guessing)
-                return
-            # The log odds of being right, less those of guessing.
-            weight = float(self.learning_rate) * math.log((1 - error) / error * guessing / (1 - guessing))
-            yield member, weight, error
-            weight_so_far += weight
-            # Lightening the easy rows, and not burdening the hard ones, cannot overflow.
-            shares *= np.exp(weight * (losses - losses.max()))
-
-    def _keep_poor_member(self, member: Any, error: float, guessing: float) -> tuple[Any, float, float]:
-        """What to do if even the first member is no better than guessing."""
-        return member, 1.0, error
 
     def _each_verdict(self, X: Any) -> Iterator[Array]:
         """Member by member, its verdict on each row."""
@@ -217,17 +168,25 @@ class _AdaBoost(HasMembers, Model):
 
 
 class AdaBoostClassifier(Classifier, _AdaBoost):
-    """AdaBoost for two or more classes.
+    """AdaBoost for two or more classes (SAMME): a weighted vote of members fitted in turn.
 
-    Args:
-        estimator: the kind of member: any classifier whose `fit` takes `sample_weight`. None is
-            a stump. A bagwood `DecisionTreeClassifier` is the fast way to deeper trees.
-        n_estimators: the most members. A perfect one, or one no better than guessing, ends the fit.
-        learning_rate: multiplies each member's weight, and so how far it moves the rows' weights.
-        categorical_features: further columns to take as categories, as names, positions or a mask.
-        n_jobs: the threads that rank the table and predict. None is every usable core.
-        random_state: the seed, which takes the place of the estimator's own.
-        verbose: whether to show a progress bar on standard error.
+    Parameters
+    ----------
+    estimator : classifier or None
+        The kind of member: any whose `fit` takes `sample_weight`. None is a stump. A bagwood
+        `DecisionTreeClassifier` is the fast way to deeper trees.
+    n_estimators : int
+        The most members. A perfect one, or one no better than guessing, ends the fit.
+    learning_rate : float
+        Multiplies each member's weight, and so how far it moves the rows' weights.
+    categorical_features : names, positions or a mask
+        Further columns to take as categories. Text, categorical and enum columns always are.
+    n_jobs : int or None
+        The threads that rank the table and predict. None is every usable core.
+    random_state : int or None
+        The seed, which takes the place of the estimator's own.
+    verbose : int
+        Whether to show a progress bar on standard error.
     """
 
     _DEFAULT_MEMBER = DecisionTreeClassifier(max_depth=1)
@@ -249,21 +208,8 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     ) -> None:
         self._take_arguments(locals())
 
-    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
-        return shares
-
-    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
-        return ((verdicts != target) & taking_part).astype(np.float64)
-
-    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
-        return 1 - 1 / int(np.count_nonzero(np.bincount(table.target[taking_part])))
-
-    def _keep_poor_member(self, member: Any, error: float, guessing: float) -> tuple[Any, float, float]:
-        raise ValueError(
-            f"The first member is no better than chance: its error is {error:.3g}, and that of random "
-            f"guessing is {guessing:.3g}. Give a stronger estimator, such as "
-            "bagwood.DecisionTreeClassifier(max_depth=3)."
-        )
+    def _method(self) -> Samme:
+        return Samme()
 
     def _staged_votes(self, X: Any) -> Iterator[Array]:
         """By row and class, the weight of the members so far that vote for it. One array is reused."""
@@ -291,7 +237,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 
         A perfect member leads by 1 or more, which stands for the odds of the least error there can be.
         """
-        return log_softmax(votes if last_error else votes * -math.log(_LEAST_SHARE), axis=1)
+        return log_softmax(votes if last_error else votes * -math.log(LEAST_SHARE), axis=1)
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted
@@ -335,12 +281,16 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 
 
 class AdaBoostRegressor(Regressor, _AdaBoost):
-    """AdaBoost for numbers. Its arguments are those of `AdaBoostClassifier`, and:
+    """AdaBoost for numbers (AdaBoost.R2): a weighted median of members fitted in turn.
 
-    Args:
-        estimator: any regressor, since each is fitted on rows drawn by their weights. None is a
-            tree of depth 3.
-        loss: "linear", "square" or "exponential", of a row's error as a share of the largest.
+    Its other arguments are those of `AdaBoostClassifier`.
+
+    Parameters
+    ----------
+    estimator : regressor or None
+        Any will do, since each is fitted on rows drawn by their weights. None is a tree of depth 3.
+    loss : {"linear", "square", "exponential"}
+        A function of a row's error as a share of the largest.
     """
 
     _DEFAULT_MEMBER = DecisionTreeRegressor(max_depth=3)
@@ -365,19 +315,8 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
     ) -> None:
         self._take_arguments(locals())
 
-    def _member_input(self, shares: Array, generator: np.random.RandomState) -> Array:
-        """How often each row is drawn. The rows share [0, 1) out, and count the points that fall to them."""
-        points, ends = np.sort(generator.random_sample(np.count_nonzero(shares))), shares.cumsum()
-        return np.diff(np.searchsorted(points, ends / ends[-1]), prepend=0.0)
-
-    def _losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
-        # The difference of two halves cannot overflow.
-        misses = np.abs(verdicts / 2 - target / 2) * taking_part
-        misses /= misses.max() or 1.0
-        return misses if self.loss == "linear" else misses**2 if self.loss == "square" else -np.expm1(-misses)
-
-    def _error_of_guessing(self, table: TrainingTable, taking_part: Array) -> float:
-        return 0.5
+    def _method(self) -> R2:
+        return R2(self.loss)
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted

@@ -13,7 +13,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.stored import require, stored_array
 from bagwood.trees.answers import add_by_output
-from bagwood.trees.nodes import Trees, count_trees, slice_trees
+from bagwood.trees.nodes import LARGEST, Trees, count_trees, slice_trees
 from bagwood.trees.packing import pack_trees, unpack_trees
 
 # By link, what turns raw scores into predictions or class shares.
@@ -60,7 +60,9 @@ class Boosted:
         """The raw scores after each round."""
         sums, n_outputs = self._initial_sums(len(values)), len(self.initial_scores)
         for first in range(0, count_trees(self.trees), n_outputs):
-            add_by_output(slice_trees(self.trees, first, first + n_outputs), values, self.outputs, sums, n_jobs)
+            add_by_output(
+                slice_trees(self.trees, first, first + n_outputs), values, self.outputs, sums, n_jobs
+            )
             yield sums * self.trees.unit
 
     def to_state(self) -> State:
@@ -79,7 +81,7 @@ class Boosted:
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Boosted":
         schema, classes = Schema.from_json(header["schema"]), classes_from_json(header["classes"])
-        link, seed, largest = header["link"], header["seed"], np.finfo(np.float64).max
+        link, seed = header["link"], header["seed"]
         links = ["identity", "log"] if classes is None else ["logit" if len(classes) == 2 else "softmax"]
         require(link in links, "its link does not fit its classes")
         require(type(seed) is int and 0 <= seed < 2**64, "its seed is wrong")
@@ -90,7 +92,7 @@ class Boosted:
             schema,
             classes,
             trees,
-            stored_array(arrays, "initial_scores", np.float64, (n_outputs,), -largest, largest),
+            stored_array(arrays, "initial_scores", np.float64, (n_outputs,), -LARGEST, LARGEST),
             link,
             stored_array(arrays, "importances", np.float64, (len(schema.kinds),), 0, 1),
             stored_array(arrays, "held_out_losses", np.float64, (None,)),

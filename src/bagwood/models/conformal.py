@@ -65,7 +65,9 @@ def _raised_level(coverage: float, weights: Array, units: str) -> float:
     return float(coverage * (n + 1) * _NUDGE / n)
 
 
-def _bounds(model: Bagged, coverage: float, find: Callable[[_Witnesses], tuple[float, ...]]) -> tuple[float, ...]:
+def _bounds(
+    model: Bagged, coverage: float, find: Callable[[_Witnesses], tuple[float, ...]]
+) -> tuple[float, ...]:
     """What `find` makes of the witnesses. That takes a pass over the training rows, so it is kept."""
     model._require_one_output("an interval or a set")
     check_argument("coverage", coverage, COVERAGE)

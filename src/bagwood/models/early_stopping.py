@@ -2,9 +2,33 @@
 
 import numpy as np
 
-from bagwood.models.arguments import count_rows
+from bagwood.models.arguments import count_rows, is_whole
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
+
+_ROWS_FOR_EARLY_STOPPING = 10_000
+
+
+def arrange_rows(
+    table: TrainingTable, early_stopping: bool | str, size: float, seed: int
+) -> tuple[Array, int]:
+    """The rows that take part, with the held-out ones last, and the number that are learnt from."""
+    rows = np.arange(len(table.values)) if table.weights is None else np.flatnonzero(table.weights)
+    is_automatic = early_stopping == "auto"
+    if not (len(rows) > _ROWS_FOR_EARLY_STOPPING if is_automatic else early_stopping):
+        return rows, len(rows)
+    if is_whole(size) and size >= len(rows):
+        raise ValueError(
+            f"validation_fraction is {size} rows, but there are only {len(rows)}. Hold out fewer."
+        )
+    is_held = hold_out(table, rows, size, seed)
+    if not is_held.any() and not is_automatic:
+        raise ValueError(
+            f"early_stopping=True needs rows to hold out, but with n_samples={len(rows)} and these "
+            "classes and groups, none can be spared. Raise validation_fraction, or pass "
+            "early_stopping=False."
+        )
+    return np.concatenate((rows[~is_held], rows[is_held])), len(rows) - int(is_held.sum())
 
 
 def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array:

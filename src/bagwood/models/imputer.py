@@ -121,11 +121,14 @@ def _refill(forest: Forest, values: Array, rows: Array, column: int) -> None:
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
     """Fill the gaps in numbers, dates and categories with what forests predict from the other columns.
 
-    Args:
-        n_estimators: the trees of each column's forest.
-        max_iter: the most rounds through the columns. It stops sooner once the fills no longer settle.
+    Its other arguments are those of `RandomForestRegressor`.
 
-    The other arguments are those of `RandomForestRegressor`.
+    Parameters
+    ----------
+    n_estimators : int
+        The trees of each column's forest.
+    max_iter : int
+        The most rounds through the columns. It stops sooner once the fills no longer settle.
     """
 
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {"max_iter": whole_from(1)}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,105 +18,53 @@ from bagwood.models.arguments import (
     whole_from,
 )
 from bagwood.models.base import Model
-from bagwood.models.fitted import Fitted, State
+from bagwood.models.fitted import Fitted
+from bagwood.models.isolation import Draws, Isolation
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeRegressor
 from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.sampling import subsampler
 from bagwood.tables.schema import Schema, learn_schema
-from bagwood.tables.stored import require, stored_array
-from bagwood.tables.training import MAX_ROWS, read_weights
+from bagwood.tables.training import read_weights
+from bagwood.trees.answers import add_by_output
 from bagwood.trees.isolating import Subsamples, grow_isolation_trees
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
-from bagwood.trees.packing import pack_trees, unpack_trees
-from bagwood.trees.answers import add_by_output
 
 _USUAL_ROWS = 256
 # The score of a row whose paths are of average length.
 _NEUTRAL = -0.5
-# Rows, features and cuts each get a seed of their own. A user's seed leaves the top bit free.
-_FOR_FEATURES, _FOR_CUTS = 1 << 63, 2**64 - 1
-
-
-@dataclasses.dataclass(frozen=True)
-class _Draws:
-    """What regenerates each tree's rows and features."""
-
-    seed: int
-    n_rows: int
-    rows_per_tree: int
-    features_per_tree: int
-    replace: bool
-    weights: Array | None
-    is_mixed: bool = False  # a warm start added trees that drew in another way
-
-    def subsamples(self, n_features: int) -> Subsamples:
-        return Subsamples(
-            self.rows_per_tree,
-            self.features_per_tree,
-            subsampler(self.seed, self.n_rows, self.weights, self.rows_per_tree, self.replace),
-            subsampler(self.seed ^ _FOR_FEATURES, n_features, None, self.features_per_tree, False),
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class _Isolation:
-    """The fit of an isolation forest."""
-
-    schema: Schema
-    trees: Trees
-    draws: _Draws
-    offset: float
-    classes: None = None
-
-    def to_state(self) -> State:
-        draws, arrays = dict(vars(self.draws)), pack_trees(self.trees)
-        if (weights := draws.pop("weights")) is not None:
-            arrays["weights"] = weights
-        return {"schema": self.schema.to_json(), "draws": draws, "offset": self.offset}, arrays
-
-    @classmethod
-    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "_Isolation":
-        schema, draws = Schema.from_json(header["schema"]), _Draws(**header["draws"], weights=None)
-        sizes = draws.seed, draws.n_rows, draws.rows_per_tree, draws.features_per_tree
-        require(
-            all(type(size) is int for size in sizes)
-            and type(draws.replace) is bool
-            and 0 <= draws.seed < 2**63
-            and 0 < draws.rows_per_tree <= draws.n_rows <= MAX_ROWS
-            and 0 < draws.features_per_tree <= len(schema.kinds),
-            "its seed or the size of its samples is wrong",
-        )
-        if "weights" in arrays:
-            weights = stored_array(
-                arrays, "weights", np.float64, (draws.n_rows,), 0, np.finfo(np.float64).max
-            )
-            require(np.count_nonzero(weights) >= draws.rows_per_tree, "too few of its rows have a weight")
-            draws = dataclasses.replace(draws, weights=weights)
-        require(-1 <= header["offset"] <= 0, "its offset is not a score")
-        return cls(schema, unpack_trees(arrays, schema.level_counts, 0), draws, float(header["offset"]))
 
 
 class IsolationForest(OutlierMixin, HasMembers, Model):
     """Finds the rows that are unlike the rest. It needs no target.
 
-    Args:
-        n_estimators: the number of trees.
-        max_samples: the rows that a tree draws, as a number or a share. "auto" is 256, or all.
-        contamination: the share of the training rows that `predict` calls outliers. "auto" takes
-            every row whose paths are shorter than average.
-        max_features: the features that a tree draws, as a number or a share.
-        bootstrap: whether a tree draws its rows with replacement.
-        categorical_features: further columns to take as categories, as names, positions or a mask.
-        n_jobs: the threads to use. None is every usable core.
-        random_state: the seed. It gives the same bits on any number of threads.
-        verbose: whether to show a progress bar on standard error.
-        warm_start: whether `fit` keeps the trees that there are, and adds to them.
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_samples : int, float or "auto"
+        The rows that a tree draws, as a number or a share. "auto" is 256, or all if there are fewer.
+    contamination : float or "auto"
+        The share of the training rows that `predict` calls outliers. "auto" takes every row whose paths are
+        shorter than average.
+    max_features : int or float
+        The features that a tree draws, as a number or a share.
+    bootstrap : bool
+        Whether a tree draws its rows with replacement.
+    categorical_features : names, positions or a mask
+        Further columns to take as categories. Text, categorical and enum columns always are.
+    n_jobs : int or None
+        The threads to use. None is every usable core.
+    random_state : int or None
+        The seed. It gives the same bits on any number of threads.
+    verbose : int
+        Whether to show a progress bar on standard error.
+    warm_start : bool
+        Whether `fit` keeps the trees that there are, and adds to them.
     """
 
-    _FITTED = _Isolation
+    _FITTED = Isolation
     _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "max_samples": one_of("auto") | whole_from(1) | fraction(),
@@ -153,7 +101,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         schema, values = learn_schema(X, self.categorical_features)
         (n_rows, n_features), weights = values.shape, read_weights(sample_weight, len(values))
         earlier = earlier_fit(self)
-        draws = _Draws(
+        draws = Draws(
             earlier.draws.seed if earlier else draw_seed(self.random_state),
             n_rows,
             self._rows_per_tree(n_rows if weights is None else int(np.count_nonzero(weights))),
@@ -169,11 +117,11 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         trees = join_trees(
             ([earlier.trees] if earlier else []) + ([self._grow(schema, values, draws, new)] if new else [])
         )
-        self._fit_result = _Isolation(schema, trees, draws, self._find_offset(trees, values, weights))
+        self._fit_result = Isolation(schema, trees, draws, self._find_offset(trees, values, weights))
         return self
 
-    def _grow(self, schema: Schema, values: Array, draws: _Draws, members: range) -> Trees:
-        subsamples, seed = draws.subsamples(values.shape[1]), draws.seed ^ _FOR_CUTS
+    def _grow(self, schema: Schema, values: Array, draws: Draws, members: range) -> Trees:
+        subsamples, seed = draws.subsamples(values.shape[1]), draws.seed_of_cuts
         with progress_bar("Growing trees", len(members), bool(self.verbose)) as advance:
             return grow_isolation_trees(
                 values, schema.level_counts, subsamples, members, seed, self.n_jobs, advance

@@ -116,11 +116,16 @@ class ID3Classifier(MultiwayClassifier):
 
     A missing value has a branch of its own. A numeric feature is cut in two, and may be cut again.
 
-    Args:
-        max_features: how many features each node draws, as in a forest. None is all of them.
-        categorical_features: "from_dtype", or the names, positions or mask of further categorical columns.
-        n_jobs: threads for sorting the table and for predicting. None is every usable core.
-        random_state: seeds the draws of `max_features`.
+    Parameters
+    ----------
+    max_features : int, float, str or None
+        How many features each node draws, as in a forest. None is all of them.
+    categorical_features : names, positions or a mask
+        Further columns to take as categories. Text, categorical and enum columns always are.
+    n_jobs : int or None
+        The threads that sort the table and predict. None is every usable core.
+    random_state : int or None
+        Seeds the draws of `max_features`.
     """
 
     def __init__(
@@ -140,12 +145,16 @@ class ID3Classifier(MultiwayClassifier):
 class C45Classifier(MultiwayClassifier):
     """A tree grown by gain ratio and then pruned. A row with a missing value goes down every branch.
 
-    Its arguments are those of `ID3Classifier`, and:
+    Its other arguments are those of `ID3Classifier`.
 
-    Args:
-        confidence: of the upper bound on each leaf's errors, up to 0.5. A lower one prunes more.
-        min_cases: a test needs two branches of at least this weight.
-        prune: whether a subtree may give way to a leaf, or to its heaviest branch, by that bound.
+    Parameters
+    ----------
+    confidence : float
+        Of the upper bound on each leaf's errors, up to 0.5. A lower one prunes more.
+    min_cases : int
+        A test needs two branches of at least this weight.
+    prune : bool
+        Whether a subtree may give way to a leaf, or to its heaviest branch, by that bound.
     """
 
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {

@@ -12,7 +12,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import starts_of
+from bagwood.trees.nodes import LARGEST, starts_of
 from bagwood.trees.quantiles import LEAST_SHARE, Distributions, as_atoms, find_quantiles, gather_distributions
 
 
@@ -33,8 +33,8 @@ class _FittedWithLeaves(Fitted):
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "_FittedWithLeaves":
-        forest, largest = Fitted.from_state(header, arrays), np.finfo(np.float64).max
-        targets = stored_array(arrays, "targets", np.float64, (None,), -largest, largest)
+        forest = Fitted.from_state(header, arrays)
+        targets = stored_array(arrays, "targets", np.float64, (None,), -LARGEST, LARGEST)
         require((targets[1:] > targets[:-1]).all(), "its targets are not in order")
         is_leaf = forest.trees.nodes["step"] <= 0
         sizes = np.zeros(len(is_leaf), np.uint32)
@@ -78,9 +78,19 @@ class QuantileForestRegressor(RandomForestRegressor):
         return _FittedWithLeaves(**vars(fitted), leaves=leaves)
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
-        """The target's quantiles for each row, as rows by quantiles. A single number gives a flat array.
+        """The target's quantiles for each row. All come from one distribution, so they never cross.
 
-        All come from one distribution for the row, so they never cross.
+        Parameters
+        ----------
+        X : table
+            The rows to predict.
+        quantiles : float or list of float
+            Each from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            A single number gives a flat array.
         """
         fitted, levels = self._fitted, _read_levels(quantiles)
         found = find_quantiles(fitted.trees, fitted.leaves, self._align(X), levels.ravel(), self.n_jobs)

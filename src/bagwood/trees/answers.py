@@ -48,7 +48,10 @@ def hand_over_answers(
     """Give `take` the answers for one block of rows after another, as trees by rows with lanes to spare."""
     matrix, n_trees, sieve = as_matrix(values), count_trees(trees), sieve_if_faster(trees, values)
     if sieve:
-        sieve, own_outputs = sieve._replace(trees=trees._replace(unit=1.0)), np.arange(n_trees, dtype=np.uint32)
+        sieve, own_outputs = (
+            sieve._replace(trees=trees._replace(unit=1.0)),
+            np.arange(n_trees, dtype=np.uint32),
+        )
         own_room = per_thread(lambda: new_room(sieve))
 
     def answer(first: int, stop: int) -> None:

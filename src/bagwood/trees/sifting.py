@@ -64,7 +64,9 @@ def sieve_if_faster(trees: Trees, values: Array) -> Sieve | None:
     features = np.flatnonzero(is_tested)
     sifting = _FOR_A_SPLIT * n_nodes / 2 + _FOR_A_COLUMN * len(features) + _FOR_A_LEVEL * n_pairs
     walking = _FOR_A_STEP * n_trees * math.log2(1 + n_nodes / n_trees)
-    return Sieve(trees, features, is_tested.cumsum() - 1, sifting + n_trees / 2) if sifting < walking else None
+    return (
+        Sieve(trees, features, is_tested.cumsum() - 1, sifting + n_trees / 2) if sifting < walking else None
+    )
 
 
 def new_room(sieve: Sieve) -> Room:

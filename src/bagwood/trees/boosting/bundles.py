@@ -20,6 +20,7 @@ from bagwood.trees.nodes import starts_of
 BLOCK = 8
 # Every node pays for each of a bundle's codes, which is worth it only if they have this many rows.
 _ROWS_FOR_A_CODE, _MOST_CODES = 128, 256
+_ROWS_FOR_A_BIN = 16
 
 
 class Columns(NamedTuple):
@@ -34,6 +35,7 @@ class Features(NamedTuple):
     """How to read each feature from its column."""
 
     records: Array
+    by_row: Array  # by feature and row, its bin. A split reads one feature, which so stays in cache
     by_column: Array  # the features, column after column
     column_starts: Array  # where each column's are in `by_column`
     bins: Array  # by feature and code, its bin
@@ -124,13 +126,21 @@ def _describe_features(bins: Bins, columns: list[_Column], n_codes: Array) -> Fe
     firsts = np.repeat(starts[:-1], bins.level_counts)
     level_places = np.append(firsts[0], firsts) + bins.bin_of_level if len(firsts) else firsts
     return Features(
-        records, by_column, starts_of(np.array(sizes)), bin_of_code, level_places, np.array(unusual, np.uint8)
+        records,
+        bins.codes,
+        by_column,
+        starts_of(np.array(sizes)),
+        bin_of_code,
+        level_places,
+        np.array(unusual, np.uint8),
     )
 
 
 def lay_out(bins: Bins, n_threads: int) -> tuple[Columns, Features]:
     columns = list(_bundle(bins))
-    n_blocks = min(len(columns), n_threads * -(-len(columns) // (BLOCK * n_threads)))
+    # Threads share out the blocks of small nodes. Where most nodes are large, fewer blocks are faster.
+    n_sharing = n_threads if bins.codes.shape[1] < _ROWS_FOR_A_BIN * bins.counts.sum() else 1
+    n_blocks = min(len(columns), n_sharing * -(-len(columns) // (BLOCK * n_sharing)))
     block_starts = len(columns) * np.arange(n_blocks + 1) // n_blocks
     codes = np.empty((n_blocks, bins.codes.shape[1], BLOCK), bins.codes.dtype)
 

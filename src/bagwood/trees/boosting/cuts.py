@@ -90,6 +90,10 @@ def _scan(sums: Array, n_bins: int, gaps_right: int, node: Any, min_leaf: int, p
         left_gradient, left_mass = gradient + gradients, mass + masses
         gradient, mass = gradient + lane(gradients, LANES - 1), mass + lane(masses, LANES - 1)
         right_mass = node.mass - left_mass
+        if count_in(signed(lane(left_mass, LANES - 1)), plan) < min_leaf:
+            continue
+        if count_in(signed(lane(right_mass, 0)), plan) < min_leaf:
+            break
         left_g, right_g = signed_floats(left_gradient), signed_floats(node.gradient - left_gradient)
         left_h = signed_floats(hessian_in(left_mass, plan))
         right_h = signed_floats(hessian_in(right_mass, plan))

@@ -15,7 +15,17 @@ from bagwood.runtime.compiling import Array, inlined, kernel
 from bagwood.runtime.teamwork import claim_task, finish_task, post_tasks
 from bagwood.trees.boosting.bundles import Columns, Features
 from bagwood.trees.boosting.cuts import by_position, find_cut, may_split, order_levels
-from bagwood.trees.boosting.histograms import add_rows, clear, count_in, gather_amounts, merge, subtract
+from bagwood.trees.boosting.histograms import (
+    add_rows,
+    clear,
+    count_in,
+    gather_amounts,
+    is_gathered,
+    merge,
+    round_amounts,
+    subtract,
+    sum_amounts,
+)
 from bagwood.trees.boosting.leaves import add_to_scores, reads_rows, settle_leaf
 from bagwood.trees.boosting.losses import (
     QUANTILE,
@@ -36,7 +46,7 @@ from bagwood.trees.boosting.planning import (
     restart_draws,
     split_best_leaf,
 )
-from bagwood.trees.boosting.shards import fill_root, partition
+from bagwood.trees.boosting.shards import fill_root, own_rows, partition
 from bagwood.trees.boosting.workspace import Rules, Shards, Tree, Workspace
 
 BEGIN, _GRADIENTS, _SPLIT, _SEARCH, _LEAVES, _SCORES, _HELD_OUT, _DONE, DIVERGED = range(9)
@@ -45,23 +55,30 @@ _RUNAWAY = 1e100
 
 
 @inlined
+def _begin_shard(work: Workspace, shard: int, objective: Objective, rules: Rules) -> None:
+    plan, shards = work.plan[0], work.shards
+    fill_root(shards, shard, objective, rules, plan.round)
+    first, stop = own_rows(shards, shard, objective.n_training)
+    sums = round_amounts(work.gradients[2 * first : 2 * stop], shards.amounts[2 * first : 2 * stop], plan)
+    shards.sums[shard, 0], shards.sums[shard, 1] = (
+        sum_amounts(shards, shard, 0) if rules.subsample < 1 else sums
+    )
+
+
+@inlined
 def _split(
     work: Workspace, shard: int, columns: Columns, features: Features, objective: Objective, rules: Rules
 ) -> None:
     plan, shards = work.plan[0], work.shards
     if plan.parent < 0:
-        fill_root(shards, shard, objective, rules, plan.round)
+        _begin_shard(work, shard, objective, rules)
     else:
-        left, cut = min(plan.small, plan.large), work.tree.cuts[plan.parent]
-        feature = features.records[cut.feature]
-        positions = work.tree.positions[feature.start :]
-        partition(shards, shard, plan.parent, left, columns, feature.column, positions, cut)
+        partition(shards, shard, plan.parent, min(plan.small, plan.large), features, work.tree)
     if not plan.searches:
         return
-    for side in range(_count_summed(plan)):
-        sums = gather_amounts(shards, shard, plan.large if side else plan.small, work.gradients, plan)
-        if plan.parent < 0:
-            shards.sums[shard, 0], shards.sums[shard, 1] = sums
+    if is_gathered(columns, plan.small):
+        for side in range(_count_summed(plan)):
+            gather_amounts(shards, shard, plan.large if side else plan.small)
     if plan.by_shard:
         for block in range(len(columns.codes)):
             clear(shards.histograms[shard], columns, block)

@@ -20,7 +20,7 @@ _LOOK_AHEAD = 48
 
 
 @inlined
-def row_ahead(rows: Array, i: int) -> int:
+def _row_ahead(rows: Array, i: int) -> int:
     """A node's rows are scattered, so what is to be read of this one is best asked for now."""
     return signed(rows[unsigned(min(i + _LOOK_AHEAD, len(rows) - 1))])
 
@@ -42,21 +42,44 @@ def hessian_in(mass: Any, plan: Any) -> Any:
 
 
 @inlined
-def gather_amounts(shards: Shards, shard: int, node: int, gradients: Array, plan: Any) -> tuple[int, int]:
-    """Lay the amounts of a node's rows side by side, for every block to read. Gives their sums."""
+def round_amounts(gradients: Array, amounts: Array, plan: Any) -> tuple[int, int]:
+    """Turn some rows' gradients and hessians into their amounts. Gives the sums of those."""
     gradient_scale, hessian_scale, count_bits = plan.gradient_scale, plan.hessian_scale, plan.count_bits
-    start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
-    rows, amounts = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop]
     gradient_sum = mass_sum = 0
-    for i in range(len(rows)):
-        prefetch(gradients, 2 * row_ahead(rows, i))
-        row = signed(rows[i])
-        gradient = signed(gradients[2 * row] * gradient_scale)
+    for i in range(len(gradients) // 2):
+        gradient = signed(gradients[2 * i] * gradient_scale)
         # Every row keeps some hessian, so that nothing is divided by zero.
-        mass = max(signed(gradients[2 * row + 1] * hessian_scale + 0.5), 1) << count_bits | 1
+        mass = max(signed(gradients[2 * i + 1] * hessian_scale + 0.5), 1) << count_bits | 1
         amounts[2 * i], amounts[2 * i + 1] = gradient, mass
         gradient_sum, mass_sum = gradient_sum + gradient, mass_sum + mass
     return gradient_sum, mass_sum
+
+
+@inlined
+def sum_amounts(shards: Shards, shard: int, node: int) -> tuple[int, int]:
+    gradient_sum = mass_sum = 0
+    for row in shards.rows[shards.ranges[shard, node, DRAWN, 0] : shards.ranges[shard, node, DRAWN, 1]]:
+        gradient_sum, mass_sum = (
+            gradient_sum + shards.amounts[2 * row],
+            mass_sum + shards.amounts[2 * row + 1],
+        )
+    return gradient_sum, mass_sum
+
+
+@inlined
+def is_gathered(columns: Columns, node: int) -> bool:
+    """Whether a node's amounts are read so often as to be worth laying side by side. The root's already are."""
+    return (len(columns.codes) > 1) & (node > 0)
+
+
+@inlined
+def gather_amounts(shards: Shards, shard: int, node: int) -> None:
+    start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
+    rows, amounts, gathered = shards.rows[start:stop], shards.amounts, shards.gathered[2 * start : 2 * stop]
+    for i in range(len(rows)):
+        prefetch(amounts, 2 * _row_ahead(rows, i))
+        row = signed(rows[i])
+        gathered[2 * i], gathered[2 * i + 1] = amounts[2 * row], amounts[2 * row + 1]
 
 
 @inlined
@@ -70,7 +93,8 @@ def clear(histogram: Array, columns: Columns, block: int) -> None:
 def add_rows(histogram: Array, columns: Columns, block: int, shards: Shards, shard: int, node: int) -> None:
     """Add one shard of a node to the bins of one block. Most of a fit's time is spent here."""
     start, stop = shards.ranges[shard, node, DRAWN, 0], shards.ranges[shard, node, DRAWN, 1]
-    rows, amounts, codes = shards.rows[start:stop], shards.amounts[2 * start : 2 * stop], columns.codes[block]
+    rows, codes, by_place = shards.rows[start:stop], columns.codes[block], is_gathered(columns, node)
+    amounts = shards.gathered[2 * start : 2 * stop] if by_place else shards.amounts
     first, width = columns.block_starts[block], columns.block_starts[block + 1] - columns.block_starts[block]
     # A tuple stays in registers. An array would be read again after each write.
     at = columns.starts[first:]
@@ -86,8 +110,12 @@ def add_rows(histogram: Array, columns: Columns, block: int, shards: Shards, sha
     )
     flat = codes.reshape(codes.size)
     for i in range(len(rows)):
-        prefetch(flat, row_ahead(rows, i) * BLOCK)
-        gradient, mass, row = amounts[2 * i], amounts[2 * i + 1], signed(rows[i])
+        prefetch(flat, _row_ahead(rows, i) * BLOCK)
+        row = signed(rows[i])
+        if not by_place:
+            prefetch(amounts, 2 * _row_ahead(rows, i))
+        pair = 2 * (i if by_place else row)
+        gradient, mass = amounts[unsigned(pair)], amounts[unsigned(pair + 1)]
         for j in range(BLOCK):
             if j >= width:
                 break

@@ -8,14 +8,12 @@ import numpy as np
 from bagwood.runtime.compiling import Array, kernel
 from bagwood.runtime.teamwork import run_team
 from bagwood.runtime.threads import count_threads, new_stop_flag, run_tasks, spans
-from bagwood.tables.matrix import as_matrix
 from bagwood.trees.boosting.bins import Bins
 from bagwood.trees.boosting.bundles import lay_out
 from bagwood.trees.boosting.grower import BEGIN, DIVERGED, take_part
 from bagwood.trees.boosting.losses import Objective, count_chunks, find_shares, held_out_loss
 from bagwood.trees.boosting.planning import Harvest
 from bagwood.trees.boosting.workspace import Rules, new_workspace
-from bagwood.trees.grower import place_thresholds
 from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, LARGEST, NODE, Trees, starts_of
 
 # A tree's steps are too short to share unless each thread gets this much of its work.
@@ -58,7 +56,7 @@ class Rounds:
     """A fit in progress. Each round adds one tree for each output."""
 
     def __init__(self, bins: Bins, objective: Objective, rules: Rules, n_jobs: int | None) -> None:
-        self._neighbours, self._objective, self._rules = bins.neighbours, objective, rules
+        self._thresholds, self._objective, self._rules = bins.thresholds, objective, rules
         self._tree_work = (
             objective.n_rows * (len(bins.counts) + 10) + rules.max_leaves * int(bins.counts.sum()) + 1000
         )
@@ -127,18 +125,17 @@ class Rounds:
         self.n_done += len(harvest.losses)
         return len(harvest.losses)
 
-    def finish(self, values: Array, unit: float) -> tuple[Trees, Array]:
-        """The trees, with thresholds among `values` and answers times `unit`, and each feature's gain."""
+    def finish(self, unit: float) -> tuple[Trees, Array]:
+        """The trees, with their answers times `unit`, and each feature's gain."""
         parts, sizes, positions, gains = zip(*self._batches, strict=True)
         nodes, node_starts = np.concatenate(parts, dtype=NODE), starts_of(np.concatenate(sizes))
         value, is_leaf = nodes["value"], nodes["step"] < 0
         with np.errstate(over="ignore"):
             value[is_leaf] = np.clip(value[is_leaf] * unit, -LARGEST, LARGEST)
         on_numbers = ~is_leaf & (nodes["test"] & CATEGORICAL == 0) & (value < np.inf)
-        neighbours = self._neighbours[nodes["test"][on_numbers] >> FLAG_BITS, value[on_numbers].astype(int)]
-        value[on_numbers] = neighbours.view(np.float64)
-        place_thresholds(nodes, as_matrix(values))
+        features = nodes["test"] >> FLAG_BITS
+        value[on_numbers] = self._thresholds[features[on_numbers], value[on_numbers].astype(int)]
         trees = Trees(
             nodes, node_starts, np.empty(0), np.zeros_like(node_starts), np.concatenate(positions), 0, unit
         )
-        return trees, np.bincount(nodes["test"] >> FLAG_BITS, np.concatenate(gains), values.shape[1])
+        return trees, np.bincount(features, np.concatenate(gains), len(self._thresholds))

@@ -11,6 +11,7 @@ from bagwood.trees.boosting.losses import CHUNK, Objective
 
 # Leaves past this much memory keep no histogram, and so both their children are counted afresh.
 _HISTOGRAM_BYTES = 1 << 29
+_CACHE_BYTES, _CELLS_FOR_A_BIN = 1 << 21, 2
 SPARE_SLOTS = 2
 
 
@@ -58,7 +59,8 @@ class Shards(NamedTuple):
 
     rows: Array
     spare: Array
-    amounts: Array  # by place in `rows`: the row's gradient and mass
+    amounts: Array  # by row, its gradient and mass
+    gathered: Array  # the same by place in `rows`
     ranges: Array  # by shard, node and part: start and stop
     sums: Array  # by shard, the gradient and mass of its part of the root
     histograms: Array  # by shard
@@ -106,11 +108,18 @@ def new_workspace(
     n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * rules.max_leaves - 1
     n_bins, most_bins = int(columns.starts[-1]), int(features.records["n_bins"].max())
     n_slots = SPARE_SLOTS + min(rules.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
+    # Few rows are counted afresh sooner than a histogram is fetched from far memory.
+    if (
+        16 * n_bins > _CACHE_BYTES
+        and objective.n_training * (len(columns.starts) - 1) < _CELLS_FOR_A_BIN * n_bins
+    ):
+        n_slots = SPARE_SLOTS
     # With many blocks, the threads share those and need no histograms of their own.
     n_own = n_threads if n_threads > 1 and len(columns.codes) < 4 * n_threads else 0
     shards = Shards(
         np.empty(n_rows, np.uint32),
         np.empty(n_rows, np.uint32),
+        aligned_empty((2 * n_rows,), np.int64),
         np.empty(2 * n_rows, np.int64),
         np.zeros((n_threads, n_nodes, 2, 2), np.int64),
         np.zeros((n_threads, 2), np.int64),

@@ -110,7 +110,9 @@ def _pass_others(tree: MultiwayTree, matrix: Matrix, walkers: Array, queue: Arra
     n_queued = 0
     for walker in walkers:
         node, row, share = tree.nodes[walker.index], walker.row, walker.share
-        branch = _branch_of(tree, node, np.float64(cell(matrix, row, node.feature))) if node.n_children else GAP
+        branch = (
+            _branch_of(tree, node, np.float64(cell(matrix, row, node.feature))) if node.n_children else GAP
+        )
         child = _find_child(tree.nodes, node, branch) if node.n_children else _NO_CHILD
         if child != _NO_CHILD:
             _put(queue, n_queued, row, child, share)

@@ -1,0 +1,81 @@
+"""All that the fit of an isolation forest leaves behind, and its form in a model file."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bagwood.models.fitted import State
+from bagwood.runtime.compiling import Array
+from bagwood.sampling import subsampler
+from bagwood.tables.schema import Schema
+from bagwood.tables.stored import require, stored_array
+from bagwood.tables.training import MAX_ROWS
+from bagwood.trees.isolating import Subsamples
+from bagwood.trees.nodes import LARGEST, Trees
+from bagwood.trees.packing import pack_trees, unpack_trees
+
+# Rows, features and cuts each get a seed of their own. A user's seed leaves the top bit free.
+_FOR_FEATURES, _FOR_CUTS = 1 << 63, 2**64 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Draws:
+    """What regenerates each tree's rows and features."""
+
+    seed: int
+    n_rows: int
+    rows_per_tree: int
+    features_per_tree: int
+    replace: bool
+    weights: Array | None
+    is_mixed: bool = False  # a warm start added trees that drew in another way
+
+    @property
+    def seed_of_cuts(self) -> int:
+        return self.seed ^ _FOR_CUTS
+
+    def subsamples(self, n_features: int) -> Subsamples:
+        return Subsamples(
+            self.rows_per_tree,
+            self.features_per_tree,
+            subsampler(self.seed, self.n_rows, self.weights, self.rows_per_tree, self.replace),
+            subsampler(self.seed ^ _FOR_FEATURES, n_features, None, self.features_per_tree, False),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Isolation:
+    """The fit of an isolation forest."""
+
+    schema: Schema
+    trees: Trees
+    draws: Draws
+    offset: float
+    classes: None = None
+
+    def to_state(self) -> State:
+        draws, arrays = dict(vars(self.draws)), pack_trees(self.trees)
+        if (weights := draws.pop("weights")) is not None:
+            arrays["weights"] = weights
+        return {"schema": self.schema.to_json(), "draws": draws, "offset": self.offset}, arrays
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Isolation":
+        schema, draws = Schema.from_json(header["schema"]), Draws(**header["draws"], weights=None)
+        sizes = draws.seed, draws.n_rows, draws.rows_per_tree, draws.features_per_tree
+        require(
+            all(type(size) is int for size in sizes)
+            and type(draws.replace) is bool
+            and 0 <= draws.seed < 2**63
+            and 0 < draws.rows_per_tree <= draws.n_rows <= MAX_ROWS
+            and 0 < draws.features_per_tree <= len(schema.kinds),
+            "its seed or the size of its samples is wrong",
+        )
+        if "weights" in arrays:
+            weights = stored_array(arrays, "weights", np.float64, (draws.n_rows,), 0, LARGEST)
+            require(np.count_nonzero(weights) >= draws.rows_per_tree, "too few of its rows have a weight")
+            draws = dataclasses.replace(draws, weights=weights)
+        require(-1 <= header["offset"] <= 0, "its offset is not a score")
+        return cls(schema, unpack_trees(arrays, schema.level_counts, 0), draws, float(header["offset"]))
