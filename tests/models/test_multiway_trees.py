@@ -260,7 +260,7 @@ def test_a_wrong_array_is_refused(name, change):
         MultiwayTree.unpack(arrays | {name: change(arrays[name])}, model.schema_.level_counts, 3)
 
 
-@pytest.mark.parametrize("model_class", [bagwood.ID3Classifier, bagwood.C45Classifier])
+@both
 def test_a_row_gets_the_same_bits_alone_as_among_others(model_class):
     frame, y = mixed(600)
     model = model_class().fit(frame, as_classes(y, 4))

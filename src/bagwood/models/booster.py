@@ -1,4 +1,4 @@
-"""The steps of gradient boosting: trees grown best leaf first on histograms, each a Newton step on the loss."""
+"""The steps of gradient boosting: trees grown best leaf first, each a Newton step on the loss."""
 
 import functools
 import math

@@ -32,11 +32,29 @@ class Described:
         return self._describe(max_depth)
 
     def export_text(self, max_depth: int | None = None) -> str:
-        """The tree as indented rules, down to `max_depth` splits."""
+        """The tree as indented rules.
+
+        Parameters
+        ----------
+        max_depth : int or None
+            The most splits to show between the root and a leaf. None is all.
+        """
         return tree_text(self._lines(max_depth))
 
     def plot(self, ax: Any = None, max_depth: int | None = 4) -> Any:
-        """Draw the tree down to `max_depth` splits, or as much of that as fits. Gives the Matplotlib axes."""
+        """Draw the tree.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+        max_depth : int or None
+            The most splits to show between the root and a leaf. Fewer are shown if they do not fit.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         return draw_tree(self._lines(max_depth), ax)
 
 

@@ -68,7 +68,7 @@ def sum_amounts(shards: Shards, shard: int, node: int) -> tuple[int, int]:
 
 @inlined
 def is_gathered(columns: Columns, node: int) -> bool:
-    """Whether a node's amounts are read so often as to be worth laying side by side. The root's already are."""
+    """Amounts that several blocks read are worth laying side by side. The root's already lie so."""
     return (len(columns.codes) > 1) & (node > 0)
 
 
