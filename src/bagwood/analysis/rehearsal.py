@@ -34,6 +34,7 @@ def _models() -> Iterator[Any]:
 
 def _question(model: Any, X: Any, y: Any) -> None:
     assess(model, X, y)
+    model.predict(X[:1])  # Small trees take few rows by another kernel than many.
     impurity_importance(model)
     for method in "predict_set", "predict_interval", "apply":
         if hasattr(model, method):
