@@ -1,6 +1,7 @@
 """What each tree says of each row, by sifting or by walking, whichever is faster."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -46,13 +47,9 @@ def hand_over_answers(
     take: Callable[[Array, slice], None], trees: Trees, values: Array, n_jobs: int | None
 ) -> None:
     """Give `take` the answers for one block of rows after another, as trees by rows with lanes to spare."""
-    matrix, n_trees, sieve = as_matrix(values), count_trees(trees), sieve_if_faster(trees, values)
-    if sieve:
-        sieve, own_outputs = (
-            sieve._replace(trees=trees._replace(unit=1.0)),
-            np.arange(n_trees, dtype=np.uint32),
-        )
-        own_room = per_thread(lambda: new_room(sieve))
+    trees, matrix, n_trees = trees._replace(unit=1.0), as_matrix(values), count_trees(trees)
+    if sieve := sieve_if_faster(trees, values):
+        own_room, own_outputs = per_thread(partial(new_room, sieve)), np.arange(n_trees, dtype=np.uint32)
 
     def answer(first: int, stop: int) -> None:
         answers = np.zeros((n_trees, stop - first + LANES))
@@ -70,7 +67,7 @@ def add_by_output(trees: Trees, values: Array, outputs: Array, sums: Array, n_jo
     """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
     if (sieve := sieve_if_faster(trees, values)) is None:
         return add_answers(trees, values, outputs, sums, n_jobs)
-    matrix, own_room = as_matrix(values), per_thread(lambda: new_room(sieve))
+    matrix, own_room = as_matrix(values), per_thread(partial(new_room, sieve))
 
     def add(first: int, stop: int) -> None:
         by_output = np.ascontiguousarray(sums[first:stop].T)
