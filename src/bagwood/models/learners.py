@@ -42,10 +42,11 @@ class TreeLearner:
         self._plot = Plot(table.values, ranks, targets, self._every_row, self.rules, n_jobs)
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Trees, Array]:
-        bags = self._every_row._replace(seed=unsigned(seeds[0]), weight_per_draw=weights)
         if getattr(self._template, "class_weight", None) is not None:
             table = self._template._with_class_weights(dataclasses.replace(self._table, weights=weights))
-            bags = plan_bags(seeds[0], len(weights), None, table.weights, None)
+            weights = plan_bags(0, len(weights), None, table.weights, None).weight_per_draw
+        # The plot's memory is laid out for `_every_row`, so nothing else of the bags may change.
+        bags = self._every_row._replace(seed=unsigned(seeds[0]), weight_per_draw=weights)
         tree = self._template._prune(self._plot.grow(bags), None)
         return tree, tree_verdicts(with_verdicts(tree), self._table.values, self._n_jobs)
 
