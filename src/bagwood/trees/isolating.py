@@ -26,7 +26,7 @@ from bagwood.trees.nodes import (
     write_leaf,
     write_split,
 )
-from bagwood.trees.search import cut_between
+from bagwood.trees.random_cuts import cut_between
 
 _WORK_FOR_A_ROW = 150
 _WORK_IN_A_TASK = 1_000_000

@@ -1,9 +1,11 @@
 """`to_onnx` and `to_treelite`: what is checked before either format's library is loaded."""
 
 import importlib.util
+import json
 from typing import TYPE_CHECKING, Any
 
 from bagwood.analysis.additive import Additive, as_additive
+from bagwood.formats.export.legend import legend
 from bagwood.models.base import Model
 
 if TYPE_CHECKING:
@@ -14,9 +16,17 @@ if TYPE_CHECKING:
 def to_onnx(model: Any) -> "onnx.ModelProto":
     """A fitted model as an ONNX graph in float64. It needs `pip install 'bagwood[onnx]'`.
 
-    The inputs are one for each column, by name, of shape (rows, 1): text for a category, seconds
-    for a date or a duration, and else a number. A model fitted on an array of numbers takes one
-    matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, CART tree, bag of CART trees or gradient boosting model, with one output.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its inputs are one for each column, by name, of shape (rows, 1): text for a category, seconds
+        for a date or a duration, and else a number. A model fitted on an array of numbers takes one
+        matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
     """
     additive = _exportable(model, "ONNX")
     from bagwood.formats.export.onnx_model import build_onnx
@@ -27,8 +37,16 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 def to_treelite(model: Any) -> "treelite.Model":
     """A fitted model as a Treelite model in float64. It needs `pip install 'bagwood[treelite]'`.
 
-    It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
-    `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
+    Parameters
+    ----------
+    model : estimator
+        As for `to_onnx`, but not one with `class_weight` on its shares, nor a `TunedForestClassifier`.
+
+    Returns
+    -------
+    treelite.Model
+        It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
+        `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
     """
     additive = _exportable(model, "Treelite")
     from bagwood.formats.export.treelite_model import build_treelite
@@ -49,9 +67,21 @@ def _exportable(model: Any, format_name: str) -> Additive:
             f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
             f"gradient boosting can.{hint}"
         )
+    _refuse_broken_text(model, format_name)
     if importlib.util.find_spec(extra) is None:
         raise ModuleNotFoundError(
             f"Export to {format_name} needs the package {extra}. Run: pip install 'bagwood[{extra}]'",
             name=extra,
         )
     return additive
+
+
+def _refuse_broken_text(model: Model, format_name: str) -> None:
+    try:
+        json.dumps(legend(model.schema_, model._fitted.classes), ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{format_name} holds text as UTF-8, but a name, level or class has "
+            f"{error.object[error.start]!r}, "
+            "which is not a character. Read the table in its right encoding, and fit again."
+        ) from None
