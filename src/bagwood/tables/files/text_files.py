@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
 import chardet
-import clevercsv
 import numpy as np
 import polars as pl
 from chardet.registry import lookup_encoding
@@ -94,6 +93,8 @@ def find_separator(opener: Opener, encoding: str, trained_on: str | None) -> str
     # CleverCSV takes longer than the reading of a small file, so it gets only the cases that need judging.
     if len(even := [one for one in candidates if _splits_evenly(sample, one)]) == 1:
         return even[0]
+    import clevercsv  # It is slow to import, and most files do not need it.
+
     dialect = clevercsv.Detector().detect(_LONG_WORD.sub(r"\1", sample), delimiters=candidates)
     if dialect is None:
         raise ValueError("it is not clear what separates its columns. Give --separator.")
