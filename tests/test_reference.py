@@ -43,6 +43,16 @@ def test_every_public_name_has_a_heading_and_a_docstring(headings):
     assert not [name for name, thing in public_things().items() if not thing.__doc__]
 
 
+def test_every_public_method_and_property_has_a_docstring():
+    assert not {
+        f"{member.defining_class.__name__}.{member.name}"
+        for kind in public_things().values()
+        for member in (inspect.classify_class_attrs(kind) if isinstance(kind, type) else [])
+        if member.defining_class.__module__.startswith("bagwood") and member.kind != "data"
+        if not member.name.startswith("_") and not inspect.getdoc(getattr(kind, member.name))
+    }
+
+
 def test_every_function_for_dask_has_a_heading(headings):
     assert not {f"bagwood.distributed.{name}" for name in bagwood.distributed.__all__} - headings
 

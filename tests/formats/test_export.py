@@ -292,7 +292,8 @@ def test_the_command_writes_each_format_and_a_refusal_leaves_the_old_file(tmp_pa
     assert "add --format" in export("out.txt").stderr
     assert "is an input" in export("model", "--format", "onnx").stderr
     monkeypatch.setitem(sys.modules, "treelite", None)
-    assert "bagwood[treelite]" in export("out.onnx", "--format", "treelite").stderr
+    advice = "bagwood[treelite]. To add it, run: pip install treelite"
+    assert advice in " ".join(export("out.onnx", "--format", "treelite").stderr.split())
     assert_close(run_onnx(onnx.load("out.onnx"), X)[1], model.predict_proba(X))
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, numbers, small, target_for
 
+import bagwood
 from bagwood import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -262,3 +263,9 @@ def test_a_bad_argument_is_named(name, value):
 def test_arguments_that_need_bags_say_so(arguments):
     with pytest.raises(ValueError, match="needs bootstrap=True"):
         fit(RandomForestClassifier, bootstrap=False, **arguments)
+
+
+@pytest.mark.parametrize("name", [name for name in bagwood.__all__ if hasattr(getattr(bagwood, name), "get_params")])
+def test_a_misspelt_arguments_error_names_the_class_that_was_called(name):
+    with pytest.raises(TypeError, match=rf"^{name}\.__init__.* 'n_estimator'"):
+        getattr(bagwood, name)(n_estimator=5)

@@ -50,6 +50,7 @@ class Evaluation(Shown):
     _SOURCE = "Held-out"
 
     def format_error(self, error: float) -> str:
+        """An error as this result prints it: a percentage for classes, and else a rounded number."""
         return format_number(error) if self.classes is None else f"{error:z.2%}"
 
     def _heading(self) -> str:

@@ -1,5 +1,6 @@
 """What every estimator shares: how it reads tables, holds its fit, and hands it to a model file."""
 
+import types
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,19 @@ class Model(BaseEstimator):
     _SEVERAL_OUTPUTS: ClassVar[bool] = False  # whether `fit` takes a y of several columns
     _fit_result: Any
     categorical_features: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Copy an inherited constructor, so that the error for a misspelt argument names this class."""
+        super().__init_subclass__(**options)
+        inherited = cls.__init__
+        is_ours = cls.__module__.startswith("bagwood.") and isinstance(inherited, types.FunctionType)
+        if is_ours and "__init__" not in vars(cls):
+            own = types.FunctionType(
+                inherited.__code__, inherited.__globals__, None, inherited.__defaults__, inherited.__closure__
+            )
+            own.__kwdefaults__, own.__annotations__ = inherited.__kwdefaults__, inherited.__annotations__
+            own.__qualname__ = f"{cls.__qualname__}.__init__"
+            cls.__init__ = own  # type: ignore[method-assign]
 
     def _fit_table(self, table: TrainingTable) -> Self:
         """Fit a table that is already read."""

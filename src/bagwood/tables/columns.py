@@ -17,6 +17,13 @@ def refuse_repeats(names: list[str], needed: list[str]) -> None:
                 )
 
 
+def refuse_name(column: Any, argument: str) -> None:
+    """For an argument that takes a column's values, and may be given its name by mistake."""
+    if isinstance(column, str):
+        fix = f"Pass table[{column!r}], and leave that column out of X."
+        raise ValueError(f"{argument} must be a column of values, but is the name {column!r}. {fix}")
+
+
 def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
     """The error for columns that a table lacks, with the names that may have been meant."""
     more = f" and {len(wanted) - 5} more" if len(wanted) > 5 else ""

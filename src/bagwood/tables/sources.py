@@ -1,5 +1,6 @@
 """Open a table of any library, and pick from it without leaving that library."""
 
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -39,6 +40,20 @@ def _through_polars(table: Any) -> Source:
     return PolarsSource(table if isinstance(table, polars.DataFrame) else polars.DataFrame(table))
 
 
+def _refuse_likely_slips(table: Any) -> None:
+    if isinstance(table, str | os.PathLike):
+        raise ValueError(
+            f"Expected a table, but got {str(table)[:200]!r}. If that is a file, read it first with "
+            "bagwood.read_table(path)."
+        )
+    for library, one_row in ("pandas", "X.iloc[[0]]"), ("polars", "X[:1]"):
+        if is_instance(table, library, "Series"):
+            raise ValueError(
+                f"Expected a table, but got a Series. For one row, pass a frame of one row, such as {one_row}. "
+                "For one column, pass series.to_frame()."
+            )
+
+
 def open_table(table: Any, one_column: bool = False) -> Source:
     """Open a table, or with `one_column` a series or a flat array as a table of one column."""
     if one_column:
@@ -60,6 +75,7 @@ def open_table(table: Any, one_column: bool = False) -> Source:
     is_arrow = hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2
     if is_arrow or isinstance(table, Mapping) or (isinstance(table, np.ndarray) and table.dtype.names):
         return _through_polars(table)
+    _refuse_likely_slips(table)
     array = _as_array(table)
     if one_column and array.ndim == 1:
         array = array[:, None]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.columns import refuse_name
 from bagwood.tables.values import as_number, kind_of
 
 MOST_NUMBERED_CLASSES = 10
@@ -20,6 +21,7 @@ def holds_classes(y: Any) -> bool:
     """Whether a column of any library holds labels, or numbers that `are_numbered_classes`."""
     from bagwood.tables.sources import open_table  # It loads scikit-learn, which reading a file can spare.
 
+    refuse_name(y, "y")
     source = open_table(y, one_column=True)
     if source.kinds()[0] == "number":
         return are_numbered_classes(source.numbers([0])[:, 0])

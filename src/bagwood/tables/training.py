@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.columns import refuse_name
 from bagwood.tables.encoding import numbers_from
 from bagwood.tables.fingerprint import mark_of_rows
 from bagwood.tables.schema import Schema, learn_schema
-from bagwood.tables.sources import Source, open_table, take
+from bagwood.tables.sources import Distinct, Source, open_table, take
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of
 
@@ -90,6 +91,7 @@ def read_training_table(
         classes, target = read_classes(y, n_rows)
     else:
         target = read_numbers(y, n_rows, "y")
+    _warn_of_target_among_features(X, y, schema.names or [])
     schema.remember(rows_mark=mark_of_rows(values, target))
     group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
     weights = read_weights(sample_weight, n_rows)
@@ -105,6 +107,29 @@ def require_within_limits(X: Any) -> None:
             f"The table has {n_columns:,} columns. The limit is {MAX_COLUMNS:,} unless it is sparse. If its "
             "rows and columns are swapped, transpose it."
         )
+
+
+def _warn_of_target_among_features(X: Any, y: Any, names: list[str]) -> None:
+    """Only a warning, since a member that is a pipeline may never look at that column."""
+    is_frame = len(getattr(y, "shape", ())) == 2
+    labels = (open_table(y).labels or []) if is_frame else [getattr(y, "name", None)]
+    for output, label in enumerate(labels):
+        if label is None or str(label) not in names:
+            continue
+        feature = open_table(X).distinct(names.index(str(label)))
+        if _are_equal(feature, open_table(y, one_column=True).distinct(output)):
+            warnings.warn(
+                f"The target {label!r} is also a column of X, so the model can read the answer from it and "
+                "its error means nothing. Drop that column from X.",
+                stacklevel=2,
+            )
+
+
+def _are_equal(one: Distinct, other: Distinct) -> bool:
+    code_of = {value: code for code, value in enumerate(other.values)}
+    # The last item is for gaps, which a target never has.
+    recoded = np.array([*(code_of.get(value, -1) for value in one.values), -1])
+    return np.array_equal(recoded[one.codes], other.codes)
 
 
 def _read_outputs(y: Any, n_rows: int, classify: bool) -> tuple[list[Array] | None, Array]:
@@ -125,6 +150,7 @@ def _shape_of(column: Any) -> tuple[int, ...]:
 
 
 def _open_column(column: Any, n_rows: int, argument: str) -> Source:
+    refuse_name(column, argument)
     refuse_sparse(column, argument)
     shape = _shape_of(column)
     if len(shape) not in (1, 2) or shape[1:] not in ((), (1,)):
@@ -167,6 +193,7 @@ def read_numbers(column: Any, n_rows: int, argument: str) -> Array:
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
+    refuse_name(sample_weight, "sample_weight")
     weights = read_numbers(
         np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight,
         n_rows,

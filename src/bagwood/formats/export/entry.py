@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def to_onnx(model: Any) -> "onnx.ModelProto":
-    """A fitted model as an ONNX graph in float64. It needs `pip install 'bagwood[onnx]'`.
+    """A fitted model as an ONNX graph in float64.
+
+    It needs the extra `bagwood[onnx]`. To add it, run `pip install onnx`.
 
     Parameters
     ----------
@@ -35,7 +37,9 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
 
 def to_treelite(model: Any) -> "treelite.Model":
-    """A fitted model as a Treelite model in float64. It needs `pip install 'bagwood[treelite]'`.
+    """A fitted model as a Treelite model in float64.
+
+    It needs the extra `bagwood[treelite]`. To add it, run `pip install treelite`.
 
     Parameters
     ----------
@@ -70,7 +74,7 @@ def _exportable(model: Any, format_name: str) -> Additive:
     _refuse_broken_text(model, format_name)
     if importlib.util.find_spec(extra) is None:
         raise ModuleNotFoundError(
-            f"Export to {format_name} needs the package {extra}. Run: pip install 'bagwood[{extra}]'",
+            f"Export to {format_name} needs the extra bagwood[{extra}]. To add it, run: pip install {extra}",
             name=extra,
         )
     return additive
