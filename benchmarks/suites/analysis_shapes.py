@@ -23,7 +23,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 import bagwood
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import THREADS, Reported, print_table, seconds
 from benchmarks.peers import Ranger, has_ranger
 from benchmarks.shapes import each_shape

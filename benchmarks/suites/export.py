@@ -13,7 +13,7 @@ import treelite
 from sklearn import ensemble
 
 import bagwood
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import print_table, race
 from benchmarks.tables import Table, Tables
 

@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import print_table, race, seconds, warm_race, with_means
 from benchmarks.peers import Estimator, installed_peers
 from benchmarks.tables import SPEED_TABLES, Table, Tables

@@ -6,7 +6,7 @@ from functools import partial
 from sklearn.inspection import permutation_importance
 
 import bagwood
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import THREADS, print_table, race, seconds, with_means
 from benchmarks.peers import Estimator, Ranger, Ydf, has_ranger
 from benchmarks.tables import Tables

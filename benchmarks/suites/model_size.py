@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import bagwood
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import print_table, with_means
 from benchmarks.peers import Estimator
 from benchmarks.tables import Tables

@@ -10,7 +10,7 @@ from pathlib import Path
 import joblib
 
 import bagwood
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import print_table, race
 from benchmarks.peers import Estimator
 from benchmarks.tables import Table, Tables

@@ -13,7 +13,7 @@ from bagwood import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 
 X, Y = numbers()
 LABELS = as_classes(Y)
@@ -265,7 +265,9 @@ def test_arguments_that_need_bags_say_so(arguments):
         fit(RandomForestClassifier, bootstrap=False, **arguments)
 
 
-@pytest.mark.parametrize("name", [name for name in bagwood.__all__ if hasattr(getattr(bagwood, name), "get_params")])
+@pytest.mark.parametrize(
+    "name", [name for name in bagwood.__all__ if hasattr(getattr(bagwood, name), "get_params")]
+)
 def test_a_misspelt_arguments_error_names_the_class_that_was_called(name):
     with pytest.raises(TypeError, match=rf"^{name}\.__init__.* 'n_estimator'"):
         getattr(bagwood, name)(n_estimator=5)

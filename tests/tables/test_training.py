@@ -6,7 +6,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from bagwood import BaggingClassifier, DecisionTreeClassifier, OOBFeatureSelector, RandomForestClassifier, RandomForestRegressor
+from bagwood import (
+    BaggingClassifier,
+    DecisionTreeClassifier,
+    OOBFeatureSelector,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from bagwood.tables.fingerprint import fingerprint
 
 X = np.arange(8.0).reshape(4, 2)

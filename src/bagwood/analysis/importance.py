@@ -10,7 +10,8 @@ from sklearn.base import clone
 from bagwood.analysis.association import bin_columns
 from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table
-from bagwood.models.arguments import ARGUMENTS, check_argument, draw_seed, one_of, whole_from
+from bagwood.models.amounts import draw_seed
+from bagwood.models.arguments import ARGUMENTS, check_argument, one_of, whole_from
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import find_columns
 from bagwood.tables.matrix import as_matrix

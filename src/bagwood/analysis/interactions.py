@@ -8,7 +8,8 @@ import numpy as np
 
 from bagwood.analysis.additive import require_model
 from bagwood.analysis.probing import Probe
-from bagwood.models.arguments import ARGUMENTS, NONE, check_argument, draw_seed, whole_from
+from bagwood.models.amounts import draw_seed
+from bagwood.models.arguments import ARGUMENTS, NONE, check_argument, whole_from
 from bagwood.runtime.compiling import Array
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.views.charts import ranked_bars

@@ -10,7 +10,8 @@ from sklearn.model_selection import ParameterGrid
 
 from bagwood.analysis.calibration import calibrate, calibrated_brier, fit_calibration
 from bagwood.analysis.recall import mark_scored_rows
-from bagwood.models.arguments import ARGUMENTS, check_argument, count_features
+from bagwood.models.amounts import count_features
+from bagwood.models.arguments import ARGUMENTS, check_argument
 from bagwood.models.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,

@@ -11,7 +11,8 @@ from sklearn.utils import get_tags
 from bagwood.analysis.folds import make_folds
 from bagwood.analysis.importance import Question
 from bagwood.analysis.scoring import answers_of, standard_error
-from bagwood.models.arguments import NONE, Allowed, draw_seed, fraction, one_of, whole_from
+from bagwood.models.amounts import draw_seed
+from bagwood.models.arguments import NONE, Allowed, fraction, one_of, whole_from
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor

@@ -9,7 +9,7 @@ import numpy as np
 
 from bagwood.analysis.calibration import calibrate, fit_calibration
 from bagwood.analysis.search import Setting, count_trials, list_settings, new_forest, search_settings
-from bagwood.models.arguments import draw_seed
+from bagwood.models.amounts import draw_seed
 from bagwood.models.bagged import Bagged
 from bagwood.models.cart import rank_table
 from bagwood.models.conformal import GivesIntervals, GivesSets

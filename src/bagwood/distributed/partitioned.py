@@ -16,7 +16,7 @@ from bagwood.distributed.agreeing import Survey, agree_on_classes, agree_on_sche
 from bagwood.distributed.cluster import cancelling, count_slots, send, sending_much
 from bagwood.distributed.merging import merge_records
 from bagwood.distributed.shuffling import Deal, Hand, deal_rows, join_marks, join_pieces
-from bagwood.models.arguments import draw_seed, weigh_classes
+from bagwood.models.amounts import draw_seed, weigh_classes
 from bagwood.models.bag_templates import is_own_tree, templates_of
 from bagwood.models.bagging import Bagging
 from bagwood.models.fitted import Training

@@ -13,7 +13,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.arguments import NONE, Allowed, draw_seed, number_between, one_of
+from bagwood.models.amounts import draw_seed
+from bagwood.models.arguments import NONE, Allowed, number_between, one_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.committee import Committee
 from bagwood.models.fitted import Fitted

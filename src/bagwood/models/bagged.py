@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bagwood.models.arguments import draw_seed, share_drawn
+from bagwood.models.amounts import draw_seed, share_drawn
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.cart import count_taking_part
 from bagwood.models.crew import THIS_PROCESS, Crew

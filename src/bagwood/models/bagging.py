@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from bagwood.models.arguments import Allowed, count_features, one_of
+from bagwood.models.amounts import count_features
+from bagwood.models.arguments import Allowed, one_of
 from bagwood.models.bag_fitting import Recipe, draw_columns
 from bagwood.models.bag_members import Rows, foreign_table
 from bagwood.models.bag_record import BagRecord, cart_member

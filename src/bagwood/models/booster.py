@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bagwood.models.arguments import count_features, count_rows, draw_seed
+from bagwood.models.amounts import count_features, count_rows, draw_seed
 from bagwood.models.base import Model
 from bagwood.models.boosted import INVERSE_LINKS, Boosted
 from bagwood.models.early_stopping import Patience, arrange_rows

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bagwood.models.arguments import Allowed, count_features, count_rows, one_of
+from bagwood.models.amounts import count_features, count_rows
+from bagwood.models.arguments import Allowed, one_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.fitted import Fitted, State
 from bagwood.models.outputs import Outputs

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bagwood.models.arguments import count_rows, is_whole
+from bagwood.models.amounts import count_rows
+from bagwood.models.arguments import is_whole
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 

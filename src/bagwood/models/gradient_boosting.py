@@ -8,16 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bagwood.models.arguments import (
-    BOOLEAN,
-    NONE,
-    Allowed,
-    is_whole,
-    number_between,
-    one_of,
-    weigh_classes,
-    whole_from,
-)
+from bagwood.models.amounts import weigh_classes
+from bagwood.models.arguments import BOOLEAN, NONE, Allowed, is_whole, number_between, one_of, whole_from
 from bagwood.models.base import Classifier, Regressor
 from bagwood.models.booster import GradientBoosting
 from bagwood.models.objectives import check_counts

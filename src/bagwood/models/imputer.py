@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from bagwood.models.arguments import Allowed, draw_seed, whole_from
+from bagwood.models.amounts import draw_seed
+from bagwood.models.arguments import Allowed, whole_from
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
 from bagwood.runtime.compiling import Array

@@ -8,15 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from bagwood.models.arguments import (
-    Allowed,
-    count_features,
-    draw_seed,
-    fraction,
-    is_whole,
-    one_of,
-    whole_from,
-)
+from bagwood.models.amounts import count_features, draw_seed
+from bagwood.models.arguments import Allowed, fraction, is_whole, one_of, whole_from
 from bagwood.models.base import Model
 from bagwood.models.fitted import Fitted
 from bagwood.models.isolation import Draws, Isolation

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bagwood.models.arguments import BOOLEAN, Allowed, count_features, draw_seed, fraction, whole_from
+from bagwood.models.amounts import count_features, draw_seed
+from bagwood.models.arguments import BOOLEAN, Allowed, fraction, whole_from
 from bagwood.models.base import Classifier
 from bagwood.models.cart import count_taking_part, rank_table
 from bagwood.models.describing import Described, describe_multiway_tree

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.models.arguments import by_output, weigh_classes
+from bagwood.models.amounts import by_output, weigh_classes
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import starts_of

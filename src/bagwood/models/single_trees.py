@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from bagwood.models.arguments import count_features, draw_seed
+from bagwood.models.amounts import count_features, draw_seed
 from bagwood.models.cart import CartClassifier, CartModel, CartRegressor
 from bagwood.models.describing import Described, describe_tree
 from bagwood.models.fitted import Fitted

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bagwood.models.amounts import draw_seed
 from bagwood.models.arguments import (
     ARGUMENTS,
     BOOLEAN,
     NONE,
     Allowed,
     check_argument,
-    draw_seed,
     is_whole,
     one_of,
     whole_from,

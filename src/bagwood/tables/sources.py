@@ -49,7 +49,8 @@ def _refuse_likely_slips(table: Any) -> None:
     for library, one_row in ("pandas", "X.iloc[[0]]"), ("polars", "X[:1]"):
         if is_instance(table, library, "Series"):
             raise ValueError(
-                f"Expected a table, but got a Series. For one row, pass a frame of one row, such as {one_row}. "
+                "Expected a table, but got a Series. For one row, pass a frame of one row, such as "
+                f"{one_row}. "
                 "For one column, pass series.to_frame()."
             )
 
