@@ -61,3 +61,15 @@ def test_a_list_of_pages_has_every_topic_and_no_dead_link(page):
     links = {page.parent / link for link in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))}
     assert not set(TOPICS) - links - {page}
     assert not [link for link in links if not link.exists()]
+
+
+def test_the_architecture_page_names_only_files_and_folders_that_exist():
+    """A bare name is looked for in the folders that its section names, and in the package's own."""
+    package, named, missing = ROOT / "src" / "bagwood", [], []
+    for section in (ROOT / "docs" / "architecture.md").read_text("utf-8").split("\n## "):
+        paths = re.findall(r"(?<![\w/.])((?:\w+/)*\w+\.py|(?:\w+/)+(?=[`:,\s]))", section)
+        folders = {ROOT, package, *(package / path.rpartition("/")[0] for path in paths)}
+        named += paths
+        missing += [path for path in paths if not any((folder / path).exists() for folder in folders)]
+    assert len(named) > 100
+    assert set(missing) <= {"site/"}  # which `make docs` makes
