@@ -19,7 +19,7 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, say, shows_progress, tell
+from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, check_outputs, say, shows_progress, tell
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import format_number, text_table
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from bagwood.tables.files.dataset import Dataset
 
 NOT_SELECTED = "not selected"
-_COLUMNS_SHOWN = 40
 
 
 @click.command(epilog="Example: bagwood select penguins.csv --target species --report selection.html")
@@ -134,4 +133,4 @@ def _print_summary(answer: dict[str, Any], dataset: "Dataset", folds: int) -> No
         "",
     )
     times = [f"{round(stability[name] * folds)} of {folds}" for name in kept]
-    click.echo(text_table({"column": kept, "folds that kept it": times}, _COLUMNS_SHOWN))
+    click.echo(text_table({"column": kept, "folds that kept it": times}, COLUMNS_SHOWN))

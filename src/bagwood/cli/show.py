@@ -7,11 +7,9 @@ import click
 
 from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import INPUT, as_json_text, say
+from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, say
 from bagwood.tables.files.options import counted, listed
 from bagwood.views.tabular import format_number, text_table
-
-_COLUMNS_SHOWN = 40
 
 
 @click.command(epilog="Example: bagwood show penguins.bagwood")
@@ -57,7 +55,7 @@ def _print_facts(facts: dict[str, Any]) -> None:
         say(f"Settings: {', '.join(f'{name}={value}' for name, value in facts['settings'].items())}.")
     say("")
     click.echo(
-        text_table({"column": facts["features"], "kind": list(facts["kinds"].values())}, _COLUMNS_SHOWN)
+        text_table({"column": facts["features"], "kind": list(facts["kinds"].values())}, COLUMNS_SHOWN)
     )
     if dropped := facts["dropped"]:
         say("")

@@ -16,6 +16,7 @@ from bagwood.views.text import printable
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+COLUMNS_SHOWN = 40  # in a list of a table's columns
 
 
 def notice(text: str) -> None:

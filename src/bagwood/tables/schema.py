@@ -166,14 +166,23 @@ def _kind_from_values(values: list[Any], title: str) -> Kind:
     return next(iter(kinds), "category")
 
 
-def _sorted_levels(column: Distinct) -> list[Level]:
-    if len(column.values) <= MAX_LEVELS and set(map(type, column.values)) == {str}:
-        return sorted(column.values)
+def count_levels(column: Distinct) -> Counter[Level]:
     counts: Counter[Level] = Counter()
     for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
         counts[as_level(value)] += count
+    return counts
+
+
+def sort_levels(counts: Counter[Level]) -> list[Level]:
+    """By value, or with too many by count, so that the rarest come last."""
     levels = sorted(counts, key=lambda level: (isinstance(level, str), level))
     return levels if len(levels) <= MAX_LEVELS else sorted(levels, key=lambda level: -counts[level])
+
+
+def _levels_of(column: Distinct) -> list[Level]:
+    if len(column.values) <= MAX_LEVELS and set(map(type, column.values)) == {str}:
+        return sorted(column.values)
+    return sort_levels(count_levels(column))
 
 
 def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Array]:
@@ -199,7 +208,7 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
             kind = "category" if column in named else found[column]
             schema.kinds[column] = kind or _kind_from_values(cells.values, schema.title(column))
             if schema.kinds[column] == "category":
-                schema.levels[column] = _sorted_levels(cells)
+                schema.levels[column] = _levels_of(cells)
     return schema, Encoder(schema, source, columns).encode(schema, source, distinct=distinct)
 
 
