@@ -155,7 +155,9 @@ def _in_blocks(
     run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
 
 
-def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()) -> Array:
+def mean_vote(
+    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()
+) -> Array:
     """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class.
 
     Naming the `categorical` columns, all of them, only makes it faster.
@@ -171,7 +173,9 @@ def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None, categ
         copy, block = as_matrix(placing.cells.T), block._replace(first_row=0, stop_row=rows.stop - rows.start)
         _average_votes(plain, copy, block, own_crowd(), hard, means[rows], _NO_MOMENTS, _NO_SPREAD, placing)
 
-    _in_blocks(place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs)
+    _in_blocks(
+        place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs
+    )
     return means if trees.n_classes else means[:, 0]
 
 
