@@ -15,7 +15,9 @@ PARTITIONS = 4, 16
 
 
 def new_cluster(n_workers: int) -> LocalCluster:
-    return LocalCluster(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    return LocalCluster(
+        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
 
 
 def new_forest(table: Table, n_trees: int = N_TREES, **arguments: object):

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn import ensemble
 
 import bagwood
+from bagwood.models import cart
 from bagwood.runtime import memory
 from bagwood.trees import planting
 from bagwood.trees.nodes import NODE
@@ -84,3 +86,19 @@ def test_a_node_takes_under_a_quarter_of_scikit_learn_s_memory(table):
     trees, states = ours._fitted.trees, [tree.tree_.__getstate__() for tree in theirs]
     held = trees.nodes.base.nbytes + trees.mixtures.nbytes
     assert held < sum(state["nodes"].nbytes + state["values"].nbytes for state in states) / 4
+
+
+def test_out_of_bag_shares_too_large_for_memory_are_refused_before_any_tree(monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 1e9)
+    monkeypatch.setattr(planting, "grow_trees", None)
+    y = np.arange(100_000) % 10_000
+    with pytest.raises(MemoryError, match=r"about 8\.0 GB .* oob_score=False"):
+        bagwood.RandomForestClassifier().fit(y[:, None], y)
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, csr_array])
+def test_classes_are_predicted_a_block_of_rows_at_a_time(monkeypatch, table, form):
+    X, y = form(table[0]), table[1].round()
+    forest = bagwood.RandomForestClassifier(5, oob_score=False).fit(X, y)
+    monkeypatch.setattr(cart, "_SHARES_IN_A_BLOCK", 10_000)
+    np.testing.assert_array_equal(forest.predict(X), forest.classes_[forest.predict_proba(X).argmax(axis=1)])

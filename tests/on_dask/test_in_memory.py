@@ -100,7 +100,7 @@ def test_each_worker_ranks_the_table_once(client, tmp_path):
 
 @pytest.mark.parametrize(("n_members", "n_threads"), [(1, 8), (300, 2), (5000, 3)])
 def test_batches_hold_each_member_once_and_shrink(n_members, n_threads):
-    batches = divide(range(7, 7 + n_members), n_threads)
+    batches = divide(range(7, 7 + n_members), n_threads, 100)
     assert [member for batch in batches for member in batch] == list(range(7, 7 + n_members))
     assert sorted(map(len, batches), reverse=True) == list(map(len, batches))
 

@@ -43,7 +43,7 @@ def test_a_forked_child_can_fit():
 @POSIX
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_a_fit_inside_a_tree_and_leaves_the_estimator_as_it_was(n_jobs):
-    # Alternating targets make each tree a chain that would take many minutes to grow.
+    # Alternating targets make the single tree a chain that would take many minutes to grow.
     endless = f"""
         import os, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -51,7 +51,7 @@ def test_ctrl_c_stops_a_fit_inside_a_tree_and_leaves_the_estimator_as_it_was(n_j
         threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT}]).start()
         tree = bagwood.DecisionTreeRegressor(n_jobs={n_jobs})
         try:
-            (tree if {n_jobs} == 1 else forest.set_params(n_estimators=10**5)).fit(x[:, None], x % 2)
+            (tree if {n_jobs} == 1 else forest.set_params(n_estimators=50)).fit(x[:, None], x % 2)
         except KeyboardInterrupt:
             print(forest.oob_error_ == before, hasattr(tree, "schema_"))
     """

@@ -4,6 +4,7 @@ import brute_force
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn import tree as sklearn_tree
 
 import bagwood
@@ -190,3 +191,17 @@ def test_random_cuts_are_uniform_over_finite_values_and_not_over_ranks():
     )
     share_right = (forest.apply([[-1.0], [25.0], [75.0], [100.0]]) == 2).mean(axis=1)
     np.testing.assert_allclose(share_right, [0, 0.25, 0.75, 1], atol=0.05)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "RandomForestRegressor", "ExtraTreesRegressor"])
+@pytest.mark.parametrize(("n_features", "min_leaf"), [(3, 1), (12, 1), (12, 3)])
+def test_the_short_cuts_of_small_nodes_change_no_tree(name, n_features, min_leaf):
+    """A sparse table with few zeros takes none of them, and draws as a dense one does."""
+    rng = np.random.default_rng(n_features)
+    X = 1.0 + rng.integers(rng.choice([2, 5, 99], n_features), size=(200, n_features))
+    X[rng.random(X.shape) < rng.choice([0, 0.3], n_features)] = np.nan
+    y = rng.integers(4, size=200)
+    forest = getattr(bagwood, name)(20, min_samples_leaf=min_leaf, oob_score=False, random_state=0)
+    dense, sparse = (forest.fit(form, y)._fitted.trees.nodes for form in (X, csr_array(X)))
+    np.testing.assert_array_equal(dense["test"], sparse["test"])
+    np.testing.assert_allclose(dense["value"], sparse["value"])

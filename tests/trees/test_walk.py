@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from samples import CLASSIFIERS, REGRESSORS, answers, mixed, numbers, small, target_for
 
@@ -45,3 +46,18 @@ def test_a_very_deep_tree_works():
     assert tree.score(x, np.arange(1500) % 2) == 1
     assert tree.export_text().count("class") == 1500
     assert tree.feature_importances_.tolist() == [1]
+
+
+@pytest.mark.parametrize("max_depth", [None, 3])
+@pytest.mark.parametrize("n_classes", [0, 1, 2, 4])
+def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_classes):
+    """Many rows have their levels placed for each tree, or are sifted down small trees."""
+    rng = np.random.default_rng(n_classes)
+    X = pd.DataFrame({"a": rng.choice([*"abcdefg", None], 2500), "b": rng.normal(size=2500)})
+    X["c"] = rng.integers(300, size=2500).astype(str)
+    y = rng.integers(n_classes, size=600) if n_classes else rng.normal(size=600)
+    kind = bagwood.RandomForestClassifier if n_classes else bagwood.RandomForestRegressor
+    forest = kind(8, max_depth=max_depth, oob_score=False, random_state=0).fit(X[:600], y)
+    answer = forest.predict_proba if n_classes else forest.predict
+    in_parts = np.concatenate([answer(X[start : start + 250]) for start in range(0, 2500, 250)])
+    np.testing.assert_array_equal(answer(X), in_parts)

@@ -60,7 +60,7 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
     X = np.column_stack([rng.normal(size=(_N_ROWS, 2)), rng.integers(4, size=_N_ROWS)])
     numbers = X.sum(axis=1)
     X[::10, 0] = np.nan
-    # A table with a category is always read as float64.
+    # A small table with a category is read as float64.
     X, categories = X.astype(dtype), [2] if dtype == "float64" else None
     for model in _models():
         model.set_params(categorical_features=categories)
@@ -70,7 +70,7 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
         for y in targets:
             _question(round_trip(model.fit(X, y)), X, y)
     round_trip(bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)).predict(X)
-    for statistic in "mean", np.mean:
+    for statistic in "mean", np.ptp:
         bagwood.bootstrap(numbers.astype(dtype), statistic, n_resamples=99, random_state=0)
     _fit_a_sparse_table(csr_array(np.eye(_N_ROWS, dtype=dtype)), numbers)
     _fit_a_large_table(rng.integers(4, size=_LARGE).astype(dtype))
@@ -84,9 +84,11 @@ def _fit_a_sparse_table(X: Any, y: Any) -> None:
 
 
 def _fit_a_large_table(X: Any) -> None:
-    """Only such a table has its ranks laid out by row, its columns bundled, and its classes shared out."""
-    y = X[:, 0]
-    bagwood.RandomForestClassifier(1, max_depth=2, oob_score=False).fit(X, y).estimators_samples_[0]
+    """Only such a table is sorted, has its levels placed and its columns bundled, and is shared out."""
+    y, X[:, 2] = X[:, 0], X[:, 2] / 8
+    forest = bagwood.RandomForestClassifier(len(X[0]), max_depth=2, oob_score=False, categorical_features=[1])
+    forest.fit(X, y).predict(X)
+    forest.estimators_samples_[0]
     bagwood.GradientBoostingClassifier(1, n_jobs=2).fit(X, y)
 
 

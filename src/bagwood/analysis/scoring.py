@@ -103,6 +103,8 @@ def no_answers(table: TrainingTable) -> Array:
 def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
     """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
     scored = (weights > 0) & ~np.isnan(errors)
+    if not scored.any():
+        return 0.0, 0.0
     errors, weights = errors[scored], weights[scored] / weights[scored].sum()
     mean = (weights * errors).sum()
     # As shares of the mean, so that no square overflows.
@@ -111,9 +113,8 @@ def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple
         pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
     n_units = np.count_nonzero(weights)
     variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
-    return float(math.sqrt(variance) * abs(mean or 1.0)) if errors.any() else 0.0, float(
-        1 / (weights**2).sum()
-    )
+    spread = math.sqrt(variance) * abs(mean or 1.0) if errors.any() else 0.0
+    return float(spread), float(1 / (weights**2).sum())
 
 
 def error_interval(error: float, errors: Array, table: TrainingTable) -> tuple[float, float]:
@@ -199,7 +200,7 @@ def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
         return Evaluation(error, interval, baseline, metrics, None, None, target, answers, [])
     n_classes, predicted = table.n_classes, answers.argmax(axis=1)
     given_weights = None if table.weights is None else table.weights[scored]
-    confusion = np.bincount(target * n_classes + predicted, given_weights, n_classes**2).reshape(
+    confusion = np.bincount(target * np.int64(n_classes) + predicted, given_weights, n_classes**2).reshape(
         n_classes, -1
     )
     metrics = _class_metrics(answers, target, weights, confusion, table.classes)

@@ -16,6 +16,7 @@ from bagwood.runtime.progress import progress_bar
 # ones last let the workers finish together.
 _SHARE_IN_A_BATCH = 1 / 3
 _MOST_BATCHES_FOR_A_THREAD = 50
+_MOST_CELLS_IN_A_BATCH = 1_000_000
 
 
 class _Resident:
@@ -41,10 +42,12 @@ def _fit_members(members: range, resident: _Resident) -> Any:
     return resident.job.fit(members)
 
 
-def divide(members: range, n_threads: int) -> list[range]:
+def divide(members: range, n_threads: int, n_rows: int) -> list[range]:
     batches, least = [], max(1, len(members) // (n_threads * _MOST_BATCHES_FOR_A_THREAD))
     while members:
-        size = max(least, int(len(members) / n_threads * _SHARE_IN_A_BATCH))
+        size = max(
+            least, min(int(len(members) / n_threads * _SHARE_IN_A_BATCH), _MOST_CELLS_IN_A_BATCH // n_rows)
+        )
         batches.append(members[:size])
         members = members[size:]
     return batches
@@ -60,7 +63,7 @@ class Workers(Crew):
     def run(self, job: Job, members: range, take: Callable[[Any], None]) -> None:
         if not members:
             return
-        client, shares = self.client, divide(members, count_slots(self.client))
+        client, shares = self.client, divide(members, count_slots(self.client), job.bags.n_rows)
         # Dask gives each task one thread.
         model = clone(job.model).set_params(n_jobs=1, verbose=0, oob_score=False)
         # Results pass through the scheduler, unless the workers are sure to be within the client's reach.

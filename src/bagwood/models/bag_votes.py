@@ -16,8 +16,9 @@ from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.sampling import unpack_marks
 from bagwood.tables.training import TrainingTable
+from bagwood.trees.answers import mean_answer
 from bagwood.trees.ballots import Ballots, ballots_of_answers, ballots_of_trees
-from bagwood.trees.votes import count_votes, mean_vote
+from bagwood.trees.votes import count_votes
 
 _ANSWERS_IN_MEMORY = 1 << 24
 
@@ -28,7 +29,7 @@ def mean_answers(
     """The members' weighted mean. `routed` holds further arguments for each kind of member in turn."""
     weights = record.member_weights
     if record.trees is not None and (weights == 1).all():
-        means = mean_vote(record.trees, rows.values, record.hard_votes, n_jobs, record.schema.levels)
+        means = mean_answer(record.trees, rows.values, record.hard_votes, n_jobs, record.schema.levels)
         return means if record.outputs is None else record.outputs.numbers(means)
 
     is_checked = is_checked_for(record.templates, rows.table)

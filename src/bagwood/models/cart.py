@@ -14,6 +14,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.sampling import Bags
 from bagwood.tables.training import TrainingTable
+from bagwood.trees.answers import mean_answer
 from bagwood.trees.nodes import Trees, count_trees, join_trees
 from bagwood.trees.paths import trace_paths
 from bagwood.trees.planting import as_counts, make_targets, plant_trees
@@ -21,7 +22,7 @@ from bagwood.trees.pruning import Limits, prune_trees
 from bagwood.trees.ranking import Ranks, rank_columns
 from bagwood.trees.stacking import require_room
 from bagwood.trees.structure import impurity_importances
-from bagwood.trees.votes import find_leaves, mean_vote
+from bagwood.trees.votes import find_leaves
 from bagwood.trees.workspace import (
     GAIN_RATIO,
     INFORMATION_GAIN,
@@ -42,6 +43,7 @@ _CRITERIA = {
 }
 # No more trees than this are ever held at their full size, if they are to be pruned.
 _TREES_PRUNED_TOGETHER = 64
+_SHARES_IN_A_BLOCK = 1 << 23
 
 
 def count_taking_part(table: TrainingTable) -> int:
@@ -192,7 +194,7 @@ class CartModel(Model):
 
     def _answers(self, values: Array) -> Array:
         fitted = self._fitted
-        means = mean_vote(fitted.trees, values, fitted.hard_votes, self.n_jobs, fitted.schema.levels)
+        means = mean_answer(fitted.trees, values, fitted.hard_votes, self.n_jobs, fitted.schema.levels)
         return as_answers(fitted, means)
 
     def _paths(self, X: Any) -> Any:
@@ -219,6 +221,18 @@ class CartClassifier(Classifier, CartModel):
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "criterion": one_of("gini", "entropy", "log_loss", "gain_ratio")
     }
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row of `X`, which is as in `predict_proba`."""
+        if self._outputs is not None:
+            return super().predict(X)
+        values, classes = self._align(X), self.classes_
+        n_rows = _SHARES_IN_A_BLOCK // len(classes)
+        if len(values) <= n_rows:
+            return classes[self._answers(values).argmax(axis=1)]
+        # The shares of all the rows could take far more memory than the table.
+        blocks = (self._answers(values[start : start + n_rows]) for start in range(0, len(values), n_rows))
+        return np.concatenate([classes[shares.argmax(axis=1)] for shares in blocks])
 
 
 class CartRegressor(Regressor, CartModel):

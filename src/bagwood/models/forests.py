@@ -23,6 +23,7 @@ from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.memory import require_memory
 from bagwood.sampling import Bags
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
@@ -65,6 +66,11 @@ class Forest(CartModel, DrawsBags):
             table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
         )
         is_scored = self._wants_scores(training.share)
+        if is_scored:
+            n_answers = len(table.target) * (outputs.width if outputs else table.n_classes)
+            require_memory(
+                8 * n_answers, "The out-of-bag shares of each row and class", "Pass oob_score=False."
+            )
         job = Planting(self, table, ranks, bags, rules, is_scored and crew.is_remote)
         gathering = Gathering(job, hard_votes)
         if earlier:

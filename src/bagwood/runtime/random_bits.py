@@ -6,7 +6,7 @@ Stored models regenerate their bags from these numbers, so the sequence must nev
 import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, signed, unsigned
-from bagwood.runtime.lanes import LANES, Lanes, convert, counting_from
+from bagwood.runtime.lanes import Lanes, convert, counting_from
 
 INCREMENT = unsigned(0x9E3779B97F4A7C15)
 
@@ -36,15 +36,15 @@ def draw_unit(generator: Array) -> float:
 def _scale_below(bits: int, limit: int) -> int:
     half = unsigned(32)
     # The top 64 bits of bits * limit, from its two halves.
-    carry = (bits & unsigned(0xFFFFFFFF)) * unsigned(limit) >> half
-    return signed(((bits >> half) * unsigned(limit) + carry) >> half)
+    carry = (bits & unsigned(0xFFFFFFFF)) * limit >> half
+    return ((bits >> half) * limit + carry) >> half
 
 
 @inlined
 def draw_below(generator: Array, limit: int) -> int:
     """A whole number in [0, limit), for a limit under 2**32."""
     generator[0] += INCREMENT
-    return _scale_below(scramble(generator[0]), limit)
+    return signed(_scale_below(scramble(generator[0]), unsigned(limit)))
 
 
 @inlined
@@ -60,8 +60,12 @@ def draw_many_below(generator: Array, limit: int, numbers: Array, n_numbers: int
 
 
 @inlined
-def draw_lanes_below(generator: Array, limits: Lanes) -> Lanes:
-    """In each lane a whole number below its limit, or 0 if that is 0."""
+def peek_below(generator: Array, limits: Lanes) -> Lanes:
+    """What the next eight calls of `draw_below` would give. `skip` then passes those that were used."""
     bits = scramble(generator[0] + convert(counting_from(1), np.uint64) * INCREMENT)
-    generator[0] += unsigned(LANES) * INCREMENT
-    return (bits >> 32) * convert(limits, np.uint64) >> 32
+    return _scale_below(bits, convert(limits, np.uint64))
+
+
+@inlined
+def skip(generator: Array, n_draws: int) -> None:
+    generator[0] += unsigned(n_draws) * INCREMENT

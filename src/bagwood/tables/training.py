@@ -88,6 +88,7 @@ def read_training_table(
         output_classes, target = _read_outputs(y, n_rows, classify)
     elif classify:
         classes, target = read_classes(y, n_rows)
+        target = target.astype(np.int32)  # It stays in memory all through the fit.
     else:
         target = read_numbers(y, n_rows, "y")
     schema.remember(rows_mark=mark_of_rows(values, target))

@@ -27,7 +27,7 @@ from bagwood.runtime.lanes import (
     where,
     with_lane,
 )
-from bagwood.runtime.random_bits import draw_lanes_below
+from bagwood.runtime.random_bits import peek_below, skip
 from bagwood.trees.criteria import score_cuts
 from bagwood.trees.ranking import BY_COLUMN, BY_ROW, Ranks, has_levels
 from bagwood.trees.splits import TIE, Split, first_best_cuts, is_perfect, no_split, swap, weigh_cut
@@ -105,15 +105,25 @@ def _tally_cuts(work: Workspace, node: Summary) -> None:
 
 
 @inlined
-def _draw_features(work: Workspace, place: int, stop: int) -> Lanes:
-    """Bring eight drawn features to `place`. If fewer are left, the spare lanes hold any."""
+def _draw_features(work: Workspace, place: int, stop: int) -> tuple[Lanes, Lanes]:
+    """Bring eight drawn features to `place`, and say how far each came. Spare lanes hold any feature."""
     left_to_draw = stop - place - min(counting_from(0), stop - place)
-    drawn, features = draw_lanes_below(work.generator, left_to_draw), left_to_draw
+    distances, features = peek_below(work.generator, left_to_draw), left_to_draw
     for j in range(LANES):
         its_place = min(place + j, stop - 1)
-        swap(work.features, its_place, its_place + signed(lane(drawn, j)))
+        swap(work.features, its_place, its_place + signed(lane(distances, j)))
         features = with_lane(features, j, work.features[unsigned(its_place)])
-    return features
+    return features, distances
+
+
+@inlined
+def _put_back(work: Workspace, place: int, stop: int, distances: Lanes, n_kept: int) -> None:
+    """Undo all but the first of the draws."""
+    skip(work.generator, n_kept)
+    distances = where(counting_from(0) < n_kept, 0, distances)
+    for j in range(LANES - 1, 0, -1):
+        its_place = min(place + j, stop - 1)
+        swap(work.features, its_place, its_place + signed(lane(distances, j)))
 
 
 @inlined
@@ -126,51 +136,56 @@ def _improve_split(
     key_limit: Lanes,
     has_gaps: Lanes,
     best: Split,
-) -> Split:
-    """The best cut of the features in `work.keys` if it beats `best`. A lane whose limit is 0 has none."""
+) -> tuple[Split, int]:
+    """The best cut of the features in `work.keys` and its lane, or else `best` and -1.
+
+    A lane whose limit is 0 has no cut.
+    """
     tie, n_cuts, any_gaps = node_impurity * TIE, node.n_rows * LANES, count(has_gaps) > 0
+    best_lane = signed(-1)
     _tally_cuts(work, node)
     if any_gaps:
         _tally_gaps(work, node)
     for side in range(1 + any_gaps):
         gains = score_cuts(work, node, rules, node_impurity, n_cuts, key_limit, side == 1)
         gain = largest(gains)
-        if (best.gain + tie < gain) & (gain >= 0.0):
-            least_gain = max(gain - tie, 0.0)
-            j = lowest_set_bit(as_bits(gains >= least_gain))
-            cut = low_half(lane(first_best_cuts(work, n_cuts, least_gain), j))
-            gaps_left, left_weight = weigh_cut(work, node, cut, lane(has_gaps, j), side == 1)
-            best = Split(
-                signed(lane(features, j)), gain, signed(work.keys[cut]), gaps_left, left_weight, np.nan
-            )
+        least_gain = max(gain - tie, 0.0)
+        j = lowest_set_bit(as_bits(gains >= least_gain) | 1 << LANES)
+        # Of equal cuts, that of the feature drawn first wins.
+        if (best.gain + where(j < best_lane, -tie, tie) < gain) & (gain >= 0.0):
+            cut, best_lane = low_half(lane(first_best_cuts(work, n_cuts, least_gain), j)), j
+            gaps_left, weight = weigh_cut(work, node, cut, lane(has_gaps, j), side == 1)
+            best = Split(signed(lane(features, j)), gain, signed(work.keys[cut]), gaps_left, weight, np.nan)
         # With the gaps on the left, the highest rank is no longer a cut.
         key_limit = where(has_gaps, key_limit - 1, 0)
-    return best
+    return best, best_lane
 
 
 @inlined
 def find_split_abreast(
     work: Workspace, table: Ranks, node: Summary, rules: Rules, node_impurity: float, n_constant: int
 ) -> tuple[Split, int]:
-    """As `find_split_in_turn`. Features that are drawn beyond the number wanted are put back."""
+    """What `find_split_in_turn` gives, from the same draws."""
     best, place, stop = no_split(), n_constant, rules.features_per_tree
     while place < stop:
-        features = _draw_features(work, place, stop)
+        features, distances = _draw_features(work, place, stop)
         extents = _gather_ranks(work, table, node.n_rows, features)
         key_limit = extents.stop + extents.has_gaps - 1
         varies = convert(extents.low < key_limit, np.uint32)
         n_wanted = max(rules.features_per_node - (place - n_constant), 1)
-        is_drawn = (running_sum(varies) - varies < n_wanted) & (counting_from(place) < stop)
-        constant, is_tried = as_bits(is_drawn & (varies == 0)), is_drawn & (varies == 1)
+        is_wanted = (running_sum(varies) - varies < n_wanted) & (counting_from(place) < stop)
+        is_tried, n_drawn = is_wanted & (varies == 1), count(is_wanted)
+        if count(is_tried):
+            key_limit, has_gaps = where(is_tried, key_limit, 0), is_tried & (extents.has_gaps == 1)
+            best, j = _improve_split(work, node, rules, node_impurity, features, key_limit, has_gaps, best)
+            n_drawn = where(is_perfect(best, node_impurity), j + 1, n_drawn)
+        _put_back(work, place, stop, distances, n_drawn)
+        constant = as_bits((varies == 0) & (counting_from(0) < n_drawn))
         while constant:
             swap(work.features, place + lowest_set_bit(constant), n_constant)
             constant, n_constant = constant & constant - 1, n_constant + 1
-        place += count(is_drawn)
-        if count(is_tried):
-            key_limit, has_gaps = where(is_tried, key_limit, 0), is_tried & (extents.has_gaps == 1)
-            best = _improve_split(work, node, rules, node_impurity, features, key_limit, has_gaps, best)
-        if is_perfect(best, node_impurity) or (
-            place - n_constant >= rules.features_per_node and best.feature >= 0
-        ):
+        place += n_drawn
+        has_enough = place - n_constant >= rules.features_per_node and best.feature >= 0
+        if has_enough or is_perfect(best, node_impurity):
             break
     return best, n_constant

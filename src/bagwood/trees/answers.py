@@ -1,6 +1,6 @@
 """What each tree says of each row, by sifting or by walking, whichever is faster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -10,13 +10,14 @@ from bagwood.runtime.lanes import LANES
 from bagwood.runtime.threads import count_threads, per_thread, run_tasks
 from bagwood.tables.matrix import Matrix, as_matrix
 from bagwood.trees.nodes import Trees, count_trees
-from bagwood.trees.sifting import BATCH, new_room, sieve_if_faster, sift
-from bagwood.trees.votes import add_answers
+from bagwood.trees.sifting import BATCH, Sieve, new_room, sieve_if_faster, sift
+from bagwood.trees.votes import Tally, add_answers, close_tally, mean_vote
 from bagwood.trees.walk import EVERY_ROW, LEAF, ROW, TREE, Block, own_crowd, walk_crowd
 
 _WORK_FOR_A_WALK, _WORK_IN_A_TASK = 6, 2_000_000
 # These stay in cache until they are used.
 _NUMBERS_IN_A_BLOCK = 1 << 16
+_FEWEST_ROWS_FOR_A_FOREST = 1000
 
 
 @kernel
@@ -66,7 +67,24 @@ def hand_over_answers(
 def add_by_output(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
     """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
     if (sieve := sieve_if_faster(trees, values)) is None:
-        return add_answers(trees, values, outputs, sums, n_jobs)
+        add_answers(trees, values, outputs, sums, n_jobs)
+    else:
+        _add_sifted(sieve, values, outputs, sums, n_jobs)
+
+
+def mean_answer(
+    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int]
+) -> Array:
+    """As `mean_vote`. Many rows are sifted, if the trees are small and a leaf holds one number."""
+    may_sift = len(values) >= _FEWEST_ROWS_FOR_A_FOREST and trees.n_classes <= 2 and not hard
+    if not (may_sift and (sieve := sieve_if_faster(trees, values))):
+        return mean_vote(trees, values, hard, n_jobs, categorical)
+    sums = np.zeros((len(values), trees.n_classes or 1))
+    _add_sifted(sieve, values, np.zeros(count_trees(trees), np.uint32), sums[:, -1:], n_jobs)
+    return close_tally(trees, Tally(sums)).mean
+
+
+def _add_sifted(sieve: Sieve, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
     matrix, own_room = as_matrix(values), per_thread(partial(new_room, sieve))
 
     def add(first: int, stop: int) -> None:

@@ -74,7 +74,9 @@ def _pick_rows(work: Workspace, feature: int, extent: Extent) -> int:
 
 
 @inlined
-def plan_cuts(work: Workspace, table: Ranks, rules: Rules, feature: int, extent: Extent) -> Cuts:
+def plan_cuts(
+    work: Workspace, table: Ranks, node: Summary, rules: Rules, feature: int, extent: Extent
+) -> Cuts:
     """For the feature in `work.ranks`."""
     n_rows, span = extent.n_rows, extent.high - extent.low + 1
     if rules.cuts == RANDOM_CUT:
@@ -92,7 +94,7 @@ def plan_cuts(work: Workspace, table: Ranks, rules: Rules, feature: int, extent:
         return Cuts(_HISTOGRAM, span, extent.low, _UNSCALED, span - 1, np.nan)
     if rules.cuts != EVERY_CUT:
         # More buckets than rows would mostly be empty.
-        scale = signed(unsigned(min(n_rows, BUCKETS) << SCALE_BITS) // unsigned(span))
+        scale = signed(unsigned(min(node.n_rows, BUCKETS) << SCALE_BITS) // unsigned(span))
         last_key = (span - 1) * scale >> SCALE_BITS
         return Cuts(_HISTOGRAM, last_key + 1, extent.low, scale, last_key, np.nan)
     can_pick = 0 < work.presorted.shape[1] < n_rows * _WORTH_PICKING and not has_levels(table, feature)

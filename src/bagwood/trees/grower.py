@@ -157,7 +157,8 @@ def _grow_node(
     if (end - start == 1) & (len(targets.outputs) == 0):
         _write_single_row(nodes[index], sample, targets, work.bag_rows[unsigned(start)])
         return _Tree(nodes, mixtures, n_pending - 1, n_nodes, mixtures_used)
-    if end - start == 2 and is_plain_pair(work, sample, targets, rules, start, depth):
+    is_pair = end - start == 2 and is_plain_pair(work, table, sample, targets, rules, start, depth)
+    if is_pair:
         feature, below, above = part_pair(work, table, rules, start, signed(waiting.n_constant))
         if feature >= 0:
             split = pair_split(work, table, sample, rules, feature, below, above)
@@ -169,7 +170,7 @@ def _grow_node(
     if depth == 0:
         work.root_weight[0] = node.weight
         start_budget(work, rules, node)
-    if _may_split(work, rules, node, depth) and can_afford(work, signed(waiting.grade)):
+    if not is_pair and _may_split(work, rules, node, depth) and can_afford(work, signed(waiting.grade)):
         if depth == 0:
             order_all_levels(work, table, node, rules)
         split, n_constant = find_split(work, table, node, rules, signed(waiting.n_constant))

@@ -38,7 +38,7 @@ def _improve_split(
     best: Split,
 ) -> Split:
     """The best cut of the feature in `work.ranks` if it beats `best`, and else `best`."""
-    cuts, tie, n_tallied = plan_cuts(work, table, rules, feature, extent), node_impurity * TIE, 0
+    cuts, tie, n_tallied = plan_cuts(work, table, node, rules, feature, extent), node_impurity * TIE, 0
     if extent.has_gaps:
         tally_gaps(work, node)
     while n_tallied < cuts.n_cuts:

@@ -26,14 +26,14 @@ from bagwood.tables.sparse import last_up_to
 from bagwood.trees.blocks import Block, fill_block
 from bagwood.trees.criteria import impurity
 from bagwood.trees.levels import order_all_levels
-from bagwood.trees.pairs import part_pair
+from bagwood.trees.pairs import is_plain_pair, part_pair
 from bagwood.trees.ranking import has_levels, value_of_rank
 from bagwood.trees.search import find_split, find_split_in_turn, offer_features
 from bagwood.trees.sparse_ranking import SparseRanks
 from bagwood.trees.splits import Split
 from bagwood.trees.summary import Summary
 from bagwood.trees.tallies import Extent, gather_ranks
-from bagwood.trees.workspace import GAP, Rules, Sample, Workspace
+from bagwood.trees.workspace import GAP, Rules, Sample, Targets, Workspace
 
 _BARRED = np.iinfo(np.int64).max
 # In entries read in a row: a search of a column for one row, and a draw that finds nothing.
@@ -108,11 +108,24 @@ def _fill_no_block(
     """A sparse table never has one."""
 
 
+@in_place_of(is_plain_pair, SparseRanks)
+def _is_never_plain(
+    work: Workspace,
+    table: SparseRanks,
+    sample: Sample,
+    targets: Targets,
+    rules: Rules,
+    start: int,
+    depth: int,
+) -> bool:
+    """Two sparse rows differ in few columns, which the full search finds sooner."""
+    return False
+
+
 @in_place_of(part_pair, SparseRanks)
-def _leave_pair(
+def _part_no_pair(
     work: Workspace, table: SparseRanks, rules: Rules, start: int, n_constant: int
 ) -> tuple[int, int, int]:
-    """Two sparse rows differ in few columns, which the full search finds sooner."""
     return signed(-1), unsigned(0), unsigned(0)
 
 

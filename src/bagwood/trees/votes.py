@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     """By row, the sums of the votes so far and their moments."""
 
     sums: Array
-    moments: Array
+    moments: Array = _NO_MOMENTS  # empty: every tree votes
 
 
 @inlined
@@ -155,7 +155,9 @@ def _in_blocks(
     run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
 
 
-def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()) -> Array:
+def mean_vote(
+    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()
+) -> Array:
     """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class.
 
     Naming the `categorical` columns, all of them, only makes it faster.
@@ -171,7 +173,9 @@ def mean_vote(trees: Trees, values: Array, hard: bool, n_jobs: int | None, categ
         copy, block = as_matrix(placing.cells.T), block._replace(first_row=0, stop_row=rows.stop - rows.start)
         _average_votes(plain, copy, block, own_crowd(), hard, means[rows], _NO_MOMENTS, _NO_SPREAD, placing)
 
-    _in_blocks(place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs)
+    _in_blocks(
+        place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs
+    )
     return means if trees.n_classes else means[:, 0]
 
 
@@ -195,7 +199,7 @@ def new_tally(trees: Trees, n_rows: int) -> Tally:
 def close_tally(trees: Trees, tally: Tally) -> Votes:
     """What `count_votes` would have given. This uses the tally up."""
     n_rows = len(tally.sums)
-    spread = np.empty(0 if trees.n_classes else n_rows)
+    spread = np.empty(0 if trees.n_classes else len(tally.moments))
     _average_tally(trees, Block(0, n_rows, 0, count_trees(trees), EVERY_ROW), tally, spread)
     return Votes(tally.sums if trees.n_classes else tally.sums[:, 0], spread)
 

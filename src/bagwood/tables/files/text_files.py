@@ -171,8 +171,7 @@ def _refuse_hollow(n_rows: int, width: int, n_written: int) -> None:
     if is_hollow(n_rows * width, n_written):
         raise ValueError(
             f"one of its first rows has {width:,} cells, but most have hardly any. Mend that row, or give "
-            "the "
-            "right --separator."
+            "the right --separator."
         )
 
 
