@@ -15,9 +15,15 @@ class Estimator:
     """A forest with scikit-learn's interface."""
 
     def __init__(
-        self, module: str, has_classes: bool, n_trees: int, max_features: int, **arguments: object
+        self,
+        module: str,
+        has_classes: bool,
+        n_trees: int,
+        max_features: int,
+        family: str = "RandomForest",
+        **arguments: object,
     ) -> None:
-        name = "RandomForestClassifier" if has_classes else "RandomForestRegressor"
+        name = family + ("Classifier" if has_classes else "Regressor")
         usual = {"max_features": max_features, "oob_score": False, "n_jobs": THREADS, "random_state": 0}
         self.model = getattr(importlib.import_module(module), name)(n_trees, **usual | arguments)
 

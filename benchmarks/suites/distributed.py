@@ -25,7 +25,7 @@ def new_forest(table: Table, n_trees: int = N_TREES, **arguments: object):
     return kind(n_trees, random_state=0, n_jobs=1, **arguments)
 
 
-def speed(table: Table, one: Client, two: Client) -> dict[str, object]:
+def speed(table: Table, n_trees: int, one: Client, two: Client) -> dict[str, object]:
     def contestants(n_trees: int) -> dict:
         return {
             name: partial(bagwood.distributed.fit, new_forest(table, n_trees), table.frame, table.y, client)
@@ -33,8 +33,13 @@ def speed(table: Table, one: Client, two: Client) -> dict[str, object]:
         }
 
     race(contestants(8), turns=1)  # The workers load their compiled code.
-    times = race(contestants(N_TREES), turns=2)
-    return {"table": table.name, **times, "times as fast": times["one worker, s"] / times["two workers, s"]}
+    times = race(contestants(n_trees), turns=3 if n_trees == N_TREES else 1)
+    return {
+        "table": table.name,
+        "trees": n_trees,
+        **times,
+        "times as fast": times["one worker, s"] / times["two workers, s"],
+    }
 
 
 def accuracy(table: Table, client: Client) -> list[dict[str, object]]:
@@ -73,7 +78,7 @@ def run(tables: Tables) -> None:
     with new_cluster(2) as cluster, Client(cluster) as two:
         for table in tables.each(["nyc_flights"]):
             with new_cluster(1) as small_cluster, Client(small_cluster) as one:
-                print_table([speed(table, one, two)])
+                print_table([speed(table, n_trees, one, two) for n_trees in (N_TREES, 300)])
         names = ["covertype", "adult", "letter", "california_housing"]
         if rows := [row for table in tables.each(names) for row in accuracy(table, two)]:
             print_table(rows)

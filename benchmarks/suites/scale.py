@@ -57,15 +57,15 @@ def peak_beyond_input(oob_score: bool) -> dict:
 
 
 def fitted_mb(library: str, n_classes: int) -> float:
-    """What the process has grown by after a fit of 100 trees."""
+    """What the process has grown by after a fit of 300 trees."""
     X, y = make_table(50_000, n_classes=n_classes or 10_000)
     name = "RandomForestClassifier" if n_classes else "RandomForestRegressor"
     make = partial(
-        getattr(bagwood if library == "bagwood" else ensemble, name), max_features=4, n_jobs=THREADS
+        getattr(bagwood if library == "bagwood" else ensemble, name), max_features=2, n_jobs=THREADS
     )
     make(4).fit(X, y)
-    before, model = resident_mb(), make(100).fit(X, y)
-    assert len(model.estimators_) == 100
+    before, model = resident_mb(), make(300).fit(X, y)
+    assert len(model.estimators_) == 300
     return resident_mb() - before
 
 

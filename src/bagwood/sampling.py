@@ -184,7 +184,8 @@ def drawn_rows(bags: Bags, member: int) -> Array:
 
 def unpack_marks(marks: Array, n_rows: int) -> Array:
     """One member's marks as the numbers of their rows."""
-    return np.flatnonzero(np.unpackbits(marks.view(np.uint8), count=n_rows, bitorder="little"))
+    # NumPy finds true values far faster than it finds ones.
+    return np.flatnonzero(np.unpackbits(marks.view(np.uint8), count=n_rows, bitorder="little").view(bool))
 
 
 @kernel

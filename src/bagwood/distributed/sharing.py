@@ -16,6 +16,7 @@ from bagwood.runtime.progress import progress_bar
 # ones last let the workers finish together.
 _SHARE_IN_A_BATCH = 1 / 3
 _MOST_BATCHES_FOR_A_THREAD = 50
+# Members times rows. The memory of a small batch serves the next, where a large one takes fresh pages.
 _MOST_CELLS_IN_A_BATCH = 1_000_000
 
 
