@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     """By row, the sums of the votes so far and their moments."""
 
     sums: Array
-    moments: Array
+    moments: Array = _NO_MOMENTS  # empty: every tree votes
 
 
 @inlined
@@ -199,7 +199,7 @@ def new_tally(trees: Trees, n_rows: int) -> Tally:
 def close_tally(trees: Trees, tally: Tally) -> Votes:
     """What `count_votes` would have given. This uses the tally up."""
     n_rows = len(tally.sums)
-    spread = np.empty(0 if trees.n_classes else n_rows)
+    spread = np.empty(0 if trees.n_classes else len(tally.moments))
     _average_tally(trees, Block(0, n_rows, 0, count_trees(trees), EVERY_ROW), tally, spread)
     return Votes(tally.sums if trees.n_classes else tally.sums[:, 0], spread)
 
