@@ -133,28 +133,51 @@ def _summarise_classes(work: Workspace, sample: Sample, n_rows: int) -> tuple[fl
 
 
 @inlined
-def _mark_present_columns(work: Workspace, targets: Targets, n_padded: int) -> None:
+def _mark_present_columns(work: Workspace, targets: Targets, n_rows: int) -> None:
     """Most classes are absent deep in a tree. They get a mean of 0 and need no pass of their own."""
     for column in range(len(work.column_means)):
         work.column_means[column] = not targets.are_classes
     for output in range(len(targets.outputs) * targets.are_classes):
-        for i in range(n_padded):
+        for i in range(n_rows):
             work.column_means[unsigned(targets.outputs[output, work.rows[i]])] = 1.0
 
 
 @inlined
-def _gather_column(work: Workspace, targets: Targets, column: int, offset: int, n_padded: int) -> bool:
+def _gather_column(
+    work: Workspace, targets: Targets, column: int, offset: int, n_sets: int, weight: float
+) -> bool:
     """Put a column's values into `work.amounts`, note their mean, and say whether they vary."""
-    output, weight, moment, low, high = targets.output_of_column[column], 0.0, 0.0, np.inf, -np.inf
-    for i in range(n_padded):
-        value = targets.outputs[unsigned(output), work.rows[i]]
-        work.amounts[unsigned(offset + i)] = value = where(
-            targets.are_classes, np.float64(value == column), value
+    by_row, moment = targets.outputs[targets.output_of_column[column]], repeat(0.0)
+    low, high = repeat(np.inf), repeat(-np.inf)
+    for i in range(n_sets):
+        values = _fetch(by_row, work, i)
+        if targets.are_classes:
+            values = where(values == column, 1.0, 0.0)
+        store(work.amounts, offset + i * LANES, values)
+        moment += load(work.amounts, i * LANES) * values
+        low, high = min(low, values), max(high, values)
+    work.column_means[column] = min(max(total(moment) / weight, smallest(low)), largest(high))
+    return smallest(low) < largest(high)
+
+
+@inlined
+def _weigh_column(
+    work: Workspace, offset: int, n_sets: int, mean: float, centre: bool
+) -> tuple[float, float]:
+    """Multiply a gathered column by the weights. Gives its total and its error."""
+    sums = squares = repeat(0.0)
+    deviance = 0.0
+    for row in range(0 if centre else n_sets * LANES):
+        value = work.amounts[unsigned(offset + row)]
+        deviance += (
+            work.amounts[row] * value * math.log(value / mean) if work.amounts[row] * value > 0 else 0.0
         )
-        weight, moment = weight + work.amounts[i], moment + work.amounts[i] * value
-        low, high = min(low, value), max(high, value)
-    work.column_means[column] = min(max(moment / weight, low), high)
-    return low < high
+    for i in range(n_sets):
+        values = load(work.amounts, offset + i * LANES) - mean * centre
+        amounts = load(work.amounts, i * LANES) * values
+        store(work.amounts, offset + i * LANES, amounts)
+        sums, squares = sums + amounts, squares + amounts * values
+    return total(sums), total(squares) if centre else deviance
 
 
 @inlined
@@ -162,26 +185,18 @@ def _summarise_columns(
     work: Workspace, sample: Sample, targets: Targets, n_rows: int, centre: bool
 ) -> tuple[float, int, float]:
     """Squared error sums deviations from the mean. Deviance, Poisson's or entropy, sums the values."""
-    weight, n_scored, error, n_padded = 0.0, 1, 0.0, whole_lanes(n_rows) * LANES
-    for i in range(whole_lanes(n_rows)):
+    weight, n_scored, error, n_sets = 0.0, 1, 0.0, whole_lanes(n_rows)
+    for i in range(n_sets):
         weight += total(_weigh_rows(work, sample, i, n_rows))
     _set_channel(work, 0, 0, 0, n_rows, weight)
-    _mark_present_columns(work, targets, n_padded)
+    _mark_present_columns(work, targets, n_rows)
     for column in range(len(work.column_means)):
-        offset = n_scored * n_padded
-        if work.column_means[column] and _gather_column(work, targets, column, offset, n_padded):
-            mean, column_total = work.column_means[column], 0.0
-            for i in range(n_padded):
-                value = work.amounts[unsigned(offset + i)] - mean * centre
-                work.amounts[unsigned(offset + i)] = amount = work.amounts[i] * value
-                column_total += amount
-                if centre:
-                    error += amount * value
-                elif amount > 0:
-                    error += amount * math.log(value / mean)
+        offset = n_scored * n_sets * LANES
+        if work.column_means[column] and _gather_column(work, targets, column, offset, n_sets, weight):
+            column_total, its_error = _weigh_column(work, offset, n_sets, work.column_means[column], centre)
             _set_channel(work, n_scored, offset, 0, n_rows, column_total)
             work.channels[unsigned(n_scored)].mean = column_total / weight
-            n_scored += 1
+            n_scored, error = n_scored + 1, error + its_error
     return weight, n_scored, max(error, 0.0)
 
 

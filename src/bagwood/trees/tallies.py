@@ -27,7 +27,7 @@ from bagwood.runtime.lanes import (
     with_lane,
 )
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
-from bagwood.trees.summary import Summary, amount_of_row, sets_of
+from bagwood.trees.summary import Summary, sets_of
 from bagwood.trees.workspace import BUCKETS, GAP, HISTOGRAM_COPIES, HISTOGRAM_WIDTH, Workspace
 
 # A bucket is the top byte of a 32-bit product.
@@ -158,7 +158,15 @@ def tally_in_order(work: Workspace, node: Summary, start: int, n_cuts: int) -> N
         rank = ordered[unsigned(start + i)] >> half
         work.keys[i] = where(rank != ordered[unsigned(start + i + 1)] >> half, rank, GAP)
     for number in range(node.n_channels):
-        left = work.left[number, BUCKETS - 1] if start else 0.0
-        for i in range(n_cuts):
-            left += amount_of_row(work, number, signed(np.uint32(ordered[unsigned(start + i)])))
-            work.left[number, i] = left
+        channel, before = work.channels[number], repeat(work.left[number, BUCKETS - 1] if start else 0.0)
+        for i in range(whole_lanes(n_cuts)):
+            rows = load(ordered, start + i * LANES) & GAP
+            is_its = (rows >= channel.start) & (rows < channel.stop) & (counting_from(i * LANES) < n_cuts)
+            sums = repeat(0.0)
+            if count(is_its):  # Of many classes, most have no row in a set.
+                places = channel.offset + where(is_its, rows, channel.start)
+                for j in range(LANES):
+                    sums = with_lane(sums, j, work.amounts[lane(places, j)])
+                sums = running_sum(where(is_its, sums, 0.0))
+            store(work.left, (number, i * LANES), before + sums)
+            before += lane(sums, LANES - 1)

@@ -173,7 +173,7 @@ def new_workspace(bags: Bags, n_features: int, n_levels: int, targets: Targets) 
         candidates=np.empty(n_features, _CANDIDATE),
         ranks=ranks,
         histogram=histogram,
-        sorting=np.empty((2, n_rows + 1), np.uint64),
+        sorting=np.empty((2, n_rows + LANES), np.uint64),
         digit_counts=np.empty(256, np.uint32),
         keys=aligned_empty((cuts,), np.uint32),
         left=aligned_empty((n_channels, cuts), np.float64),
