@@ -3,7 +3,7 @@
 from functools import partial
 from importlib.util import find_spec
 
-from bagwood.models.arguments import count_features
+from bagwood.models.amounts import count_features
 from benchmarks.measuring import print_table, warm_race, with_means
 from benchmarks.peers import Estimator
 from benchmarks.shapes import each_shape
