@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -333,3 +334,23 @@ def test_public_tables_with_gaps_and_unseen_levels(table, name, arguments, data_
     for column in later.select_dtypes(exclude="number"):
         later[column] = later[column].astype(object).mask(rng.random(len(later)) < 0.05, "unseen")
     check_both(small(getattr(bagwood, name), **arguments).fit(X[::2], y[::2]), later)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "GradientBoostingClassifier"])
+def test_treelite_gets_the_same_model_in_parts_as_whole(name, monkeypatch):
+    model = fit_awkward(name, 3, {})
+    whole = bagwood.to_treelite(model).serialize_bytes()
+    monkeypatch.setattr(treelite_model, "_NODES_IN_A_PART", 1)
+    assert bagwood.to_treelite(model).serialize_bytes() == whole
+
+
+def test_exporting_to_treelite_keeps_no_memory_and_prints_nothing(capfd):
+    rng = np.random.default_rng(0)
+    model = bagwood.RandomForestRegressor(10, oob_score=False).fit(rng.random((2000, 2)), rng.random(2000))
+    size = len(bagwood.to_treelite(model).serialize_bytes())
+    tracemalloc.start()
+    bagwood.to_treelite(model)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < size / 10
+    assert capfd.readouterr() == ("", "")
