@@ -243,3 +243,15 @@ def test_bca_on_200_000_values_takes_memory_linear_in_them(statistic):
     tracemalloc.stop()
     assert peak < 10 * data.nbytes
     assert result.standard_error == pytest.approx(200_000**-0.5, rel=0.3)
+
+
+def test_a_pandas_resample_keeps_its_labels_and_may_be_overwritten():
+    series = pd.Series(X, index=X[::-1], name="size")
+
+    def spoiling(resample):
+        assert resample.name == "size"
+        mean = series.loc[resample.index].mean()
+        resample.iloc[:] = 0
+        return mean
+
+    np.testing.assert_allclose(bootstrap(series, spoiling).distribution, bootstrap(X, "mean").distribution)

@@ -28,8 +28,7 @@ class FunctionStatistic:
     ) -> None:
         self.name: str = getattr(function, "__name__", "statistic").replace("<lambda>", "statistic")
         self._function, self._take, self._scheme = function, sample.row_taker(), scheme
-        has_views = type(sample.data) is np.ndarray or hasattr(type(sample.data), "slice")
-        self._cuts_cheaply = has_views and not sample.column_shape
+        self._cuts_cheaply = sample.is_series or (type(sample.data) is np.ndarray and not sample.column_shape)
         # A function may not be safe to call from two threads, so it gets more only on request.
         self._n_jobs = n_jobs or 1
 
@@ -88,6 +87,8 @@ class FunctionStatistic:
         whole, length = self._take(batch.ravel()), batch.shape[1]
         if isinstance(whole, np.ndarray):
             return whole.reshape(batch.shape)
+        if hasattr(whole, "iloc"):
+            return (whole.iloc[start : start + length] for start in range(0, batch.size, length))
         return (whole.slice(start, length) for start in range(0, batch.size, length))
 
     def _call(self, resample: Any, place: str, number: int = 0) -> Any:
