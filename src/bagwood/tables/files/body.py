@@ -88,7 +88,7 @@ def _blank_rows(grid: pl.DataFrame) -> Array:
     # Comparing is quicker than trimming, and clears every cell that starts with a visible ASCII letter.
     first = grid.to_series()
     rows = ((first < "!") | (first > "~")).fill_null(True).arg_true().to_numpy()
-    for column in grid:
+    for column in map(grid.to_series, range(grid.width)):
         if not len(rows):
             break
         rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]

@@ -78,14 +78,15 @@ class Guesser:
 
     def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
         plain = _plain_numbers(columns, self.options.na)
-        others = (column for column in columns if column.name not in plain)
+        others = [column for column in columns if column.name not in plain]
         units = {column.name: unit for column in others if (unit := shared_unit(column, self.options.na))}
-        columns = [without_unit(column, units.get(column.name)) for column in columns]
-        plain |= _plain_numbers([column for column in columns if column.name in units], self.options.na)
-        clues = gather_clues([column for column in columns if column.name not in plain], self.options.na)
+        others = [without_unit(column, units.get(column.name)) for column in others]
+        plain |= _plain_numbers([column for column in others if column.name in units], self.options.na)
+        clues = gather_clues([column for column in others if column.name not in plain], self.options.na)
         has_commas = any(one.only_comma or one.either_mark for one in clues.values())
         # Where commas may be decimal marks, 1.234 is no longer plain, and 0.5 is a clue.
         if has_commas or self.options.decimal == "," or self.file.separator == ";":
+            columns = [without_unit(column, units.get(column.name)) for column in columns]
             clues |= gather_clues([column for column in columns if column.name in plain], self.options.na)
         habits = Habits(self.file, self.options, clues)
         kinds = {name: self._kind(name, one) for name, one in clues.items()}
@@ -195,6 +196,9 @@ def _are_codes(columns: list[pl.Series]) -> list[bool]:
     cells = stack(columns)
     lengths = cells.str.len_bytes()
     # These tests are quicker than the pattern. A space and a zero both come before "1".
-    suspects = ((lengths >= _CODE_DIGITS) | ((lengths > 1) & (cells < "1"))).arg_true()
+    is_suspect = (lengths >= _CODE_DIGITS) | ((lengths > 1) & (cells < "1"))
+    if not is_suspect.any():
+        return [False] * len(columns)
+    suspects = is_suspect.arg_true()
     places = suspects.filter(cells.gather(suspects).str.contains(_CODE)).to_numpy() // max(1, len(columns[0]))
     return np.isin(np.arange(len(columns)), places).tolist()
