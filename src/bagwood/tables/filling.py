@@ -50,15 +50,25 @@ def _patch_array(array: Array, patches: dict[int, Patch]) -> Array:
 def _patch_pandas(series: Any, patch: Patch) -> Any:
     rows, values = patch
     if series.dtype == "category":
-        known = set(series.cat.categories)
-        series = series.cat.add_categories([value for value in dict.fromkeys(values) if value not in known])
-    elif series.dtype.kind == "f" and len(rows) == len(series) and not _are_numbers(patch):
+        return type(series)(_patch_categories(series.array, patch), series.index)
+    if series.dtype.kind == "f" and len(rows) == len(series) and not _are_numbers(patch):
         return type(series)(values.tolist(), series.index)
-    elif series.dtype.kind in "iub" and values.dtype.kind == "f":
+    if series.dtype.kind in "iub" and values.dtype.kind == "f":
         values = values.round()
     cells = series.array.copy()
     cells[rows] = type(series)(values, dtype=values.dtype).astype(series.dtype).array
     return type(series)(cells, series.index, series.dtype)
+
+
+def _patch_categories(cells: Any, patch: Patch) -> Any:
+    """The categories may be many, so they are searched and never listed."""
+    places = cells.categories.get_indexer_for(patch.values)
+    if (places < 0).any():
+        cells = cells.add_categories(list(dict.fromkeys(patch.values[places < 0])))
+        places = cells.categories.get_indexer_for(patch.values)
+    codes = cells.codes.copy()
+    codes[patch.rows] = places
+    return type(cells).from_codes(codes, dtype=cells.dtype)
 
 
 def _patch_polars(series: Any, patch: Patch) -> Any:
