@@ -235,3 +235,41 @@ def test_a_long_column_of_text_may_hold_unseen_levels_and_gaps(form):
     later = pd.DataFrame({"shade": ["blue", "pink", None, "", "red"] * 200})
     for dtype in "string[pyarrow]", pd.ArrowDtype(pa.string()), "string[python]", "category":
         assert align(schema, form(later.astype(dtype)), "model").ravel().tolist() == [2, 0, 0, 1, 3] * 200
+
+
+@pytest.mark.parametrize(
+    "names", [["whole", "real"], ["text", "whole", "truth", "real", "nullable"], ["text", "real"]]
+)
+def test_a_few_rows_among_many_categories_read_as_in_the_whole_frame(names):
+    count = np.arange(1500)
+    frame = pd.DataFrame(
+        {
+            "text": pd.Categorical(count.astype(str)),
+            "whole": pd.Categorical(2**60 + count),
+            "truth": pd.Categorical(count % 2 == 0),
+            "real": np.float32(count / 7),
+            "nullable": pd.array(count, "Int64"),
+        }
+    )[names]
+    frame.iloc[1] = np.nan
+    schema, values = learn_schema(frame)
+    for rows in slice(1), slice(1, 2), slice(700, 701), slice(9):
+        np.testing.assert_array_equal(align(schema, frame[rows], "model"), values[rows])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Int16, pl.Boolean, pl.Float32])
+def test_a_few_rows_of_a_wide_polars_frame_read_as_in_the_whole(dtype):
+    frame = pl.DataFrame(np.random.default_rng(0).random((40, 600), np.float32))
+    frame = frame.with_columns(other=pl.Series([None, *range(1, 40)]).cast(dtype))
+    schema, values = learn_schema(frame)
+    for rows in slice(1), slice(1, 2), slice(24):
+        np.testing.assert_array_equal(align(schema, frame[rows], "model"), values[rows], strict=True)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_categories_are_matched_by_their_text_in_whatever_order_they_are_listed(convert):
+    schema, _ = learn_schema(pd.DataFrame({"letter": list("abc")}))
+    cells = ["c", None, "a", "unseen"] * 200
+    for listed in ["a", "c", "unseen"], ["unseen", "c", "a"], pd.Index(["c", "a", "unseen"], dtype=object):
+        frame = convert(pd.DataFrame({"letter": pd.Categorical(cells, listed)}))
+        assert align(schema, frame, "model")[:, 0].tolist() == [3, 0, 1, 0] * 200

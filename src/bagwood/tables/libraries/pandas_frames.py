@@ -18,6 +18,8 @@ from bagwood.tables.libraries.source import (
 from bagwood.tables.values import Kind
 
 _CELLS_WORTH_A_TRY = 1 << 20
+# To give a few cells as objects, pandas converts all the column's categories.
+_MANY_CATEGORIES = 1000
 
 
 def _kind(dtype: Any) -> Kind | None:
@@ -31,6 +33,17 @@ def _gaps_as_nan(dtypes: Any) -> dict[str, float]:
     """The argument that makes `pd.NA` into NaN. It costs a pass, so only nullable numbers get it."""
     is_needed = any(not isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     return {"na_value": np.nan} if is_needed else {}
+
+
+def _as_python(cell: Any) -> Any:
+    return cell.item() if isinstance(cell, np.generic) and cell.dtype.kind in "biuf" else cell
+
+
+def _as_objects(cells: Any) -> list[Any]:
+    if cells.dtype.name == "category" and len(cells.categories):
+        values = cells.categories.take(cells.codes).astype(object).tolist()
+        return [None if code < 0 else value for code, value in zip(cells.codes.tolist(), values, strict=True)]
+    return cells.astype(object).tolist()
 
 
 class PandasSource(Source):
@@ -87,18 +100,35 @@ class PandasSource(Source):
             codes, values = cells.factorize()
         except (TypeError, NotImplementedError):  # lists or dicts in the cells
             return distinct_objects(np.asarray(cells))
-        found = Distinct(codes, values.astype(object).tolist())
+        found = Distinct(codes, _as_objects(values))
         # Arrow tells NaN from null. Both are gaps here.
         return without_gaps(*found) if cells.dtype.kind == "f" else found
 
     def prepare_texts(self, column: int, texts: list[str]) -> Any:
         dtype = self.header.types[column]
+        dtype = dtype.categories.dtype if dtype.name == "category" else dtype
         is_arrow_text = dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
         return as_arrow_texts(texts) if is_arrow_text else None
 
     def find_texts(self, column: int, prepared: Any) -> Array:
-        return find_in_arrow(self._series(column).array.__arrow_array__(), prepared)
+        cells = self._series(column).array
+        if cells.dtype.name != "category":
+            return find_in_arrow(cells.__arrow_array__(), prepared)
+        # Types that count as equal may list their categories in another order, or as objects.
+        categories = cells.categories.array.astype("string[pyarrow]", copy=False)
+        return np.append(find_in_arrow(categories.__arrow_array__(), prepared), -1)[cells.codes]
 
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
-        gaps = _gaps_as_nan(self._types_of(columns))
+        gaps, types = _gaps_as_nan(self._types_of(columns)), self.header.types
+        # A row is quick to take, but any common type but `object` may have rounded its cells.
+        if self.shape[0] == 1 and not gaps and (row := self._chosen(columns).iloc[0]).dtype == object:
+            return [[_as_python(cell)] for cell in row.tolist()]
+        is_long = [len(getattr(types[column], "categories", ())) > _MANY_CATEGORIES for column in columns]
+        if any(is_long):
+            others = [column for column, long in zip(columns, is_long, strict=True) if not long]
+            rest = iter(self.cells(others))
+            return [
+                _as_objects(self._series(column).array) if long else next(rest)
+                for column, long in zip(columns, is_long, strict=True)
+            ]
         return self._chosen(columns).to_numpy(object, **gaps).T.tolist()

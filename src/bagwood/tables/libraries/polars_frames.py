@@ -54,6 +54,8 @@ class PolarsSource(Source):
         chosen = self.native if self._is_all(columns) else self.native[:, columns]
         if not _PLAIN.issuperset(self._types_of(columns)):
             chosen = pl.DataFrame(list(map(self._plain, chosen)))
+        if self.shape[0] == 1:  # `to_numpy` takes longer over each column than Python does over a cell.
+            return np.array([chosen.row(0)], self.float_type(columns))
         return np.require(chosen.to_numpy(), self.float_type(columns), "A")
 
     def number_column(self, column: int) -> Array:
