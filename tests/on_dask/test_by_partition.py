@@ -1,5 +1,7 @@
 """Fitting and predicting a Dask DataFrame or array."""
 
+import time
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -67,11 +69,21 @@ def test_the_bits_depend_on_neither_the_workers_nor_the_form_of_y(client):
         fit(clone(model), lazy, da.from_array(y, 70), client),
         fit(clone(model), unknown, dd.from_array(y, 100), client),
         fit(clone(model), unknown, dd.from_array(y, 40), client),
+        fit(clone(model), lazy, dd.from_array(y, 120), client),  # as many partitions, of other lengths
     ]
     for other in others:
         assert other.oob_error_ == first.oob_error_
         np.testing.assert_array_equal(other.predict(X), first.predict(X))
     assert fit(model.set_params(random_state=1), lazy, y, client).oob_error_ != first.oob_error_
+
+
+def test_a_column_that_from_pandas_left_out_of_step_is_warned_of(client):
+    table = pd.DataFrame({"x": np.arange(200.0)}).sample(frac=1, random_state=0)
+    model, y = small(bagwood.RandomForestClassifier), table["x"] > 99
+    with pytest.warns(UserWarning, match="out of step"):
+        assert fit(model, dd.from_pandas(table, 2), y, client).oob_error_ > 0.3
+    assert fit(model, dd.from_pandas(table, 2), y.sort_index(), client).oob_error_ < 0.05
+    assert fit(model, dd.from_pandas(table, 2, sort=False), y, client).oob_error_ < 0.05
 
 
 def test_the_partitions_agree_on_levels_classes_and_kinds(client):
@@ -174,6 +186,7 @@ def test_faults_are_named_with_their_partition(client):
         (good.rename(columns={"b": "c"}), "different columns.*partition 1 lacks 'b' and also has 'c'"),
         (good.assign(b="text"), "Column 'b' is a .* in partition 1"),
         (good.assign(y=np.nan), "In partition 1: y is missing"),
+        (good.drop(columns="y"), "In partition 1: .*no column 'y'"),
         (good.assign(y="text"), "y mixes values"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -181,6 +194,7 @@ def test_faults_are_named_with_their_partition(client):
     two = in_parts(good, good)
     for refused, X, y, message in [
         (model, two, "Y", "no column 'Y'. Did you mean 'y'"),
+        (model, good, "y", "names a column, but X is not a Dask DataFrame"),
         (model, in_parts(good[:0]), "y", "empty"),
         (model, two, two[["a", "y"]], "one output"),
         (model, two, np.zeros(39), "inconsistent numbers"),
@@ -190,6 +204,20 @@ def test_faults_are_named_with_their_partition(client):
         with pytest.raises(ValueError, match=message):
             fit(refused, X, y, client)
     assert not model.__sklearn_is_fitted__()
+
+
+def test_a_member_that_fails_leaves_the_client_connected_and_the_cluster_clear(client):
+    X, y = sorted_by_class(300)
+    lazy, bad = da.from_array(X, (100, 5)), LogisticRegression(C=-1)
+    with pytest.raises(ValueError, match="'C' parameter") as failure:
+        fit(small(bagwood.BaggingClassifier, estimator=bad), lazy, y, client)
+    deadline = time.monotonic() + 10
+    while any(
+        "_fit_hand" in str(key) or "join_pieces" in str(key) for key in client.cluster.scheduler.tasks.copy()
+    ):
+        assert time.monotonic() < deadline, failure
+        time.sleep(0.05)
+    assert fit(small(bagwood.RandomForestClassifier), lazy, y, client).oob_error_ < 0.5
 
 
 def test_predictions_are_lazy_and_keep_the_index(client):

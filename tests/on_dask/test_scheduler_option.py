@@ -78,6 +78,24 @@ def test_the_training_rows_of_a_folder_are_not_taken_for_new_ones(on_cluster, tm
     assert "training rows" in refusal("evaluate", tmp_path / "model", tmp_path / "all.parquet")
 
 
+def test_files_that_type_a_column_differently_are_joined_or_refused_by_name(on_cluster, tmp_path):
+    def write(*dtypes):
+        for number, dtype in enumerate(dtypes):
+            table = rows(100, number).with_columns(place=(pl.col("place") % 7).cast(pl.Int64).cast(dtype))
+            table.write_parquet(tmp_path / f"{number}.parquet")
+        return "fit", tmp_path, "--target", "label", *on_cluster
+
+    assert "place" in as_json(*write(pl.Int64, pl.UInt64))["features"]
+    assert "place" in as_json(*write(pl.Date, pl.Datetime))["features"]
+    assert "time in UTC in 1.parquet" in refusal(*write(pl.Datetime, pl.Datetime(time_zone="UTC")))
+    assert "duration in 1.parquet" in refusal(*write(pl.Datetime, pl.Duration))
+
+
+def test_a_target_in_the_names_of_folders_is_refused(on_cluster, tmp_path):
+    rows(100, 0).to_pandas().to_parquet(tmp_path, partition_cols=["label"])
+    assert "names of folders" in refusal("fit", tmp_path, "--target", "label", *on_cluster)
+
+
 def test_refusals(on_cluster, folder, penguins_csv, tmp_path, monkeypatch):
     words = "fit", folder, "--target", "label"
     assert "--scheduler" in refusal(*words)

@@ -72,5 +72,7 @@ def cancelling(client: Any) -> Iterator[list[Any]]:
         yield futures
     except BaseException:
         if client.status == "running":
-            client.cancel(futures)
+            # `cancel` would follow tasks that have no future, at which the scheduler drops the client.
+            for future in futures:
+                future.release()
         raise

@@ -35,6 +35,7 @@ _CELLS_IN_THE_SAMPLE, _LEAST_ROWS_IN_THE_SAMPLE = 2_000_000, 2000
 _TARGETS_IN_THE_SAMPLE = 101
 # Where pandas and Dask store a frame's index.
 _INDEXES = "__index_level_", "__null_dask_index__"
+_SPANS_OF_TIME: dict[Any, str] = {pl.Duration: "duration", pl.Time: "time of day"}
 
 
 class _Glimpse(NamedTuple):
@@ -103,6 +104,12 @@ def _glimpse(path: Path, name: str, target: str, n_files: int) -> _Glimpse:
         raise FileNotFoundError(
             f"A worker cannot find {path}. Every worker must see the folder at that path."
         )
+    if any(part.startswith(f"{target}=") for part in name.split("/")[:-1]):
+        raise ValueError(
+            f"The target {quoted(target)} is in the names of folders, as in {name}, and those are not read "
+            "as "
+            "columns. Write the table without partitioning it by the target."
+        )
     with blaming(name):
         file = open_file(path, FileOptions(), Notes())
         [target], cells = file.find([target]), file.whole().cells
@@ -122,8 +129,11 @@ def _glimpse(path: Path, name: str, target: str, n_files: int) -> _Glimpse:
 def _kind(column: pl.Series) -> str | None:
     if column.null_count() == len(column):
         return None
-    is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
-    return "number" if is_number else "time" if column.dtype.is_temporal() else "text"
+    dtype = column.dtype
+    if dtype.is_temporal():
+        zone = getattr(dtype, "time_zone", None)
+        return _SPANS_OF_TIME.get(dtype.base_type(), f"time in {zone}" if zone else "time with no zone")
+    return "number" if dtype.is_numeric() or dtype == pl.Boolean else "text"
 
 
 def _join_samples(samples: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -138,7 +148,8 @@ def _join_samples(samples: dict[str, pl.DataFrame]) -> pl.DataFrame:
         )
         for sample in samples.values()
     )
-    return pl.concat(typed, how="vertical_relaxed")
+    # Signed and unsigned numbers join as 128-bit ones, which NumPy lacks.
+    return pl.concat(typed, how="vertical_relaxed").cast({pl.Int128: pl.Float64})
 
 
 def _row_numbers(sample: pl.DataFrame, n_rows: int, kept: set[str | None]) -> list[str]:

@@ -1,6 +1,7 @@
 """From a Dask DataFrame or array, and the columns that go with it, to a list of lazy partitions."""
 
 import itertools
+import warnings
 from typing import Any, NamedTuple
 
 import dask
@@ -42,6 +43,8 @@ def whole_rows(array: Any) -> Any:
 
 
 def with_columns_in_memory(columns: dict[str, Any], client: Any) -> dict[str, Any]:
+    if named := [argument for argument, one in columns.items() if isinstance(one, str)]:
+        raise ValueError(f"{named[0]} names a column, but X is not a Dask DataFrame. Pass the column itself.")
     return {name: client.compute(one).result() if is_lazy(one) else one for name, one in columns.items()}
 
 
@@ -64,12 +67,30 @@ def _lengths(table: Any, client: Any) -> list[int]:
 
 
 def _is_cut_like(column: Any, X: Any) -> bool:
-    """Where the lengths are not known yet, each partition checks them when it is read."""
+    """Counting rows reads the table once more, so two cuts of one source are taken on trust.
+
+    Each partition checks its lengths when it is read.
+    """
     if not is_lazy(column):
         return False
     if is_array(column) and not np.isnan(column.shape[0]):
         return is_array(X) and column.chunks[0] == X.chunks[0]
-    return len(_blocks(column)) == len(_blocks(X))
+    blocks, blocks_of_X = _blocks(column), _blocks(X)
+    return len(blocks) == len(blocks_of_X) and not blocks[0].dask.keys().isdisjoint(blocks_of_X[0].dask)
+
+
+def _warn_if_sorted_apart(column: Any, X: Any, argument: str) -> None:
+    """`from_pandas` sorts a frame by its index, and so out of step with a column that stayed in memory."""
+    index: Any = getattr(column, "index", None)
+    if is_array(X) or not (X.known_divisions and is_instance(index, "pandas", "Index")):
+        return
+    if index.dtype == X.index.dtype and not index.is_monotonic_increasing:
+        warnings.warn(
+            f"X is sorted by its index, as from_pandas leaves it, but {argument} is not. Rows are matched by "
+            f"position, so they may be out of step. Pass {argument}.sort_index(), or sort=False to "
+            "from_pandas.",
+            stacklevel=2,
+        )
 
 
 def _cut_like(column: Any, X: Any, argument: str, client: Any) -> list[Any]:
@@ -78,6 +99,7 @@ def _cut_like(column: Any, X: Any, argument: str, client: Any) -> list[Any]:
         return _blocks(column)
     lengths = _lengths(X, client)
     if not is_lazy(column):
+        _warn_if_sorted_apart(column, X, argument)
         labels, codes = read_labels(column, sum(lengths), argument)
         return [labels[some] for some in np.split(codes, np.cumsum(lengths)[:-1])]
     own_lengths = _lengths(column, client)
@@ -96,10 +118,10 @@ def _slice_of(blocks: list[Any], start: int, stop: int) -> Any:
     return np.concatenate([np.asarray(block) for block in blocks] or [np.empty(0)])[start:stop]
 
 
-def _assemble(X: Any, named: dict[str, Any], **columns: Any) -> Partition:
+def _assemble(X: Any, named: dict[str, Any], place: int, **columns: Any) -> Partition:
     if named:
         if absent := [str(name) for name in named.values() if name not in X.columns]:
-            raise missing_columns(absent, list(map(str, X.columns)))
+            raise ValueError(f"In partition {place}: {missing_columns(absent, list(map(str, X.columns)))}")
         columns |= {argument: X[name] for argument, name in named.items()}
         X = X.drop(columns=list(named.values()))
     return Partition(X, **columns)
@@ -125,6 +147,8 @@ def list_partitions(X: Any, columns: dict[str, Any], client: Any) -> list[Any]:
         if argument not in named
     }
     return [
-        dask.delayed(_assemble)(block, named, **{argument: blocks[place] for argument, blocks in cut.items()})
+        dask.delayed(_assemble)(
+            block, named, place, **{argument: blocks[place] for argument, blocks in cut.items()}
+        )
         for place, block in enumerate(_blocks(X))
     ]
