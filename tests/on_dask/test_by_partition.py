@@ -209,8 +209,9 @@ def test_faults_are_named_with_their_partition(client):
 def test_a_member_that_fails_leaves_the_client_connected_and_the_cluster_clear(client):
     X, y = sorted_by_class(300)
     lazy, bad = da.from_array(X, (100, 5)), LogisticRegression(C=-1)
-    with pytest.raises(ValueError, match="'C' parameter") as failure:
-        fit(small(bagwood.BaggingClassifier, estimator=bad), lazy, y, client)
+    for _ in range(8):  # What the scheduler does depends on the order of random keys.
+        with pytest.raises(ValueError, match="'C' parameter") as failure:
+            fit(small(bagwood.BaggingClassifier, estimator=bad), lazy, y, client)
     deadline = time.monotonic() + 10
     while any(
         "_fit_hand" in str(key) or "join_pieces" in str(key) for key in client.cluster.scheduler.tasks.copy()
