@@ -245,3 +245,9 @@ def test_an_array_is_predicted_as_an_array(client, n_outputs):
         np.testing.assert_array_equal(client.compute(predict(model, lazy)).result(), answers(model, X))
     with pytest.raises(TypeError, match="must be a Dask DataFrame"):
         predict(model, X)
+
+
+def test_a_plain_fit_points_a_dask_frame_to_the_cluster():
+    frame = dd.from_pandas(pd.DataFrame({"x": range(9)}), 2)
+    with pytest.raises(TypeError, match=r"bagwood\.distributed"):
+        bagwood.RandomForestRegressor().fit(frame, range(9))

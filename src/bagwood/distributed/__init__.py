@@ -1,4 +1,4 @@
-"""Fit forests and bags on a Dask cluster, and predict there. It needs `pip install 'bagwood[dask]'`."""
+"""Fit forests and bags on a Dask cluster, and predict there. It needs the extra `bagwood[dask]`."""
 
 from bagwood.distributed.entry import fit, predict
 

@@ -13,10 +13,10 @@ from sklearn.base import is_classifier
 from bagwood.distributed.partitions import Partition
 from bagwood.runtime.compiling import Array
 from bagwood.tables.files.options import listed
-from bagwood.tables.schema import MAX_LEVELS, Schema
-from bagwood.tables.sources import Distinct, open_table
+from bagwood.tables.schema import Schema, count_levels, sort_levels
+from bagwood.tables.sources import open_table
 from bagwood.tables.training import read_labels, read_numbers, read_weights
-from bagwood.tables.values import Kind, Level, as_level
+from bagwood.tables.values import Kind, Level
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +56,7 @@ def survey(partition: Partition, model: Any, place: str) -> Survey | None:
         weights = weights_of(partition)
         table = model._read(X, y, None, groups)
     source = open_table(X)
-    levels = {column: _count_levels(source.distinct(column)) for column in table.schema.levels}
+    levels = {column: count_levels(source.distinct(column)) for column in table.schema.levels}
     is_blank = np.zeros(X.shape[1], bool) if issparse(X) else np.isnan(table.values).all(axis=0)
     is_blank[list(levels)] = [not counts for counts in levels.values()]
     kinds = [None if blank else kind for kind, blank in zip(table.schema.kinds, is_blank, strict=True)]
@@ -64,21 +64,14 @@ def survey(partition: Partition, model: Any, place: str) -> Survey | None:
     return Survey(table.schema, kinds, levels, table.classes, n_rows)
 
 
-def _count_levels(column: Distinct) -> Counter[Level]:
-    counts = Counter[Level]()
-    for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
-        counts[as_level(value)] += count
-    return counts
-
-
 def require_same_columns(names_by_place: Mapping[str, list[str]]) -> None:
     (first, wanted), *others = names_by_place.items()
     for place, names in others:
         if set(names) != set(wanted):
             lacking, extra = sorted({*wanted} - {*names}), sorted({*names} - {*wanted})
-            faults = [f"lacks {listed(lacking)}"] * bool(lacking) + [f"also has {listed(extra)}"] * bool(
-                extra
-            )
+            faults = [
+                f"{verb} {listed(some)}" for verb, some in (("lacks", lacking), ("also has", extra)) if some
+            ]
             raise ValueError(
                 f"The partitions have different columns: beside {first}, {place} {' and '.join(faults)}. "
                 "Give them all the same columns."
@@ -112,9 +105,7 @@ def agree_on_schema(surveys: Mapping[str, Survey]) -> Schema:
             counts = Counter[Level]()
             for place, one in surveys.items():
                 counts.update(one.levels.get(positions[place][name], {}))
-            schema.levels[column] = levels = sorted(counts, key=lambda level: (isinstance(level, str), level))
-            if len(levels) > MAX_LEVELS:
-                levels.sort(key=counts.__getitem__, reverse=True)
+            schema.levels[column] = sort_levels(counts)
     return schema
 
 

@@ -96,7 +96,8 @@ def require_dask() -> None:
         import distributed  # noqa: F401
     except ImportError as error:
         raise ModuleNotFoundError(
-            "Working on a cluster needs the packages dask and distributed. Run: pip install 'bagwood[dask]'",
+            "Working on a cluster needs the extra bagwood[dask]. To add it, run: "
+            "pip install 'dask[array,dataframe,distributed]'",
             name="distributed",
         ) from error
 

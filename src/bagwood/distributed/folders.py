@@ -26,15 +26,13 @@ from bagwood.tables.files.dataset import Dataset, read_dataset
 from bagwood.tables.files.later import LaterFile
 from bagwood.tables.files.opening import open_file
 from bagwood.tables.files.options import FileOptions, Notes, Roles, counted, listed, quoted
-from bagwood.tables.files.screening import ROW_NUMBER
+from bagwood.tables.files.screening import ROW_NUMBER, STORED_INDEXES
 from bagwood.tables.schema import learn_schema
 from bagwood.tables.training import read_labels
 
 _CELLS_IN_THE_SAMPLE, _LEAST_ROWS_IN_THE_SAMPLE = 2_000_000, 2000
 # A target with more values than this is no set of numbered classes.
 _TARGETS_IN_THE_SAMPLE = 101
-# Where pandas and Dask store a frame's index.
-_INDEXES = "__index_level_", "__null_dask_index__"
 _SPANS_OF_TIME: dict[Any, str] = {pl.Duration: "duration", pl.Time: "time of day"}
 
 
@@ -114,7 +112,7 @@ def _glimpse(path: Path, name: str, target: str, n_files: int) -> _Glimpse:
         file = open_file(path, FileOptions(), Notes())
         [target], cells = file.find([target]), file.whole().cells
     n_rows = cells.height
-    cells = cells.drop(name for name in cells.columns if name.startswith(_INDEXES)).drop_nulls(target)
+    cells = cells.drop(name for name in cells.columns if name.startswith(STORED_INDEXES)).drop_nulls(target)
     cells = cells.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     n_wanted = -(-max(_CELLS_IN_THE_SAMPLE // cells.width, _LEAST_ROWS_IN_THE_SAMPLE) // n_files)
     rows = set(np.random.default_rng(0).permutation(cells.height)[:n_wanted].tolist())

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.bag_record import BagRecord
-from bagwood.trees.nodes import join_trees, starts_of
+from bagwood.trees.nodes import count_trees, join_trees, starts_of
 from bagwood.trees.quantiles import Distributions, as_atoms
+from bagwood.trees.stacking import require_room
 
 
 def merge_records(*records: Any) -> Any:
     """The members of all, in order. What it says of its training is still that of the first."""
     first = records[0]
+    if first.trees:
+        n_trees = sum(count_trees(record.trees) for record in records)
+        require_room(n_trees, sum(record.trees.nodes.nbytes for record in records) / n_trees)
     joined: dict[str, Any] = {"trees": first.trees and join_trees([record.trees for record in records])}
     if isinstance(first, BagRecord):
         for name in "members", "columns":

@@ -12,8 +12,16 @@ from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import LARGEST, starts_of
-from bagwood.trees.quantiles import LEAST_SHARE, Distributions, as_atoms, find_quantiles, gather_distributions
+from bagwood.trees.nodes import LARGEST, count_trees, starts_of
+from bagwood.trees.quantiles import (
+    ATOM,
+    LEAST_SHARE,
+    Distributions,
+    as_atoms,
+    find_quantiles,
+    gather_distributions,
+)
+from bagwood.trees.stacking import require_room
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -74,6 +82,9 @@ class QuantileForestRegressor(RandomForestRegressor):
                 "A quantile forest's leaves hold the targets of one table, so warm_start=True needs the "
                 "same rows, weights and bags as before. Set warm_start=False."
             )
+        # An atom for each distinct row of a bag and a start for each node, held twice as they are joined.
+        n_trees, n_atoms = count_trees(fitted.trees), min(bags.n_draws or bags.n_rows, bags.n_rows)
+        require_room(n_trees, 2 * (ATOM.itemsize * n_atoms + 8 * len(fitted.trees.nodes) / n_trees))
         leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)
         return _FittedWithLeaves(**vars(fitted), leaves=leaves)
 

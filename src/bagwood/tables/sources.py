@@ -69,6 +69,10 @@ def open_table(table: Any, one_column: bool = False) -> Source:
         return _through_polars(table)
     if is_instance(table, "polars", "LazyFrame"):
         raise TypeError("A LazyFrame holds no rows yet. Call its collect() first.")
+    if is_instance(table, "dask.dataframe", "DataFrame"):
+        raise TypeError(
+            "A Dask DataFrame is not in memory. Use bagwood.distributed, or call its compute() first."
+        )
     if is_instance(table, "pyarrow", "Table") or is_instance(table, "pyarrow", "RecordBatch"):
         return ArrowSource(table)
     if issparse(table):

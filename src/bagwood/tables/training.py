@@ -100,7 +100,10 @@ def read_training_table(
 
 
 def require_within_limits(X: Any) -> None:
-    n_rows, n_columns = [*getattr(X, "shape", ()), 0, 0][:2]
+    # A lazy table's shape holds other things than numbers.
+    n_rows, n_columns = (
+        size if isinstance(size, int) else 0 for size in [*getattr(X, "shape", ()), 0, 0][:2]
+    )
     if n_rows > MAX_ROWS:
         raise ValueError(f"The table has {n_rows:,} rows. The limit is {MAX_ROWS:,}: fit on a sample.")
     if n_columns > MAX_COLUMNS and not issparse(X):

@@ -12,15 +12,12 @@ from bagwood.runtime.memory import require_memory
 from bagwood.trees.nodes import NODE
 
 # Room beyond what the first trees suggest. Memory is spent only where it is written.
-_MARGIN = 1.25
+_MARGIN, _LEAST_MARGIN = 1.25, 1.02
 
 
 def require_room(n_trees: int, bytes_of_a_tree: float) -> None:
-    require_memory(
-        n_trees * bytes_of_a_tree,
-        f"A forest of {n_trees:,} such trees",
-        "Lower n_estimators, max_samples or max_depth, or raise min_samples_leaf.",
-    )
+    advice = "Lower n_estimators, max_samples or max_depth, or raise min_samples_leaf."
+    require_memory(n_trees * bytes_of_a_tree, f"A forest of {n_trees:,} such trees", advice)
 
 
 class Stack:
@@ -62,10 +59,12 @@ class Stack:
         self._n_stacked, self._ends = stop, ends
 
     def _make_room(self, n_known: int, ends: list[int]) -> None:
-        require_room(self._n_trees, 8 * sum(ends) / n_known + self._bytes_beside_nodes)
+        require_room(self._n_trees, 8 * _LEAST_MARGIN * sum(ends) / n_known + self._bytes_beside_nodes)
         for i, (array, used, end) in enumerate(zip(self._arrays, self._ends, ends, strict=True)):
             if end > len(array):
-                self._arrays[i] = np.empty(
-                    int(end * (1 + _MARGIN * (self._n_trees / n_known - 1))), array.dtype
-                )
+                to_come = end * (self._n_trees - n_known) // n_known
+                try:
+                    self._arrays[i] = np.empty(end + int(to_come * _MARGIN), array.dtype)
+                except MemoryError:  # Under `ulimit -v`, room counts even if it is never written.
+                    self._arrays[i] = np.empty(end + int(to_come * _LEAST_MARGIN), array.dtype)
                 self._arrays[i][:used] = array[:used]

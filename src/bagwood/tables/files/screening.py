@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from bagwood.tables.files.converting import is_single
 from bagwood.tables.files.options import listed
 
 ROW_NUMBER = "a row number"
+# Where pandas and Dask store a frame's unnamed index.
+STORED_INDEXES = "__index_level_", "__null_dask_index__"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|no|nr|number|index|idx)\.?$|^id[\W_]|^(row|#|unnamed: 0|column 1)$)"
     r"|[a-z](Id|ID|No|Number|Key)$|编号|序号"
@@ -28,6 +31,8 @@ def reason_to_drop(column: pl.Series, with_all_rows: pl.Series) -> str | None:
     dtype, n_gaps = column.dtype, column.null_count()
     if n_gaps == len(column):
         return "empty"
+    if column.name.startswith(STORED_INDEXES):
+        return "a frame's index"
     if not is_single(dtype):
         return "not single values"
     # One value beside gaps still tells rows apart.
@@ -51,11 +56,10 @@ def _reason_to_drop_text(text: pl.Series, n_rows: int) -> str | None:
 
 def _reason_to_drop_whole(column: pl.Series) -> str | None:
     """A quantity may differ in every row too, so it takes an unbroken run or a telling name."""
-    values, is_named = column.to_numpy(), _ID_NAME.search(column.name)
-    if not column.null_count() and int(values.max()) - int(values.min()) == len(values) - 1:
-        are_years = values.min() in _YEARS and values.max() in _YEARS
-        is_long = len(values) >= 10 and not are_years
-        if (is_named or is_long) and column.n_unique() == len(values):
+    low, high, is_named = cast(int, column.min()), cast(int, column.max()), _ID_NAME.search(column.name)
+    if not column.null_count() and high - low == len(column) - 1:
+        is_long = len(column) >= 10 and not (low in _YEARS and high in _YEARS)
+        if (is_named or is_long) and column.n_unique() == len(column):
             return ROW_NUMBER
     return "an identifier" if is_named and column.n_unique() > _NEARLY_ALL * len(column) else None
 
