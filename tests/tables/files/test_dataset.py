@@ -258,4 +258,4 @@ def test_a_later_header_may_be_typed_as_words(dataset, later, tmp_path):
 def test_a_stored_index_is_no_feature_and_128_bit_numbers_are(tmp_path):
     frame = pl.DataFrame({"big": np.arange(N) % 7, "__index_level_0__": np.arange(N) * 3, "y": NOISE})
     frame.cast({"big": pl.Int128}).write_parquet(path := tmp_path / "table.parquet")
-    assert read_dataset(path, FileOptions(), Roles("y")).dropped == {"__index_level_0__": "a frame's index"}
+    assert read_dataset(path, Roles("y")).dropped == {"__index_level_0__": "a frame's index"}
