@@ -14,7 +14,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Work is counted in steps of about a nanosecond. A thread must earn the cost of starting it.
-_WORK_FOR_A_THREAD = 300_000
+_WORK_FOR_A_THREAD = 700_000
 # Past this much work the caller's thread only waits, so that it notices Ctrl-C.
 _LONG_WORK = 100_000_000
 

@@ -20,7 +20,7 @@ SPARE_BYTES = 3
 
 _CELLS_IN_A_TASK, _MOST_CELLS_IN_A_TASK = 1 << 15, 1 << 21
 _COLUMNS_IN_A_CACHE_LINE = 8
-_WORK_FOR_A_CELL = 8
+_WORK_FOR_A_CELL = 4
 _CACHE_BYTES = 1 << 22
 # Ranks that take more than this are not laid out a second time.
 _DEAR_BYTES = 1 << 28
