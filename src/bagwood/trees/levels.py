@@ -7,7 +7,7 @@ out-of-bag rows into the trees that are meant not to have seen them.
 import numpy as np
 
 from bagwood.runtime.compiling import inlined, signed, unsigned
-from bagwood.runtime.lanes import load_word
+from bagwood.runtime.lanes import LANES, add_pair, load_word, store
 from bagwood.runtime.random_bits import draw_below
 from bagwood.trees.ranking import Ranks, has_levels, locate_column
 from bagwood.trees.sorting import ordered_bits, sort_by_bits
@@ -24,15 +24,23 @@ LEVEL_BITS = 16
 @inlined
 def _sum_by_level(work: Workspace, table: Ranks, root: Summary, feature: int, channel_number: int) -> None:
     """Sum each level's weight, and its part of one channel."""
-    for level in range(table.level_starts[feature], table.level_starts[feature + 1]):
-        work.level_sums[level, 0] = work.level_sums[level, 1] = 0.0
+    levels = range(table.level_starts[feature], table.level_starts[feature + 1])
+    for level in levels:
+        store(work.level_sums, (level, 0), 0.0)
     start, stride, mask = locate_column(table, feature, root.n_rows)
     for number in range(root.n_weighing):
         channel = work.channels[number]
         for i in range(signed(channel.start), signed(channel.stop)):
             level = unsigned(load_word(table.packed, start + work.rows[unsigned(i)] * stride) & mask)
-            work.level_sums[level, 0] += work.amounts[unsigned(channel.offset + i)]
-            work.level_sums[level, 1] += amount_of_row(work, channel_number, i)
+            weight, amount = (
+                work.amounts[unsigned(channel.offset + i)],
+                amount_of_row(work, channel_number, i),
+            )
+            # Rows take turns among four pairs of sums, or those of a common level would wait for one another.
+            add_pair(work.level_sums, (level, 2 * (i & 3)), weight, amount)
+    for level in levels:
+        for copy in range(2, LANES):
+            work.level_sums[level, copy & 1] += work.level_sums[level, copy]
 
 
 @inlined

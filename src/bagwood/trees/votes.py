@@ -53,6 +53,20 @@ def _add_vote(trees: Trees, tree: int, row: int, answer: float, hard: bool, sums
 
 
 @inlined
+def _add_crowd(trees: Trees, block: Block, crowd: Array, n_walkers: int, hard: bool, sums: Array, moments: Array) -> None:
+    per_unit, last = 1 / trees.unit, unsigned(sums.shape[1] - 1)
+    if trees.n_classes <= 2 and not hard and len(moments) == 0:  # the commonest case, with nothing to ask
+        for walker in range(n_walkers):
+            sums[crowd[ROW, walker], last] += trees.nodes[crowd[LEAF, walker]].value * per_unit
+        return
+    for walker in range(n_walkers):
+        row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
+        _add_vote(trees, crowd[TREE, walker], row, answer, hard, sums)
+        if len(moments):
+            _add_moments(moments, row - unsigned(block.first_row), answer)
+
+
+@inlined
 def _average(trees: Trees, block: Block, sums: Array, moments: Array, spread: Array) -> None:
     """Turn the block's sums into answers."""
     for row in range(block.first_row, block.stop_row):
@@ -81,7 +95,7 @@ def _average_votes(
     placing: Placing | None,
 ) -> None:
     """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
-    tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.unit
+    tree, next_row = block.first_tree, block.first_row
     while tree < block.stop_tree:
         stop_tree = block.stop_tree
         if placing is not None:
@@ -90,11 +104,7 @@ def _average_votes(
                 place_levels(placing, tree)
         n_walkers, tree, next_row = gather_crowd(trees, matrix, block, crowd, tree, next_row, stop_tree)
         descend(trees, matrix, crowd, n_walkers, None)
-        for walker in range(n_walkers):
-            row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
-            _add_vote(trees, crowd[TREE, walker], row, answer, hard, sums)
-            if len(moments):
-                _add_moments(moments, row - unsigned(block.first_row), answer)
+        _add_crowd(trees, block, crowd, n_walkers, hard, sums, moments)
     _average(trees, block, sums, moments, spread)
 
 

@@ -32,6 +32,8 @@ from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, GAPS_GO_RIGHT, Trees
 
 CROWD = 256
 _STEPS_IN_A_ROUND = 6
+# There most steps miss the cache, and a small crowd would soon have too few walkers to overlap their waits.
+_NODES_OF_A_HUGE_TREE, _CROWD_IN_A_HUGE_TREE = 1 << 19, 2048
 _NODES_READ_FOR_A_ROW, _NODES_IN_CACHE, _NODES_IN_A_CACHE_LINE = 24, 1 << 18, 4
 
 # The rows of a crowd's array. These are by walker:
@@ -59,7 +61,12 @@ class Block(NamedTuple):
 @per_thread
 def own_crowd() -> Array:
     """The calling thread's room for a crowd."""
-    return aligned_empty((_DONOR_SHIFT + 1, CROWD + 64 + LANES), np.uint64)
+    return aligned_empty((_DONOR_SHIFT + 1, _CROWD_IN_A_HUGE_TREE + 64 + LANES), np.uint64)
+
+
+@inlined
+def _are_huge(trees: Trees) -> bool:
+    return trees.node_starts[1] > _NODES_OF_A_HUGE_TREE
 
 
 @inlined
@@ -191,6 +198,7 @@ def give_donor(matrix: Matrix, crowd: Array, walker: int, group: int, donor: int
 def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int, group_of: Array | None) -> None:
     """Take the enlisted walkers to their leaves. Without donors `group_of` is None, and costs nothing."""
     words = trees.nodes.view(np.uint64)
+    is_huge = _are_huge(trees)
     while n_walking:
         # Spare lanes shadow the first walker.
         for field in _NODE, _ROW_START, _ORDER_START, _GROUP, _DONOR_SHIFT:
@@ -206,6 +214,8 @@ def descend(trees: Trees, matrix: Matrix, crowd: Array, n_walking: int, group_of
             else:
                 for i in range(n_sets):
                     _move(crowd, i * LANES, _fetch(matrix.cells, crowd, i * LANES))
+                    for j in range(LANES if is_huge else 0):
+                        prefetch(words, crowd[_NODE, i * LANES + j] * unsigned(2))
         n_walking = _drop_finished(trees, crowd, n_walking, group_of)
 
 
@@ -267,8 +277,8 @@ def gather_crowd(
     Gives the number of walkers, and the tree and row to go on from. A tree is finished before
     the next is begun, so that it stays in cache and every row meets the trees in their order.
     """
-    n_walkers = 0
-    while n_walkers < CROWD and tree < stop_tree:
+    n_walkers, size = 0, _CROWD_IN_A_HUGE_TREE if _are_huge(trees) else CROWD
+    while n_walkers < size and tree < stop_tree:
         bits = ~unsigned(0) >> unsigned(64 - min(64, block.stop_row - row))
         if len(block.marks):
             bits &= block.marks[tree, row >> 6]

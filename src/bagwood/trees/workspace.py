@@ -162,7 +162,7 @@ def new_workspace(bags: Bags, n_features: int, n_levels: int, targets: Targets) 
         features=np.empty(n_features, np.uint32),
         pending=np.empty(n_rows + 1, _PENDING),
         positions=np.zeros(n_levels + 2, np.uint16),
-        level_sums=np.empty((n_levels + 1, 2)),
+        level_sums=aligned_empty((n_levels + 1, LANES), np.float64),
         root_weight=np.empty(1),
         budget=np.empty(1, _BUDGET),
         splits_by_grade=np.empty(TOP_GRADE + 1, np.uint32),
