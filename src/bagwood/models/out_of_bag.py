@@ -11,12 +11,18 @@ from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.planting import binary_unit
 
+_ROWS_IN_A_BLOCK = 1 << 18
+
+
+def _weighted_sums(by_row: Array, weights: Array) -> tuple[float, float]:
+    counted = (weights > 0) & ~np.isnan(by_row)
+    return float((by_row[counted] * weights[counted]).sum()), float(weights[counted].sum())
+
 
 def weighted_mean(by_row: Array, weights: Array) -> float:
     """The mean over the rows that have a weight and a value. NaN if there are none."""
-    counted = (weights > 0) & ~np.isnan(by_row)
-    total = weights[counted].sum()
-    return float((by_row[counted] * weights[counted]).sum() / total) if total else np.nan
+    weighted, total = _weighted_sums(by_row, weights)
+    return weighted / total if total else np.nan
 
 
 def row_errors(answers: Array, target: Array) -> Array:
@@ -58,6 +64,19 @@ def score_numbers(predictions: Array, target: Array, weights: Array, spread: Arr
         return OutOfBag(predictions, residuals * unit, spread, error * unit * unit, score)
 
 
+def _score_classes(table: TrainingTable, shares: Array) -> OutOfBag:
+    own_shares, wrong, total = np.empty(len(shares)), 0.0, 0.0
+    weights = np.broadcast_to(1.0, len(shares)) if table.weights is None else table.unit_weights
+    for start in range(0, len(shares), _ROWS_IN_A_BLOCK):
+        rows = slice(start, start + _ROWS_IN_A_BLOCK)
+        target = table.target[rows]
+        own_shares[rows] = shares[rows][np.arange(len(target)), target]
+        its_wrong, its_total = _weighted_sums(row_errors(shares[rows], target), weights[rows])
+        wrong, total = wrong + its_wrong, total + its_total
+    error = wrong / total if total else np.nan
+    return OutOfBag(shares, own_shares, None, error, 1 - error)
+
+
 def _score_outputs(table: TrainingTable, answers: Any) -> OutOfBag:
     """Numbers get the means of their figures. A row of classes is right only if all of them are."""
     weights, targets = table.unit_weights, table.target.T
@@ -91,5 +110,4 @@ def score_out_of_bag(table: TrainingTable, answers: Any, spread: Array | None) -
         return _score_outputs(table, answers)
     if table.classes is None:
         return score_numbers(answers, table.target, table.unit_weights, spread)
-    error = weighted_mean(row_errors(answers, table.target), table.unit_weights)
-    return OutOfBag(answers, answers[np.arange(len(answers)), table.target], None, error, 1 - error)
+    return _score_classes(table, answers)

@@ -226,7 +226,7 @@ def read_labels(column: Any, n_rows: int, argument: str) -> tuple[Array, Array]:
         labels = labels.astype(dtype)
     elif all(kind_of(value) == "number" for value in values):
         labels = np.array(labels.tolist())
-    return labels, np.argsort(order)[codes]
+    return labels, np.require(codes, np.intp, "W") if order == sorted(order) else np.argsort(order)[codes]
 
 
 def read_classes(y: Any, n_rows: int, argument: str = "y") -> tuple[Array, Array]:

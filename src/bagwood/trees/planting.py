@@ -28,9 +28,12 @@ def make_targets(values: Array, n_classes: int, weights: Array | None) -> Target
     """Prepare class numbers, or finite numbers if `n_classes` is 0."""
     if n_classes:
         # On 16-bit numbers NumPy's stable sort is a radix sort.
-        row_order = np.argsort(values.astype(np.min_scalar_type(n_classes)), kind="stable")
-        class_starts = starts_of(np.bincount(values, minlength=n_classes))
-        return Targets(np.empty(0), 1.0, n_classes, row_order.astype(np.uint32), class_starts)
+        labels = values.astype(np.min_scalar_type(n_classes))
+        row_order = np.argsort(labels, kind="stable").astype(np.uint32)
+        class_starts = np.sort(labels, kind="stable").searchsorted(
+            np.arange(n_classes + 1, dtype=labels.dtype)
+        )
+        return Targets(np.empty(0), 1.0, n_classes, row_order, class_starts)
     if weights is not None:
         values = np.where(weights > 0, values, 0.0)
     unit = binary_unit(values)

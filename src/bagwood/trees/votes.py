@@ -53,7 +53,9 @@ def _add_vote(trees: Trees, tree: int, row: int, answer: float, hard: bool, sums
 
 
 @inlined
-def _add_crowd(trees: Trees, block: Block, crowd: Array, n_walkers: int, hard: bool, sums: Array, moments: Array) -> None:
+def _add_crowd(
+    trees: Trees, block: Block, crowd: Array, n_walkers: int, hard: bool, sums: Array, moments: Array
+) -> None:
     per_unit, last = 1 / trees.unit, unsigned(sums.shape[1] - 1)
     if trees.n_classes <= 2 and not hard and len(moments) == 0:  # the commonest case, with nothing to ask
         for walker in range(n_walkers):
