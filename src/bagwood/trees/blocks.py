@@ -15,7 +15,7 @@ from bagwood.trees.ranking import BY_COLUMN, SPARE_BYTES, Ranks, lay_out_rows, r
 from bagwood.trees.sparse_ranking import SparseRanks
 from bagwood.trees.workspace import FEW_ROWS, Rules, Sample, Targets, Workspace, amounts_for
 
-_BLOCK_BYTES = 1 << 25
+_BLOCK_BYTES = 40 << 20
 _LOOK_AHEAD = 128
 # Copying reads every column once, and growing reads the drawn ones about this many times.
 _READS_OF_A_ROW = 16
