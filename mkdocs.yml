@@ -70,6 +70,7 @@ nav:
       - from-scikit-learn.md
       - chinese-terms.md
       - performance.md
+      - performance-of-the-rest.md
       - limits.md
       - architecture.md
   - API reference:
