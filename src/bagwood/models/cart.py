@@ -182,15 +182,13 @@ class CartModel(Model):
 
             if not self._prunes:
                 return plant(members)
-            parts = []
+            parts: list[Trees] = []
             for start in range(0, len(members), _TREES_PRUNED_TOGETHER):
-                parts.append(
-                    part := self._prune(plant(members[start : start + _TREES_PRUNED_TOGETHER]), outputs)
-                )
-                if start == 0:  # Joining the parts holds them twice.
-                    require_room(
-                        len(members), 2 * (part.nodes.nbytes + part.mixtures.nbytes) / count_trees(part)
-                    )
+                part = self._prune(plant(members[start : start + _TREES_PRUNED_TOGETHER]), outputs)
+                if not parts:
+                    tree_bytes = (part.nodes.nbytes + part.mixtures.nbytes) / count_trees(part)
+                    require_room(len(members), 2 * tree_bytes)  # Joining the parts holds them twice.
+                parts.append(part)
             return join_trees(parts)
 
     def _answers(self, values: Array) -> Array:

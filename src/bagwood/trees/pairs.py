@@ -58,8 +58,7 @@ def pair_split(
     low, high, threshold = signed(below >> unsigned(32)), signed(above >> unsigned(32)), np.nan
     if rules.cuts == RANDOM_CUT:
         work.ranks[0], work.ranks[1] = low, high
-        threshold = draw_cut(work, table, feature, Extent(low, low if high == GAP else high, high == GAP, 2))[
-            1
-        ]
+        extent = Extent(low, low if high == GAP else high, high == GAP, 2)
+        threshold = draw_cut(work, table, feature, extent)[1]
     is_heavier = weight_of(sample, low_half(below)) > weight_of(sample, low_half(above))
     return Split(feature, 0.0, low, is_heavier & (high != GAP), 0.0, threshold)
