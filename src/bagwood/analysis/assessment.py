@@ -4,17 +4,19 @@ import dataclasses
 from typing import Any
 
 from bagwood.analysis.cross_validation import cross_validate
-from bagwood.analysis.evaluation import oob_evaluation
+from bagwood.analysis.evaluation import estimate_out_of_bag, evaluate_out_of_bag
 from bagwood.analysis.importance import Importance, oob_importance
 from bagwood.analysis.scoring import Evaluation
 from bagwood.models.bagged import Bagged
 from bagwood.models.base import Classifier, Regressor
+from bagwood.runtime.compiling import Array
 
 
 @dataclasses.dataclass(frozen=True)
 class Assessment:
     evaluation: Evaluation
     importance: Importance
+    weights: Array | None  # those of the fit
 
 
 def has_bags(model: Any) -> bool:
@@ -33,5 +35,7 @@ def assess(
             f"model must be one of bagwood's classifiers or regressors, but is a {type(model).__name__}."
         )
     if has_bags(model):
-        return Assessment(oob_evaluation(model, X, y), oob_importance(model, X, y, random_state=seed))
+        estimate = estimate_out_of_bag(model, X, y)
+        importance = oob_importance(estimate.of_all_rows.result.model, X, y, random_state=seed)
+        return Assessment(evaluate_out_of_bag(estimate), importance, estimate.table.weights)
     return Assessment(*cross_validate(model, X, y, sample_weight, groups, seed))

@@ -1,20 +1,20 @@
 """Which method suits this table? Several models, scored on the same folds."""
 
 import dataclasses
-import math
+import functools
 import statistics
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.base import clone
 
-from bagwood.analysis.doubts import doubts_about_answers, doubts_about_table
-from bagwood.analysis.folds import make_folds
-from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, no_answers, standard_error
-from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.analysis.doubts import evaluate_estimate
+from bagwood.analysis.estimates import Measurement, estimate_error
+from bagwood.analysis.folds import Fold, make_folds
+from bagwood.analysis.scoring import Evaluation, Source, answers_of, evaluate
+from bagwood.models.held_out import HeldOut, no_answers, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.sources import take
@@ -22,20 +22,19 @@ from bagwood.tables.training import TrainingTable
 from bagwood.views.comparison_chart import errors_by_method
 from bagwood.views.shown import Shown
 
-Folds = list[tuple[Array, Array]]
-
 BASELINE = "baseline"
 
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Comparison(Shown):
-    """Each field but the last two has an item for each method, the baseline first."""
+    """Each list but the warnings has an item for each method, the baseline first."""
 
     methods: list[str]
     evaluations: list[Evaluation]
     standard_errors: list[float]
     seconds: list[float]  # to fit one fold and predict the rest; the median, which leaves compiling out
     near_best: list[bool]  # whether chance could explain its gap to the lowest error
+    later_errors: list[float] | None  # None with no date column and no sign of time order
     n_folds: int
     warnings: list[str]
 
@@ -43,8 +42,12 @@ class Comparison(Shown):
     def best(self) -> str:
         return self.methods[int(np.argmin([scores.error for scores in self.evaluations]))]
 
+    @property
+    def error_source(self) -> Source:
+        return self.evaluations[0].error_source
+
     def to_dict(self) -> dict[str, list[Any]]:
-        return {
+        table: dict[str, list[Any]] = {
             "method": self.methods,
             "error": [scores.error for scores in self.evaluations],
             "standard_error": self.standard_errors,
@@ -52,10 +55,19 @@ class Comparison(Shown):
             "high": [scores.error_interval[1] for scores in self.evaluations],
             "seconds": self.seconds,
         }
+        return table | ({} if self.later_errors is None else {"later_error": self.later_errors})
 
     def _heading(self) -> str:
         what = "Mean squared error" if self.evaluations[0].classes is None else "Share misclassified"
-        return f"{what} on the same {self.n_folds} held-out folds, with its 95% interval."
+        rows = f"the same {self.n_folds} held-out folds"
+        if self.error_source == "later rows":
+            rows = "the latest fifth of the rows, from fits on the earlier ones"
+        elif self.error_source == "copies held out":
+            rows += ", which keep copies together"
+        heading = f"{what} on {rows}, with its 95% interval."
+        if self.later_errors is None or self.error_source == "later rows":
+            return heading
+        return f"{heading} The later error is on the latest fifth of the rows: expect it for later dates."
 
     def verdict(self) -> str:
         near = [name for name, is_near in zip(self.methods, self.near_best, strict=True) if is_near]
@@ -75,6 +87,16 @@ class Comparison(Shown):
         return errors_by_method(ax, self.to_dict(), self.near_best, self.evaluations[0].classes is not None)
 
 
+class _Contest(NamedTuple):
+    """The methods on one set of folds."""
+
+    by_method: dict[str, Array]  # the held-out answers
+    answers: Array  # those of the best method
+    seconds: list[float]
+    n_folds: int
+    warnings: list[str]
+
+
 def compare(
     models: Mapping[str, Any],
     X: Any,
@@ -88,36 +110,57 @@ def compare(
 ) -> Comparison:
     """Score the baseline, and clones of some named models. Folds keep groups whole."""
     first = next(iter(models.values()))
-    table, warnings = first._read(X, y, sample_weight, groups), []
-    folds = make_folds(table, n_folds, seed)
-    answers, seconds = {BASELINE: _guesses(table, folds)}, [0.0]
+    table = first._read(X, y, sample_weight, groups)
+    measure = functools.partial(_run_contest, models, X, n_folds, seed, verbose)
+    estimate = estimate_error(table, measure(table, None), "cross-validated", measure, first.n_jobs)
+    believed, held_out = estimate.believed, _by_method(estimate.believed)
+    later_errors = None
+    if estimate.later is not None:
+        later = _by_method(estimate.later)
+        later_errors = [later[name].error if name in later else np.nan for name in held_out]
+    return Comparison(
+        methods=list(held_out),
+        evaluations=[evaluate(one, believed.source) for one in held_out.values()],
+        standard_errors=[one.standard_error(one.errors) for one in held_out.values()],
+        seconds=believed.result.seconds,
+        near_best=[not one.is_worse_than(believed.held_out) for one in held_out.values()],
+        later_errors=later_errors,
+        n_folds=believed.result.n_folds,
+        warnings=[*believed.result.warnings, *evaluate_estimate(estimate, first.n_jobs).warnings],
+    )
+
+
+def _by_method(measurement: Measurement[_Contest]) -> dict[str, HeldOut]:
+    return {
+        name: dataclasses.replace(measurement.held_out, answers=answers)
+        for name, answers in measurement.result.by_method.items()
+    }
+
+
+def _run_contest(
+    models: Mapping[str, Any],
+    X: Any,
+    n_folds: int,
+    seed: int,
+    verbose: bool,
+    table: TrainingTable,
+    only_fold: Fold | None,
+) -> _Contest:
+    folds = make_folds(table, n_folds, seed) if only_fold is None else [only_fold]
+    by_method, seconds, warnings = {BASELINE: _guesses(table, folds)}, [0.0], []
     with progress_bar("Comparing", len(models), verbose) as advance:
         for name, model in models.items():
             try:
-                answers[name], took = _held_out_answers(model, table, X, folds)
+                by_method[name], took = _held_out_answers(model, table, X, folds)
                 seconds.append(took)
             except ValueError as error:
                 warnings.append(f"The method {name} is left out: {error}")
             advance(1)
-    scores = {name: evaluate_answers(found, table) for name, found in answers.items()}
-    errors = {name: row_errors(found, table.target) for name, found in answers.items()}
-    best = min(scores, key=lambda name: scores[name].error)
-    warnings += [
-        *doubts_about_table(table, first.n_jobs),
-        *doubts_about_answers(answers[best], table, scores[best]),
-    ]
-    return Comparison(
-        list(scores),
-        list(scores.values()),
-        [standard_error(by_row, table.unit_weights, table.groups)[0] for by_row in errors.values()],
-        seconds,
-        [_could_be_chance(by_row - errors[best], table) for by_row in errors.values()],
-        len(folds),
-        warnings,
-    )
+    best = min(by_method.values(), key=lambda answers: HeldOut.of(table, answers).error)
+    return _Contest(by_method, best, seconds, len(folds), warnings)
 
 
-def _guesses(table: TrainingTable, folds: Folds) -> Array:
+def _guesses(table: TrainingTable, folds: list[Fold]) -> Array:
     """The class shares, or the mean, of the rows that each fold learns from."""
     answers = no_answers(table)
     for learnt, held_out in folds:
@@ -130,7 +173,7 @@ def _guesses(table: TrainingTable, folds: Folds) -> Array:
     return answers
 
 
-def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: Folds) -> tuple[Array, float]:
+def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: list[Fold]) -> tuple[Array, float]:
     answers, seconds, model = no_answers(table), [], clone(model)
     model.verbose = 0
     for learnt, held_out in folds:
@@ -139,10 +182,3 @@ def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: Folds) ->
         answers[held_out] = answers_of(model._fit_table(part), asked)
         seconds.append(time.perf_counter() - start)
     return answers, statistics.median_low(seconds)
-
-
-def _could_be_chance(gaps: Array, table: TrainingTable) -> bool:
-    """A paired test at 95%. Two methods find the same rows hard, so it is sharper than their intervals."""
-    spread, n_units = standard_error(gaps, table.unit_weights, table.groups)
-    limit = stdtrit(n_units - 1, 0.975) * spread if n_units > 1.5 else math.inf
-    return bool(weighted_mean(gaps, table.unit_weights) <= limit)

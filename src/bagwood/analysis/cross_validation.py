@@ -1,18 +1,20 @@
 """The error and importances of a model without bags, from clones that each miss a fold of the rows."""
 
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from bagwood.analysis.doubts import doubts_about_answers, doubts_about_table
-from bagwood.analysis.folds import make_folds
+from bagwood.analysis.doubts import evaluate_estimate
+from bagwood.analysis.estimates import estimate_error
+from bagwood.analysis.folds import Fold, make_folds
 from bagwood.analysis.importance import Importance
-from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers, no_answers, standard_error
+from bagwood.analysis.scoring import Evaluation, answers_of
 from bagwood.models.bag_members import as_it_came
 from bagwood.models.bagging import Bagging
-from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.models.held_out import errors_less_chance, no_answers, row_errors, standard_error, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.sources import permute_columns, take
 from bagwood.tables.training import TrainingTable
@@ -26,15 +28,13 @@ _MOST_COLUMNS, _MOST_ANSWERS, _MOST_CELLS = 200, 100_000, 200_000_000
 _FEWEST_ROWS, _MOST_ROWS, _MOST_REPEATS = 100, 5000, 10
 
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class CrossValidation(Evaluation):
     """An `Evaluation` from held-out folds."""
 
     n_folds: int
     n_folds_scored: int
     curve: Array | None  # for boosting, curve[i] is the error after i + 1 rounds
-
-    _SOURCE = "Cross-validated"
 
     def plot(self, ax: Any = None) -> Any:
         """For boosting, the error against the number of members. Otherwise the predictions."""
@@ -52,10 +52,10 @@ class HeldOutImportance(Importance):
     _SOURCE = "Held-out"
 
     def _heading(self) -> str:
-        return "Rise in the error on held-out rows when the feature is permuted."
+        return "Rise in the error on held-out rows when the feature is permuted, corrected for chance."
 
 
-class _Fold:
+class _Clone:
     """A clone that has learnt some of a table's rows, and is asked about others."""
 
     def __init__(self, model: Any, table: TrainingTable, X: Any, learnt: Array, seed: int) -> None:
@@ -96,45 +96,63 @@ class _Fold:
         return np.argsort(-gains, kind="stable")[: min(np.count_nonzero(gains), _MOST_COLUMNS)]
 
     def rises(self, held_out: Array, rng: np.random.Generator) -> tuple[Array, dict[int, Array]]:
-        """A sample of the rows, and by column the rise in each one's error when that column is permuted."""
+        """A sample of the rows, and by column the rise in each one's error less its chance error."""
         columns, width = self._columns_read(), self._table.values.shape[1]
         n_answers = min(_MOST_ANSWERS, _MOST_CELLS // width) // max(len(columns), 1)
         n_rows = min(max(n_answers, _FEWEST_ROWS), _MOST_ROWS)
         rows = rng.permutation(held_out)[:n_rows]
         repeated = np.tile(rows, min(n_rows // len(rows), _MOST_REPEATS))
         features, target = self._features(repeated), self._table.target[repeated]
-        before, rises = row_errors(self._ask(features), target), {}
+        weights = self._table.unit_weights[repeated]
+        before, rises = errors_less_chance(self._ask(features), target, weights), {}
         for column in columns.tolist():
             permuted = permute_columns(features, np.array([column]), rng.permutation(len(repeated)))
-            rise = row_errors(self._ask(permuted), target) - before
+            rise = errors_less_chance(self._ask(permuted), target, weights) - before
             rises[column] = rise.reshape(-1, len(rows)).mean(axis=0)
         return rows, rises
 
 
+class _Folds(NamedTuple):
+    """What the clones say of the rows that they did not learn."""
+
+    answers: Array
+    n_folds: int
+    n_scored: int
+    curve: Array | None
+    importance: Importance | None  # not for later rows, whose dates are all past the last that was learnt
+
+
 def cross_validate(
     model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
-) -> tuple[CrossValidation, Importance]:
-    """Refit a fitted model's settings on folds of a table. Folds keep groups whole."""
+) -> tuple[CrossValidation, Importance, Array | None]:
+    """Refit a fitted model's settings on folds of a table, with groups kept whole. Gives the weights too."""
     X = as_it_came(model, model.schema_, X)
     table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
-    folds, n_folds = _choose_folds(table, seed)
-    answers = no_answers(table)
-    rng, samples, curves = np.random.default_rng(seed), [], []
-    for learnt, held_out in folds:
-        fold = _Fold(model, table, X, learnt, seed)
-        answers[held_out] = fold.answers(held_out)
-        samples.append(fold.rises(held_out, rng))
-        if hasattr(model, "staged_predict"):
-            curves.append(fold.staged_errors(held_out))
-    scores = evaluate_answers(answers, table)
-    warnings = [*doubts_about_table(table, model.n_jobs), *doubts_about_answers(answers, table, scores)]
+    measure = functools.partial(_run_folds, model, X, seed)
+    estimate = estimate_error(table, measure(table, None), "cross-validated", measure, model.n_jobs)
+    believed, importance = estimate.believed.result, estimate.of_all_rows.result.importance
+    assert importance is not None
     evaluation = CrossValidation(
-        **vars(dataclasses.replace(scores, warnings=warnings)),
-        n_folds=n_folds,
-        n_folds_scored=len(folds),
-        curve=_mean_curve(curves, [table.unit_weights[rows].sum() for _, rows in folds]) if curves else None,
+        **vars(evaluate_estimate(estimate, model.n_jobs)),
+        n_folds=believed.n_folds,
+        n_folds_scored=believed.n_scored,
+        curve=believed.curve,
     )
-    return evaluation, _pool_rises(samples, table)
+    return evaluation, importance, table.weights
+
+
+def _run_folds(model: Any, X: Any, seed: int, table: TrainingTable, only_fold: Fold | None) -> _Folds:
+    folds, n_folds = _choose_folds(table, seed) if only_fold is None else ([only_fold], 1)
+    answers, rng, samples, curves = no_answers(table), np.random.default_rng(seed), [], []
+    for learnt, held_out in folds:
+        fitted = _Clone(model, table, X, learnt, seed)
+        answers[held_out] = fitted.answers(held_out)
+        if only_fold is None:
+            samples.append(fitted.rises(held_out, rng))
+        if hasattr(model, "staged_predict"):
+            curves.append(fitted.staged_errors(held_out))
+    curve = _mean_curve(curves, [table.unit_weights[rows].sum() for _, rows in folds]) if curves else None
+    return _Folds(answers, n_folds, len(folds), curve, _pool_rises(samples, table) if samples else None)
 
 
 def _with_remembered_roles(table: TrainingTable, model: Any) -> TrainingTable:
@@ -149,10 +167,9 @@ def _with_remembered_roles(table: TrainingTable, model: Any) -> TrainingTable:
     )
 
 
-def _choose_folds(table: TrainingTable, seed: int) -> tuple[list[tuple[Array, Array]], int]:
+def _choose_folds(table: TrainingTable, seed: int) -> tuple[list[Fold], int]:
     """The folds to score, and the number that the table was cut into."""
-    rows = np.flatnonzero(table.unit_weights)
-    n_units = len(rows if table.groups is None else np.unique(table.groups[rows]))
+    n_units = table.n_units
     if n_units < 2:
         unit = "row" if table.groups is None else "group"
         raise ValueError(

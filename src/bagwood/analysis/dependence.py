@@ -14,6 +14,7 @@ from bagwood.runtime.threads import spans
 from bagwood.tables.columns import find_columns
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
+from bagwood.tables.training import read_weights
 from bagwood.views import dependence_charts
 from bagwood.views.shown import Shown
 
@@ -91,7 +92,7 @@ class PartialDependence(Shown):
 
 
 def partial_dependence(
-    model: Any, X: Any, features: Any, *, grid_resolution: int | None = None
+    model: Any, X: Any, features: Any, *, grid_resolution: int | None = None, sample_weight: Any = None
 ) -> PartialDependence:
     """Set one or two features to each value of a grid in every row of `X`, and average the model's answers.
 
@@ -106,6 +107,8 @@ def partial_dependence(
         A column's name or position, or a list of one or two.
     grid_resolution : int, optional
         The most values of each feature: by default 50 for one feature and 20 for two.
+    sample_weight : array or series, optional
+        How much each row counts in the average and the grid. For a weighted fit, pass its weights.
 
     Returns
     -------
@@ -117,7 +120,9 @@ def partial_dependence(
     columns = _find_features(schema, features)
     refuse_sparse(X, "partial_dependence")
     probe, n_points = Probe(model, X), grid_resolution or (_POINTS_FOR_ONE, _POINTS_FOR_TWO)[len(columns) - 1]
-    lenders = [_choose_grid(schema, column, probe.values[:, column], n_points) for column in columns]
+    weights = read_weights(sample_weight, len(probe.values))
+    weights = np.ones(len(probe.values)) if weights is None else weights / weights.max()
+    lenders = [_choose_grid(schema, column, probe.values[:, column], weights, n_points) for column in columns]
     grids = [
         _as_given(schema, column, probe.values[rows, column])
         for column, rows in zip(columns, lenders, strict=True)
@@ -127,7 +132,7 @@ def partial_dependence(
         for column, rows in zip(columns, np.meshgrid(*lenders, indexing="ij"), strict=True)
     }
     shape = (*map(len, grids), *(() if probe.classes is None else probe.classes.shape))
-    average, individual, rows = _average_curves(probe, donors, shape)
+    average, individual, rows = _average_curves(probe, donors, shape, weights)
     scale = "score" if hasattr(model, "score_samples") else "prediction"
     return PartialDependence(
         np.array(schema.display_names, object)[columns],
@@ -148,18 +153,22 @@ def _find_features(schema: Schema, features: Any) -> list[int]:
     return columns
 
 
-def _choose_grid(schema: Schema, column: int, cells: Array, n_points: int) -> Array:
+def _choose_grid(schema: Schema, column: int, cells: Array, weights: Array, n_points: int) -> Array:
     """Rows that hold the grid's values, in order: the commonest levels, or quantiles of the numbers."""
     is_category = schema.kinds[column] == "category"
-    rows = np.flatnonzero(cells if is_category else np.isfinite(cells))
+    is_known = cells != 0 if is_category else np.isfinite(cells)
+    rows = np.flatnonzero(is_known & (weights > 0))
     if not len(rows):
         raise ValueError(
             f"{schema.title(column)} holds no known, finite value in X to make a grid of. Pass rows that do."
         )
-    _, firsts, counts = np.unique(cells[rows], return_index=True, return_counts=True)
+    _, firsts, places = np.unique(cells[rows], return_index=True, return_inverse=True)
+    counts = np.bincount(places, weights[rows])
     if is_category or len(counts) <= n_points:
         return rows[firsts[np.sort(np.argsort(-counts, kind="stable")[:n_points])]]
-    chosen = np.unique(np.searchsorted(counts.cumsum(), np.linspace(_TAIL, 1 - _TAIL, n_points) * len(rows)))
+    chosen = np.unique(
+        np.searchsorted(counts.cumsum(), np.linspace(_TAIL, 1 - _TAIL, n_points) * counts.sum())
+    )
     # Where one value fills most of a column, the points left over are spread among the other values.
     spare = np.linspace(_TAIL, 1 - _TAIL, n_points - len(chosen) + 2)[1:-1] * len(counts)
     return rows[firsts[np.union1d(chosen, spare.astype(np.intp))]]
@@ -175,7 +184,9 @@ def _as_given(schema: Schema, column: int, cells: Array) -> Array:
     return np.round(cells * 1e6).astype(np.int64).view("M8[us]" if kind == "date" else "m8[us]")
 
 
-def _average_curves(probe: Probe, donors: Donors, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+def _average_curves(
+    probe: Probe, donors: Donors, shape: tuple[int, ...], weights: Array
+) -> tuple[Array, Array, Array]:
     """The average over all the rows, the curves that are kept, and their rows."""
     (n_rows, n_columns), size = probe.values.shape, math.prod(shape)
     kept = np.arange(n_rows)
@@ -185,11 +196,16 @@ def _average_curves(probe: Probe, donors: Donors, shape: tuple[int, ...]) -> tup
     for start, stop in spans(len(kept), _ANSWERS_IN_A_BATCH // max(size, n_columns)):
         individual[start:stop] = probe.of(kept[start:stop]).answers(donors).reshape(-1, *shape)
     # Weighed before they are summed, so that no sum overflows.
-    average = np.einsum("i,i...->...", np.full(len(kept), 1 / n_rows), individual)
+    shares = weights / weights.sum()
+    average = np.einsum("i,i...->...", shares[kept], individual)
     others = np.delete(np.arange(n_rows), kept)
-    has_curves = not probe.is_linear
-    for start, stop in spans(len(others), _ANSWERS_IN_A_BATCH // max(size * has_curves, n_columns)):
-        average += probe.of(others[start:stop]).mean_answers(donors).reshape(shape) * (
-            (stop - start) / n_rows
-        )
+    is_summed_at_once = probe.is_linear and weights.min() == 1
+    for start, stop in spans(
+        len(others), _ANSWERS_IN_A_BATCH // max(size * (not is_summed_at_once), n_columns)
+    ):
+        rows = others[start:stop]
+        if is_summed_at_once:
+            average += probe.of(rows).mean_answers(donors).reshape(shape) * shares[rows].sum()
+        else:
+            average += np.einsum("i,i...->...", shares[rows], probe.of(rows).answers(donors)).reshape(shape)
     return average, individual, kept

@@ -1,38 +1,38 @@
-"""Reasons to distrust an estimate of the error, each with what to do about it."""
+"""An estimate of the error as an evaluation, with the reasons to distrust it and what to do about each."""
 
+import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from bagwood.analysis.duplicates import find_duplicates
+from bagwood.analysis.estimates import Estimate
 from bagwood.analysis.leaks import find_leaks
-from bagwood.analysis.row_order import neighbour_correlation, share_of_near_copies
-from bagwood.analysis.scoring import Evaluation, squared_losses
-from bagwood.models.out_of_bag import weighted_mean
-from bagwood.runtime.compiling import Array
+from bagwood.analysis.scoring import Evaluation, evaluate
+from bagwood.models.held_out import squared_losses, weighted_mean
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Replay
+from bagwood.views.text import some_names
 
-# How much of each it takes to speak up.
-_NEIGHBOUR_CORRELATION = 0.25
 _SHARE_OF_LOSS_FROM_FEW_MEMBERS = 0.12
 
 
-def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str]:
-    if duplicates := find_duplicates(table):
-        names = ", ".join(repr(table.schema.display_names[column]) for column in duplicates.identifiers)
-        yield (
-            f"{duplicates.share:.0%} of the rows are duplicates of other "
-            f"rows{names and ', but for '}{names}. "
-            "A row is easy to predict when its copy was learnt, so the error may be too low. Drop the "
-            "duplicates, or give each set of them one group."
-        )
-    elif share := share_of_near_copies(table, n_jobs):
-        yield (
-            f"In row order, {share:.0%} of the rows are near-copies of the one before, as in a time series "
-            "or repeated measurements. A quick forest does much worse when they are left out together, so "
-            "the error may be too low. Test on later rows, or put related rows in groups."
-        )
+def evaluate_estimate(estimate: Estimate[Any], n_jobs: int | None) -> Evaluation:
+    """The figures all come from the answers that are to be believed."""
+    scores = evaluate(estimate.believed.held_out, estimate.believed.source)
+    return dataclasses.replace(
+        scores,
+        later_error=None if estimate.later is None else estimate.later.held_out.error,
+        time_column=estimate.time_column,
+        warnings=[
+            *estimate.warnings,
+            *_doubts_about_columns(estimate.table, n_jobs),
+            *doubts_about_scores(scores),
+        ],
+    )
+
+
+def _doubts_about_columns(table: TrainingTable, n_jobs: int | None) -> Iterator[str]:
     for column in find_leaks(table, n_jobs):
         yield (
             f"{table.schema.title(column)} alone gives the target away. If it is worked out from the "
@@ -40,19 +40,11 @@ def doubts_about_table(table: TrainingTable, n_jobs: int | None) -> Iterator[str
         )
 
 
-def doubts_about_answers(answers: Array, table: TrainingTable, scores: Evaluation) -> Iterator[str]:
-    if (correlation := neighbour_correlation(answers, table)) > _NEIGHBOUR_CORRELATION:
-        yield (
-            f"Residuals are correlated in row order ({correlation:.2f} between neighbours), as in a time "
-            "series or rows from one place or subject. The error on new data may be much higher. Test on "
-            "later rows, or put related rows in groups."
-        )
+def doubts_about_scores(scores: Evaluation) -> Iterator[str]:
     if scores.confusion is not None and scores.classes is not None:
         missed = scores.classes[scores.confusion.any(axis=1) & ~scores.confusion.any(axis=0)]
         if len(missed):
-            names = ", ".join(map(repr, missed[:5].tolist())) + (
-                f" and {len(missed) - 5} more" if len(missed) > 5 else ""
-            )
+            names = some_names(missed.tolist())
             yield (
                 f"The class{'es' * (len(missed) > 1)} {names} {'are' if len(missed) > 1 else 'is'} never "
                 "predicted. The error hides that of a rare class. Set class_weight='balanced', or use the "

@@ -12,12 +12,16 @@ from bagwood.tables.schema import MAX_LEVELS
 from bagwood.tables.training import TrainingTable
 
 _SHARE_OF_COPIES, _SHARE_AT_ODDS = 0.1, 0.05
+# A size of set stands out if it is this many times as common as the sizes beside it, with one added.
+_PEAK = 10
 _MOST_IDENTIFIERS, _ROWS_AT_A_GLANCE = 3, 64
 
 
 class Duplicates(NamedTuple):
     share: float  # of the rows, that repeat one of another group
     identifiers: list[int]  # the columns in which they may differ
+    sets: Array  # by row, a number that it shares with the rows of equal features
+    originals: Array  # the rows that repeat no earlier one
 
 
 def find_duplicates(table: TrainingTable) -> Duplicates | None:
@@ -27,25 +31,45 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     values = np.delete(table.values, identifiers, axis=1) if identifiers else table.values
     if _differ_in_one_column(values, rows):
         return None
-    targets = hash_rows(table.target[:, None] + 0.5, rows, False) * np.uint64(3)
-
-    def share(hashes: Array) -> float:
-        if table.groups is None:
-            return 1 - _count_distinct(hashes) / len(rows)
-        by_group = hashes + table.groups[rows].astype(np.uint64)
-        return (_count_distinct(by_group) - _count_distinct(hashes)) / len(rows)
-
     features = hash_rows(values, rows, False)
-    found = share(features + targets)
-    # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
-    if (
-        found <= _SHARE_OF_COPIES
-        or found - share(hash_rows(values, rows, True) + targets) <= _SHARE_OF_COPIES
-    ):
+    whole_rows = features + _hash_targets(table, rows)
+    share = _share_of_repeats(table, rows, whole_rows)
+    if share <= _SHARE_OF_COPIES:
         return None
-    counts = np.unique(features, return_counts=True)[1]
-    n_at_odds = _count_distinct(features + targets) - len(counts)
-    return Duplicates(found, identifiers) if n_at_odds < _SHARE_AT_ODDS * (counts > 1).sum() else None
+    if not _is_pasted(whole_rows):
+        # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
+        shuffled = np.random.default_rng(0).permutation(rows)
+        independent = hash_rows(values, shuffled, True) + _hash_targets(table, shuffled)
+        if share - _share_of_repeats(table, shuffled, independent) <= _SHARE_OF_COPIES:
+            return None
+        set_sizes = np.unique(features, return_counts=True)[1]
+        n_at_odds = _count_distinct(whole_rows) - len(set_sizes)
+        if n_at_odds >= _SHARE_AT_ODDS * (set_sizes > 1).sum():
+            return None
+    sets = np.arange(len(table.target), dtype=np.uint64)
+    sets[rows] = features
+    return Duplicates(share, identifiers, sets, rows[np.unique(whole_rows, return_index=True)[1]])
+
+
+def _hash_targets(table: TrainingTable, rows: Array) -> Array:
+    return hash_rows(table.target[:, None] + 0.5, rows, False) * np.uint64(3)
+
+
+def _share_of_repeats(table: TrainingTable, rows: Array, hashes: Array) -> float:
+    """Of the rows, those that repeat one of another group."""
+    if table.groups is None:
+        return 1 - _count_distinct(hashes) / len(rows)
+    by_group = hashes + table.groups[rows].astype(np.uint64)
+    return (_count_distinct(by_group) - _count_distinct(hashes)) / len(rows)
+
+
+def _is_pasted(hashes: Array) -> bool:
+    """Chance gives sets of equal rows whose sizes vary smoothly. Pasting makes one size stand out."""
+    sets_by_size = np.append(np.bincount(np.unique(hashes, return_counts=True)[1]), 0)
+    size = sets_by_size.argmax()
+    return bool(
+        size > 1 and sets_by_size[size] > _PEAK * (sets_by_size[size - 1] + sets_by_size[size + 1] + 1)
+    )
 
 
 def _differ_in_one_column(values: Array, rows: Array) -> bool:

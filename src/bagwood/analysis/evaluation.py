@@ -1,22 +1,32 @@
 """How good is the model? An answer from the rows that its members left out."""
 
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
-from bagwood.analysis.doubts import doubts_about_answers, doubts_about_table, too_few_members
-from bagwood.analysis.recall import mark_scored_rows, recall_training_table
-from bagwood.analysis.scoring import Evaluation, evaluate_answers
+from bagwood.analysis.doubts import evaluate_estimate, too_few_members
+from bagwood.analysis.estimates import Estimate, Measurement, estimate_error
+from bagwood.analysis.folds import Fold, make_folds
+from bagwood.analysis.recall import mark_scored_rows, recall_training_table, refit
+from bagwood.analysis.scoring import Evaluation
+from bagwood.models.bag_votes import skills, weighted
+from bagwood.models.held_out import HeldOut, no_answers
 from bagwood.runtime.compiling import Array
-from bagwood.trees.ballots import replay
+from bagwood.tables.training import TrainingTable
+from bagwood.trees.ballots import Replay, replay
 from bagwood.views import charts
 
+_FOLDS_FOR_WEIGHTS = 5
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class OOBEvaluation(Evaluation):
-    """An `Evaluation` from out-of-bag rows, with what only an ensemble of bags can tell.
+    """An `Evaluation` of a forest or a bag, with what only an ensemble of bags can tell.
 
     Attributes
     ----------
+    oob_error : float
+        The plain out-of-bag error, whatever `error_source` is.
     curve : array
         `curve[i]` is the error of the first i + 1 members.
     strength : float
@@ -25,26 +35,43 @@ class OOBEvaluation(Evaluation):
         Between the members' mistakes.
     """
 
+    oob_error: float
     curve: Array
     strength: float
     correlation: float
 
-    _SOURCE = "OOB"
-
     def _figures(self) -> dict[str, float]:
-        return super()._figures() | {"strength": self.strength, "correlation": self.correlation}
+        plain = {} if self.error_source == "oob" else {"oob_error": self.oob_error}
+        return super()._figures() | plain | {"strength": self.strength, "correlation": self.correlation}
 
     def plot(self, ax: Any = None) -> Any:
         """The error against the number of members."""
+        # A nested error comes from other models, so its interval is not this curve's.
+        is_nested = self.error_source == "nested"
         return charts.error_curve(
-            ax, self.curve, self.error_interval, self.baseline_error, self.classes is not None
+            ax,
+            self.curve,
+            None if is_nested else self.error_interval,
+            self.baseline_error,
+            self.classes is not None,
+            "OOB" if is_nested or self.error_source == "oob" else "Held-out",
         )
+
+
+class Votes(NamedTuple):
+    """What the members of one model say of the rows that they left out."""
+
+    model: Any
+    replay: Replay
+    answers: Array
+    oob_error: float
 
 
 def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     """Evaluate a forest or a bag on its own training table, with no test set.
 
-    The weights and groups of the fit are used again. Read `warnings` before trusting `error`.
+    The error is out of bag. Where copies or time order make that too low, it is measured again from a
+    second fit, and `error_source` says how. The weights and groups of the fit are used again.
 
     Parameters
     ----------
@@ -57,26 +84,86 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     -------
     OOBEvaluation
     """
+    return evaluate_out_of_bag(estimate_out_of_bag(model, X, y))
+
+
+def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[Votes]:
     table = recall_training_table(model, X, y)
-    ballots = model._ballots(table, mark_scored_rows(model, table), X)
-    votes = replay(ballots, table.target, table.unit_weights, model.n_jobs)
-    # Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
-    stored = model._fitted.out_of_bag
-    answers = model._finish(votes.means) if stored is None else stored.answers
-    scores = evaluate_answers(answers, table)
-    warnings = [
-        *doubts_about_table(table, model.n_jobs),
-        *doubts_about_answers(answers, table, scores),
-        *too_few_members(votes, table),
-    ]
+    votes, stored = _count_votes(model, table, X), model._fitted.out_of_bag
+    measure = functools.partial(_measure, model, X)
     if getattr(model, "weighting", None) == "oob":
-        warnings.append(
-            "The members' weights were chosen on the same rows that score them, so the error is too low, "
-            "most of all on a small or noisy table. Confirm it by cross-validation."
+        estimate = estimate_error(
+            table, _with_nested_weights(votes, table, X), "nested", measure, model.n_jobs
         )
-    return OOBEvaluation(
-        **vars(dataclasses.replace(scores, warnings=warnings)),
-        curve=votes.curve,
-        strength=votes.strength,
-        correlation=votes.correlation,
+    else:
+        estimate = estimate_error(table, votes, "oob", measure, model.n_jobs)
+    if stored is not None and stored.is_selected:
+        return _with_nested_selection(estimate, table, stored.nested_answers)
+    return estimate
+
+
+def evaluate_out_of_bag(estimate: Estimate[Votes]) -> OOBEvaluation:
+    plain, believed = estimate.plain.result, estimate.believed.result.replay
+    scores = evaluate_estimate(estimate, plain.model.n_jobs)
+    scores = dataclasses.replace(
+        scores,
+        chose_settings=hasattr(plain.model, "best_params_"),
+        warnings=[*scores.warnings, *too_few_members(plain.replay, estimate.table)],
     )
+    return OOBEvaluation(
+        **vars(scores),
+        oob_error=plain.oob_error,
+        curve=believed.curve,
+        strength=believed.strength,
+        correlation=believed.correlation,
+    )
+
+
+def _count_votes(model: Any, table: TrainingTable, X: Any) -> Votes:
+    ballots = model._ballots(table, mark_scored_rows(model, table), X)
+    votes, stored = replay(ballots, table.target, table.unit_weights, model.n_jobs), model._fitted.out_of_bag
+    # Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
+    if stored is not None:
+        return Votes(model, votes, stored.answers, stored.error)
+    answers = model._finish(votes.means)
+    return Votes(model, votes, answers, HeldOut.of(table, answers).error)
+
+
+def _measure(model: Any, X: Any, table: TrainingTable, fold: Fold | None) -> Votes:
+    """Rows of no weight are in no bag, so every member votes on a fold's held-out rows."""
+    if fold is None:
+        return _count_votes(refit(model, table, X), table, X)
+    earlier, later = fold
+    votes = _count_votes(refit(model, table.only_rows(earlier), X), table.only_rows(later), X)
+    # A stored fit has answers for the earlier rows too. The replay has them only for the later ones.
+    return votes._replace(answers=votes.model._finish(votes.replay.means))
+
+
+def _with_nested_weights(votes: Votes, table: TrainingTable, X: Any) -> Votes:
+    """Each fold of the rows is answered with the members' weights that the other folds would give."""
+    bag, answers = votes.model, no_answers(table)
+    ballots = bag._ballots(table, mark_scored_rows(bag, table), X)
+    n_folds = min(_FOLDS_FOR_WEIGHTS, table.n_units)
+    for others, fold in make_folds(table, n_folds, bag._fitted.training.seed):
+        rest = table.only_rows(others)
+        member_errors = replay(ballots, table.target, rest.unit_weights, bag.n_jobs).member_errors
+        its_ballots = weighted(ballots, skills(member_errors, rest))
+        answers[fold] = replay(its_ballots, table.target, table.unit_weights, bag.n_jobs).means[fold]
+    return votes._replace(answers=answers)
+
+
+def _with_nested_selection(
+    estimate: Estimate[Votes], table: TrainingTable, answers: Array | None
+) -> Estimate[Votes]:
+    """The selector has made the same checks, with the whole selection repeated for each measurement."""
+    if answers is None:
+        warning = (
+            "This model has no nested error. Its columns were chosen on the rows that score it, so the error "
+            "shown is too low. Give the selector a cv."
+        )
+        return dataclasses.replace(estimate, warnings=(warning, *estimate.warnings))
+    held_out = HeldOut.of(table, answers)
+    has_switched = estimate.believed.source in ("copies held out", "later rows")
+    if has_switched and estimate.believed.held_out.error > held_out.error:
+        return estimate
+    return dataclasses.replace(estimate, believed=Measurement("nested", estimate.believed.result, held_out))

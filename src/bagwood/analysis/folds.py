@@ -9,9 +9,11 @@ from bagwood.models.arguments import is_whole
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 
+Fold = tuple[Array, Array]  # the rows to learn, and the rows to hold out
 
-def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[tuple[Array, Array]]:
-    """The training rows and held-out rows of each fold. `cv` is their number, or scikit-learn's splitter.
+
+def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[Fold]:
+    """`cv` is the number of folds, or scikit-learn's splitter.
 
     Rows, or whole groups, are shuffled and dealt out class by class, so that each fold gets its share.
     """

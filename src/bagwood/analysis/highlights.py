@@ -10,6 +10,7 @@ from bagwood.analysis.additive import as_additive
 from bagwood.analysis.dependence import PartialDependence, partial_dependence
 from bagwood.analysis.importance import Importance
 from bagwood.analysis.interactions import Interactions, interactions
+from bagwood.runtime.compiling import Array
 from bagwood.tables.sources import take
 
 _FEATURES_SHOWN, _FEATURES_PAIRED = 4, 6
@@ -27,13 +28,14 @@ class Highlights:
     strongest_pair: PartialDependence | None
 
 
-def highlight(model: Any, X: Any, importance: Importance) -> Highlights:
+def highlight(model: Any, X: Any, importance: Importance, weights: Array | None) -> Highlights:
     """Probe a model on a sample of rows, which keeps it quick on a long table."""
     n_rows, n_points, n_paired_rows = _SIZES_FOR_TREES if as_additive(model) else _SIZES_FOR_OTHERS
     if issparse(X):  # Dependence is drawn on dense copies of rows.
         return Highlights(0, [], None, None)
     n_all = X.shape[0] if hasattr(X, "shape") else len(X)
-    sample = take(X, np.sort(np.random.default_rng(0).permutation(n_all)[:n_rows]), axis=0)
+    rows, weights = _sample_rows(n_all, n_rows, weights)
+    sample = take(X, rows, axis=0)
     varies = _varying_columns(model, sample)
     leading = [
         column
@@ -41,15 +43,28 @@ def highlight(model: Any, X: Any, importance: Importance) -> Highlights:
         if importance.mean[column] > 0 and varies[column]
     ]
     dependences = [
-        partial_dependence(model, sample, column, grid_resolution=n_points)
+        partial_dependence(model, sample, column, grid_resolution=n_points, sample_weight=weights)
         for column in leading[:_FEATURES_SHOWN]
     ]
     pairs, surface = _find_pairs(model, sample, n_paired_rows) if len(leading) > 1 else None, None
     if pairs is not None:
         columns = [model.schema_.display_names.index(name) for name in pairs.pairs[0]]
         if all(varies[column] for column in columns):
-            surface = partial_dependence(model, sample, columns, grid_resolution=n_points // 3)
-    return Highlights(min(n_rows, n_all), dependences, pairs, surface)
+            surface = partial_dependence(
+                model, sample, columns, grid_resolution=n_points // 3, sample_weight=weights
+            )
+    return Highlights(len(rows), dependences, pairs, surface)
+
+
+def _sample_rows(n_all: int, n_rows: int, weights: Array | None) -> tuple[Array, Array | None]:
+    """Some rows and their weights. They are drawn by weight, since an even sample may miss heavy ones."""
+    rng = np.random.default_rng(0)
+    if weights is None:
+        return np.sort(rng.permutation(n_all)[:n_rows]), None
+    if np.count_nonzero(weights) <= n_rows:
+        return np.flatnonzero(weights), weights[weights > 0]
+    chances = weights / weights.max()
+    return np.unique(rng.choice(n_all, n_rows, p=chances / chances.sum()), return_counts=True)
 
 
 def _varying_columns(model: Any, sample: Any) -> list[bool]:

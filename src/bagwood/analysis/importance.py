@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from bagwood.analysis.association import bin_columns
+from bagwood.analysis.duplicates import find_duplicates
 from bagwood.analysis.member_importance import member_rises
-from bagwood.analysis.recall import mark_scored_rows, recall_training_table
+from bagwood.analysis.recall import mark_scored_rows, recall_training_table, refit
 from bagwood.models.amounts import draw_seed
 from bagwood.models.arguments import ARGUMENTS, check_argument, one_of, whole_from
 from bagwood.runtime.compiling import Array
@@ -25,9 +26,12 @@ from bagwood.trees.relations import Relations, relate
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 
+_FEWEST_GROUPS = 10
 _MEANINGS = {
-    "permutation": "Rise in a member's OOB error when the feature is permuted",
-    "conditional": "Rise in a tree's OOB error when the feature is permuted among like rows",
+    "permutation": "Rise in a member's OOB error when the feature is permuted, corrected for chance",
+    "breiman": "Rise in a member's OOB error when the feature is permuted",
+    "conditional": "Rise in a tree's OOB error when the feature is permuted among like rows, corrected for "
+    "chance",
     "impurity": "Decrease in impurity that holds on a tree's OOB rows",
 }
 
@@ -91,8 +95,9 @@ class Question:
     def ask(self, ensemble: Any, table: TrainingTable, X: Any, seed: int) -> tuple[Array, Array]:
         """By group, the importance and its standard error."""
         trees, weights, marks = ensemble._fitted.trees, table.unit_weights, mark_scored_rows(ensemble, table)
+        corrected = self.method != "breiman"
         if trees is None:
-            return member_rises(ensemble, table, X, marks, self.group_of, seed)
+            return member_rises(ensemble, table, X, marks, self.group_of, corrected, seed)
         target = np.where(weights > 0, table.target, 0) / trees.unit
         study = Study(
             trees,
@@ -107,7 +112,7 @@ class Question:
             mean, error = held_out_decreases(study, ensemble.n_jobs)
         else:
             related = None if self.relations is None else relate(trees, self.relations, ensemble.n_jobs)
-            mean, error = permutation_rises(study, related, seed, ensemble.n_jobs)
+            mean, error = permutation_rises(study, related, corrected, seed, ensemble.n_jobs)
         return mean * trees.unit * trees.unit, error * trees.unit * trees.unit
 
 
@@ -127,9 +132,11 @@ def oob_importance(
     ----------
     model, X, y
         As for `oob_evaluation`.
-    method : "permutation", "conditional" or "impurity"
-        The first shuffles a feature among each member's out-of-bag rows. The second shuffles it only
-        among rows that are alike in related features. The third checks each split against those rows.
+    method : "permutation", "breiman", "conditional" or "impurity"
+        "permutation" shuffles a feature among each member's out-of-bag rows, and gives the rise in its
+        error less the rise that unrelated targets would see. "breiman" gives the plain rise. "conditional"
+        shuffles only among rows that are alike in related features. "impurity" checks each split
+        against the out-of-bag rows.
     feature_groups : dict, optional
         Maps a name to columns that count as one feature.
     n_permutations : int
@@ -148,15 +155,26 @@ def oob_importance(
         refuse_sparse(X, "method='conditional'")
     table = recall_training_table(model, X, y)
     ensemble, seed = getattr(model, "forest_", model), draw_seed(random_state)
-    if method != "permutation" and ensemble._fitted.trees is None:
+    if method in ("conditional", "impurity") and ensemble._fitted.trees is None:
         raise ValueError(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
     names, group_of = _group_columns(table.schema, feature_groups)
+    if method != "breiman":
+        ensemble, table = _with_copies_together(ensemble, table, X)
     question = Question(method, group_of, bin_columns(table, group_of) if method == "conditional" else None)
     mean, standard_error = question.ask(ensemble, table, X, seed)
     p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
     return Importance(np.array(names, object), mean, standard_error, p_value, method)
+
+
+def _with_copies_together(ensemble: Any, table: TrainingTable, X: Any) -> tuple[Any, TrainingTable]:
+    """Any column would seem to matter, if it helps a member to find the copy of a row that it left out."""
+    if duplicates := find_duplicates(table):
+        grouped = table.with_sets_together(duplicates.sets)
+        if grouped.n_units >= _FEWEST_GROUPS:
+            return refit(ensemble, grouped, X), grouped
+    return ensemble, table
 
 
 def _group_columns(schema: Schema, feature_groups: Mapping[str, Any] | None) -> tuple[list[str], Array]:
@@ -191,11 +209,11 @@ def _p_values(
     """The share of fits, the real one among them, in which a feature looks at least as important."""
     rng, n_as_high = np.random.default_rng(seed), np.ones(len(observed))
     ranks = ensemble._rank(table)
-    refit = clone(ensemble).set_params(oob_score=False, verbose=0)
+    second = clone(ensemble).set_params(oob_score=False, verbose=0)
     for _ in range(n_permutations):
         shuffled = dataclasses.replace(table, target=shuffle_target(table, rng))
-        refit.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks, X)
-        n_as_high += question.ask(refit, shuffled, X, draw_seed(rng))[0] >= observed
+        second.set_params(random_state=draw_seed(rng))._fit_table(shuffled, ranks, X)
+        n_as_high += question.ask(second, shuffled, X, draw_seed(rng))[0] >= observed
     return n_as_high / (n_permutations + 1)
 
 

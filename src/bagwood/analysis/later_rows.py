@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from bagwood.analysis.assessment import has_bags
-from bagwood.analysis.doubts import doubts_about_answers
-from bagwood.analysis.scoring import Evaluation, answers_of, evaluate_answers
+from bagwood.analysis.doubts import doubts_about_scores
+from bagwood.analysis.scoring import Evaluation, answers_of, evaluate
+from bagwood.models.held_out import HeldOut
 from bagwood.tables.fingerprint import fingerprint, mark_of_rows
 from bagwood.tables.reading import Reading
 from bagwood.tables.training import TrainingTable, read_labels, read_numbers, read_weights
@@ -57,19 +58,20 @@ def is_training_table(model: Any, table: TrainingTable) -> bool:
 
 
 def error_at_fit(model: Any) -> float | None:
-    """The honest error that the command found when it fitted the model, or else that out of bag."""
+    """The honest error that the command found at the fit, or else that of the model's held-out answers."""
     error = (model.schema_.reading or Reading()).error
-    return getattr(model, "oob_error_", None) if error is None else error
+    if error is not None or not hasattr(model, "oob_error_"):
+        return error
+    is_nested = model._out_of_bag.nested_answers is not None
+    return model._held_out.error if is_nested else model.oob_error_
 
 
 def evaluate_later_rows(model: Any, X: Any, table: TrainingTable) -> Evaluation:
     answers = answers_of(model, X)
     if table.n_classes:
         answers = np.pad(answers, ((0, 0), (0, table.n_classes - answers.shape[1])))
-    scores = evaluate_answers(answers, table)
-    # No row here was learnt, so neighbours cannot have helped each other. One group says as much.
-    as_one_group = dataclasses.replace(table, groups=np.zeros(len(answers), np.intp))
-    warnings = list(doubts_about_answers(answers, as_one_group, scores))
+    scores = evaluate(HeldOut.of(table, answers), "held-out")
+    warnings = list(doubts_about_scores(scores))
     expected = error_at_fit(model)
     if expected and scores.error_interval[1] < _TOO_GOOD * expected:
         warnings.append(

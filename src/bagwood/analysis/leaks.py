@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from scipy.stats import rankdata
 
 from bagwood.models.forests import RandomForestClassifier, RandomForestRegressor
-from bagwood.models.out_of_bag import baseline_error
+from bagwood.models.held_out import baseline_error
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
 from bagwood.tables.training import TrainingTable

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.bag_members import Rows, member_answers
+from bagwood.models.bag_templates import is_own_tree
 from bagwood.models.bagging import Bagging
-from bagwood.models.out_of_bag import row_errors, weighted_mean
+from bagwood.models.held_out import errors_less_chance, row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import run_tasks
 from bagwood.sampling import unpack_marks
@@ -18,7 +19,7 @@ _WORK_FOR_A_CELL = 50
 
 
 def member_rises(
-    bag: Bagging, table: TrainingTable, X: Any, marks: Array, group_of: Array, seed: int
+    bag: Bagging, table: TrainingTable, X: Any, marks: Array, group_of: Array, corrected: bool, seed: int
 ) -> tuple[Array, Array]:
     """By group, the mean rise in a member's error and its standard error."""
     record, every_row, weights = bag._fitted, bag._rows(X, table.values), table.unit_weights
@@ -29,9 +30,16 @@ def member_rises(
         left_out = unpack_marks(marks[number], len(weights))
         rows, rng = every_row.for_member(member).take(left_out), np.random.default_rng([seed, number])
 
+        target, its_weights = table.target[left_out], weights[left_out]
+        # A vote for a rare class is seldom cast, where its probability would still move.
+        has_shares = is_own_tree(member) or hasattr(member, "predict_proba")
+        hard = record.hard_votes and not (corrected and has_shares)
+
         def error(rows: Rows) -> float:
-            answers = member_answers(member, columns, rows, table.classes, record.hard_votes)
-            return weighted_mean(row_errors(answers, table.target[left_out]), weights[left_out])
+            answers = member_answers(member, columns, rows, table.classes, hard)
+            if corrected:
+                return weighted_mean(errors_less_chance(answers, target, its_weights), its_weights)
+            return weighted_mean(row_errors(answers, target), its_weights)
 
         # Permuting a column that the member never reads would change nothing.
         read = (

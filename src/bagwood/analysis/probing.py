@@ -71,10 +71,8 @@ class Probe:
         return self._as_answers(self.scores(donors))
 
     def mean_answers(self, donors: Donors) -> Array:
-        """The mean of `answers` over the rows."""
-        if self.is_linear:
-            return self._as_answers(self.mean_scores(donors)[None])[0]
-        return (self.answers(donors) / len(self._rows)).sum(axis=0)
+        """The mean of `answers` over the rows, for a probe that `is_linear`."""
+        return self._as_answers(self.mean_scores(donors)[None])[0]
 
     @property
     def is_linear(self) -> bool:

@@ -1,8 +1,9 @@
-"""Make sure that a table is the one on which a model drew its bags."""
+"""Go back to the table on which a model drew its bags: make sure of it, and fit it again."""
 
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from bagwood.models.bagged import Bagged
 from bagwood.runtime.compiling import Array
@@ -55,6 +56,14 @@ def recall_training_table(model: Any, X: Any, y: Any) -> TrainingTable:
             f"the values in {'y' if found[:half] == training.fingerprint[:half] else 'X'} differ"
         )
     return TrainingTable(fitted.schema, values, target, fitted.classes, training.weights, training.groups)
+
+
+def refit(model: Bagged, table: TrainingTable, X: Any) -> Any:
+    """A fit with the same settings and seed, to the training table with other weights or groups."""
+    second = clone(model).set_params(random_state=model._fitted.training.seed, verbose=0)
+    if "oob_score" in vars(second):
+        second.oob_score = False
+    return second._fit_table(table, None, X)
 
 
 def mark_scored_rows(model: Bagged, table: TrainingTable) -> Array:

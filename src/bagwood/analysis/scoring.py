@@ -2,27 +2,47 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
-from bagwood.models.out_of_bag import baseline_error, row_errors, score_numbers, weighted_mean
+from bagwood.models.held_out import HeldOut, baseline_error, squared_losses, standard_error, weighted_mean
+from bagwood.models.out_of_bag import score_numbers
 from bagwood.runtime.compiling import Array
-from bagwood.tables.training import TrainingTable
 from bagwood.views import charts
 from bagwood.views.shown import Shown
-from bagwood.views.tabular import format_number
+from bagwood.views.tabular import format_error
+
+Source = Literal["oob", "cross-validated", "copies held out", "later rows", "nested", "held-out"]
+
+# What stands before the word "error", and what after it.
+_TITLES: dict[Source, tuple[str, str]] = {
+    "oob": ("OOB", ""),
+    "cross-validated": ("Cross-validated", ""),
+    "copies held out": ("Held-out", ", with copies held out together"),
+    "later rows": ("Held-out", " on later rows"),
+    "nested": ("Nested", ""),
+    "held-out": ("Held-out", ""),
+}
 
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Evaluation(Shown):
     """How well a model does on rows that it has not seen.
 
     Attributes
     ----------
     error : float
-        The share misclassified, or the mean squared error.
+        The share misclassified, or the mean squared error. It is the figure to believe, and the
+        interval, the baseline and the metrics come from the same answers.
+    error_source : str
+        How it was measured: "oob", "cross-validated", "copies held out", "later rows" or "nested".
+    later_error : float or None
+        The error on the latest fifth of the rows, from a fit on the earlier ones. None with no date
+        column and no sign of time order.
+    time_column : str or None
+        The date column that told which rows are later. None if the order of the rows did.
     error_interval : tuple of two floats
         At 95%.
     baseline_error : float
@@ -33,11 +53,16 @@ class Evaluation(Shown):
         Weighted counts, as true classes by predicted classes; and the classes.
     actual, predicted : array
         For the rows that were scored. A class is given by its position.
+    chose_settings : bool
+        Whether the rows that score the model also chose its settings, as in a tuned forest.
     warnings : list of str
         Reasons to distrust the error.
     """
 
     error: float
+    error_source: Source
+    later_error: float | None = None
+    time_column: str | None = None
     error_interval: tuple[float, float]
     baseline_error: float
     metrics: dict[str, float]
@@ -45,13 +70,16 @@ class Evaluation(Shown):
     classes: Array | None
     actual: Array
     predicted: Array
-    warnings: list[str]
-
-    _SOURCE = "Held-out"
+    chose_settings: bool = False
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     def format_error(self, error: float) -> str:
         """An error as this result prints it: a percentage for classes, and else a rounded number."""
-        return format_number(error) if self.classes is None else f"{error:z.2%}"
+        return format_error(error, self.classes is not None)
+
+    def _title(self, what: str) -> str:
+        before, after = _TITLES[self.error_source]
+        return f"{before} {what}{after}"
 
     def _heading(self) -> str:
         error, low, high, baseline = map(
@@ -61,7 +89,7 @@ class Evaluation(Shown):
             ("mean squared error", "the mean") if self.classes is None else ("error", "the commonest class")
         )
         return (
-            f"{self._SOURCE} {what}: {error} (95% interval {low} to {high}). "
+            f"{self._title(what)}: {error} (95% interval {low} to {high}). "
             f"Always guessing {guess} gives {baseline}."
         )
 
@@ -72,14 +100,32 @@ class Evaluation(Shown):
             "error_low": low,
             "error_high": high,
             "baseline_error": self.baseline_error,
-        }
+        } | ({} if self.later_error is None else {"later_error": self.later_error})
 
     def to_dict(self) -> dict[str, list[Any]]:
         figures = self._figures() | self.metrics
         return {"figure": list(figures), "value": list(figures.values())}
 
+    @property
+    def _has_two_errors(self) -> bool:
+        """Whether there is one for the table's own dates, and one for later dates."""
+        return self.time_column is not None and self.error_source != "later rows"
+
+    def _remarks(self) -> list[str]:
+        """What else to know of the error, short of a warning."""
+        remarks = []
+        if self._has_two_errors:
+            remarks.append(
+                f"Error on later rows: {self.format_error(self.later_error or 0.0)}, for the latest fifth by "
+                f"{self.time_column!r}, from a fit on the earlier ones. Expect that error for later dates, "
+                "and the first for dates within the table's."
+            )
+        if self.chose_settings and self.error_source != "later rows":
+            remarks.append("The rows that score the model also chose its settings.")
+        return remarks
+
     def _notes(self) -> list[str]:
-        return [f"Warning: {warning}" for warning in self.warnings]
+        return [*self._remarks(), *(f"Warning: {warning}" for warning in self.warnings)]
 
     def plot_predictions(self, ax: Any = None) -> Any:
         """The confusion matrix, or predicted against actual."""
@@ -96,51 +142,22 @@ def answers_of(model: Any, X: Any) -> Array:
     return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
 
 
-def no_answers(table: TrainingTable) -> Array:
-    """Room for the answers for every row, all NaN."""
-    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
-
-
-def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
-    """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
-    scored = (weights > 0) & ~np.isnan(errors)
-    if not scored.any():
-        return 0.0, 0.0
-    errors, weights = errors[scored], weights[scored] / weights[scored].sum()
-    mean = (weights * errors).sum()
-    # As shares of the mean, so that no square overflows.
-    pulls = weights * (errors / mean - 1 if mean else errors)
-    if groups is not None:
-        pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
-    n_units = np.count_nonzero(weights)
-    variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
-    spread = math.sqrt(variance) * abs(mean or 1.0) if errors.any() else 0.0
-    return float(spread), float(1 / (weights**2).sum())
-
-
-def error_interval(error: float, errors: Array, table: TrainingTable) -> tuple[float, float]:
+def error_interval(held_out: HeldOut) -> tuple[float, float]:
     """Wilson's interval for a share. For squared errors, which are skewed, one on a log scale."""
-    spread, n_units = standard_error(errors, table.unit_weights, table.groups)
+    error, errors = held_out.error, held_out.errors
+    spread, n_units = standard_error(errors, held_out.unit_weights, held_out.groups)
     if n_units < 1.5:
-        return 0.0, math.inf if table.classes is None else 1.0
+        return 0.0, math.inf if held_out.classes is None else 1.0
     t = float(stdtrit(n_units - 1, 0.975))
-    if table.classes is None:
+    if held_out.classes is None:
         factor = math.exp(t * spread / error) if error else 1.0
         return error / factor, error * factor
     # The number of independent rows that would give this standard error, and never more than there are.
-    n_rows = min(error * (1 - error) / spread**2, len(errors)) if 0 < error < 1 and spread else n_units
+    n_scored = int(np.count_nonzero(held_out.is_scored))
+    n_rows = min(error * (1 - error) / spread**2, n_scored) if 0 < error < 1 and spread else n_units
     middle = (error + t * t / (2 * n_rows)) / (1 + t * t / n_rows)
     reach = t * math.sqrt(error * (1 - error) / n_rows + t * t / (4 * n_rows**2)) / (1 + t * t / n_rows)
     return max(0.0, min(middle - reach, error)), min(1.0, max(middle + reach, error))
-
-
-def squared_losses(answers: Array, target: Array) -> Array:
-    """By row, the Brier score summed over classes, or the squared error."""
-    if answers.ndim == 1:
-        return row_errors(answers, target)
-    return np.maximum(
-        np.einsum("ij,ij->i", answers, answers) - 2 * answers[np.arange(len(target)), target] + 1, 0
-    )
 
 
 def _auc(shares: Array, is_own: Array, weights: Array, all_own: float, all_others: float) -> float:
@@ -182,27 +199,34 @@ def _class_metrics(
     return {name: float(value) for name, value in metrics.items()}
 
 
-def evaluate_answers(answers: Array, table: TrainingTable) -> Evaluation:
+def evaluate(held_out: HeldOut, source: Source) -> Evaluation:
     """Score class shares or predictions. Rows whose answer is NaN, or that have no weight, are left out."""
-    errors, weights = row_errors(answers, table.target), table.unit_weights
-    error, scored = weighted_mean(errors, weights), (weights > 0) & ~np.isnan(errors)
-    interval = error_interval(error, errors, table)
+    scored, classes = held_out.is_scored, held_out.classes
+    n_classes = 0 if classes is None else len(classes)
     # Shares of many classes are too large to copy for nothing.
-    answers = answers if table.n_classes and scored.all() else answers[scored]
-    target, weights = table.target[scored], weights[scored]
-    baseline = baseline_error(target, weights, table.n_classes)
-    if table.classes is None:
-        r2 = score_numbers(answers, target, weights, None).score
+    answers = held_out.answers if n_classes and scored.all() else held_out.answers[scored]
+    target, weights = held_out.target[scored], held_out.unit_weights[scored]
+    if classes is None:
+        predicted, confusion = answers, None
         metrics = {
-            "rmse": math.sqrt(error),
+            "rmse": math.sqrt(held_out.error),
             "mae": weighted_mean(np.abs(target - answers), weights),
-            "r2": r2,
+            "r2": score_numbers(answers, target, weights, None).score,
         }
-        return Evaluation(error, interval, baseline, metrics, None, None, target, answers, [])
-    n_classes, predicted = table.n_classes, answers.argmax(axis=1)
-    given_weights = None if table.weights is None else table.weights[scored]
-    confusion = np.bincount(target * np.int64(n_classes) + predicted, given_weights, n_classes**2).reshape(
-        n_classes, -1
+    else:
+        predicted = answers.argmax(axis=1)
+        given_weights = None if held_out.weights is None else held_out.weights[scored]
+        cells = target * np.int64(n_classes) + predicted
+        confusion = np.bincount(cells, given_weights, n_classes**2).reshape(n_classes, -1)
+        metrics = _class_metrics(answers, target, weights, confusion, classes)
+    return Evaluation(
+        error=held_out.error,
+        error_source=source,
+        error_interval=error_interval(held_out),
+        baseline_error=baseline_error(target, weights, n_classes),
+        metrics=metrics,
+        confusion=confusion,
+        classes=classes,
+        actual=target,
+        predicted=predicted,
     )
-    metrics = _class_metrics(answers, target, weights, confusion, table.classes)
-    return Evaluation(error, interval, baseline, metrics, confusion, table.classes, target, predicted, [])

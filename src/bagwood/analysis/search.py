@@ -19,7 +19,8 @@ from bagwood.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from bagwood.models.out_of_bag import require_comparable_errors, row_errors, weighted_mean
+from bagwood.models.held_out import row_errors, weighted_mean
+from bagwood.models.out_of_bag import require_comparable_errors
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import replay

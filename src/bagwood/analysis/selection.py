@@ -1,6 +1,7 @@
 """Which columns to keep? Backward elimination by out-of-bag permutation importance."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -8,15 +9,18 @@ from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 
-from bagwood.analysis.folds import make_folds
+from bagwood.analysis.doubts import evaluate_estimate
+from bagwood.analysis.estimates import Estimate, estimate_error
+from bagwood.analysis.folds import Fold, make_folds
 from bagwood.analysis.importance import Question
-from bagwood.analysis.scoring import answers_of, standard_error
+from bagwood.analysis.scoring import Evaluation, answers_of
 from bagwood.models.amounts import draw_seed
-from bagwood.models.arguments import NONE, Allowed, fraction, one_of, whole_from
+from bagwood.models.arguments import NONE, Allowed, fraction, is_whole, one_of, whole_from
 from bagwood.models.bagging import Bagging
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
-from bagwood.models.out_of_bag import baseline_error, require_comparable_errors, row_errors, weighted_mean
+from bagwood.models.held_out import HeldOut, baseline_error, no_answers, row_errors, weighted_mean
+from bagwood.models.out_of_bag import require_comparable_errors
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
@@ -32,9 +36,19 @@ class _Round(NamedTuple):
     columns: Array
     error: float
     standard_error: float
+    loss: float = np.nan  # the Brier score, or the squared error
+    standard_error_of_loss: float = np.nan
 
 
-@dataclasses.dataclass(frozen=True)
+class _Nested(NamedTuple):
+    """The outcome of selecting afresh in each of some folds."""
+
+    answers: Array  # from the last fold that held each row out
+    error: float  # over all the folds, which a splitter may let overlap
+    stability: Array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Selection:
     schema: Schema
     classes: Array | None
@@ -44,6 +58,7 @@ class _Selection:
     baseline_error: float
     nested_error: float | None
     stability: Array | None
+    evaluation: Evaluation | None = None  # of the nested answers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +70,9 @@ class _Trials:
     ranks: Ranks | None
     X: Any
 
-    def on_rows(self, rows: Array) -> "_Trials":
-        return dataclasses.replace(self, table=self.table.only_rows(rows))
+    def on(self, table: TrainingTable) -> "_Trials":
+        """The same, with other weights or groups."""
+        return dataclasses.replace(self, table=table)
 
     def fit(self, columns: Array) -> Any:
         return self.forest._fit_table(
@@ -64,11 +80,29 @@ class _Trials:
         )
 
 
-class OOBFeatureSelector(SelectorMixin, Model):
-    """Keep the features with which a forest has its lowest out-of-bag error.
+def _score_round(columns: Array, forest: Any, table: TrainingTable) -> _Round:
+    held_out = HeldOut.of(table, forest._out_of_bag.answers)
+    losses = held_out.losses
+    return _Round(
+        columns=columns,
+        error=forest.oob_error_,
+        standard_error=held_out.standard_error(held_out.errors),
+        loss=held_out.mean(losses),
+        standard_error_of_loss=held_out.standard_error(losses),
+    )
 
-    It fits, drops the least important features, and repeats. The winner's own error is too low,
-    since it was chosen by it. `nested_error_` is the honest one.
+
+def _note_selection(forest: Any, nested_answers: Array | None) -> None:
+    """Its own out-of-bag answers chose its columns, so its error, intervals and sets must not use them."""
+    scores = dataclasses.replace(forest._out_of_bag, is_selected=True, nested_answers=nested_answers)
+    forest._fit_result = dataclasses.replace(forest._fitted, out_of_bag=scores)
+
+
+class OOBFeatureSelector(SelectorMixin, Model):
+    """Keep the features with which a forest has its lowest out-of-bag loss.
+
+    It fits, drops the least important features, and repeats. Its error, `nested_error_`, comes from
+    repeating all that in folds.
 
     Parameters
     ----------
@@ -79,10 +113,13 @@ class OOBFeatureSelector(SelectorMixin, Model):
     min_features : int
         Where to stop.
     rule : "min" or "1se"
-        Keep the subset with the lowest error, the smaller on a tie; or the smallest within one
+        Keep the subset with the lowest loss, the smaller on a tie; or the smallest within one
         standard error of that.
     cv : int, splitter or None
         The folds in which the whole selection is repeated. None skips that.
+    scoring : "loss" or "error"
+        "loss" chooses by the Brier score or the squared error, and ranks by importance that is corrected
+        for chance. "error" is the classical rule: the share misclassified, and Breiman's importance.
     n_jobs, random_state : optional
         Where given, they replace the estimator's.
     verbose : int
@@ -99,6 +136,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         "drop_fraction": fraction(),
         "min_features": whole_from(1),
         "rule": one_of("min", "1se"),
+        "scoring": one_of("loss", "error"),
         "cv": NONE
         | whole_from(2)
         | Allowed(lambda value: isinstance(value, list) or hasattr(value, "get_n_splits"), "a splitter"),
@@ -108,6 +146,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
     min_features: int
     rule: str
     cv: Any
+    scoring: str = "error"  # for a pickle from before this argument
     n_jobs: int | None
     random_state: Any
     verbose: int
@@ -120,6 +159,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         rule: str = "min",
         cv: Any = 5,
         *,
+        scoring: str = "loss",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -133,40 +173,61 @@ class OOBFeatureSelector(SelectorMixin, Model):
         table = forest._read(X, y, sample_weight, groups)
         require_comparable_errors(table, "Selection")
         folds = [] if self.cv is None else make_folds(table, self.cv, forest.random_state)
-        trials = _Trials(
-            clone(forest).set_params(verbose=0, n_jobs=count_threads(forest.n_jobs)),
-            table,
-            forest._rank(table),
-            X,
-        )
-        times_kept, errors, weights = np.zeros(table.values.shape[1]), [], []
-        with progress_bar("Selecting", 1 + len(folds), bool(self.verbose)) as advance:
-            rounds = self._eliminate(trials)
+        quiet = clone(forest).set_params(verbose=0, n_jobs=count_threads(forest.n_jobs))
+        trials = _Trials(quiet, table, forest._rank(table), X)
+        with progress_bar("Selecting", len(folds) + 1, bool(self.verbose)) as advance:
+            estimate = self._estimate(trials, folds, advance) if folds else None
+            if estimate is not None and estimate.of_all_rows.source == "copies held out":
+                table, groups = estimate.table, estimate.table.groups
+            rounds = self._eliminate(trials.on(table))
             advance(1)
-            for training, held_out in folds:
-                in_fold = trials.on_rows(training)
-                columns = self._choose(self._eliminate(in_fold))
-                times_kept[columns] += 1
-                errors.append(
-                    row_errors(
-                        answers_of(in_fold.fit(columns), take(X, held_out, axis=0)), table.target[held_out]
-                    )
-                )
-                weights.append(table.unit_weights[held_out])
-                advance(1)
         columns = self._choose(rounds)
-        forest.set_params(
-            categorical_features=[table.schema.kinds[column] == "category" for column in columns]
-        )
+        is_category = [table.schema.kinds[column] == "category" for column in columns]
+        forest.set_params(categorical_features=is_category)
         forest.fit(take(X, columns, axis=1), y, sample_weight, groups)
-        nested = (
-            (weighted_mean(np.concatenate(errors), np.concatenate(weights)), times_kept / len(folds))
-            if folds
-            else (None, None)
-        )
+        _note_selection(forest, None if estimate is None else estimate.believed.held_out.answers)
+        evaluation = None if estimate is None else evaluate_estimate(estimate, quiet.n_jobs)
         baseline = baseline_error(table.target, table.unit_weights, table.n_classes)
-        self._fit_result = _Selection(table.schema, table.classes, rounds, columns, forest, baseline, *nested)
+        self._fit_result = _Selection(
+            schema=table.schema,
+            classes=table.classes,
+            rounds=rounds,
+            columns=columns,
+            estimator=forest,
+            baseline_error=baseline if evaluation is None else evaluation.baseline_error,
+            nested_error=None if estimate is None else estimate.believed.result.error,
+            stability=None if estimate is None else estimate.of_all_rows.result.stability,
+            evaluation=evaluation,
+        )
         return self
+
+    def _estimate(
+        self, trials: _Trials, folds: list[Fold], advance: Callable[[int], None]
+    ) -> Estimate[_Nested]:
+        """A splitter is the user's own design, so only a number of folds is measured again."""
+        nested = self._select_in_folds(trials, folds, advance)
+        if not is_whole(self.cv):
+            return Estimate.unchecked(trials.table, nested, "nested")
+
+        def measure(table: TrainingTable, only_fold: Fold | None) -> _Nested:
+            again = [only_fold] if only_fold else make_folds(table, self.cv, trials.forest.random_state)
+            return self._select_in_folds(trials.on(table), again, lambda _: None)
+
+        return estimate_error(trials.table, nested, "nested", measure, trials.forest.n_jobs)
+
+    def _select_in_folds(self, trials: _Trials, folds: list[Fold], advance: Callable[[int], None]) -> _Nested:
+        table = trials.table
+        answers, times_kept = no_answers(table), np.zeros(table.values.shape[1])
+        errors = []
+        for learnt, held_out in folds:
+            in_fold = trials.on(table.only_rows(learnt))
+            columns = self._choose(self._eliminate(in_fold))
+            times_kept[columns] += 1
+            answers[held_out] = answers_of(in_fold.fit(columns), take(trials.X, held_out, axis=0))
+            errors.append(row_errors(answers[held_out], table.target[held_out]))
+            advance(1)
+        weights = table.unit_weights[np.concatenate([held_out for _, held_out in folds])]
+        return _Nested(answers, weighted_mean(np.concatenate(errors), weights), times_kept / len(folds))
 
     def _new_forest(self, y: Any) -> Any:
         if self.estimator is not None:
@@ -180,15 +241,10 @@ class OOBFeatureSelector(SelectorMixin, Model):
     def _eliminate(self, trials: _Trials) -> list[_Round]:
         table, rng, rounds = trials.table, np.random.default_rng(trials.forest.random_state), []
         columns = np.arange(table.values.shape[1])
-        question = Question("permutation", columns)
+        question = Question("permutation" if self.scoring == "loss" else "breiman", columns)
         while True:
             forest = trials.fit(columns)
-            errors = row_errors(forest._out_of_bag.answers, table.target)
-            rounds.append(
-                _Round(
-                    columns, forest.oob_error_, standard_error(errors, table.unit_weights, table.groups)[0]
-                )
-            )
+            rounds.append(_score_round(columns, forest, table))
             if len(columns) <= self.min_features:
                 return rounds
             importance = question.ask(forest, table, trials.X, draw_seed(rng))[0][columns]
@@ -199,9 +255,12 @@ class OOBFeatureSelector(SelectorMixin, Model):
             columns = np.sort(columns[np.lexsort((rng.random(len(columns)), importance))[n_dropped:]])
 
     def _choose(self, rounds: list[_Round]) -> Array:
-        best = min(reversed(rounds), key=lambda found: found.error)
-        limit = best.error + (best.standard_error if self.rule == "1se" else 0)
-        return next(found.columns for found in reversed(rounds) if not found.error > limit)
+        by_loss = self.scoring == "loss"
+        scores = [found.loss if by_loss else found.error for found in rounds]
+        best = min(reversed(range(len(rounds))), key=scores.__getitem__)
+        spread = rounds[best].standard_error_of_loss if by_loss else rounds[best].standard_error
+        limit = scores[best] + (spread if self.rule == "1se" else 0)
+        return rounds[max(place for place, score in enumerate(scores) if not score > limit)].columns
 
     def transform(self, X: Any) -> Any:
         """The kept columns, in the same kind of table and with their types as they were."""
@@ -225,17 +284,18 @@ class OOBFeatureSelector(SelectorMixin, Model):
 
     @property
     def estimator_(self) -> Any:
-        """The forest, fitted on the kept columns."""
+        """The forest, fitted on the kept columns. `oob_evaluation` gives it the nested error."""
         return self._fitted.estimator
 
     @property
     def path_(self) -> dict[str, list[Any]]:
-        """For each round: `n_features`, `oob_error`, its `standard_error`, and the `features`."""
+        """For each round: `n_features`, `oob_error`, its `standard_error`, `oob_loss` and the `features`."""
         names, rounds = np.array(self.schema_.display_names, object), self._fitted.rounds
         return {
             "n_features": [len(found.columns) for found in rounds],
             "oob_error": [found.error for found in rounds],
             "standard_error": [found.standard_error for found in rounds],
+            "oob_loss": [found.loss for found in rounds],
             "features": [names[found.columns].tolist() for found in rounds],
         }
 

@@ -12,10 +12,11 @@ from bagwood.analysis.search import Setting, count_trials, list_settings, new_fo
 from bagwood.models.amounts import draw_seed
 from bagwood.models.bagged import Bagged
 from bagwood.models.cart import rank_table
-from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.fitted import OutOfBag, State
+from bagwood.models.forecasting import Forecasts
 from bagwood.models.forests import Forest
 from bagwood.models.out_of_bag import score_numbers
+from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
@@ -45,6 +46,10 @@ class _Tuning:
         self.schema = forest._fitted.schema
         self.classes = forest._fitted.classes
         self.training = forest._fitted.training
+
+    @property
+    def forecasts(self) -> Forecasts | None:
+        return self.forest._fitted.forecasts
 
     @functools.cached_property
     def out_of_bag(self) -> OutOfBag:

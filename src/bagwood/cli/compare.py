@@ -80,7 +80,8 @@ def compare(
     if as_json:
         table = found.to_dict() | {"near_best": found.near_best}
         methods = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        click.echo(as_json_text(dataset.to_json() | {"folds": folds, "best": found.best, "methods": methods}))
+        answer = {"folds": folds, "error_source": found.error_source, "best": found.best, "methods": methods}
+        click.echo(as_json_text(dataset.to_json() | answer))
     else:
         _print_table(found)
 
@@ -98,6 +99,7 @@ def _print_table(found: "Comparison") -> None:
         "method": table["method"],
         "error": list(map(written, table["error"])),
         "95% interval": [" to ".join(map(written, scores.error_interval)) for scores in found.evaluations],
+        **({} if found.later_errors is None else {"later rows": list(map(written, found.later_errors))}),
         "one fit": [format_seconds(took) if took else "" for took in table["seconds"]],
         "": ["#" * round(_LONGEST_BAR * (error / worst if error < worst else 1)) for error in table["error"]],
     }

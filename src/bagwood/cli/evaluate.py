@@ -10,6 +10,7 @@ from bagwood.cli.options import column_option, file_options, jobs_option, json_o
 from bagwood.cli.scores import print_scores, scores_as_json
 from bagwood.cli.select import NOT_SELECTED
 from bagwood.cli.terminal import INPUT, as_json_text, notice, say, tell, warn
+from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, counted, quoted
 from bagwood.tables.reading import Reading
 
@@ -52,7 +53,7 @@ def evaluate(
     if rows.features.is_empty():
         raise ValueError(f"{data} has no row with a value of the target.")
     scores = _score(model, rows)
-    tell([], scores.warnings)
+    tell([], list(map(for_the_command, scores.warnings)))
     if as_json:
         read = {
             "task": task,
@@ -84,10 +85,14 @@ def _score(model: Any, rows: "Rows") -> "Evaluation":
                     "These are the model's training rows, so they can only be cross-validated as in the "
                     f"fit. For that, add --{role} {quoted(getattr(reading, role))}."
                 )
-    if NOT_SELECTED in reading.dropped.values():
-        warn("The model's columns were chosen on these rows, so this error is too low. See 'bagwood show'.")
-    how = "out of bag" if has_bags(model) else "by cross-validation"
+        warn(
+            "These are the model's training rows, which it has seen, so they are scored by cross-validation."
+        )
+        return assess(model, X, y, rows.weights, rows.groups, model.random_state or 0).evaluation
+    scores = oob_evaluation(model, X, y)
+    how = "out of bag" if scores.error_source == "oob" else "as they were at the fit"
     warn(f"These are the model's training rows, which it has seen, so they are scored {how}.")
-    if has_bags(model):
-        return oob_evaluation(model, X, y)
-    return assess(model, X, y, rows.weights, rows.groups, model.random_state or 0).evaluation
+    # A file of format version 1 does not hold the nested answers.
+    if NOT_SELECTED in reading.dropped.values() and not model._out_of_bag.is_selected:
+        warn("The model's columns were chosen on these rows, so this error is too low. See 'bagwood show'.")
+    return scores

@@ -37,6 +37,7 @@ from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
     from bagwood.analysis.assessment import Assessment
+    from bagwood.analysis.importance import Importance
     from bagwood.analysis.scoring import Evaluation
     from bagwood.distributed.folders import Folder
     from bagwood.tables.files.dataset import Dataset
@@ -101,11 +102,12 @@ def fit(
         if "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM and not model.max_samples:
             notice("An SVM is slow on this many rows. To give each fewer, add --set max_samples=2000.")
         if folder:
-            assessment, (n_rows, scores) = None, folder.fit(model, client, partitions)
+            assessment = None
+            n_rows, scores, importance = folder.fit(model, client, partitions)
         else:
             _fit_file(model, dataset, client)
             assessment = _assess(model, dataset, seed)
-            n_rows, scores = dataset.features.height, assessment.evaluation
+            n_rows, scores, importance = dataset.features.height, assessment.evaluation, assessment.importance
     dataset.attach_to(model, error=scores.error)
     tell([], scores.warnings)
     # The page is drawn first, so that a failure in it leaves both old files.
@@ -114,14 +116,14 @@ def fit(
     write_page(page, report)
     if as_json:
         read = dataset.to_json() | {"rows": n_rows, "method": method}
-        click.echo(as_json_text(read | _as_json(model, scores, assessment)))
+        click.echo(as_json_text(read | _as_json(model, scores, importance, bool(folder))))
     else:
         _print_heading(method, model, dataset, n_rows)
         if folder:
             n_parts = counted(model._fitted.training.n_partitions, "partition")
             say(f"The rows were shuffled into {n_parts}, and each member learnt from one.")
         print_scores(scores)
-        _print_leading_columns(model, assessment)
+        _print_leading_columns(scores, importance, bool(folder))
 
 
 def _read_folder(path: Path, roles: Roles, options: FileOptions, client: Any) -> "Folder":
@@ -171,19 +173,25 @@ def _draw_page(model: Any, dataset: "Dataset", assessment: "Assessment") -> str:
     )
 
 
-def _as_json(model: Any, scores: "Evaluation", assessment: "Assessment | None") -> dict[str, Any]:
+def _as_json(model: Any, scores: "Evaluation", importance: "Importance", is_folder: bool) -> dict[str, Any]:
     from bagwood.analysis.description import count_members, impurity_importance
 
-    ranked = assessment.importance.to_dict() if assessment else None
+    ranked = importance.to_dict()
+    by_column = dict(zip(ranked["feature"], ranked["mean"], strict=True))
+    of_folder = (
+        {"partitions": model._fitted.training.n_partitions, "sample_importance": by_column}
+        if is_folder
+        else {}
+    )
     return (
         scores_as_json(scores)
         | {
             "members": count_members(model),
-            "importance": ranked and dict(zip(ranked["feature"], ranked["mean"], strict=True)),
+            "importance": None if is_folder else by_column,
             "impurity_importance": impurity_importance(model),
         }
         | ({"best_params": model.best_params_} if hasattr(model, "best_params_") else {})
-        | ({} if assessment else {"partitions": model._fitted.training.n_partitions})
+        | of_folder
     )
 
 
@@ -200,22 +208,13 @@ def _print_heading(method: str, model: Any, dataset: "Dataset", n_rows: int) -> 
         say(f"It chose {', '.join(f'{name}={value}' for name, value in model.best_params_.items())}.")
 
 
-def _print_leading_columns(model: Any, assessment: "Assessment | None") -> None:
-    """Shuffling a column takes the training table, which a merged model has not."""
-    from bagwood.analysis.description import impurity_importance
-
-    if assessment:
-        ranked = assessment.importance.to_dict()
-        rises = map(assessment.evaluation.format_error, ranked["mean"])
-        say("", "The columns that matter, by the rise in error when each is shuffled:")
-        _print_ranking(ranked["feature"], "rise", list(rises))
-    elif shares := impurity_importance(model):
-        names = sorted(shares, key=shares.__getitem__, reverse=True)
-        say("", "The columns by their share of the decrease in impurity, which favours those of many values:")
-        _print_ranking(names, "share", [f"{shares[name]:.1%}" for name in names])
-
-
-def _print_ranking(names: list[str], title: str, figures: list[str]) -> None:
+def _print_leading_columns(scores: "Evaluation", importance: "Importance", is_folder: bool) -> None:
+    title, measure = "rise", "the rise in error when each is shuffled, corrected for chance"
+    if importance.method == "impurity":
+        title, measure = "decrease", "the decrease in impurity that holds on left-out rows"
+    say("", f"The columns that matter{' in a sample' * is_folder}, by {measure}:")
+    ranked = importance.to_dict()
+    figures = list(map(scores.format_error, ranked["mean"]))
     width = max(map(len, figures[:_FEATURES_SHOWN]))
-    table = {"column": names, title.rjust(width): [figure.rjust(width) for figure in figures]}
+    table = {"column": ranked["feature"], title.rjust(width): [figure.rjust(width) for figure in figures]}
     click.echo(text_table(table, _FEATURES_SHOWN))

@@ -37,7 +37,7 @@ _TREES = 300
     "--contamination",
     type=click.FloatRange(0, 0.5, min_open=True),
     metavar="SHARE",
-    help="Mark this share of the rows as outliers. By default, those that score below -0.5.",
+    help="Mark this share of the rows as outliers. By default, those whose scores stand apart.",
 )
 @role_options(with_target=False)
 @trees_option(str(_TREES))

@@ -33,9 +33,10 @@ def print_scores(scores: "Evaluation") -> None:
         if not math.isnan(scores.metrics.get(name, math.nan))
     )
     say(
-        f"{scores._SOURCE} error: {error} {unit} (95% interval {low} to {high}).",
+        f"{scores._title('error')}: {error} {unit} (95% interval {low} to {high}).",
         f"Baseline: {baseline}, from always guessing {guess}.",
         f"{', '.join(metrics)}.",
+        *scores._remarks(),
     )
 
 
@@ -43,9 +44,10 @@ def scores_as_json(scores: "Evaluation") -> dict[str, Any]:
     return {
         "error": scores.error,
         "error_interval": scores.error_interval,
-        "error_source": scores._SOURCE.lower(),
+        "error_source": scores.error_source,
+        "later_error": scores.later_error,
         "baseline_error": scores.baseline_error,
         "metrics": scores.metrics,
         "classes": scores.classes,
         "confusion": scores.confusion,
-    }
+    } | ({"oob_error": scores.oob_error} if hasattr(scores, "oob_error") else {})

@@ -20,10 +20,12 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, check_outputs, say, shows_progress, tell
+from bagwood.cli.wording import for_the_command
 from bagwood.tables.files.options import FileOptions, Roles, counted
-from bagwood.views.tabular import format_number, text_table
+from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
+    from bagwood.analysis.scoring import Evaluation
     from bagwood.tables.files.dataset import Dataset
 
 NOT_SELECTED = "not selected"
@@ -39,7 +41,14 @@ NOT_SELECTED = "not selected"
     type=click.Choice(["min", "1se"]),
     default="min",
     show_default=True,
-    help="Keep the columns with the lowest error, or the fewest within one standard error of it.",
+    help="Keep the columns with the lowest loss, or the fewest within one standard error of it.",
+)
+@click.option(
+    "--scoring",
+    type=click.Choice(["loss", "error"]),
+    default="loss",
+    show_default=True,
+    help="Choose by the Brier score or squared error, or by the classical rule: the share misclassified.",
 )
 @click.option(
     "--min-features", type=click.IntRange(1), default=1, show_default=True, help="The fewest columns to keep."
@@ -79,12 +88,12 @@ def select(
     check_outputs([model_path, report], data)
     dataset = read_data(data, roles, options)
     from bagwood.analysis.selection import OOBFeatureSelector
-    from bagwood.analysis.selection_doubts import doubts_about_selection
 
     forest = new_model("forest", dataset.task, trees, seed, jobs, {"verbose": 0} | settings)
     selector = OOBFeatureSelector(forest, cv=folds, verbose=shows_progress(), **elimination)
-    table = dataset.features, dataset.target, dataset.weights, dataset.groups
-    tell([], doubts_about_selection(selector.fit(*table), *table))
+    selector.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
+    scores = selector._fitted.evaluation
+    tell([], list(map(for_the_command, scores.warnings)))
     answer = _as_json(selector, dataset)
     not_kept = dict.fromkeys(answer["eliminated"], NOT_SELECTED)
     dataset.attach_to(selector.estimator_, dropped=dataset.dropped | not_kept, error=selector.nested_error_)
@@ -94,7 +103,7 @@ def select(
     if as_json:
         click.echo(as_json_text(dataset.to_json() | answer))
     else:
-        _print_summary(answer, dataset, folds)
+        _print_summary(answer, scores, dataset, folds)
 
 
 def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
@@ -104,6 +113,8 @@ def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
         "eliminated": [name for name, kept in is_kept.items() if not kept],
         "error": selector.nested_error_,
         "nested_error": selector.nested_error_,
+        "error_source": selector._fitted.evaluation.error_source,
+        "later_error": selector._fitted.evaluation.later_error,
         "error_with_all": selector.path_["oob_error"][0],
         "baseline_error": selector.baseline_error_,
         "stability": dict(zip(is_kept, selector.stability_.tolist(), strict=True)),
@@ -117,19 +128,20 @@ def _draw_page(selector: Any, dataset: "Dataset") -> str:
     return selection_page(selector, target=dataset.reading.target, **account_of_run(dataset))
 
 
-def _print_summary(answer: dict[str, Any], dataset: "Dataset", folds: int) -> None:
+def _print_summary(answer: dict[str, Any], scores: "Evaluation", dataset: "Dataset", folds: int) -> None:
     has_classes, stability = dataset.task == "classification", answer["stability"]
     error, with_all, baseline = (
-        f"{answer[key]:.2%}" if has_classes else format_number(answer[key])
-        for key in ("error", "error_with_all", "baseline_error")
+        scores.format_error(answer[key]) for key in ("error", "error_with_all", "baseline_error")
     )
     kept = sorted(answer["selected"], key=lambda name: -stability[name])
+    unit = "of rows misclassified" if has_classes else "mean squared"
+    where = "on the earlier rows" if scores.error_source == "later rows" else f"in each of {folds} folds"
     say(
         f"Kept {len(kept):,} of {counted(len(stability), 'column')} for the {dataset.task} of "
         f"{dataset.reading.target}.",
-        f"Nested error: {error} {'of rows misclassified' if has_classes else 'mean squared'}, from selecting "
-        f"afresh in each of {folds} folds.",
+        f"{scores._title('error')}: {error} {unit}, from selecting afresh {where}.",
         f"With every column: {with_all} out of bag. Baseline: {baseline}.",
+        *scores._remarks(),
         "",
     )
     times = [f"{round(stability[name] * folds)} of {folds}" for name in kept]

@@ -13,14 +13,18 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 import polars as pl
+from sklearn.base import clone
 
-from bagwood.analysis.doubts import doubts_about_table
+from bagwood.analysis.doubts import evaluate_estimate
+from bagwood.analysis.estimates import Measurement
+from bagwood.analysis.evaluation import estimate_out_of_bag
+from bagwood.analysis.importance import Importance, oob_importance
 from bagwood.analysis.scoring import Evaluation
 from bagwood.distributed.agreeing import blaming, one_kind, require_same_columns
 from bagwood.distributed.cluster import send
-from bagwood.distributed.judging import evaluate_merged
 from bagwood.distributed.partitioned import fit_partitions
 from bagwood.distributed.partitions import Partition
+from bagwood.models.held_out import HeldOut
 from bagwood.tables.files.converting import is_single
 from bagwood.tables.files.dataset import Dataset, read_dataset
 from bagwood.tables.files.later import LaterFile
@@ -31,6 +35,7 @@ from bagwood.tables.schema import learn_schema
 from bagwood.tables.training import read_labels
 
 _CELLS_IN_THE_SAMPLE, _LEAST_ROWS_IN_THE_SAMPLE = 2_000_000, 2000
+_MEMBERS_FOR_THE_SAMPLE = 50
 # A target with more values than this is no set of numbered classes.
 _TARGETS_IN_THE_SAMPLE = 101
 _SPANS_OF_TIME: dict[Any, str] = {pl.Duration: "duration", pl.Time: "time of day"}
@@ -48,8 +53,8 @@ class Folder:
     sample: Dataset
     options: FileOptions
 
-    def fit(self, model: Any, client: Any, n_partitions: int | None) -> tuple[int, Evaluation]:
-        """Fit the model. Gives the number of rows, and the evaluation out of bag."""
+    def fit(self, model: Any, client: Any, n_partitions: int | None) -> tuple[int, Evaluation, Importance]:
+        """Fit the model. Gives the number of rows, the evaluation, and the importances in the sample."""
         if not (model.oob_score and (model.bootstrap or model.max_samples not in (None, 1.0))):
             raise ValueError(
                 "A folder's only honest error is out of bag. Leave bootstrap and oob_score out of --set."
@@ -60,10 +65,19 @@ class Folder:
                 "Every bag holds all its partition's rows, so there is no out-of-bag error. Lower "
                 "max_samples."
             )
-        scores, sample = evaluate_merged(model, judged), self.sample
-        table = model._read(sample.features, sample.target, None, sample.groups)
-        doubts = [*doubts_about_table(table, model.n_jobs), *scores.warnings]
-        return n_rows, dataclasses.replace(scores, warnings=doubts)
+        # The checks and the importances need a training table, which a merged model has not.
+        X, y = self.sample.features, self.sample.target
+        n_members = min(model.n_estimators, _MEMBERS_FOR_THE_SAMPLE)
+        small = clone(model).set_params(n_estimators=n_members, oob_score=False, verbose=0)
+        estimate = estimate_out_of_bag(small.fit(X, y, self.sample.weights, self.sample.groups), X, y)
+        method = "permutation" if small._fitted.trees is None else "impurity"
+        importance = oob_importance(estimate.of_all_rows.result.model, X, y, method=method, random_state=0)
+        if estimate.believed.source == "oob":
+            merged = Measurement(
+                "oob", estimate.believed.result, HeldOut.of(judged, model._out_of_bag.answers)
+            )
+            estimate = dataclasses.replace(estimate, believed=merged)
+        return n_rows, evaluate_estimate(estimate, model.n_jobs), importance
 
     def _partitions(self, client: Any) -> list[Any]:
         sample = self.sample

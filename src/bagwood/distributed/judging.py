@@ -5,13 +5,10 @@ of the others. Its own alone are a small ensemble, and would make the error look
 """
 
 import copy
-import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.doubts import doubts_about_answers
-from bagwood.analysis.scoring import Evaluation, evaluate_answers
 from bagwood.distributed.shuffling import Deal, Hand
 from bagwood.models.fitted import Training
 from bagwood.runtime.compiling import Array
@@ -31,10 +28,6 @@ class Verdicts(NamedTuple):
     groups: Array | None
     answers: Array
     spread: Array | None
-
-
-class _MergedEvaluation(Evaluation):
-    _SOURCE = "OOB"
 
 
 def judge(
@@ -63,12 +56,3 @@ def gather_verdicts(deal: Deal, parts: list[Verdicts]) -> tuple[TrainingTable, A
     ]
     target, weights, groups, answers, spread = joined
     return deal.as_table(Hand(np.empty((len(target), 0)), target, weights, groups, None)), answers, spread
-
-
-def evaluate_merged(model: Any, judged: TrainingTable) -> Evaluation:
-    answers = model._out_of_bag.answers
-    scores = evaluate_answers(answers, judged)
-    # The rows are no longer in their order, so neighbours tell nothing. One group says as much.
-    unordered = dataclasses.replace(judged, groups=np.zeros(len(answers), np.intp))
-    doubts = list(doubts_about_answers(answers, unordered, scores))
-    return _MergedEvaluation(**vars(dataclasses.replace(scores, warnings=doubts)))

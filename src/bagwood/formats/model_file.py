@@ -21,7 +21,7 @@ from bagwood.models.quantile_forest import QuantileForestRegressor
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CLASSES = {
     model_class.__name__: model_class

@@ -107,7 +107,7 @@ class BagRecord:
             ]
         )
         out_of_bag = (
-            OutOfBag.from_state(arrays, training.n_rows, n_classes, False, outputs)
+            OutOfBag.from_state(header["out_of_bag"], arrays, training.n_rows, n_classes, False, outputs)
             if "out_of_bag" in header
             else None
         )

@@ -9,7 +9,8 @@ from sklearn import config_context
 from bagwood.models.bag_members import WORK_FOR_AN_ANSWER, Rows, marked_answers, member_answers
 from bagwood.models.bag_record import BagRecord
 from bagwood.models.foreign import as_answers
-from bagwood.models.out_of_bag import baseline_error, require_comparable_errors
+from bagwood.models.held_out import baseline_error
+from bagwood.models.out_of_bag import require_comparable_errors
 from bagwood.models.outputs import Outputs
 from bagwood.models.shortcuts import ends_in_linear, for_table, is_checked_for, is_tree, linear_prediction
 from bagwood.runtime.compiling import Array
@@ -88,9 +89,9 @@ def collect_ballots(
     return ballots_of_answers(answers, marks, rows.n_rows, 0 if classes is None else len(classes), hard)
 
 
-def weighted(ballots: Ballots, record: BagRecord) -> Ballots:
+def weighted(ballots: Ballots, member_weights: Array) -> Ballots:
     """A row that only members of no weight left out is still scored, by them."""
-    weights = np.maximum(record.member_weights, 2.0**-60)
+    weights = np.maximum(member_weights, 2.0**-60)
     return ballots._replace(voting=ballots.voting._replace(member_weights=weights))
 
 

@@ -12,6 +12,7 @@ from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.cart import count_taking_part
 from bagwood.models.crew import THIS_PROCESS, Crew
 from bagwood.models.fitted import OutOfBag, Training
+from bagwood.models.held_out import HeldOut
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.out_of_bag import score_out_of_bag, with_own_score
 from bagwood.models.outputs import Outputs
@@ -100,6 +101,19 @@ class Bagged(Model):
                 "This model has no out-of-bag figures. Fit it with bootstrap=True and oob_score left on."
             )
         return self._fitted.out_of_bag
+
+    @property
+    def _held_out(self) -> HeldOut:
+        """The out-of-bag answers; or for a selector's model, the nested ones."""
+        scores, training, classes = self._out_of_bag, self._fitted.training, self._fitted.classes
+        target: Any = scores.answers + scores.fit if classes is None else scores.own_classes
+        answers = scores.answers
+        if scores.nested_answers is not None:
+            answers = scores.nested_answers.copy()
+            answers[np.isnan(scores.fit)] = np.nan  # A row that was in every bag has no stored target.
+        return HeldOut(
+            answers=answers, target=target, classes=classes, weights=training.weights, groups=training.groups
+        )
 
     @property
     def _answers_by_row(self) -> Array:

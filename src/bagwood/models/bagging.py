@@ -171,13 +171,15 @@ class Bagging(DrawsBags):
         votes = replay(ballots, table.target, table.unit_weights, self.n_jobs)
         if self.weighting == "oob":
             record = dataclasses.replace(record, member_weights=skills(votes.member_errors, table))
-            votes = replay(weighted(ballots, record), table.target, table.unit_weights, self.n_jobs)
+            votes = replay(
+                weighted(ballots, record.member_weights), table.target, table.unit_weights, self.n_jobs
+            )
         scores = self._score_answers(table, votes.means, None) if self.oob_score else None
         return dataclasses.replace(record, out_of_bag=scores)
 
     def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> Ballots:
         ballots = collect_ballots(self._fitted, self._rows(X, table.values), marks, self.n_jobs)
-        return weighted(ballots, self._fitted)
+        return weighted(ballots, self._fitted.member_weights)
 
     def _answer_marked(self, table: TrainingTable, marks: Array, X: Any) -> tuple[Array, Array | None]:
         return replay(

@@ -104,11 +104,17 @@ class CartModel(Model):
     random_state: Any
 
     def _growth_rules(
-        self, table: TrainingTable, cuts: int, *, in_forest: bool, features_per_tree: bool = False
+        self,
+        table: TrainingTable,
+        cuts: int,
+        min_samples_leaf: float,
+        *,
+        in_forest: bool,
+        features_per_tree: bool = False,
     ) -> Rules:
         n_rows, n_features = count_taking_part(table), len(table.features)
         n_drawn = count_features(self.max_features, n_features)
-        min_leaf = count_rows(self.min_samples_leaf, n_rows)
+        min_leaf = count_rows(min_samples_leaf, n_rows)
         return Rules(
             criterion=_CRITERIA[self.criterion],
             cuts=cuts,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.models.forecasting import Forecasts
 from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, plan_bags
@@ -91,10 +92,14 @@ class OutOfBag:
     spread: Array | None  # for numbers, the standard deviation of a forest's trees
     error: float
     score: float
+    own_classes: Array | None = None  # by row, the position of its class; format version 1 lacks them
+    # The model's columns were chosen on its training rows, so `answers` flatter it.
+    is_selected: bool = False
+    nested_answers: Array | None = None  # if so, from selections that each missed a fold of the rows
 
     @functools.cached_property
-    def bounds(self) -> dict[float, tuple[float, ...]]:
-        """By coverage, what `conformal.py` has worked out from these rows."""
+    def bounds(self) -> dict[tuple[str, float], Any]:
+        """By kind and coverage, what `uncertainty.py` has worked out from these rows."""
         return {}
 
     def to_state(self) -> State:
@@ -102,12 +107,17 @@ class OutOfBag:
             "oob_answers": self.answers,
             "oob_fit": self.fit,
             "oob_error_and_score": np.array([self.error, self.score]),
+            "oob_spread": self.spread,
+            "oob_classes": None if self.own_classes is None else self.own_classes.astype(np.uint16),
+            "nested_answers": self.nested_answers,
         }
-        return {}, arrays | ({} if self.spread is None else {"oob_spread": self.spread})
+        header = {"is_selected": True} if self.is_selected else {}
+        return header, {name: array for name, array in arrays.items() if array is not None}
 
     @classmethod
     def from_state(
         cls,
+        header: dict[str, Any],
         arrays: Mapping[str, Array],
         n_rows: int,
         n_classes: int,
@@ -118,16 +128,34 @@ class OutOfBag:
         if outputs is not None:
             shape = (outputs.sizes.max(), outputs.count) if outputs.classes else (outputs.count,)
             has_spread = False
-        answers = stored_array(arrays, "oob_answers", np.float64, (n_rows, *shape))
-        if n_classes or (outputs and outputs.classes):
-            scored = answers[~np.isnan(answers.reshape(n_rows, -1)[:, 0])]
-            require(_are_shares(scored), "its out-of-bag shares do not sum to one")
+        are_shares = bool(n_classes or (outputs and outputs.classes))
+        error, score = stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist()
+        own_classes = nested_answers = None
+        if "oob_classes" in arrays:
+            own_classes = stored_array(arrays, "oob_classes", np.int32, (n_rows,), 0, n_classes - 1)
+        if "nested_answers" in arrays:
+            require(own_classes is not None or not are_shares, "its nested answers have no classes")
+            nested_answers = _stored_answers(arrays, "nested_answers", (n_rows, *shape), are_shares)
         return cls(
-            answers,
-            stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
-            stored_array(arrays, "oob_spread", np.float64, (n_rows,)) if has_spread else None,
-            *stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist(),
+            answers=_stored_answers(arrays, "oob_answers", (n_rows, *shape), are_shares),
+            fit=stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
+            spread=stored_array(arrays, "oob_spread", np.float64, (n_rows,)) if has_spread else None,
+            error=error,
+            score=score,
+            own_classes=own_classes,
+            is_selected=bool(header.get("is_selected")),
+            nested_answers=nested_answers,
         )
+
+
+def _stored_answers(
+    arrays: Mapping[str, Array], name: str, shape: tuple[int, ...], are_shares: bool
+) -> Array:
+    answers = stored_array(arrays, name, np.float64, shape)
+    if are_shares:
+        scored = answers[~np.isnan(answers.reshape(len(answers), -1)[:, 0])]
+        require(_are_shares(scored), "its out-of-bag shares do not sum to one")
+    return answers
 
 
 def _are_shares(rows: Array) -> bool:
@@ -148,6 +176,7 @@ class Fitted:
     out_of_bag: OutOfBag | None = None
     importances: Array | None = None  # worked out when first asked for
     outputs: Outputs | None = None  # if there are several; `classes` is then None
+    forecasts: Forecasts | None = None  # for numbers, if the table had dates
 
     def to_state(self) -> State:
         header = {
@@ -161,7 +190,9 @@ class Fitted:
         for name, array in ("class_weights", self.class_weights), ("importances", self.importances):
             if array is not None:
                 arrays[name] = array
-        return with_parts(header, arrays, training=self.training, out_of_bag=self.out_of_bag)
+        return with_parts(
+            header, arrays, training=self.training, out_of_bag=self.out_of_bag, forecasts=self.forecasts
+        )
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "Fitted":
@@ -185,13 +216,15 @@ class Fitted:
             fitted.training = Training.from_state(header["training"], arrays)
             if "out_of_bag" in header:
                 fitted.out_of_bag = OutOfBag.from_state(
-                    arrays, fitted.training.n_rows, n_classes, not n_classes, outputs
+                    header["out_of_bag"], arrays, fitted.training.n_rows, n_classes, not n_classes, outputs
                 )
+        if "forecasts" in header:
+            fitted.forecasts = Forecasts.from_state(header["forecasts"], arrays, schema)
         return fitted
 
 
 def with_parts(
-    header: dict[str, Any], arrays: dict[str, Array], **parts: Training | OutOfBag | None
+    header: dict[str, Any], arrays: dict[str, Array], **parts: Training | OutOfBag | Forecasts | None
 ) -> State:
     """A record's state, with that of each part that it has under the part's name."""
     for name, part in parts.items():

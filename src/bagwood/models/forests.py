@@ -15,23 +15,34 @@ from bagwood.models.cart import (
     rank_table,
     weigh_shares,
 )
-from bagwood.models.conformal import GivesIntervals, GivesSets
 from bagwood.models.crew import THIS_PROCESS, Crew
-from bagwood.models.fitted import Fitted
+from bagwood.models.fitted import Fitted, Training
+from bagwood.models.forecasting import Forecasts, make_forecasts
 from bagwood.models.forest_fitting import Gathering, Planting
 from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.memory import require_memory
-from bagwood.sampling import Bags
+from bagwood.sampling import Bags, plan_bags
+from bagwood.tables.dates import find_time_column
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
+from bagwood.trees.answers import mean_answer
 from bagwood.trees.ballots import Ballots, ballots_of_trees
 from bagwood.trees.nodes import count_trees, slice_trees
 from bagwood.trees.ranking import Ranks
 from bagwood.trees.votes import count_votes, find_leaves
-from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR
+from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR, Rules
+
+_TREES_FOR_ONE_IN_A_FORECAST = 20
+
+
+def _column_to_forecast(table: TrainingTable) -> int | None:
+    """Only intervals need forecasts. A selector's trial, which hides some columns, gives none."""
+    gives_intervals = table.classes is None and table.target.ndim == 1 and table.usable_columns is None
+    return find_time_column(table) if gives_intervals else None
 
 
 class Forest(CartModel, DrawsBags):
@@ -62,15 +73,16 @@ class Forest(CartModel, DrawsBags):
         if (training := self._plan_training(table, earlier)) is None:
             return self
         bags = training.bags()
-        rules = self._growth_rules(
-            table, self._CUTS, in_forest=True, features_per_tree=self.feature_sampling == "tree"
-        )
+        rules = self._forest_rules(table, self._leaf_size(table, ranks, training))
         is_scored = self._wants_scores(training.share)
         if is_scored:
             n_answers = len(table.target) * (outputs.width if outputs else table.n_classes)
             require_memory(
                 8 * n_answers, "The out-of-bag shares of each row and class", "Pass oob_score=False."
             )
+        time_column = _column_to_forecast(table) if is_scored else None
+        if time_column is not None and not crew.is_remote:
+            ranks = ranks or self._rank(table)  # The forecasts need them too.
         job = Planting(self, table, ranks, bags, rules, is_scored and crew.is_remote)
         gathering = Gathering(job, hard_votes)
         if earlier:
@@ -89,10 +101,32 @@ class Forest(CartModel, DrawsBags):
         if is_scored:
             votes = gathering.votes(fitted.trees)
             fitted.out_of_bag = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
-        self._fit_result = self._complete(fitted, table, bags)
+        if time_column is not None:
+            fitted.forecasts = self._forecast(table, ranks or self._rank(table), rules, training, time_column)
+        self._fit_result = self._complete(fitted, table, bags, rules)
         return self
 
-    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+    def _leaf_size(self, table: TrainingTable, ranks: Ranks | None, training: Training) -> float:
+        return self.min_samples_leaf
+
+    def _forest_rules(self, table: TrainingTable, leaf_size: float) -> Rules:
+        per_tree = self.feature_sampling == "tree"
+        return self._growth_rules(table, self._CUTS, leaf_size, in_forest=True, features_per_tree=per_tree)
+
+    def _forecast(
+        self, table: TrainingTable, ranks: Ranks, rules: Rules, training: Training, column: int
+    ) -> Forecasts | None:
+        n_trees = max(self.n_estimators // _TREES_FOR_ONE_IN_A_FORECAST, 1)
+
+        def predict_later(number: int, learnt: Array, asked: Array) -> Array:
+            earlier = table.only_rows(learnt)
+            bags = plan_bags(training.seed, training.n_rows, training.share, earlier.weights, table.groups)
+            trees = self._grow(earlier, ranks, bags, rules, range(number * n_trees, (number + 1) * n_trees))
+            return mean_answer(trees, table.values[asked], False, self.n_jobs, table.schema.levels)
+
+        return make_forecasts(table, column, training.seed, predict_later)
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags, rules: Rules) -> Fitted:
         """Add whatever else a kind of forest keeps of its training table."""
         return fitted
 

@@ -18,15 +18,40 @@ from bagwood.models.single_trees import DecisionTreeRegressor
 from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.tables.schema import Schema, learn_schema
+from bagwood.tables.schema import Schema, learn_schema, match_columns
+from bagwood.tables.sources import open_table
 from bagwood.tables.training import read_weights
 from bagwood.trees.answers import add_by_output
 from bagwood.trees.isolating import Subsamples, grow_isolation_trees
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
+from bagwood.trees.unseen_levels import find_rare_levels, sum_paths_with_unseen
 
 _USUAL_ROWS = 256
-# The score of a row whose paths are of average length.
-_NEUTRAL = -0.5
+_ROWS_FOR_THE_FENCE = 512
+# The fence stands this many interquartile ranges below the lower quartile of the scores, within two bounds.
+_RANGES_TO_THE_FENCE = 2.5
+_HIGHEST_FENCE, _LOWEST_FENCE = -0.55, -0.65
+
+
+def _as_scores(sums_of_paths: Array, trees: Trees) -> Array:
+    return -np.exp2(sums_of_paths / (-count_trees(trees) / trees.unit))
+
+
+def _find_unseen(schema: Schema, X: Any, values: Array) -> tuple[Array, Array]:
+    """The rows with a level that training did not hold, and which of their cells those are.
+
+    Such a level is numbered 0, as a missing one is, so only the table as it came tells them apart.
+    """
+    columns = [column for column in schema.levels if not values[:, column].all()]
+    is_unseen = np.zeros(values.shape if columns else (0, 0), bool)
+    if columns:
+        source = open_table(X)
+        for column, position in zip(
+            columns, match_columns(schema, source, "IsolationForest", columns), strict=True
+        ):
+            is_unseen[:, column] = (values[:, column] == 0) & (source.distinct(position).codes >= 0)
+    rows = np.flatnonzero(is_unseen.any(axis=1))
+    return rows, is_unseen[rows]
 
 
 class IsolationForest(OutlierMixin, HasMembers, Model):
@@ -39,8 +64,8 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     max_samples : int, float or "auto"
         The rows that a tree draws, as a number or a share. "auto" is 256, or all if there are fewer.
     contamination : float or "auto"
-        The share of the training rows that `predict` calls outliers. "auto" takes every row whose paths are
-        shorter than average.
+        The share of the training rows that `predict` calls outliers. "auto" takes only the rows whose
+        scores stand apart from the rest.
     max_features : int or float
         The features that a tree draws, as a number or a share.
     bootstrap : bool
@@ -110,7 +135,12 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         trees = join_trees(
             ([earlier.trees] if earlier else []) + ([self._grow(schema, values, draws, new)] if new else [])
         )
-        self._fit_result = Isolation(schema, trees, draws, self._find_offset(trees, values, weights))
+        if self.contamination == "auto":
+            offset = self._find_fence(trees, values, weights, draws)
+        else:
+            offset = self._find_offset(trees, values, weights)
+        rare_levels = find_rare_levels(values, schema.level_counts, weights) if schema.levels else None
+        self._fit_result = Isolation(schema, trees, draws, offset, rare_levels=rare_levels)
         return self
 
     def _grow(self, schema: Schema, values: Array, draws: Draws, members: range) -> Trees:
@@ -137,9 +167,20 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
             warnings.warn(message, stacklevel=3)
         return min(int(self.max_samples), n_rows)
 
+    def _find_fence(self, trees: Trees, values: Array, weights: Array | None, draws: Draws) -> float:
+        """The score beyond which a row stands apart, from a sample of the rows."""
+        if weights is not None or len(values) > _ROWS_FOR_THE_FENCE:
+            chances = None if weights is None else weights / weights.max() / (weights / weights.max()).sum()
+            values = values[
+                np.random.default_rng(draws.seed).choice(len(values), _ROWS_FOR_THE_FENCE, p=chances)
+            ]
+        lower, upper = np.percentile(self._scores(trees, values), [25, 75])
+        fence = lower - _RANGES_TO_THE_FENCE * (upper - lower)
+        # With few features, even the edges of an ordinary table are soon isolated.
+        highest = _HIGHEST_FENCE + (_LOWEST_FENCE - _HIGHEST_FENCE) / draws.features_per_tree
+        return float(min(max(fence, _LOWEST_FENCE), highest))
+
     def _find_offset(self, trees: Trees, values: Array, weights: Array | None) -> float:
-        if isinstance(self.contamination, str):
-            return _NEUTRAL
         scores, share = self._scores(trees, values), float(self.contamination)
         if weights is not None:
             scores, weights = scores[weights > 0], weights[weights > 0] / weights.max()
@@ -150,14 +191,23 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     def _scores(self, trees: Trees, values: Array) -> Array:
         paths, n_trees = np.zeros((len(values), 1)), count_trees(trees)
         add_by_output(trees, values, np.zeros(n_trees, np.uint32), paths, self.n_jobs)
-        return -np.exp2(paths[:, 0] / (-n_trees / trees.unit))
+        return _as_scores(paths[:, 0], trees)
 
     def _answers(self, values: Array) -> Array:
         return self._scores(self._fitted.trees, values)
 
     def score_samples(self, X: Any) -> Array:
         """Each row's score, from -1 to 0. The lower, the stranger the row; -0.5 is neutral."""
-        return self._answers(self._align(X))
+        fitted, values = self._fitted, self._align(X)
+        scores = self._answers(values)
+        if fitted.rare_levels is not None:
+            rows, is_unseen = _find_unseen(fitted.schema, X, values)
+            if len(rows):
+                paths = sum_paths_with_unseen(
+                    fitted.trees, values[rows], is_unseen, fitted.rare_levels, self.max_samples_, self.n_jobs
+                )
+                scores[rows] = _as_scores(paths, fitted.trees)
+        return scores
 
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`. It is negative for an outlier."""

@@ -7,29 +7,12 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.fitted import OutOfBag
+from bagwood.models.held_out import baseline_error, row_errors, weighted_mean, weighted_sums
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.planting import binary_unit
 
 _ROWS_IN_A_BLOCK = 1 << 18
-
-
-def _weighted_sums(by_row: Array, weights: Array) -> tuple[float, float]:
-    counted = (weights > 0) & ~np.isnan(by_row)
-    return float((by_row[counted] * weights[counted]).sum()), float(weights[counted].sum())
-
-
-def weighted_mean(by_row: Array, weights: Array) -> float:
-    """The mean over the rows that have a weight and a value. NaN if there are none."""
-    weighted, total = _weighted_sums(by_row, weights)
-    return weighted / total if total else np.nan
-
-
-def row_errors(answers: Array, target: Array) -> Array:
-    """1 for a wrong class and 0 for a right one, or the squared error. NaN where there is no answer."""
-    if answers.ndim == 2:
-        return np.where(np.isnan(answers[:, 0]), np.nan, answers.argmax(axis=1) != target)
-    return (target - answers) ** 2
 
 
 def require_comparable_errors(table: TrainingTable, purpose: str) -> None:
@@ -40,13 +23,6 @@ def require_comparable_errors(table: TrainingTable, purpose: str) -> None:
             f"{purpose} compares squared errors, which float64 cannot hold for a y of size {largest:.0e}. "
             "Give y in other units."
         )
-
-
-def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
-    """The error of always guessing the commonest class, or the mean."""
-    if n_classes:
-        return float(1 - np.bincount(target, weights).max() / weights.sum())
-    return weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
 
 
 def score_numbers(predictions: Array, target: Array, weights: Array, spread: Array | None) -> OutOfBag:
@@ -71,10 +47,10 @@ def _score_classes(table: TrainingTable, shares: Array) -> OutOfBag:
         rows = slice(start, start + _ROWS_IN_A_BLOCK)
         target = table.target[rows]
         own_shares[rows] = shares[rows][np.arange(len(target)), target]
-        its_wrong, its_total = _weighted_sums(row_errors(shares[rows], target), weights[rows])
+        its_wrong, its_total = weighted_sums(row_errors(shares[rows], target), weights[rows])
         wrong, total = wrong + its_wrong, total + its_total
     error = wrong / total if total else np.nan
-    return OutOfBag(shares, own_shares, None, error, 1 - error)
+    return OutOfBag(shares, own_shares, None, error, 1 - error, own_classes=table.target)
 
 
 def _score_outputs(table: TrainingTable, answers: Any) -> OutOfBag:

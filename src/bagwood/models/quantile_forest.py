@@ -6,13 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bagwood.models.fitted import Fitted, State
+from bagwood.models.arguments import ARGUMENTS, Allowed, one_of
+from bagwood.models.cart import CartModel, CartRegressor
+from bagwood.models.fitted import Fitted, State, Training
 from bagwood.models.forests import RandomForestRegressor
+from bagwood.models.quantile_tuning import choose_leaf_size, correct_levels
 from bagwood.runtime.compiling import Array
-from bagwood.sampling import Bags
+from bagwood.sampling import Bags, plan_bags
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import LARGEST, count_trees, starts_of
+from bagwood.trees.nodes import LARGEST, Trees, count_trees, starts_of
 from bagwood.trees.quantiles import (
     ATOM,
     LEAST_SHARE,
@@ -21,18 +24,28 @@ from bagwood.trees.quantiles import (
     find_quantiles,
     gather_distributions,
 )
+from bagwood.trees.ranking import Ranks
 from bagwood.trees.stacking import require_room
+from bagwood.trees.workspace import Rules
+
+_TREES_IN_A_TRIAL = 48
 
 
 @dataclasses.dataclass(kw_only=True)
 class _FittedWithLeaves(Fitted):
     leaves: Distributions
+    leaf_size: int | None = None  # if the forest chose it
+    corrected_levels: Array | None = (
+        None  # for evenly spaced levels from 0 to 1, those to read from the leaves
+    )
 
     def to_state(self) -> State:
         header, arrays = super().to_state()
         targets, atoms, starts = self.leaves
         sizes = np.diff(starts)[self.trees.nodes["step"] <= 0]
-        return header, arrays | {
+        if self.corrected_levels is not None:
+            arrays["corrected_levels"] = self.corrected_levels
+        return header | {"leaf_size": self.leaf_size}, arrays | {
             "targets": targets,
             "atom_counts": sizes.astype(np.min_scalar_type(sizes.max())),
             "atom_ranks": atoms["rank"].astype(np.min_scalar_type(len(targets))),
@@ -53,7 +66,13 @@ class _FittedWithLeaves(Fitted):
             stored_array(arrays, "atom_ranks", np.uint32, shape, 0, len(targets) - 1),
             stored_array(arrays, "atom_shares", np.float32, shape, LEAST_SHARE, 1),
         )
-        return cls(**vars(forest), leaves=Distributions(targets, atoms, starts))
+        leaf_size, levels = header.get("leaf_size"), None
+        require(leaf_size is None or (type(leaf_size) is int and leaf_size > 0), "its leaf size is wrong")
+        if "corrected_levels" in arrays:
+            levels = stored_array(arrays, "corrected_levels", np.float64, (None,), 0, 1)
+            require(len(levels) > 1 and (np.diff(levels) >= 0).all(), "its levels are not in order")
+        leaves = Distributions(targets, atoms, starts)
+        return cls(**vars(forest), leaves=leaves, leaf_size=leaf_size, corrected_levels=levels)
 
 
 def _read_levels(quantiles: Any) -> Array:
@@ -70,13 +89,61 @@ def _read_levels(quantiles: Any) -> Array:
 class QuantileForestRegressor(RandomForestRegressor):
     """A `RandomForestRegressor` whose leaves keep the distribution of their targets, not only the mean.
 
-    It takes the same arguments and grows the same trees, and `predict` still gives the mean.
+    `predict` still gives the mean. The other arguments are those of `RandomForestRegressor`.
+
+    Parameters
+    ----------
+    min_samples_leaf : "auto", int or float, default "auto"
+        "auto" chooses the size with the lowest out-of-bag pinball loss, and then corrects the quantiles
+        by the out-of-bag rows. A size that is given is kept, and the quantiles are those of the leaves.
     """
 
     _FITTED: ClassVar[Any] = _FittedWithLeaves
     _SEVERAL_OUTPUTS = False
+    _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = CartRegressor._OWN_ARGUMENTS | {
+        "min_samples_leaf": one_of("auto") | ARGUMENTS["min_samples_leaf"]
+    }
+    min_samples_leaf: Any
 
-    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags) -> Fitted:
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        *,
+        criterion: str = "squared_error",
+        max_features: Any = "third",
+        feature_sampling: str = "node",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | str = "auto",
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: Any = "auto",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+    ) -> None:
+        self._take_arguments(locals())
+
+    def _leaf_size(self, table: TrainingTable, ranks: Ranks | None, training: Training) -> float:
+        if self.min_samples_leaf != "auto":
+            return self.min_samples_leaf
+        ranks = ranks or self._rank(table)
+        bags = plan_bags(training.seed, training.n_rows, training.share or 1.0, table.weights, table.groups)
+
+        def grow(leaf_size: int) -> tuple[Trees, Distributions]:
+            rules = self._forest_rules(table, leaf_size)
+            trees = self._grow(table, ranks, bags, rules, range(_TREES_IN_A_TRIAL))
+            return trees, gather_distributions(trees, bags, table.values, table.target, self.n_jobs)
+
+        return choose_leaf_size(table, bags, grow, self.n_jobs)
+
+    def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags, rules: Rules) -> Fitted:
         if fitted.training and fitted.training.is_mixed:
             raise ValueError(
                 "A quantile forest's leaves hold the targets of one table, so warm_start=True needs the "
@@ -86,7 +153,25 @@ class QuantileForestRegressor(RandomForestRegressor):
         n_trees, n_atoms = count_trees(fitted.trees), min(bags.n_draws or bags.n_rows, bags.n_rows)
         require_room(n_trees, 2 * (ATOM.itemsize * n_atoms + 8 * len(fitted.trees.nodes) / n_trees))
         leaves = gather_distributions(fitted.trees, bags, table.values, table.target, self.n_jobs)
-        return _FittedWithLeaves(**vars(fitted), leaves=leaves)
+        whole = _FittedWithLeaves(**vars(fitted), leaves=leaves)
+        if self.min_samples_leaf == "auto":
+            whole.leaf_size = rules.min_leaf
+            if fitted.out_of_bag is not None:
+                whole.corrected_levels = correct_levels(table, fitted.trees, leaves, bags, self.n_jobs)
+        return whole
+
+    @property
+    def min_samples_leaf_(self) -> float:
+        """The size that the forest chose, or the one that it was given."""
+        return self._fitted.leaf_size or self.min_samples_leaf
+
+    @property
+    def estimator(self) -> CartModel:
+        """An unfitted tree with the members' arguments. Until the forest chooses, its leaves are of 1 row."""
+        tree = super().estimator
+        if self.min_samples_leaf == "auto":
+            tree.min_samples_leaf = (self.__sklearn_is_fitted__() and self._fitted.leaf_size) or 1
+        return tree
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
         """The target's quantiles for each row. All come from one distribution, so they never cross.
@@ -104,5 +189,7 @@ class QuantileForestRegressor(RandomForestRegressor):
             A single number gives a flat array.
         """
         fitted, levels = self._fitted, _read_levels(quantiles)
+        if (corrected := fitted.corrected_levels) is not None:
+            levels = np.interp(levels, np.linspace(0, 1, len(corrected)), corrected)
         found = find_quantiles(fitted.trees, fitted.leaves, self._align(X), levels.ravel(), self.n_jobs)
         return found if levels.ndim else found[:, 0]

@@ -79,7 +79,7 @@ class _SingleTree(Described, CartModel):
 
     def _own_rules(self, table: TrainingTable, in_forest: bool = False) -> Rules:
         cuts = RANDOM_CUT if self.splitter == "random" else SPACED_CUTS if in_forest else EVERY_CUT
-        return self._growth_rules(table, cuts, in_forest=in_forest)
+        return self._growth_rules(table, cuts, self.min_samples_leaf, in_forest=in_forest)
 
     def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
         table = self._with_class_weights(table)

@@ -65,7 +65,7 @@ def fit_page(
         shape=(len(y), model.n_features_in_),
         evaluation=assessment.evaluation,
         importance=assessment.importance,
-        highlights=highlight(model, X, assessment.importance),
+        highlights=highlight(model, X, assessment.importance, assessment.weights),
     )
 
 
@@ -77,11 +77,15 @@ def selection_page(
     command: str | None = None,
     target: str | None = None,
 ) -> str:
-    """The page of a fitted `OOBFeatureSelector`, with its elimination path."""
+    """The page of a fitted `OOBFeatureSelector`, with its elimination path and its own warnings."""
+    evaluation = selector._fitted.evaluation
+    # The command has given them already, in its own words.
+    own_warnings = evaluation.warnings if evaluation and command is None else []
     return _render(
         "selection.html",
         dropped,
-        warnings,
+        [*warnings, *own_warnings],
+        evaluation=evaluation,
         notices=notices,
         command=command or wording.python_to_repeat(selector),
         target=target or _target_name(selector),

@@ -21,6 +21,14 @@ _METRICS = {
     "mae": "Mean absolute error",
     "r2": "R², the share of variance explained",
 }
+_SOURCES = {
+    "oob": "The error is out of bag (OOB): each row was judged only by the members that did not learn it.",
+    "copies held out": "The table holds copies, so each row was judged with its copies held out too.",
+    "later rows": "The rows are in time order, so the error is that on later rows: the latest fifth was "
+    "judged by a fit on the earlier ones.",
+    "nested": "The error is nested: what the model chose by its errors was chosen again on parts of the "
+    "table, and judged on the rows that took no part in it.",
+}
 
 
 def percent(share: float) -> str:
@@ -52,15 +60,31 @@ def verdict(evaluation: Evaluation) -> str:
 
 
 def source_of_error(evaluation: Evaluation) -> str:
-    if not isinstance(evaluation, CrossValidation):
-        return "The error is out of bag (OOB): each row was judged only by the members that did not learn it."
-    words = (
-        f"The error is cross-validated: the rows were cut into {evaluation.n_folds} folds, and a fold was "
-        "judged by a copy of the model that learnt only the others."
+    words = _SOURCES.get(evaluation.error_source, "")
+    if isinstance(evaluation, CrossValidation) and evaluation.error_source != "later rows":
+        folds = (
+            f"The error is cross-validated: the rows were cut into {evaluation.n_folds} folds, and a fold "
+            "was judged by a copy of the model that learnt only the others."
+        )
+        if evaluation.n_folds_scored < evaluation.n_folds:
+            folds += f" The table is large, so {evaluation.n_folds_scored} of the folds sufficed."
+        words = f"{folds} {words}"
+    if evaluation.chose_settings and evaluation.error_source != "later rows":
+        words += " The same rows chose its settings."
+    return words.strip()
+
+
+def later_verdict(evaluation: Evaluation) -> str | None:
+    """The error for later dates, where the verdict is for dates within the table's."""
+    if not evaluation._has_two_errors:
+        return None
+    has_classes = evaluation.classes is not None
+    error = plain_error(evaluation.later_error or 0.0, has_classes)
+    outcome = f"wrong on {error}" if has_classes else f"typically off by {error}"
+    return (
+        f"That holds for dates within the table's. On later rows it is {outcome}: that is for the latest "
+        f"fifth by {format_cell(evaluation.time_column)}, from a fit on the earlier rows."
     )
-    if evaluation.n_folds_scored < evaluation.n_folds:
-        words += f" The table is large, so {evaluation.n_folds_scored} of the folds sufficed."
-    return words
 
 
 def figures_of(evaluation: Evaluation) -> dict[str, str]:

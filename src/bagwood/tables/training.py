@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import coo_array, issparse
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import refuse_name
@@ -50,6 +50,12 @@ class TrainingTable:
         """A weight for every row, the largest being 1."""
         return np.ones(len(self.target)) if self.weights is None else self.weights / self.weights.max()
 
+    @property
+    def n_units(self) -> int:
+        """The groups, or else the rows, that have weight."""
+        rows = np.flatnonzero(self.unit_weights)
+        return len(rows if self.groups is None else np.unique(self.groups[rows]))
+
     def take_rows(self, rows: Array) -> "TrainingTable":
         """A copy of some rows, with the same schema and classes."""
         return dataclasses.replace(
@@ -65,6 +71,18 @@ class TrainingTable:
         weights = np.zeros(len(self.target))
         weights[rows] = 1.0 if self.weights is None else self.weights[rows]
         return dataclasses.replace(self, weights=weights)
+
+    def with_sets_together(self, sets: Array) -> "TrainingTable":
+        """The same table, in which rows share a group if they did before, or share a number in `sets`."""
+        from scipy.sparse.csgraph import connected_components
+
+        _, first_rows, sets = np.unique(sets, return_index=True, return_inverse=True)
+        if self.groups is None:
+            return dataclasses.replace(self, groups=sets)
+        ends = self.groups, self.groups[first_rows][sets]
+        links = coo_array((np.ones(len(sets)), ends), (self.groups.max() + 1,) * 2)
+        joined = connected_components(links, directed=False)[1]
+        return dataclasses.replace(self, groups=joined[self.groups].astype(np.intp))
 
 
 def read_training_table(

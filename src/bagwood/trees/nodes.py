@@ -149,6 +149,21 @@ def top_class(answer: float, mixtures: Array, start: int) -> float:
 
 
 @inlined
+def share_beyond_chance(answer: float, mixtures: Array, start: int, label: float, chance: Array) -> float:
+    """A leaf's share of one class, less its mean share of a class that is drawn by `chance`.
+
+    For more than two classes.
+    """
+    if answer >= 0:
+        return (answer == label) - chance[np.uint32(answer)]
+    first, excess = start + int(-1 - answer), 0.0
+    for i in range(int(mixtures[first])):
+        present, share = mixtures[first + 1 + 2 * i], mixtures[first + 2 + 2 * i]
+        excess += share * ((present == label) - chance[np.uint32(present)])
+    return excess
+
+
+@inlined
 def point_answer(n_classes: int, answer: float, mixtures: Array, start: int) -> float:
     """What a leaf would predict alone: its number, or its commonest class."""
     if n_classes > 2:

@@ -3,6 +3,10 @@
 Each left-out row borrows one group's values from another left-out row, its donor. That can change
 its answer only if its path tests the group, and only from the first such test on. So a row is
 walked again from there, once for each group on its path, and not once for each in the table.
+
+Permuting one of several related features sends rows to corners where a tree's answers are wilder, which
+raises its error even if the feature says nothing of the target. So the corrected form takes off the chance
+error: that of the same answers against unrelated targets. `errors_less_chance` is its twin for any model.
 """
 
 from typing import NamedTuple
@@ -16,7 +20,7 @@ from bagwood.tables.matrix import cell
 from bagwood.tables.sparse import Entries
 from bagwood.trees.cells import Cells, choose_donors_in_cells, new_cells
 from bagwood.trees.left_out import Study, average_over_trees, walk_left_out
-from bagwood.trees.nodes import FLAG_BITS, point_answer
+from bagwood.trees.nodes import FLAG_BITS, point_answer, share_beyond_chance
 from bagwood.trees.walk import CROWD, LEAF, ROW, descend, enlist, give_donor, own_crowd
 
 _NONE = -1
@@ -31,6 +35,7 @@ class _Scratch(NamedTuple):
     shuffled: Array  # the places of `rows`, in random order
     by_stretch: Array  # the same places, in the order of their leaves' stretches
     stretch_starts: Array
+    chance: Array  # of the left-out rows, the mean target or the share of each class; empty: not corrected
     errors: Array  # by row of the table, before any permuting
     first_above: Array  # by node, the nearest split above it that is its path's first of its group
     slot_of: Array  # by group, its number among those that the tree tests
@@ -42,16 +47,30 @@ class _Scratch(NamedTuple):
 
 
 @inlined
-def _error(study: Study, tree: int, leaf: int, row: int) -> float:
-    trees = study.trees
-    answer = point_answer(
-        trees.n_classes, trees.nodes[leaf].value, trees.mixtures, trees.mixture_starts[tree]
-    )
-    return (
-        np.float64(answer != study.target[row])
-        if trees.n_classes
-        else (answer / trees.unit - study.target[row]) ** 2
-    )
+def _find_chance(study: Study, rows: Array, weight: float, chance: Array) -> None:
+    """With two classes, the mean target is the share of the second."""
+    for label in range(len(chance)):
+        chance[label] = 0.0
+    for row in rows:
+        share = study.weights[row] / weight
+        if study.trees.n_classes > 2:
+            chance[unsigned(study.target[row])] += share
+        else:
+            chance[0] += share * study.target[row]
+
+
+@inlined
+def _error(study: Study, tree: int, leaf: int, row: int, chance: Array) -> float:
+    """A leaf's error on a row. Where `chance` is given, less its chance error."""
+    trees, target = study.trees, study.target[row]
+    answer, start = trees.nodes[leaf].value, trees.mixture_starts[tree]
+    if len(chance) == 0:
+        if trees.n_classes:
+            return np.float64(point_answer(trees.n_classes, answer, trees.mixtures, start) != target)
+        return (answer / trees.unit - target) ** 2
+    if trees.n_classes > 2:
+        return -share_beyond_chance(answer, trees.mixtures, start, target, chance)
+    return -2 * (answer / trees.unit - chance[0]) * (target - chance[0])
 
 
 @inlined
@@ -143,7 +162,7 @@ def _walk_with_donors(
         descend(study.trees, study.matrix, crowd, n_walkers, study.group_of)
         for walker in range(n_walkers):
             walked = crowd[ROW, walker]
-            rise = _error(study, tree, crowd[LEAF, walker], walked) - work.errors[walked]
+            rise = _error(study, tree, crowd[LEAF, walker], walked, work.chance) - work.errors[walked]
             work.rises[work.walker_slots[walker]] += study.weights[walked] * rise
 
 
@@ -168,9 +187,12 @@ def _add_rises(
         if n_rows == 0 or len(nodes) == 1:
             continue
         for place in range(n_rows):
+            weight += study.weights[work.rows[place]]
+        if len(work.chance):
+            _find_chance(study, work.rows[:n_rows], weight, work.chance)
+        for place in range(n_rows):
             row = unsigned(work.rows[place])
-            work.errors[row] = _error(study, tree, unsigned(root + work.leaves[place]), row)
-            weight += study.weights[row]
+            work.errors[row] = _error(study, tree, unsigned(root + work.leaves[place]), row, work.chance)
         n_tested = _link_first_tests(study, nodes, work)
         start_generator(work.generator, seed, tree)
         _shuffle(work, n_rows, n_tested)
@@ -191,7 +213,7 @@ def _add_rises(
 
 
 def permutation_rises(
-    study: Study, related: Array | None, seed: int, n_jobs: int | None
+    study: Study, related: Array | None, corrected: bool, seed: int, n_jobs: int | None
 ) -> tuple[Array, Array]:
     """By group, the mean rise in a tree's error and its standard error, in the trees' unit squared.
 
@@ -210,6 +232,7 @@ def permutation_rises(
             shuffled=shuffled,
             by_stretch=by_stretch,
             stretch_starts=np.empty((n_nodes >> _STRETCH_BITS) + 1, np.int64),
+            chance=np.empty(max(study.trees.n_classes, 1) if corrected else 0),
             errors=np.empty(n_rows),
             first_above=np.empty(n_nodes, np.int32),
             slot_of=np.full(study.n_groups, _NONE, np.int32),

@@ -1,5 +1,6 @@
 """Keep the distribution of the target in every leaf, and read quantiles from a row's leaves."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,7 +169,41 @@ def find_quantiles(
     trees: Trees, leaves: Distributions, values: Array, levels: Array, n_jobs: int | None
 ) -> Array:
     """By row and level, the least target at which the mean of the leaves' distributions reaches the level."""
-    n_rows, n_trees, n_targets = len(values), count_trees(trees), len(leaves.targets)
+
+    def leaves_of(rows: slice) -> Array:
+        return find_leaves(trees, values[rows], 1) + trees.node_starts[:-1]
+
+    return _pool_leaves(trees, leaves, leaves_of, (len(values), count_trees(trees)), levels, n_jobs)
+
+
+def left_out_quantiles(
+    trees: Trees, leaves: Distributions, values: Array, is_left_out: Array, levels: Array, n_jobs: int | None
+) -> Array:
+    """The same, from only the trees that left each row out. `is_left_out` is (n_rows, n_trees).
+
+    Every row pools as many leaves, so one that has fewer such trees counts some of them again.
+    """
+    counts = is_left_out.sum(axis=1, keepdims=True)
+    turns = np.arange(counts.max()) % counts
+
+    def leaves_of(rows: slice) -> Array:
+        nodes = find_leaves(trees, values[rows], 1) + trees.node_starts[:-1]
+        starts = starts_of(counts[rows, 0])[:-1, None]
+        return nodes[is_left_out[rows]][starts + turns[rows]]
+
+    return _pool_leaves(trees, leaves, leaves_of, turns.shape, levels, n_jobs)
+
+
+def _pool_leaves(
+    trees: Trees,
+    leaves: Distributions,
+    leaves_of: Callable[[slice], Array],
+    shape: tuple[int, ...],
+    levels: Array,
+    n_jobs: int | None,
+) -> Array:
+    """`leaves_of` gives some rows of an array of this `shape`, which holds the nodes that each row pools."""
+    (n_rows, n_trees), n_targets = shape, len(leaves.targets)
     order = np.argsort(levels)
     # Each tree brings a mass of 1. No sum reaches infinity, so level 1 gets even a light maximum.
     ascending = np.where(levels < 1, levels * n_trees * _ROUNDING, np.inf)[order]
@@ -180,9 +215,7 @@ def find_quantiles(
     )
 
     def find_some(span: tuple[int, int]) -> None:
-        nodes = find_leaves(trees, values[slice(*span)], 1)
-        nodes += trees.node_starts[:-1]
-        extents = np.empty((n_trees, 2), np.int64)
+        nodes, extents = leaves_of(slice(*span)), np.empty((n_trees, 2), np.int64)
         _find_ranks(leaves, nodes, ascending, extents, own_histogram(), found[slice(*span)])
 
     atoms_for_a_row = n_trees * -(-2 * len(leaves.atoms) // len(trees.nodes))

@@ -18,11 +18,11 @@ def _label_errors(ax: Any, prefix: str, are_shares: bool) -> None:
 
 
 def error_curve(
-    ax: Any, curve: Any, interval: tuple[float, float], baseline: float, are_shares: bool, source: str = "OOB"
+    ax: Any, curve: Any, interval: tuple[float, float] | None, baseline: float, are_shares: bool, source: str
 ) -> Any:
     ax = prepare_axes(ax)
     ax.plot(np.arange(1, len(curve) + 1), curve, color=MAIN, label="Error so far")
-    if np.isfinite(interval[1]):
+    if interval is not None and np.isfinite(interval[1]):
         ax.axhspan(*interval, color=MAIN, alpha=0.15, linewidth=0, label="95% interval of the final error")
     # A distant baseline would flatten the curve.
     if baseline < 2 * np.nanmax(curve):

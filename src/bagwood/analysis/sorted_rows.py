@@ -1,0 +1,78 @@
+"""Tell a table that is merely sorted, by its target or by a category, from one in time order."""
+
+import numpy as np
+from scipy.sparse import issparse
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.training import TrainingTable
+
+_STEPS_READ, _ROWS_ALIKE = 50, 10
+_FEWEST_ROWS_IN_A_LEVEL = 4
+# A column of numbers with no more values than this may be a category's codes.
+_MOST_CODES = 50
+
+
+def blocks_by_category(table: TrainingTable, rows: Array, least_size: int = _FEWEST_ROWS_IN_A_LEVEL) -> Array:
+    """Number the levels of the finest category by which the rows are sorted. All are 0 if there is none.
+
+    Its levels hold at least `least_size` rows on average.
+    """
+    blocks = np.zeros(len(rows), np.intp)
+    if issparse(table.values):
+        return blocks
+    most_levels = len(rows) // least_size
+    for column in _columns_that_seldom_change(table, rows):
+        cells = np.nan_to_num(table.values[rows, column], nan=np.inf)
+        runs = np.append(0, np.cumsum(cells[1:] != cells[:-1]))
+        n_runs = runs[-1] + 1
+        limit = most_levels if table.schema.kinds[column] == "category" else min(most_levels, _MOST_CODES)
+        if blocks[-1] + 1 < n_runs <= limit and n_runs == len(np.unique(cells)):
+            blocks = runs
+    return blocks
+
+
+def _columns_that_seldom_change(table: TrainingTable, rows: Array) -> list[int]:
+    seldom = np.flatnonzero(_share_changing(table, rows, np.arange(len(rows) - 1)) < 0.75)
+    return [column for column in seldom.tolist() if table.schema.kinds[column] != "date"]
+
+
+def _share_changing(table: TrainingTable, rows: Array, steps: Array) -> Array:
+    """By column, the share of some of these steps from a row to the next at which its value changes."""
+    steps = steps[:: -(-len(steps) // _STEPS_READ)]
+    return (table.values[rows[steps]] != table.values[rows[steps + 1]]).mean(axis=0)
+
+
+def blocks_by_target(table: TrainingTable, rows: Array) -> Array:
+    """Number the sets of like targets, if the rows are sorted by them, whole or site by site. Else all 0."""
+    target = table.target[rows]
+    rises, falls = np.flatnonzero(target[1:] > target[:-1]), np.flatnonzero(target[1:] < target[:-1])
+    sites = _find_sites(table, rows, rises, falls)
+    if table.n_classes:
+        by_chance = len(rows) * (1 - ((np.bincount(target) / len(rows)) ** 2).sum())
+        is_sorted = len(rises) + len(falls) < max(3 * table.n_classes, 0.1 * by_chance)
+        like = target
+    else:
+        is_sorted = min(len(rises), len(falls)) <= 0.02 * max(len(rises), len(falls))
+        like = np.searchsorted(np.sort(target), target) // _ROWS_ALIKE
+    if sites is not None:
+        return crossed(sites, like)
+    return like if is_sorted else np.zeros(len(rows), np.intp)
+
+
+def _find_sites(table: TrainingTable, rows: Array, rises: Array, falls: Array) -> Array | None:
+    """Number the runs of a column that changes wherever the target's order starts again, and seldom else."""
+    if issparse(table.values) or not (len(rises) and len(falls)):
+        return None
+    at_rises, at_falls = _share_changing(table, rows, rises), _share_changing(table, rows, falls)
+    fitting = (np.maximum(at_rises, at_falls) == 1) & (np.minimum(at_rises, at_falls) < 0.5)
+    for column in np.flatnonzero(fitting):
+        changes = (cells := table.values[rows, column])[1:] != cells[:-1]
+        is_coarse = changes.sum() < len(rows) / _FEWEST_ROWS_IN_A_LEVEL
+        if is_coarse and (changes[rises].all() or changes[falls].all()):
+            return np.append(0, changes.cumsum())
+    return None
+
+
+def crossed(first: Array, second: Array) -> Array:
+    """A number for each pair of blocks."""
+    return first * (int(second.max()) + 1) + second

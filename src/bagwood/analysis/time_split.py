@@ -1,0 +1,56 @@
+"""Split a table into its earlier rows, to learn from, and its latest fifth, to score."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.analysis.sorted_rows import blocks_by_category, blocks_by_target, crossed
+from bagwood.runtime.compiling import Array
+from bagwood.tables.dates import dated_rows, find_time_column, is_in_order
+from bagwood.tables.training import TrainingTable
+
+_SHARE_EARLIER = 0.8
+# Errors that are close in time are alike, so the later rows count as only this many cases.
+_PERIODS = 20
+# A category with fewer rows in a level is more likely a day's name than a shop with a series of its own.
+_ROWS_IN_A_SERIES = 100
+
+
+class TimeSplit(NamedTuple):
+    earlier: Array
+    later: Array
+    periods: Array  # by row of the table, the number of its stretch of the later rows
+    column: int | None  # the dates that gave the order; None for the order of the rows
+
+
+def split_by_time(table: TrainingTable, rows_are_in_time_order: bool) -> TimeSplit | None:
+    """By a date column, unless the rows show an order that it lacks. None if the table has no time."""
+    rows, column = np.flatnonzero(table.unit_weights), find_time_column(table)
+    if column is not None:
+        dated = dated_rows(table, column)
+        dates = table.values[dated, column]
+        if not rows_are_in_time_order or is_in_order(dates):
+            return _split(table, dated, dates, column)
+    return _split(table, rows, _places_in_series(table, rows), None) if rows_are_in_time_order else None
+
+
+def _places_in_series(table: TrainingTable, rows: Array) -> Array:
+    """From 0 to 1. In a table that is sorted by its target or by a category, each block is a series."""
+    blocks = crossed(blocks_by_category(table, rows, _ROWS_IN_A_SERIES), blocks_by_target(table, rows))
+    _, blocks, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
+    places = np.argsort(np.argsort(blocks, kind="stable")) - (sizes.cumsum() - sizes)[blocks]
+    return (places + 0.5) / sizes[blocks]
+
+
+def _split(table: TrainingTable, rows: Array, times: Array, column: int | None) -> TimeSplit:
+    """Rows of one time stay together, and rows of no known time are learnt."""
+    last_learnt = np.quantile(times, _SHARE_EARLIER, method="inverted_cdf")
+    is_later = times > last_learnt if last_learnt < times.max() else times == last_learnt
+    later, later_times = rows[is_later], times[is_later]
+    periods = np.zeros(len(table.target), np.intp)
+    if later_times.min() < later_times.max():
+        periods[later] = np.searchsorted(np.sort(later_times), later_times) * _PERIODS // len(later)
+    else:
+        periods[later] = np.arange(len(later)) if table.groups is None else table.groups[later]
+    earlier = np.setdiff1d(np.flatnonzero(table.unit_weights), later, assume_unique=True)
+    return TimeSplit(earlier, later, periods, column)

@@ -1,0 +1,138 @@
+"""Each row's answer from members that did not learn it, whether out of bag or out of fold.
+
+Errors, calibration, intervals and sets all come from these, by code that does not ask which model gave them.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bagwood.runtime.compiling import Array
+from bagwood.tables.training import TrainingTable
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HeldOut:
+    answers: Array  # class shares as (n_rows, n_classes), or predictions; NaN in a row that has none
+    target: Array  # numbers, or each row's position in `classes`
+    classes: Array | None
+    weights: Array | None
+    groups: Array | None  # rows of one group are not independent; numbered from 0
+
+    @classmethod
+    def of(cls, table: TrainingTable, answers: Array) -> Self:
+        return cls(
+            answers=answers,
+            target=table.target,
+            classes=table.classes,
+            weights=table.weights,
+            groups=table.groups,
+        )
+
+    @functools.cached_property
+    def unit_weights(self) -> Array:
+        """A weight for every row, the largest being 1."""
+        return np.ones(len(self.answers)) if self.weights is None else self.weights / self.weights.max()
+
+    @functools.cached_property
+    def is_scored(self) -> Array:
+        """By row, whether it has both an answer and a weight."""
+        first_answers = self.answers if self.classes is None else self.answers[:, 0]
+        return (self.unit_weights > 0) & ~np.isnan(first_answers)
+
+    @functools.cached_property
+    def errors(self) -> Array:
+        return row_errors(self.answers, self.target)
+
+    @property
+    def losses(self) -> Array:
+        return squared_losses(self.answers, self.target)
+
+    @functools.cached_property
+    def error(self) -> float:
+        """The share misclassified, or the mean squared error."""
+        return self.mean(self.errors)
+
+    def mean(self, by_row: Array) -> float:
+        return weighted_mean(by_row, self.unit_weights)
+
+    def standard_error(self, by_row: Array) -> float:
+        return standard_error(by_row, self.unit_weights, self.groups)[0]
+
+    def is_worse_than(self, other: "HeldOut") -> bool:
+        """A paired t-test at 95%. Both find the same rows hard, so it is sharper than their intervals."""
+        with np.errstate(invalid="ignore"):
+            differences = self.errors - other.errors
+        spread, n_units = standard_error(differences, self.unit_weights, self.groups)
+        return n_units > 1.5 and bool(self.mean(differences) > stdtrit(n_units - 1, 0.975) * spread)
+
+
+def no_answers(table: TrainingTable) -> Array:
+    """Room for the answers for every row, all NaN."""
+    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
+
+
+def weighted_sums(by_row: Array, weights: Array) -> tuple[float, float]:
+    counted = (weights > 0) & ~np.isnan(by_row)
+    return float((by_row[counted] * weights[counted]).sum()), float(weights[counted].sum())
+
+
+def weighted_mean(by_row: Array, weights: Array) -> float:
+    """The mean over the rows that have a weight and a value. NaN if there are none."""
+    weighted, total = weighted_sums(by_row, weights)
+    return weighted / total if total else np.nan
+
+
+def row_errors(answers: Array, target: Array) -> Array:
+    """1 for a wrong class and 0 for a right one, or the squared error. NaN where there is no answer."""
+    if answers.ndim == 2:
+        return np.where(np.isnan(answers[:, 0]), np.nan, answers.argmax(axis=1) != target)
+    return (target - answers) ** 2
+
+
+def squared_losses(answers: Array, target: Array) -> Array:
+    """By row, the Brier score summed over classes, or the squared error."""
+    if answers.ndim == 1:
+        return row_errors(answers, target)
+    own_shares = answers[np.arange(len(target)), target]
+    return np.maximum(np.einsum("ij,ij->i", answers, answers) - 2 * own_shares + 1, 0)
+
+
+def errors_less_chance(answers: Array, target: Array, weights: Array) -> Array:
+    """By row, the error less the chance error: that of the same answers against unrelated targets.
+
+    For numbers, the mean of this is -2 cov(answer, target). Class shares count as a draw of one class.
+    """
+    if answers.ndim == 1:
+        mean = weighted_mean(target, weights)
+        return -2 * (answers - mean) * (target - mean)
+    class_shares = np.bincount(target, weights, answers.shape[1]) / weights.sum()
+    return np.einsum("ij,j->i", answers, class_shares) - answers[np.arange(len(target)), target]
+
+
+def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
+    """The error of always guessing the commonest class, or the mean."""
+    if n_classes:
+        return float(1 - np.bincount(target, weights).max() / weights.sum())
+    return weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
+
+
+def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
+    """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
+    scored = (weights > 0) & ~np.isnan(errors)
+    if not scored.any():
+        return 0.0, 0.0
+    errors, weights = errors[scored], weights[scored] / weights[scored].sum()
+    mean = (weights * errors).sum()
+    # As shares of the mean, so that no square overflows.
+    pulls = weights * (errors / mean - 1 if mean else errors)
+    if groups is not None:
+        pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
+    n_units = np.count_nonzero(weights)
+    variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
+    spread = math.sqrt(variance) * abs(mean or 1.0) if errors.any() else 0.0
+    return float(spread), float(1 / (weights**2).sum())

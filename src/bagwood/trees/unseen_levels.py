@@ -1,0 +1,69 @@
+"""Path lengths in isolation trees, for rows with a level that training did not hold.
+
+Such a row goes down as the column's rarest level would, so it is at least as strange. And the first cut on
+that column sets it apart from the known levels, together with any other rows of unseen levels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.runtime.compiling import Array, kernel
+from bagwood.runtime.threads import run_tasks, spans
+from bagwood.trees.isolating import average_paths
+from bagwood.trees.nodes import FLAG_BITS, Trees, count_trees
+from bagwood.trees.walk import goes_right
+
+_ROWS_IN_A_TASK, _WORK_FOR_A_WALK = 2048, 60
+
+
+class RareLevels(NamedTuple):
+    """By column. Both are 0 for one without levels."""
+
+    rarest: Array  # the number of its rarest level
+    share_unseen: Array  # of new rows: that of the rows whose level occurs once (Good 1953)
+
+
+def find_rare_levels(values: Array, level_counts: Array, weights: Array | None) -> RareLevels:
+    rare = RareLevels(np.zeros(len(level_counts), np.int64), np.zeros(len(level_counts)))
+    for column in np.flatnonzero(level_counts):
+        levels = values[:, column] if weights is None else values[weights > 0, column]
+        counts = np.bincount(levels.astype(np.intp))
+        counts[0] = 0  # missing values
+        if len(present := np.flatnonzero(counts)):
+            rare.rarest[column] = present[counts[present].argmin()]
+            rare.share_unseen[column] = np.count_nonzero(counts == 1) / len(levels)
+    return rare
+
+
+@kernel
+def _sum_paths(
+    trees: Trees, values: Array, is_unseen: Array, cuts_left: Array, average: float, sums: Array
+) -> None:
+    for tree in range(len(trees.node_starts) - 1):
+        for row in range(len(values)):
+            index, depth, path = trees.node_starts[tree], 0, np.inf
+            while trees.nodes[index].step > 0:
+                feature, depth = trees.nodes[index].test >> FLAG_BITS, depth + 1
+                if is_unseen[row, feature]:
+                    path = min(path, (depth + cuts_left[feature]) / average)
+                index += trees.nodes[index].step + goes_right(trees, tree, index, values[row, feature])
+            sums[row] += min(path, trees.nodes[index].value)
+
+
+def sum_paths_with_unseen(
+    trees: Trees, values: Array, is_unseen: Array, rare: RareLevels, rows_per_tree: int, n_jobs: int | None
+) -> Array:
+    """By row, the sum over the trees of its path's length over the average one."""
+    averages = average_paths(rows_per_tree)
+    cuts_left = averages[np.ceil(rare.share_unseen * rows_per_tree).astype(np.intp)]
+    values = np.ascontiguousarray(np.where(is_unseen, rare.rarest, values), np.float64)
+    is_unseen, sums = np.ascontiguousarray(is_unseen), np.zeros(len(values))
+
+    def add(span: tuple[int, int]) -> None:
+        rows = slice(*span)
+        _sum_paths(trees, values[rows], is_unseen[rows], cuts_left, averages[-1], sums[rows])
+
+    work = len(values) * count_trees(trees) * _WORK_FOR_A_WALK
+    run_tasks(add, spans(len(values), _ROWS_IN_A_TASK), n_jobs, work)
+    return sums
