@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 import bagwood
 
@@ -61,3 +62,46 @@ def left_out(model, n_rows):
 def answers(model, X):
     """The finest output that a model has."""
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
+
+
+def rare_event(seed, n_rows=8000):
+    """Five near-copies of one noise column, and a count that raises the chance of a rare event."""
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(n_rows, 1)) + rng.normal(scale=0.1, size=(n_rows, 5))
+    late = rng.poisson(0.4, n_rows)
+    return np.c_[noise, late], rng.random(n_rows) < 1 / (1 + np.exp(4.5 - late))
+
+
+def shops(seed, drift, n_days=400, n_shops=5):
+    """Daily sales, shop after shop, whose level rises, wanders or stays. Gives each row's day too."""
+    rng = np.random.default_rng(seed)
+    day, shop = np.tile(np.arange(n_days), n_shops), np.repeat(np.arange(n_shops), n_days)
+    level = {"trend": 0.1 * day, "walk": rng.normal(size=n_days).cumsum()[day], "none": 0}[drift]
+    offer = rng.random(len(day)) < 0.2
+    frame = pd.DataFrame(
+        {"date": pd.Timestamp("2022-01-01") + pd.to_timedelta(day, unit="D"), "shop": shop, "offer": offer}
+    ).astype({"shop": "category"})
+    return frame, 10 * shop + 8 * offer + level + rng.normal(scale=3, size=len(day)), day
+
+
+def series(seed, n_rows=1500):
+    """Rows in time order, with no date. The features and the noise all move slowly."""
+    walks = lfilter([0.3], [1, -0.95], np.random.default_rng(seed).normal(size=(n_rows, 7)), axis=0)
+    return walks[:, 1:], walks[:, 0] + walks[:, 1]
+
+
+def pasted_noise(seed, n_copies=2, n_rows=200):
+    """Rows whose classes cannot be learnt, pasted under themselves."""
+    rng = np.random.default_rng(seed)
+    return np.tile(rng.normal(size=(n_rows, 5)), (n_copies, 1)), np.tile(
+        rng.integers(2, size=n_rows), n_copies
+    )
+
+
+def rare_defaults(data_folder, seed):
+    """The public credit table, with its defaults thinned to 2.5% and its rows shuffled."""
+    table, rng = pd.read_parquet(data_folder / "credit_default.parquet"), np.random.default_rng(seed)
+    y = (table["target"] == table["target"].value_counts().idxmin()).to_numpy()
+    kept = rng.choice(np.flatnonzero(y), np.count_nonzero(~y) // 39, replace=False)
+    rows = rng.permutation(np.r_[np.flatnonzero(~y), kept])
+    return table.drop(columns="target").iloc[rows], y[rows]

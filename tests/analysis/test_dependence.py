@@ -11,6 +11,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 import bagwood
 from bagwood.analysis import dependence, probing
+from bagwood.analysis.assessment import assess
+from bagwood.analysis.highlights import highlight
 
 MODELS = [
     small(bagwood.RandomForestRegressor),
@@ -169,3 +171,24 @@ def test_interactions_of_any_model_a_wide_table_and_a_narrow_one():
     assert len(set(strengths)) == 3
     alone = bagwood.interactions(model.fit(X[:, :1], y), X[:, :1])
     assert alone.to_dict() == {"first": [], "second": [], "strength": []}
+
+
+@pytest.mark.parametrize("answers_kept", [1 << 25, 100])
+def test_weights_count_as_repeated_rows(answers_kept, monkeypatch):
+    monkeypatch.setattr("bagwood.analysis.dependence._ANSWERS_KEPT", answers_kept)
+    X, y = numbers()
+    counts, forest = np.arange(300) % 4, small(bagwood.RandomForestRegressor).fit(X, y)
+    weighted = bagwood.partial_dependence(forest, X, 0, sample_weight=counts)
+    repeated = bagwood.partial_dependence(forest, X.repeat(counts, axis=0), 0)
+    np.testing.assert_allclose(weighted.grid, repeated.grid, atol=0.05)
+    np.testing.assert_allclose(weighted.average, repeated.average, atol=0.05)
+
+
+def test_the_report_weighs_rows_as_the_fit_did():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=4000), rng.random(4000) < 0.1]
+    y, weights = np.where(X[:, 1], 1, -1) * X[:, 0], np.where(X[:, 1], 1000.0, 1.0)
+    forest = bagwood.RandomForestRegressor(random_state=0).fit(X, y, weights)
+    found = assess(forest, X, y)
+    curve = highlight(forest, X, found.importance, found.weights).dependences[0]
+    assert np.polyfit(curve.grid, curve.average, 1)[0] == pytest.approx(1, abs=0.1)

@@ -43,7 +43,8 @@ def donors_by_group(tree, number, n_rows, group_of):
 @pytest.mark.parametrize(
     ("feature_groups", "group_of"), [(None, range(6)), ({"both": ["when", "colour"]}, [0, 1, 2, 3, 1, 4])]
 )
-def test_permutation_equals_a_slow_twin(model_class, n_classes, feature_groups, group_of):
+@pytest.mark.parametrize("method", ["permutation", "breiman"])
+def test_permutation_equals_a_slow_twin(method, model_class, n_classes, feature_groups, group_of):
     y, group_of = as_classes(Y, n_classes) if n_classes else Y, np.array(group_of)
     forest = small(model_class, n_estimators=5, min_samples_leaf=2, oob_score=False).fit(
         FRAME, y, WEIGHTS, np.arange(200) // 2
@@ -54,15 +55,22 @@ def test_permutation_equals_a_slow_twin(model_class, n_classes, feature_groups, 
     ):
 
         def error(table, tree=tree, out=out):
-            misses = tree.predict(table) - y[out]
-            return np.average(misses != 0 if n_classes else misses**2, weights=WEIGHTS[out])
+            weights = WEIGHTS[out] / WEIGHTS[out].sum()
+            # Each row's answer against each row's target. The diagonal has the real pairs.
+            if n_classes and method == "permutation":
+                errors = 1 - tree.predict_proba(table)[:, y[out]]
+            else:
+                misses = tree.predict(table)[:, None] - y[out]
+                errors = misses != 0 if n_classes else misses**2
+            chance_error = weights @ errors @ weights if method == "permutation" else 0
+            return weights @ errors.diagonal() - chance_error
 
         for group, donors in donors_by_group(tree, number, out.sum(), group_of).items():
             permuted = FRAME[out].assign(
                 **{name: FRAME[name][out].array[donors] for name in FRAME.columns[group_of == group]}
             )
             rises[number, group] = error(permuted) - error(FRAME[out])
-    result = oob_importance(forest, FRAME, y, feature_groups=feature_groups, random_state=5)
+    result = oob_importance(forest, FRAME, y, method=method, feature_groups=feature_groups, random_state=5)
     assert result.features.tolist() == (
         ["size", "both", "count", "sold", "wait"] if feature_groups else list(FRAME)
     )
@@ -107,7 +115,8 @@ def test_permutation_agrees_with_ranger(name, data_folder):
     y = table["target"]
     expected = list(theirs["importance"].values())
     forest = RandomForestClassifier(1000, max_features=theirs["max_features"], random_state=0).fit(X, y)
-    ours = oob_importance(forest, X, y, random_state=0).mean
+    ours = oob_importance(forest, X, y, method="breiman", random_state=0).mean
+    assert np.corrcoef(ours, oob_importance(forest, X, y, random_state=0).mean)[0, 1] >= 0.99
     assert np.corrcoef(ours, expected)[0, 1] >= 0.98
     assert ours.sum() == pytest.approx(sum(expected), rel=0.1)
 

@@ -64,6 +64,7 @@ def test_the_path_shrinks_as_asked(arguments, sizes):
 def test_each_round_equals_a_forest_on_those_columns_alone():
     frame, y = mixed()
     found = selector().fit(frame, y)
+    assert found.path_["oob_loss"] == pytest.approx(found.path_["oob_error"])
     for names, error in zip(found.path_["features"], found.path_["oob_error"], strict=True):
         assert small(RandomForestRegressor).fit(frame[names], y).oob_error_ == error
     assert found.estimator_.oob_error_ == min(found.path_["oob_error"])
@@ -80,6 +81,16 @@ def test_the_rules():
         == path["n_features"][path["oob_error"] <= best["oob_error"] + best["standard_error"]].min()
         < best["n_features"]
     )
+
+
+def test_classes_are_chosen_by_the_brier_score_or_by_the_error():
+    y = Y + np.random.default_rng(3).normal(scale=2, size=200) > 0
+    for scoring, key in ("loss", "oob_loss"), ("error", "oob_error"):
+        found = selector(estimator=small(RandomForestClassifier), scoring=scoring).fit(X, y)
+        kept = found.path_["n_features"].index(found.support_.sum())
+        assert found.path_[key][kept] == min(found.path_[key])
+        misses = found.estimator_.oob_decision_function_ - np.c_[~y, y]
+        assert found.path_["oob_loss"][kept] == pytest.approx((misses**2).sum(axis=1).mean())
 
 
 def test_a_tie_goes_to_the_smaller_subset():
@@ -106,7 +117,8 @@ def test_the_table_is_ranked_once_for_the_search(monkeypatch):
         cart, "rank_columns", lambda values, *rest: shapes.append(values.shape) or rank(values, *rest)
     )
     assert selector(cv=3).fit(X, Y).support_.sum() == 2
-    assert shapes == [(200, 12), (200, 2)]
+    assert shapes[:2] == [(200, 12), (200, 2)]
+    assert set(shapes[2:]) <= {(200, 1)}  # the check for a leak
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
@@ -145,6 +157,7 @@ def test_folds_keep_groups_whole_and_share_out_the_classes():
         ("drop_fraction", 0.0),
         ("min_features", 0),
         ("rule", "2se"),
+        ("scoring", "auc"),
         ("cv", 1),
         ("cv", 999),
     ],

@@ -2,12 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import answers, as_classes, mixed, numbers, small, target_for
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 
 import bagwood
 from bagwood import RandomForestRegressor, TunedForestClassifier, TunedForestRegressor
-from bagwood.analysis.calibration import fit_calibration
+from bagwood.analysis.calibration import calibrate, fit_calibration
 from bagwood.models import cart
+from bagwood.models.held_out import HeldOut
 
 
 def test_the_search_suits_the_table():
@@ -45,19 +46,25 @@ def test_a_small_forests_loss_is_carried_over_to_the_final_size():
     assert results["oob_error"][-1] > 1.5 * final
 
 
-def test_the_exponent_minimises_the_brier_score():
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_calibration_minimises_the_log_loss(n_classes):
     rng = np.random.default_rng(0)
-    truth, weights = rng.dirichlet([0.5] * 4, 5000), rng.random(5000)
+    truth, weights = rng.dirichlet([0.5] * n_classes, 5000), rng.random(5000)
     y, blurred = (truth.cumsum(axis=1) < rng.random((5000, 1))).sum(axis=1), np.sqrt(truth.round(2))
+    blurred *= np.arange(1, n_classes + 1)
     blurred /= blurred.sum(axis=1, keepdims=True)
 
-    def brier(exponent):
-        shares = blurred**exponent / (blurred**exponent).sum(axis=1, keepdims=True)
-        return np.average(((shares - np.eye(4)[y]) ** 2).sum(axis=1), weights=weights)
+    def log_loss(shares):
+        return -np.average(np.log(shares[np.arange(5000), y] / shares.sum(axis=1)), weights=weights)
 
-    assert fit_calibration(blurred, y, weights)[0] == pytest.approx(
-        minimize_scalar(brier, bounds=(1, 4)).x, rel=0.01
+    def of_law(law):
+        return log_loss(np.exp(law[2:]) * (blurred + np.exp(law[1])) ** law[0])
+
+    found = fit_calibration(
+        HeldOut(answers=blurred, target=y, classes=np.arange(n_classes), weights=weights, groups=None)
     )
+    least = minimize(of_law, np.r_[1, -3, np.zeros(n_classes)]).fun
+    assert log_loss(calibrate(blurred, found)) == pytest.approx(least, rel=0.002)
 
 
 def test_a_number_is_corrected_by_the_least_squares_line():

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from running import as_json, as_table, refusal, succeed
+from samples import pasted_noise, series, shops
 
 import bagwood
 from bagwood.analysis import assessment
@@ -80,7 +81,8 @@ def test_folds_keep_groups_whole(method, tmp_path):
     table = pl.DataFrame(features | {"subject": subject, "y": rng.choice(["p", "q"], 60)[subject]})
     table.write_csv(data := tmp_path / "a.csv")
     words = "fit", data, "--target", "y", "--method", method
-    assert as_json(*words, "--drop", "subject")["error"] < 0.1
+    table.sample(fraction=1, shuffle=True, seed=0).write_csv(shuffled := tmp_path / "b.csv")
+    assert as_json("fit", shuffled, *words[2:], "--drop", "subject")["error"] < 0.1
     grouped = as_json(*words, "--groups", "subject", "--model", tmp_path / "model")["error"]
     assert grouped > 0.3
     assert "--groups 'subject'" in refusal("evaluate", tmp_path / "model", data)
@@ -130,7 +132,7 @@ def test_the_printed_ranking_is_not_by_impurity(tmp_path):
 @pytest.mark.parametrize("method", ["forest", "boosting"])
 def test_the_report_repeats_no_work_and_says_how_to_repeat_the_run(method, write_rows, tmp_path, monkeypatch):
     calls = []
-    for name in "oob_evaluation", "cross_validate":
+    for name in "estimate_out_of_bag", "cross_validate":
         real = getattr(assessment, name)
         monkeypatch.setattr(assessment, name, lambda *given, real=real: calls.append(1) or real(*given))
     data = write_rows("label", same=["x"] * 300)
@@ -192,3 +194,24 @@ print({polars.thread_pool_size(), usable_cores(), *pools})
         subprocess.check_output([sys.executable, "-c", script, penguins_csv], env=environment).split()[-1]
         == b"{1}"
     )
+
+
+@pytest.mark.parametrize("words", [["fit"], ["fit", "--method", "cart"], ["select"], ["compare"]])
+def test_every_command_leads_with_the_error_to_believe(words, tmp_path):
+    def run_on(X, y):
+        pl.DataFrame(X).with_columns(y=y).write_csv(tmp_path / "a.csv")
+        trees = [] if "cart" in words else ["--trees", 30]
+        found = as_json(*words, tmp_path / "a.csv", "--target", "y", *trees, "--report", tmp_path / "a.html")
+        return found | found.get("methods", [{}])[-1], " ".join((tmp_path / "a.html").read_text().split())
+
+    found, page = run_on(*pasted_noise(0))
+    assert found["error_source"] == "copies held out"
+    assert found["error"] > 0.4
+    assert "duplicates" in page
+    found, page = run_on(*series(0, 800))
+    assert (found["error_source"], found["later_error"]) == ("later rows", pytest.approx(found["error"]))
+    assert "latest fifth" in page
+    frame, y, _ = shops(0, "trend", 200)
+    found, page = run_on(pl.from_pandas(frame), y)
+    assert found["later_error"] > 1.3 * found["error"]
+    assert "latest fifth" in page

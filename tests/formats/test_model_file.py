@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, mixed, numbers, small, target_for
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
@@ -122,6 +123,21 @@ def test_version_1_files_of_the_other_kinds_open(name, expected, penguins_csv):
     np.testing.assert_allclose(ask[name]() if name in ask else answers(model, rows), expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"), json.loads((FIXTURES / "version_1_uncertainty.json").read_text()).items()
+)
+def test_version_1_files_keep_their_intervals_sets_and_outliers(name, expected, penguins_csv, tmp_path):
+    rows = pl.read_csv(penguins_csv, null_values="NA").drop_nulls("body_mass_g")[::40]
+    model = bagwood.load(FIXTURES / f"version_1_{name}.bagwood")
+    bagwood.save(model, tmp_path / "again")
+    for either in model, bagwood.load(tmp_path / "again"):
+        if name == "isolation":
+            found = either.decision_function(rows.with_columns(island=pl.lit("Elsewhere")))
+        else:
+            found = either.predict_set(rows, 0.99) if is_classifier(either) else either.predict_interval(rows)
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
 def test_a_version_1_forest_still_knows_its_training_table(penguins_csv):
     model, table = (
         bagwood.load(FIXTURES / "version_1_classifier.bagwood"),
@@ -156,6 +172,7 @@ def test_a_newer_format_is_refused_by_name(path):
         ("mixtures", lambda mixtures: np.where(mixtures % 1, mixtures / 2, mixtures)),
         ("oob_answers", lambda shares: shares * [1, 1, np.nan]),
         ("oob_answers", lambda shares: -shares),
+        ("oob_classes", lambda classes: classes + 1),
         ("leaf_weights", lambda weights: -weights),
         ("node_counts", lambda counts: counts * 10**7),
         ("node_counts", lambda counts: counts[:0]),

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -52,12 +53,16 @@ def test_sets_equal_their_definition_also_after_loading(model, tmp_path):
     y = as_classes(y, 3)
     model.fit(X, y)
     bagwood.save(model, tmp_path / "model")
-    own, shares = np.sort(model.oob_decision_function_[np.arange(300), y])[::-1], model.predict_proba(new)
-    for coverage in 0.3, 0.95:
-        expected = shares >= own[math.ceil(301 * coverage) - 1]
-        expected |= np.eye(3, dtype=bool)[model.predict(new)]
+    own, shares = model.oob_decision_function_[np.arange(300), y], model.predict_proba(new)
+
+    def least(own, coverage):
+        return np.sort(own)[::-1][math.ceil((len(own) + 1) * coverage) - 1]
+
+    for coverage, by_class in itertools.product([0.3, 0.95], [False, True]):
+        bounds = [least(own[y == label] if by_class else own, coverage) for label in range(3)]
+        expected = (shares >= bounds) | np.eye(3, dtype=bool)[model.predict(new)]
         for either in model, bagwood.load(tmp_path / "model"):
-            np.testing.assert_array_equal(either.predict_set(new, coverage), expected, strict=True)
+            np.testing.assert_array_equal(either.predict_set(new, coverage, by_class), expected, strict=True)
     assert 1.1 < expected.sum(axis=1).mean() < 2.5
 
 
@@ -67,8 +72,21 @@ def test_new_rows_are_covered_as_often_as_asked(coverage):
     forest = small(bagwood.RandomForestRegressor, n_estimators=150).fit(X[:2000], y[:2000])
     assert covered(forest.predict_interval(X[2000:], coverage), y[2000:]) == pytest.approx(coverage, abs=0.03)
     y = as_classes(y, 8)
-    sets = small(bagwood.RandomForestClassifier).fit(X[:2000], y[:2000]).predict_set(X[2000:], coverage)
+    forest = small(bagwood.RandomForestClassifier).fit(X[:2000], y[:2000])
+    sets = forest.predict_set(X[2000:], coverage, by_class=False)
     assert sets[np.arange(4000), y[2000:]].mean() == pytest.approx(coverage, abs=0.04)
+    sets = forest.predict_set(X[2000:], coverage)
+    assert min(sets[y[2000:] == label, label].mean() for label in range(8)) > coverage - 0.05
+
+
+def test_small_classes_share_a_bound_and_are_named():
+    X, y = numbers(600)
+    y = np.searchsorted(np.sort(y)[[290, 584, 592]], y, side="right")
+    forest = small(bagwood.RandomForestClassifier).fit(X, y)
+    with pytest.warns(UserWarning, match="too few training rows: 2, 3. They share"):
+        sets = forest.predict_set(X)
+    least = np.sort(forest.oob_decision_function_[np.arange(600), y][y > 1])[0]
+    np.testing.assert_array_equal(sets[:, 2:], forest.predict_proba(X)[:, 2:] >= least)
 
 
 def test_coverage_is_a_share_of_the_weight():

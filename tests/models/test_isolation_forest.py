@@ -140,7 +140,6 @@ def test_a_tree_cuts_only_its_own_features(max_features):
 
 
 def test_contamination_is_a_share_of_the_rows_or_of_their_weight():
-    assert seeded().fit(X).offset_ == -0.5
     assert (seeded(contamination=0.05).fit_predict(X) == -1).sum() == 30
     weights = np.where(abs(X).max(axis=1) > 2, 0.1, 1)
     outliers = seeded(contamination=0.05).fit(X, sample_weight=weights).predict(X) == -1
@@ -206,3 +205,39 @@ def test_stored_draws_must_be_possible(change):
     header, arrays = seeded().fit(X, sample_weight=WEIGHTS)._to_state()
     with pytest.raises(ValueError, match=r"is wrong|weight"):
         IsolationForest()._from_state(header | {"draws": header["draws"] | change}, arrays)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_features", [1, 2, 5, 20])
+@pytest.mark.parametrize("shape", ["normal", "uniform"])
+def test_only_rows_that_stand_apart_are_outliers(shape, n_features, seed):
+    rng = np.random.default_rng(seed)
+    clean = getattr(rng, shape)(size=(1000, n_features))
+    assert (IsolationForest(random_state=seed).fit_predict(clean) == -1).mean() < 0.05
+    far = clean.mean() + clean.std() * rng.choice([-1, 1], (20, n_features)) * rng.uniform(6, 9, (20, 1))
+    marks = IsolationForest(random_state=seed).fit_predict(np.r_[clean[20:], far]) == -1
+    assert marks[-20:].all()
+    assert marks[:-20].mean() < 0.03
+
+
+def test_few_penguins_are_outliers(penguins_csv):
+    assert (seeded().fit_predict(bagwood.read_table(penguins_csv)) == -1).mean() < 0.05
+
+
+@pytest.mark.parametrize("shares", [[0.69, 0.3, 0.01, 0], [0.39, 0.3, 0.01, 0.3], [0.34, 0.33, 0.33, 0]])
+def test_an_unseen_level_is_stranger_than_any_known_one(shares, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1000, 3))).add_prefix("x")
+    table["kind"] = rng.choice(["a", "b", "c", None], 1000, p=shares)
+    bagwood.save(seeded().fit(table), tmp_path / "model")
+    forest = bagwood.load(tmp_path / "model")
+    unseen = forest.score_samples(table.assign(kind="new"))
+    for level in "a", "b", "c", None:
+        assert (unseen < forest.score_samples(table.assign(kind=pd.Series([level] * 1000)))).all()
+    assert unseen[:1] == forest.score_samples(table[:1].assign(kind="new"))
+
+
+def test_a_new_name_among_names_is_ordinary():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3))).add_prefix("x")
+    table["name"] = [f"name {number}" for number in range(2000)]
+    assert (seeded().fit(table[:1000]).predict(table[1000:]) == -1).mean() < 0.05

@@ -59,7 +59,7 @@ def test_quantiles_follow_the_noise_and_never_cross():
 
 def test_it_is_a_forest_like_the_others():
     X, y = numbers()
-    ours, plain = forest().fit(X, y), small(bagwood.RandomForestRegressor).fit(X, y)
+    ours, plain = forest(min_samples_leaf=1).fit(X, y), small(bagwood.RandomForestRegressor).fit(X, y)
     np.testing.assert_array_equal(ours.predict(X), plain.predict(X))
     assert bagwood.oob_evaluation(ours, X, y).error == pytest.approx(plain.oob_error_)
     assert bagwood.oob_importance(ours, X, y).mean.argmax() == 0
@@ -118,3 +118,26 @@ def test_bad_quantiles_are_refused(quantiles):
     X, y = numbers()
     with pytest.raises(ValueError, match="quantiles must be a number from 0 to 1"):
         forest().fit(X, y).predict_quantiles(X, quantiles)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("n_features", [1, 2, 3, 10])
+@pytest.mark.parametrize("n_signals", [1, 10])
+def test_the_default_range_holds_what_it_should(n_signals, n_features, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(5000, n_features))
+    y = X[:, :n_signals].sum(axis=1) + rng.normal(size=5000)
+    model = forest(n_estimators=150).fit(X[:2000], y[:2000])
+    lower, upper = model.predict_quantiles(X[2000:], [0.05, 0.95]).T
+    assert 0.87 <= np.mean((lower <= y[2000:]) & (y[2000:] <= upper)) <= 0.93
+
+
+def test_leaves_are_chosen_unless_given(tmp_path):
+    X, y = numbers(2000, 2)
+    chosen = forest().fit(X, y + np.random.default_rng(1).normal(scale=2, size=2000))
+    bagwood.save(chosen, tmp_path / "model")
+    loaded = bagwood.load(tmp_path / "model")
+    assert chosen.min_samples_leaf == "auto"
+    assert loaded.min_samples_leaf_ == chosen.min_samples_leaf_ == chosen[0].min_samples_leaf >= 8
+    assert np.bincount(chosen.apply(X)[:, 0])[np.unique(chosen.apply(X)[:, 0])].min() >= 8
+    assert forest(min_samples_leaf=2).fit(X, y).min_samples_leaf_ == 2

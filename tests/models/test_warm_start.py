@@ -83,7 +83,7 @@ def test_an_isolation_forest_adds_trees_from_other_rows():
 
 def test_a_quantile_forest_adds_trees_only_on_the_same_table():
     X, y = numbers()
-    warm = small(bagwood.QuantileForestRegressor, warm_start=True, oob_score=False).fit(X, y)
+    warm = small(bagwood.QuantileForestRegressor, warm_start=True).fit(X, y)
     whole = small(bagwood.QuantileForestRegressor, n_estimators=50).fit(X, y)
     warm.set_params(n_estimators=50).fit(X, y)
     np.testing.assert_array_equal(warm.predict_quantiles(X, 0.2), whole.predict_quantiles(X, 0.2))

@@ -58,6 +58,9 @@ class Estimate(Generic[Result]):
         plain = Measurement(source, result, HeldOut.of(table, result.answers))
         return cls(table=table, plain=plain, believed=plain, of_all_rows=plain)
 
+    def warned(self, warning: str) -> "Estimate[Result]":
+        return dataclasses.replace(self, warnings=(*self.warnings, warning))
+
 
 def estimate_error(
     table: TrainingTable, result: Result, source: Source, measure: Measure[Result], n_jobs: int | None
@@ -109,7 +112,7 @@ def _hold_out_copies(
     try:
         result = measure(table, None)
     except ValueError as error:
-        return _warned(estimate, f"{finding} The error could not be measured {how}: {error} {mend}")
+        return estimate.warned(f"{finding} The error could not be measured {how}: {error} {mend}")
     cured = Measurement("copies held out", result, HeldOut.of(table, result.answers))
     estimate = _believe_if_worse(estimate, cured, finding, how, mend)
     return dataclasses.replace(estimate, table=table, of_all_rows=estimate.believed)
@@ -126,9 +129,7 @@ def _score_later_rows(
     try:
         result = measure(table, (split.earlier, split.later))
     except ValueError as error:
-        return _warned(
-            estimate, f"{sign_of_time or ''} The error could not be measured {how}: {error}".strip()
-        )
+        return estimate.warned(f"{sign_of_time or ''} The error could not be measured {how}: {error}".strip())
     held_out = dataclasses.replace(HeldOut.of(table, result.answers), groups=split.periods)
     later = Measurement("later rows", result, held_out)
     name = None if split.column is None else table.schema.display_names[split.column]
@@ -142,19 +143,14 @@ def _believe_if_worse(
     estimate: Estimate[Result], new: Measurement[Result], finding: str, how: str, mend: str
 ) -> Estimate[Result]:
     before, after = estimate.believed.held_out, new.held_out
-    has_classes = after.classes is not None
     if after.error > before.error and after.is_worse_than(before):
-        outcome = (
-            f"So the error shown is measured {how}. Otherwise it would be "
-            f"{format_error(before.error, has_classes)}."
-        )
+        outcome = f"So the error shown is measured {how}. Otherwise it would be {_in_words(before)}."
         estimate = dataclasses.replace(estimate, believed=new)
     else:
-        outcome = (
-            f"Measured {how}, the error is {format_error(after.error, has_classes)}: no worse beyond chance."
-        )
-    return _warned(estimate, f"{finding} {outcome} {mend}")
+        outcome = f"Measured {how}, the error is {_in_words(after)}, which is no worse beyond chance."
+    return estimate.warned(f"{finding} {outcome} {mend}")
 
 
-def _warned(estimate: Estimate[Result], warning: str) -> Estimate[Result]:
-    return dataclasses.replace(estimate, warnings=(*estimate.warnings, warning))
+def _in_words(held_out: HeldOut) -> str:
+    has_classes = held_out.classes is not None
+    return format_error(held_out.error, has_classes) + ("" if has_classes else " (mean squared)")

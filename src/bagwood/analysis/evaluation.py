@@ -17,6 +17,9 @@ from bagwood.trees.ballots import Replay, replay
 from bagwood.views import charts
 
 _FOLDS_FOR_WEIGHTS = 5
+_CHOSEN_BY_THE_ROWS = (
+    "{} were chosen on these rows, so the plain out-of-bag error is too low. The error shown allows for that."
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -91,12 +94,12 @@ def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[Votes]:
     table = recall_training_table(model, X, y)
     votes, stored = _count_votes(model, table, X), model._fitted.out_of_bag
     measure = functools.partial(_measure, model, X)
-    if getattr(model, "weighting", None) == "oob":
-        estimate = estimate_error(
-            table, _with_nested_weights(votes, table, X), "nested", measure, model.n_jobs
-        )
-    else:
-        estimate = estimate_error(table, votes, "oob", measure, model.n_jobs)
+    is_weighted = getattr(model, "weighting", None) == "oob"
+    if is_weighted:
+        votes = _with_nested_weights(votes, table, X)
+    estimate = estimate_error(table, votes, "nested" if is_weighted else "oob", measure, model.n_jobs)
+    if is_weighted:
+        estimate = estimate.warned(_CHOSEN_BY_THE_ROWS.format("The members' weights"))
     if stored is not None and stored.is_selected:
         return _with_nested_selection(estimate, table, stored.nested_answers)
     return estimate
@@ -157,11 +160,11 @@ def _with_nested_selection(
 ) -> Estimate[Votes]:
     """The selector has made the same checks, with the whole selection repeated for each measurement."""
     if answers is None:
-        warning = (
+        return estimate.warned(
             "This model has no nested error. Its columns were chosen on the rows that score it, so the error "
             "shown is too low. Give the selector a cv."
         )
-        return dataclasses.replace(estimate, warnings=(warning, *estimate.warnings))
+    estimate = estimate.warned(_CHOSEN_BY_THE_ROWS.format("The model's columns"))
     held_out = HeldOut.of(table, answers)
     has_switched = estimate.believed.source in ("copies held out", "later rows")
     if has_switched and estimate.believed.held_out.error > held_out.error:

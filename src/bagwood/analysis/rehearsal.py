@@ -69,7 +69,8 @@ def rehearse(dtype: str, round_trip: Callable[[Any], Any]) -> None:
         )
         for y in targets:
             _question(round_trip(model.fit(X, y)), X, y)
-    round_trip(bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)).predict(X)
+    isolation = bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)
+    round_trip(isolation).predict(X + 1)  # One of these levels is unseen.
     for statistic in "mean", np.ptp:
         bagwood.bootstrap(numbers.astype(dtype), statistic, n_resamples=99, random_state=0)
     _fit_a_sparse_table(csr_array(np.eye(_N_ROWS, dtype=dtype)), numbers)

@@ -10,7 +10,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.planting import binary_unit
 
-_STRETCHES = 8
+_STRETCHES, _STANDARD_ERRORS = 8, 4
 _RESIDUALS_READ, _FEWEST_ROWS_READ = 1 << 15, 2000
 
 
@@ -31,22 +31,30 @@ def neighbour_correlation(answers: Array, table: TrainingTable) -> float:
     """Between the residuals of neighbouring rows of different groups; 0 if it could be chance.
 
     A table that is merely sorted by its target or by a category shows one too. So it must also hold
-    once the residuals of like rows are centred.
+    within the blocks of like rows, or else from each level to the next, as it does for days.
     """
     answers = answers.reshape(len(answers), -1)
     scored = np.flatnonzero((table.unit_weights > 0) & ~np.isnan(answers[:, 0]))
     places = stretches(len(scored), max(_RESIDUALS_READ // answers.shape[1], _FEWEST_ROWS_READ))
     are_pairs = are_apart(table, scored[places])
-    if (n_pairs := np.count_nonzero(are_pairs)) < 2:
+    if np.count_nonzero(are_pairs) < 2:
         return 0.0
-    residuals, by_chance = _residuals(answers, table, scored[places]), 4 / math.sqrt(n_pairs)
-    found = _lag_correlation(residuals - residuals.mean(axis=0), are_pairs)
-    if found > by_chance:
-        blocks = crossed(blocks_by_category(table, scored), blocks_by_target(table, scored))
-        _, blocks, sizes = np.unique(blocks[places], return_inverse=True, return_counts=True)
-        means = csr_array((1 / sizes[blocks], (blocks, np.arange(len(blocks))))) @ residuals
-        found = min(found, _lag_correlation(residuals - means[blocks], are_pairs))
-    return found if found > by_chance else 0.0
+    residuals = _residuals(answers, table, scored[places])
+    if not (found := _lag_correlation(residuals - residuals.mean(axis=0), are_pairs)):
+        return 0.0
+    levels, like_targets = blocks_by_category(table, scored)[places], blocks_by_target(table, scored)[places]
+    blocks, means = _means_by_block(residuals, crossed(levels, like_targets))
+    within = _lag_correlation(residuals - means[blocks], are_pairs)
+    between = 0.0
+    if levels.any() and not like_targets.any():
+        between = _lag_correlation(means - means.mean(axis=0), np.ones(len(means) - 1, bool))
+    return min(found, max(within, between))
+
+
+def _means_by_block(residuals: Array, blocks: Array) -> tuple[Array, Array]:
+    """The blocks numbered from 0, and each one's mean residual."""
+    _, blocks, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
+    return blocks, csr_array((1 / sizes[blocks], (blocks, np.arange(len(blocks))))) @ residuals
 
 
 def _residuals(answers: Array, table: TrainingTable, rows: Array) -> Array:
@@ -60,6 +68,8 @@ def _residuals(answers: Array, table: TrainingTable, rows: Array) -> Array:
 
 
 def _lag_correlation(centred: Array, are_pairs: Array) -> float:
+    """0 unless it is positive beyond chance."""
     variance = np.einsum("ij,ij->", centred, centred) / len(centred)
     products = np.einsum("ij,ij->i", centred[1:], centred[:-1])[are_pairs]
-    return float(products.mean() / variance) if variance else 0.0
+    correlation = float(products.mean() / variance) if variance and len(products) else 0.0
+    return correlation if correlation * math.sqrt(len(products)) > _STANDARD_ERRORS else 0.0

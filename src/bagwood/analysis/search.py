@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from bagwood.analysis.calibration import calibrate, calibrated_brier, fit_calibration
+from bagwood.analysis.calibration import calibrate, calibrated_log_loss, fit_calibration, fit_rough_power_law
 from bagwood.analysis.recall import mark_scored_rows
 from bagwood.models.amounts import count_features
 from bagwood.models.arguments import ARGUMENTS, check_argument
@@ -19,7 +19,7 @@ from bagwood.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from bagwood.models.held_out import row_errors, weighted_mean
+from bagwood.models.held_out import HeldOut
 from bagwood.models.out_of_bag import require_comparable_errors
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
@@ -46,7 +46,6 @@ _FINALISTS = 4
 # Each round costs about this many fits of a default forest, shared among its settings.
 _FIRST_ROUND, _SECOND_ROUND = 1.7, 1.9
 _FEWEST_TREES = 16
-_ROWS_TO_CALIBRATE = 2000
 
 
 class Trial(NamedTuple):
@@ -112,26 +111,22 @@ def _default_settings(usual: int, n_rows: int, n_features: int) -> list[Setting]
     ]
 
 
-def _calibrated_losses(sets_of_answers: tuple[Array, ...], table: TrainingTable) -> list[float]:
-    """The Brier score or squared error of each set, under the calibration that suits the first."""
-    target, weights = table.target, table.unit_weights
+def _calibrated_losses(sets_of_answers: tuple[Array, ...], table: TrainingTable, n_trees: int) -> list[float]:
+    """The log loss or squared error of each set, under the calibration that suits the first."""
+    held_out = [HeldOut.of(table, answers) for answers in sets_of_answers]
     if table.n_classes:
-        scored = np.flatnonzero(weights)
-        some = scored[:: max(1, len(scored) // _ROWS_TO_CALIBRATE)]
-        calibration = fit_calibration(sets_of_answers[0][some], target[some], weights[some])
-        return [calibrated_brier(answers, target, weights, calibration) for answers in sets_of_answers]
-    calibration = fit_calibration(sets_of_answers[0], target, weights)
-    return [
-        weighted_mean(row_errors(calibrate(answers, calibration), target), weights)
-        for answers in sets_of_answers
-    ]
+        # So few trees cannot tell a share below this from none.
+        law = fit_rough_power_law(held_out[0], floor=1 / n_trees)
+        return [calibrated_log_loss(one, law) for one in held_out]
+    line = fit_calibration(held_out[0])
+    return [HeldOut.of(table, calibrate(answers, line)).error for answers in sets_of_answers]
 
 
 def _try(forest: Forest, setting: Setting, table: TrainingTable, ranks: Ranks, final_trees: int) -> Trial:
     forest._fit_table(table, ranks)
     ballots = forest._ballots(table, mark_scored_rows(forest, table), None)
     votes = replay(ballots, table.target, table.unit_weights, forest.n_jobs)
-    whole, *halves = _calibrated_losses((votes.means, *votes.half_means), table)
+    whole, *halves = _calibrated_losses((votes.means, *votes.half_means), table, forest.n_estimators)
     # A small forest's loss holds noise in proportion to 1 / trees, which would count against deep
     # and random trees. Its halves hold twice as much, and so tell how much to take off.
     noise = max(sum(halves) / 2 - whole, 0.0) if not math.isnan(sum(halves)) else 0.0

@@ -5,35 +5,33 @@ from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
+from bagwood.tables.values import Kind
 
 _STEPS_READ, _ROWS_ALIKE = 50, 10
 _FEWEST_ROWS_IN_A_LEVEL = 4
-# A column of numbers with no more values than this may be a category's codes.
-_MOST_CODES = 50
 
 
-def blocks_by_category(table: TrainingTable, rows: Array, least_size: int = _FEWEST_ROWS_IN_A_LEVEL) -> Array:
+def blocks_by_category(
+    table: TrainingTable,
+    rows: Array,
+    least_size: int = _FEWEST_ROWS_IN_A_LEVEL,
+    kinds: tuple[Kind, ...] = ("category", "number"),
+) -> Array:
     """Number the levels of the finest category by which the rows are sorted. All are 0 if there is none.
 
-    Its levels hold at least `least_size` rows on average.
+    Its levels hold at least `least_size` rows on average. A column of numbers may be a category's codes.
     """
     blocks = np.zeros(len(rows), np.intp)
-    if issparse(table.values):
+    if issparse(table.values) or len(rows) < 2 * least_size:
         return blocks
-    most_levels = len(rows) // least_size
-    for column in _columns_that_seldom_change(table, rows):
+    seldom_changes = _share_changing(table, rows, np.arange(len(rows) - 1)) < 0.75
+    for column in np.flatnonzero(seldom_changes & np.isin(table.schema.kinds, kinds)):
         cells = np.nan_to_num(table.values[rows, column], nan=np.inf)
         runs = np.append(0, np.cumsum(cells[1:] != cells[:-1]))
         n_runs = runs[-1] + 1
-        limit = most_levels if table.schema.kinds[column] == "category" else min(most_levels, _MOST_CODES)
-        if blocks[-1] + 1 < n_runs <= limit and n_runs == len(np.unique(cells)):
+        if blocks[-1] + 1 < n_runs <= len(rows) // least_size and n_runs == len(np.unique(cells)):
             blocks = runs
     return blocks
-
-
-def _columns_that_seldom_change(table: TrainingTable, rows: Array) -> list[int]:
-    seldom = np.flatnonzero(_share_changing(table, rows, np.arange(len(rows) - 1)) < 0.75)
-    return [column for column in seldom.tolist() if table.schema.kinds[column] != "date"]
 
 
 def _share_changing(table: TrainingTable, rows: Array, steps: Array) -> Array:

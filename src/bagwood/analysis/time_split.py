@@ -36,7 +36,9 @@ def split_by_time(table: TrainingTable, rows_are_in_time_order: bool) -> TimeSpl
 
 def _places_in_series(table: TrainingTable, rows: Array) -> Array:
     """From 0 to 1. In a table that is sorted by its target or by a category, each block is a series."""
-    blocks = crossed(blocks_by_category(table, rows, _ROWS_IN_A_SERIES), blocks_by_target(table, rows))
+    # A sorted column of numbers may well be the year, which is part of the time.
+    levels = blocks_by_category(table, rows, _ROWS_IN_A_SERIES, kinds=("category",))
+    blocks = crossed(levels, blocks_by_target(table, rows))
     _, blocks, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
     places = np.argsort(np.argsort(blocks, kind="stable")) - (sizes.cumsum() - sizes)[blocks]
     return (places + 0.5) / sizes[blocks]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bagwood.analysis.calibration import calibrate, fit_calibration
+from bagwood.analysis.calibration import calibrate, fit_calibration, is_calibration
 from bagwood.analysis.search import Setting, count_trials, list_settings, new_forest, search_settings
 from bagwood.models.amounts import draw_seed
 from bagwood.models.bagged import Bagged
@@ -15,7 +15,8 @@ from bagwood.models.cart import rank_table
 from bagwood.models.fitted import OutOfBag, State
 from bagwood.models.forecasting import Forecasts
 from bagwood.models.forests import Forest
-from bagwood.models.out_of_bag import score_numbers
+from bagwood.models.held_out import HeldOut
+from bagwood.models.out_of_bag import score_classes, score_numbers
 from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
@@ -33,6 +34,14 @@ def _of_one_type(column: list[Any]) -> list[Any]:
     return (
         column if len({type(value) for value in column if value is not None}) < 2 else list(map(str, column))
     )
+
+
+def _with_shares(raw: OutOfBag, shares: Array, calibration: Array, weights: Array | None) -> OutOfBag:
+    """A forest's out-of-bag figures, once its class shares are recalibrated."""
+    if raw.own_classes is None:  # Format version 1 has only an exponent, which changes no row's class.
+        own_shares = raw.fit ** calibration[0] / (raw.answers ** calibration[0]).sum(axis=1)
+        return dataclasses.replace(raw, answers=shares, fit=own_shares)
+    return score_classes(shares, raw.own_classes, weights)
 
 
 class _Tuning:
@@ -56,10 +65,7 @@ class _Tuning:
         raw, weights = self.forest._out_of_bag, self.training.weights
         answers = calibrate(raw.answers, self.calibration)
         if self.classes is not None:
-            exponent = self.calibration[0]
-            return dataclasses.replace(
-                raw, answers=answers, fit=raw.fit**exponent / (raw.answers**exponent).sum(axis=1)
-            )
+            return _with_shares(raw, answers, self.calibration, weights)
         weights = np.ones(len(answers)) if weights is None else weights / weights.max()
         return score_numbers(answers, raw.answers + raw.fit, weights, raw.spread)
 
@@ -80,10 +86,11 @@ class _Tuning:
             random_state=header["training"]["seed"],
         )
         forest._from_state(header, arrays)
-        limits = ((1,), 0.1, 10) if has_classes else ((2,), -LARGEST, LARGEST)
+        calibration = stored_array(arrays, "calibration", np.float64, (None,), -LARGEST, LARGEST)
+        require(is_calibration(calibration, forest._fitted.trees.n_classes), "its calibration is wrong")
         return cls(
             forest,
-            stored_array(arrays, "calibration", np.float64, *limits),
+            calibration,
             header["best"],
             dict(header["results"]),
         )
@@ -133,9 +140,7 @@ class _TunedForest(Bagged):
             random_state=seed,
             verbose=self.verbose,
         )
-        calibration = fit_calibration(
-            forest._fit_table(table, ranks)._out_of_bag.answers, table.target, table.unit_weights
-        )
+        calibration = fit_calibration(HeldOut.of(table, forest._fit_table(table, ranks)._out_of_bag.answers))
         names = dict.fromkeys(name for setting in settings for name in setting)
         results = {name: _of_one_type([trial.setting.get(name) for trial in trials]) for name in names}
         results |= {name: [getattr(trial, name) for trial in trials] for name in trials[0]._fields[1:]}
@@ -177,7 +182,7 @@ class _TunedForest(Bagged):
 
 
 class TunedForestClassifier(GivesSets, _TunedForest):
-    """A forest that picks its settings by out-of-bag Brier score, then sharpens its probabilities.
+    """A forest that picks its settings by out-of-bag log loss, then calibrates its probabilities.
 
     Parameters
     ----------

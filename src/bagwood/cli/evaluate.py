@@ -89,10 +89,11 @@ def _score(model: Any, rows: "Rows") -> "Evaluation":
             "These are the model's training rows, which it has seen, so they are scored by cross-validation."
         )
         return assess(model, X, y, rows.weights, rows.groups, model.random_state or 0).evaluation
-    scores = oob_evaluation(model, X, y)
-    how = "out of bag" if scores.error_source == "oob" else "as they were at the fit"
-    warn(f"These are the model's training rows, which it has seen, so they are scored {how}.")
     # A file of format version 1 does not hold the nested answers.
     if NOT_SELECTED in reading.dropped.values() and not model._out_of_bag.is_selected:
         warn("The model's columns were chosen on these rows, so this error is too low. See 'bagwood show'.")
+    scores = oob_evaluation(model, X, y)
+    tell([], list(map(for_the_command, scores.warnings)))
+    how = "out of bag" if scores.error_source == "oob" else "as they were at the fit"
+    warn(f"These are the model's training rows, which it has seen, so they are scored {how}.")
     return scores

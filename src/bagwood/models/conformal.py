@@ -21,6 +21,10 @@ COVERAGE = Allowed(
 )
 # Keeps a level of exactly k / n from rounding up to the next row.
 _NUDGE = 1 - 2.0**-40
+# Of the miss at the mean horizon, the most that is put down to the horizon. The rest is there from the start.
+_MOST_GROWTH = 0.7
+# All the forecasts come from one history, which may have drifted less than the future will.
+_MARGIN_ON_DRIFT = 1.5
 
 
 def _count_units(held_out: HeldOut, rows: Array) -> tuple[int, float]:
@@ -92,10 +96,7 @@ def fit_widening(forecasts: Forecasts, unit: float, coverage: float) -> Widening
     centred = horizons / mean_horizon - 1
     variance = weighted_mean(centred**2, weights)
     growth = weighted_mean(centred * misses / mean_miss, weights) / variance if variance else 0.0
-    growth = min(max(growth, _LEAST_GROWTH), _MOST_GROWTH)
+    growth = min(max(growth, 0.0), _MOST_GROWTH)
     ratios = misses / (1 + growth * centred)
     factor = float(np.quantile(ratios, coverage, method="inverted_cdf", weights=weights))
-    return Widening(factor * (1 - growth), factor * growth / mean_horizon)
-
-
-_LEAST_GROWTH, _MOST_GROWTH = 0.0, 0.8
+    return Widening(factor * (1 - growth), _MARGIN_ON_DRIFT * factor * growth / mean_horizon)

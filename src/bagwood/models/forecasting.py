@@ -18,7 +18,7 @@ from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import LARGEST
 
 # The share of the dated rows that each small forest learns.
-ORIGINS = (0.4, 0.5, 0.6, 0.7, 0.8)
+_ORIGINS = (0.4, 0.5, 0.6, 0.7, 0.8)
 _MOST_ROWS_SCORED = 500
 
 
@@ -52,7 +52,7 @@ def make_forecasts(
     """`forecast(number, learnt, asked)` gives a small forest's predictions. None if no row is late enough."""
     rows, rng, weights = dated_rows(table, column), np.random.default_rng(seed), table.unit_weights
     dates, parts = table.values[rows, column], []
-    for number, origin in enumerate(np.unique(np.quantile(dates, ORIGINS, method="inverted_cdf"))):
+    for number, origin in enumerate(np.unique(np.quantile(dates, _ORIGINS, method="inverted_cdf"))):
         later = rows[dates > origin]
         if len(later):
             asked = rng.choice(later, min(len(later), _MOST_ROWS_SCORED), replace=False)

@@ -40,17 +40,17 @@ def score_numbers(predictions: Array, target: Array, weights: Array, spread: Arr
         return OutOfBag(predictions, residuals * unit, spread, error * unit * unit, score)
 
 
-def _score_classes(table: TrainingTable, shares: Array) -> OutOfBag:
+def score_classes(shares: Array, own_classes: Array, weights: Array | None) -> OutOfBag:
     own_shares, wrong, total = np.empty(len(shares)), 0.0, 0.0
-    weights = np.broadcast_to(1.0, len(shares)) if table.weights is None else table.unit_weights
+    weights = np.broadcast_to(1.0, len(shares)) if weights is None else weights / weights.max()
     for start in range(0, len(shares), _ROWS_IN_A_BLOCK):
         rows = slice(start, start + _ROWS_IN_A_BLOCK)
-        target = table.target[rows]
+        target = own_classes[rows]
         own_shares[rows] = shares[rows][np.arange(len(target)), target]
         its_wrong, its_total = weighted_sums(row_errors(shares[rows], target), weights[rows])
         wrong, total = wrong + its_wrong, total + its_total
     error = wrong / total if total else np.nan
-    return OutOfBag(shares, own_shares, None, error, 1 - error, own_classes=table.target)
+    return OutOfBag(shares, own_shares, None, error, 1 - error, own_classes=own_classes)
 
 
 def _score_outputs(table: TrainingTable, answers: Any) -> OutOfBag:
@@ -86,4 +86,4 @@ def score_out_of_bag(table: TrainingTable, answers: Any, spread: Array | None) -
         return _score_outputs(table, answers)
     if table.classes is None:
         return score_numbers(answers, table.target, table.unit_weights, spread)
-    return _score_classes(table, answers)
+    return score_classes(answers, table.target, table.weights)

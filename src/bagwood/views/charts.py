@@ -163,6 +163,6 @@ def tuning_results(ax: Any, results: Mapping[str, Any], best: Mapping[str, Any],
         label="chosen",
     )
     ax.set_xticks(range(len(ticks)), map(str, ticks))
-    ax.set(xlabel="max_features", ylabel="OOB Brier score" if has_classes else "OOB mean squared error")
+    ax.set(xlabel="max_features", ylabel="OOB loss" if has_classes else "OOB mean squared error")
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from bagwood.analysis.additive import Additive
+from bagwood.analysis.calibration import PowerLaw
 from bagwood.formats.export.legend import legend, plain_classes
 from bagwood.formats.export.onnx_graph import Graph
 from bagwood.formats.export.onnx_inputs import add_inputs, input_names
@@ -70,7 +71,9 @@ def _probabilities(graph: Graph, sums: str, additive: Additive) -> str:
         has_weight = graph.apply("Greater", graph.apply("ReduceSum", shares, [1]), 0.0)
         shares = _summing_to_one(graph, graph.apply("Where", has_weight, shares, additive.class_weights))
     if additive.calibration is not None:
-        shares = _summing_to_one(graph, graph.apply("Pow", shares, additive.calibration))
+        exponent, floor, factors = PowerLaw.of(additive.calibration)
+        powers = graph.apply("Pow", graph.apply("Add", shares, floor), exponent)
+        shares = _summing_to_one(graph, graph.apply("Mul", powers, factors))
     return shares
 
 

@@ -73,7 +73,7 @@ def _refuse_later_steps(additive: Additive) -> None:
     if additive.link == "shares" and additive.calibration is not None:
         raise ValueError(
             "Treelite cannot express a TunedForestClassifier's recalibration. Export to ONNX, or export its "
-            "forest_, which predicts the same classes."
+            "forest_, whose answers are not recalibrated."
         )
 
 
