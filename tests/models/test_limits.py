@@ -41,8 +41,28 @@ def test_the_real_memory_is_asked_for(table, n_trees):
         bagwood.RandomForestRegressor(n_trees).fit(X, y)
 
 
-def test_a_container_s_limit_counts(monkeypatch, tmp_path):
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [limit := tmp_path / "memory.max"])
+@pytest.mark.parametrize(
+    ("own_groups", "limit_file"),
+    [
+        ("0::/\n", "memory.max"),
+        ("0::/slurm/job_7/step_0\n", "slurm/job_7/step_0/memory.max"),
+        ("0::/slurm/job_7/step_0\n", "slurm/job_7/memory.max"),
+        ("5:cpu:/\n4:memory:/slurm/job_7/step_0\n0::/\n", "memory/slurm/job_7/memory.limit_in_bytes"),
+        ("4:memory:/docker/abc\n", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_the_limit_of_a_control_group_or_of_one_above_it_counts(
+    monkeypatch, tmp_path, own_groups, limit_file
+):
+    (tmp_path / "own").write_text(own_groups)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_ALL_GROUPS", tmp_path)
+    for other_job in tmp_path / "slurm" / "job_8", tmp_path / "memory" / "slurm" / "job_8":
+        other_job.mkdir(parents=True)
+        (other_job / "memory.max").write_text("4096\n")
+        (other_job / "memory.limit_in_bytes").write_text("4096\n")
+    limit = tmp_path / limit_file
+    limit.parent.mkdir(parents=True, exist_ok=True)
     limit.write_text("max\n")
     assert memory.available_memory() > 0
     limit.write_text("4096\n")

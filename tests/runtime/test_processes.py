@@ -4,7 +4,7 @@ import signal
 
 import joblib
 import pytest
-from processes import POSIX, python
+from processes import POSIX, python, start
 
 pytestmark = pytest.mark.process
 
@@ -70,3 +70,48 @@ def test_joblibs_workers_share_the_cores():
 def test_help_loads_no_heavy_library():
     loaded = python("import sys, bagwood.cli.main; print(*sys.modules)").split()
     assert not {"numba", "numpy", "polars", "sklearn"} & set(loaded)
+
+
+@POSIX
+@pytest.mark.parametrize(
+    "model",
+    [
+        "bagwood.DecisionTreeClassifier()",
+        "bagwood.ID3Classifier()",
+        "bagwood.AdaBoostClassifier(bagwood.DecisionTreeClassifier(), n_estimators=1)",
+    ],
+)
+def test_ctrl_c_stops_a_chain_on_a_table_that_looks_quick_to_fit(model):
+    # A signal is handled only once the main thread leaves compiled code, and then the tree is whole.
+    script = f"""
+        import os, signal, threading, numpy as np, bagwood
+        from bagwood.runtime import threads
+        from bagwood.trees import planting, replanting
+        from bagwood.trees.multiway import planting as multiway
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        x = np.arange(120_000.0)
+        {model}.fit(x[:500, None], x[:500] % 2)
+        stop = threads.new_stop_flag()
+        planting.new_stop_flag = replanting.new_stop_flag = multiway.new_stop_flag = lambda: stop
+        threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT}]).start()
+        try:
+            {model}.fit(x[:, None], x % 2)
+        except KeyboardInterrupt:
+            print("told to stop:", bool(stop[0]))
+    """
+    assert python(script) == "told to stop: True"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "from bagwood import RandomForestClassifier",
+        "from bagwood.cli.main import main; main(['fit', 'examples/penguins.csv', '--target', 'species'])",
+    ],
+)
+def test_running_without_the_compiler_is_refused_by_name(use):
+    process = start(use, NUMBA_DISABLE_JIT="1")
+    errors = process.communicate(timeout=200)[1]
+    assert process.returncode == 1
+    assert "Unset NUMBA_DISABLE_JIT" in errors.splitlines()[-1]
+    assert ("Traceback" in errors) == use.startswith("from bagwood import")

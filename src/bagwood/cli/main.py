@@ -41,6 +41,8 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
+            # The reader of a file counts them in a notice of its own.
+            warnings.filterwarnings("ignore", ".* holds unseen levels in most")
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             try:
                 return super().invoke(context)
@@ -48,7 +50,7 @@ class _Commands(click.Group):
                 raise  # Click ends quietly when a reader such as `head` has had enough.
             except click.UsageError as error:
                 raise _in_two_lines(error) from error
-            except (ValueError, OSError) as error:
+            except (ValueError, OSError, ImportError) as error:
                 raise click.ClickException(printable(for_the_command(str(error)))) from error
             except MemoryError as error:
                 raise click.ClickException("There is not enough memory. Try fewer rows or trees.") from error

@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 
 from bagwood.runtime.caching import KernelCache
 
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "bagwood cannot run with NUMBA_DISABLE_JIT=1, since its kernels use vector instructions that exist "
+        "only in compiled code. Unset NUMBA_DISABLE_JIT, or set it to 0."
+    )
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,21 +1,37 @@
 """Refuse work that would not fit in memory, before the system kills the process for it."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 # Less than this is not worth the time that asking takes.
 _SMALL = 1 << 26
-# A container's limit, under control groups of the second and the first version.
-_CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's control groups, and of each group above them, whose limit binds it too."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        group = Path(path.lstrip("/"))
+        # A container may see its own group as the top one, and then lacks the folders below.
+        for folder in group, *group.parents:
+            if not controllers:  # the second version
+                yield _ALL_GROUPS / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _ALL_GROUPS / "memory" / folder / "memory.limit_in_bytes"
 
 
 def available_memory() -> int:
-    """The bytes that the machine, the container and `ulimit -v` still leave to this process."""
+    """The bytes that the machine, its control groups and `ulimit -v` still leave to this process."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
     limits = [
-        text for path in _CONTAINER_LIMITS if path.exists() and (text := path.read_text().strip()).isdigit()
+        text
+        for path in _limit_files()
+        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit()
     ]
     rooms = [psutil.virtual_memory().available, *(int(limit) - used.rss for limit in limits)]
     if psutil.LINUX and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

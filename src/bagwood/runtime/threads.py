@@ -58,14 +58,20 @@ def new_stop_flag() -> Any:
 
 
 def run_tasks(
-    run: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None, work: float, stop: Any = None
+    run: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_jobs: int | None,
+    work: float,
+    stop: Any = None,
+    worst_work: float = 0,
 ) -> list[Result]:
     """Run every task, and give the results in the tasks' order whichever thread ran them.
 
     The threads live only as long as the call, so a forked child inherits no broken pool.
+    `worst_work` is that of one task on an unlucky table, if it could be far more than expected.
     """
     threads = min(count_threads(n_jobs, work), len(tasks))
-    caller_works = work < _LONG_WORK
+    caller_works = max(work, worst_work) < _LONG_WORK
     if not tasks or (threads == 1 and caller_works):
         return [run(task) for task in tasks]
     stop = new_stop_flag() if stop is None else stop

@@ -92,6 +92,11 @@ def with_best_orders(work: Workspace, whole: Block, targets: Targets, bags: Bags
     return rules._replace(ordering_channels=chosen)
 
 
+def chain_work(features_per_node: int, n_rows: int, max_depth: int) -> int:
+    """The work of the deepest tree, whose every split takes off one row, as on alternating classes."""
+    return (features_per_node + 2) * n_rows * min(n_rows // 2, max_depth + 1)
+
+
 def plant_trees(
     values: Array,
     table: Ranks,
@@ -144,7 +149,9 @@ def plant_trees(
 
     if not grow_trees.overloads:  # type: ignore[attr-defined]
         grow_batch(0, 0)  # Compile on this thread, where Ctrl-C can interrupt it.
-    run_tasks(take_turn, range(n_batches), n_jobs, tree_work * n_trees, stop)
+    trees_in_a_batch = -(-n_trees // max(n_batches, 1))
+    worst_work = trees_in_a_batch * chain_work(rules.features_per_node, n_rows, rules.max_depth)
+    run_tasks(take_turn, range(n_batches), n_jobs, tree_work * n_trees, stop, worst_work)
     nodes, mixtures = stack.finish()
     node_starts, mixture_starts = starts_of(sizes[:, 0]), starts_of(sizes[:, 1])
     return Trees(nodes, node_starts, mixtures, mixture_starts, positions, targets.n_classes, targets.unit)

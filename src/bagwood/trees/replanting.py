@@ -8,7 +8,7 @@ from bagwood.sampling import Bags
 from bagwood.tables.matrix import as_matrix
 from bagwood.trees.grower import Harvest, grow_trees
 from bagwood.trees.nodes import Trees
-from bagwood.trees.planting import room_for_trees, whole_table, with_best_orders, workspace_for
+from bagwood.trees.planting import chain_work, room_for_trees, whole_table, with_best_orders, workspace_for
 from bagwood.trees.ranking import BY_COLUMN, Ranks
 from bagwood.trees.sparse_gathering import without_empty_columns
 from bagwood.trees.sparse_ranking import SparseRanks
@@ -65,7 +65,8 @@ class Plot:
 
         if not grow_trees.overloads:  # type: ignore[attr-defined]
             fill(harvest._replace(sizes=harvest.sizes[:0]))  # Compile where Ctrl-C can interrupt it.
-        run_tasks(fill, [harvest], 1, self._tree_work, stop)
+        worst_work = chain_work(rules.features_per_node, bags.n_rows, rules.max_depth)
+        run_tasks(fill, [harvest], 1, self._tree_work, stop, worst_work)
         n_nodes, n_mixtures = harvest.sizes[0].tolist()
         nodes, mixtures = self._nodes[:n_nodes].copy(), self._mixtures[:n_mixtures].copy()
         if rules.cuts != RANDOM_CUT:

@@ -48,8 +48,9 @@ def plant_tree(
     if not (prune if rules.confidence else grow).overloads:  # type: ignore[union-attr]
         attempt(1)  # Compile on this thread, where Ctrl-C can interrupt it.
     work = _WORK_FOR_A_CELL * (rules.features_per_node + 4) * len(rows) * len(rows).bit_length()
+    worst_work = (rules.features_per_node + 4) * len(rows) ** 2 // 2  # if each split takes off one row
     # Gaps multiply cases without a useful bound, so a tree that outgrows its room starts again in more.
-    while (tree := run_tasks(attempt, [len(rows)], 1, work, stop)[0]) is None:
+    while (tree := run_tasks(attempt, [len(rows)], 1, work, stop, worst_work)[0]) is None:
         pass
     return tree
 
