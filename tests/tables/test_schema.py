@@ -110,9 +110,9 @@ def test_a_repeated_name_is_refused():
 
 def test_an_unseen_level_is_a_gap():
     forest = small(RandomForestRegressor).fit(FRAME, Y)
-    np.testing.assert_array_equal(
-        forest.predict(FRAME.assign(colour="pink")), forest.predict(FRAME.assign(colour=None))
-    )
+    with pytest.warns(UserWarning, match="'colour' holds unseen levels"):
+        answers = forest.predict(FRAME.assign(colour="pink"))
+    np.testing.assert_array_equal(answers, forest.predict(FRAME.assign(colour=None)))
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
@@ -158,7 +158,7 @@ def test_float32_is_not_copied():
 
 
 def test_past_the_limit_the_rarest_levels_share_one():
-    column = np.r_[np.arange(MAX_LEVELS + 500), [MAX_LEVELS + 499] * 3].astype(str)[:, None]
+    column = np.char.add("n", np.r_[np.arange(MAX_LEVELS + 500), [MAX_LEVELS + 499] * 3].astype(str))[:, None]
     schema, values = learn_schema(column)
     assert len(np.unique(values)) == MAX_LEVELS
     assert (values == values[-1]).sum() == 4
@@ -185,7 +185,7 @@ def test_a_remembered_frame_does_not_answer_for_another(form):
     schema = learn_schema(frame)[0]
     for later in frame, frame[["b", "a"]], frame.astype({"a": "Int64"}), frame.astype(np.float32), frame:
         np.testing.assert_array_equal(align(schema, form(later), "model"), frame)
-    for cells in ["3", "4"], pd.to_datetime(["2020-01-01"] * 2):
+    for cells in ["3", "four"], pd.to_datetime(["2020-01-01"] * 2):
         with pytest.raises(ValueError, match="'b' held numbers"):
             align(schema, form(frame.assign(b=cells)), "model")
     assert b"DataFrame" not in pickle.dumps(schema)

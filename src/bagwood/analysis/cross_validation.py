@@ -14,6 +14,7 @@ from bagwood.models.bag_members import as_it_came
 from bagwood.models.bagging import Bagging
 from bagwood.models.out_of_bag import row_errors, weighted_mean
 from bagwood.runtime.compiling import Array
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.sources import permute_columns, take
 from bagwood.tables.training import TrainingTable
 from bagwood.views import charts
@@ -116,7 +117,8 @@ def cross_validate(
 ) -> tuple[CrossValidation, Importance]:
     """Refit a fitted model's settings on folds of a table. Folds keep groups whole."""
     X = as_it_came(model, model.schema_, X)
-    table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
+    with Rereading(model.schema_):
+        table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
     folds, n_folds = _choose_folds(table, seed)
     answers = no_answers(table)
     rng, samples, curves = np.random.default_rng(seed), [], []

@@ -20,6 +20,7 @@ from bagwood.models.out_of_bag import baseline_error, require_comparable_errors,
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import Schema, match_columns
 from bagwood.tables.sources import open_table, take
 from bagwood.tables.targets import holds_classes
@@ -158,7 +159,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
         forest.set_params(
             categorical_features=[table.schema.kinds[column] == "category" for column in columns]
         )
-        forest.fit(take(X, columns, axis=1), y, sample_weight, groups)
+        with Rereading():
+            forest.fit(take(X, columns, axis=1), y, sample_weight, groups)
         nested = (
             (weighted_mean(np.concatenate(errors), np.concatenate(weights)), times_kept / len(folds))
             if folds

@@ -12,9 +12,13 @@ from sklearn.base import is_classifier
 
 from bagwood.distributed.partitions import Partition
 from bagwood.runtime.compiling import Array
+from bagwood.tables.columns import find_columns, names_columns
 from bagwood.tables.files.options import listed
-from bagwood.tables.schema import Schema, count_levels, sort_levels
-from bagwood.tables.sources import open_table
+from bagwood.tables.kinds import warn_of_text, was_text
+from bagwood.tables.plain_text import TRUTHS, is_blank
+from bagwood.tables.rereading import Rereading
+from bagwood.tables.schema import Schema, count_levels, remember_unseen_shares, sort_levels
+from bagwood.tables.sources import Source, is_instance, open_table
 from bagwood.tables.training import read_labels, read_numbers, read_weights
 from bagwood.tables.values import Kind, Level
 
@@ -28,6 +32,8 @@ class Survey:
     levels: dict[int, Counter[Level]]
     classes: Array | None
     n_rows: int  # of positive weight
+    from_text: set[str]  # the columns whose numbers or dates were read from text
+    undeclared: set[str]  # the categorical columns that are so only because they hold text
 
 
 @contextlib.contextmanager
@@ -47,21 +53,51 @@ def weights_of(partition: Partition) -> Array | None:
     return read_weights(weights, len(weights)) if weights.any() else weights
 
 
-def survey(partition: Partition, model: Any, place: str) -> Survey | None:
-    """Read a partition as a fit would, and keep only what it says of the whole. None if it has no rows."""
+def survey(partition: Partition, model: Any, place: str, agreed: Schema | None) -> Survey | None:
+    """Read a partition as a fit would, and keep only what it says of the whole. None if it has no rows.
+
+    The categories of `agreed` stay categories, whatever their text spells here.
+    """
     X, y, _, groups = partition
     if not X.shape[0]:
         return None
-    with blaming(place):
+    with blaming(place), Rereading(agreed):
         weights = weights_of(partition)
         table = model._read(X, y, None, groups)
     source = open_table(X)
     levels = {column: count_levels(source.distinct(column)) for column in table.schema.levels}
-    is_blank = np.zeros(X.shape[1], bool) if issparse(X) else np.isnan(table.values).all(axis=0)
-    is_blank[list(levels)] = [not counts for counts in levels.values()]
-    kinds = [None if blank else kind for kind, blank in zip(table.schema.kinds, is_blank, strict=True)]
+    is_empty = np.zeros(X.shape[1], bool) if issparse(X) else np.isnan(table.values).all(axis=0)
+    is_empty[list(levels)] = [all(map(is_blank, counts)) for counts in levels.values()]
+    kinds = [None if empty else kind for kind, empty in zip(table.schema.kinds, is_empty, strict=True)]
     n_rows = X.shape[0] if weights is None else int(np.count_nonzero(weights))
-    return Survey(table.schema, kinds, levels, table.classes, n_rows)
+    return Survey(
+        schema=table.schema,
+        kinds=kinds,
+        levels=levels,
+        classes=table.classes,
+        n_rows=n_rows,
+        from_text=_read_from_text(table.schema, source),
+        undeclared=_undeclared_text(table.schema, source, model),
+    )
+
+
+def _read_from_text(schema: Schema, source: Source) -> set[str]:
+    columns = (
+        column
+        for column, found in enumerate(source.kinds())
+        if found in (None, "category") and column not in schema.levels
+    )
+    names = schema.display_names
+    return {names[column] for column in columns if was_text(schema, column, source.distinct(column))}
+
+
+def _undeclared_text(schema: Schema, source: Source, model: Any) -> set[str]:
+    if not (model._reads_text() and is_instance(source.native, "pandas", "DataFrame")):
+        return set()
+    names, columns = schema.display_names, set(schema.levels)
+    if names_columns(chosen := model._named_categories()):
+        columns -= set(find_columns(chosen, schema.names, len(names), "categorical_features"))
+    return {names[column] for column in columns if not source.is_categorical(column)}
 
 
 def require_same_columns(names_by_place: Mapping[str, list[str]]) -> None:
@@ -90,22 +126,58 @@ def one_kind(title: str, kinds_by_place: Mapping[str, str | None]) -> Any:
     return next(iter(place_of), None)
 
 
-def agree_on_schema(surveys: Mapping[str, Survey]) -> Schema:
+def _places_by_name(surveys: Mapping[str, Survey]) -> dict[str, dict[str, int]]:
+    """By the name of a column, its position in each partition."""
     require_same_columns({place: one.schema.display_names for place, one in surveys.items()})
+    positions: dict[str, dict[str, int]] = {}
+    for place, one in surveys.items():
+        for position, name in enumerate(one.schema.display_names):
+            positions.setdefault(name, {})[place] = position
+    return positions
+
+
+def disputed_text(surveys: Mapping[str, Survey]) -> Schema | None:
+    """A schema whose categories are the columns of text that the partitions read as different kinds.
+
+    Not every filled cell of such a column is a number, or a date. None if there is no such column.
+    """
+    first = next(iter(surveys.values())).schema
+    from_text = set().union(*(one.from_text for one in surveys.values()))
+    levels: dict[int, list[Level]] = {}
+    for column, (name, positions) in enumerate(_places_by_name(surveys).items()):
+        kinds = {surveys[place].kinds[position] for place, position in positions.items()} - {None}
+        if name in from_text and len(kinds) > 1:
+            levels[column] = []
+    return Schema(first.names, first.names_are_text, first.kinds, levels) if levels else None
+
+
+def _were_truths(name: str, counts: Counter[Level], surveys: Mapping[str, Survey]) -> bool:
+    """Dask makes text of Python's truth values, which is how pandas holds those that have gaps."""
+    are_spelt_so = bool(counts) and set(counts) <= set(TRUTHS)
+    return are_spelt_so and any(name in one.undeclared for one in surveys.values())
+
+
+def agree_on_schema(surveys: Mapping[str, Survey]) -> Schema:
     first = next(iter(surveys.values())).schema
     schema = Schema(first.names, first.names_are_text, list(first.kinds), {})
-    positions = {
-        place: {name: at for at, name in enumerate(one.schema.display_names)}
-        for place, one in surveys.items()
-    }
-    for column, name in enumerate(first.display_names):
-        kinds = {place: one.kinds[positions[place][name]] for place, one in surveys.items()}
-        schema.kinds[column] = one_kind(first.title(column), kinds) or first.kinds[column]
+    level_rows, zones = {}, {}
+    for column, (name, positions) in enumerate(_places_by_name(surveys).items()):
+        kinds = {place: surveys[place].kinds[position] for place, position in positions.items()}
+        counts = Counter[Level]()
+        for place, position in positions.items():
+            counts.update(surveys[place].levels.get(position, {}))
+        kind = one_kind(first.title(column), kinds) or ("category" if counts else first.kinds[column])
+        schema.kinds[column] = "number" if _were_truths(name, counts, surveys) else kind
         if schema.kinds[column] == "category":
-            counts = Counter[Level]()
-            for place, one in surveys.items():
-                counts.update(one.levels.get(positions[place][name], {}))
             schema.levels[column] = sort_levels(counts)
+            level_rows[column] = np.array(list(counts.values()))
+        its_zones = [surveys[place].schema.zone(at) or "" for place, at in positions.items() if kinds[place]]
+        if zone := min(its_zones, default=""):  # Any partition that has none sorts first.
+            zones[column] = zone
+    schema.remember(zones=zones or None)
+    remember_unseen_shares(schema, level_rows)
+    from_text = set().union(*(one.from_text for one in surveys.values()))
+    warn_of_text(schema, [column for column, name in enumerate(schema.display_names) if name in from_text])
     return schema
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from distributed import as_completed, get_worker
 from sklearn.base import clone
 
 from bagwood.distributed import judging
-from bagwood.distributed.agreeing import Survey, agree_on_classes, agree_on_schema, survey
+from bagwood.distributed.agreeing import Survey, agree_on_classes, agree_on_schema, disputed_text, survey
 from bagwood.distributed.cluster import cancelling, count_slots, send, sending_much
 from bagwood.distributed.merging import merge_records
 from bagwood.distributed.shuffling import Deal, Hand, deal_rows, join_marks, join_pieces
@@ -23,6 +24,7 @@ from bagwood.models.fitted import Training
 from bagwood.models.learners import is_cart
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
+from bagwood.tables.schema import Schema
 from bagwood.tables.training import TrainingTable
 
 
@@ -78,7 +80,9 @@ class _Fit:
 
     def run(self, partitions: dict[str, Any], n_hands: int | None) -> Outcome:
         model, plain = self._model, _for_one_hand(self._model)
-        surveys = self._survey(partitions, plain)
+        surveys = self._survey(partitions, plain, None)
+        if disputed := disputed_text(surveys):
+            surveys = self._survey(partitions, plain, disputed)
         n_rows = sum(one.n_rows for one in surveys.values())
         deal = self._agree(surveys, plain, min(n_hands or len(surveys), n_rows))
         bag_share, sent = model._bag_share(n_rows // deal.n_hands), self._send(deal)
@@ -112,10 +116,10 @@ class _Fit:
         self._futures += futures
         return futures
 
-    def _survey(self, partitions: dict[str, Any], plain: Any) -> dict[str, Survey]:
+    def _survey(self, partitions: dict[str, Any], plain: Any, agreed: Schema | None) -> dict[str, Survey]:
         """Of the partitions that have rows."""
-        sent = self._send(plain)
-        tasks = [dask.delayed(survey)(partition, sent, place) for place, partition in partitions.items()]
+        sent, read = self._send(plain), dask.delayed(functools.partial(survey, agreed=agreed))
+        tasks = [read(partition, sent, place) for place, partition in partitions.items()]
         found = zip(partitions, self._client.gather(self._compute(tasks)), strict=True)
         surveys = {place: one for place, one in found if one}
         if not any(one.n_rows for one in surveys.values()):

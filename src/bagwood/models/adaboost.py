@@ -18,7 +18,7 @@ from bagwood.models.arguments import NONE, Allowed, number_between, one_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.committee import Committee
 from bagwood.models.fitted import Fitted
-from bagwood.models.foreign import estimator_verdicts
+from bagwood.models.foreign import estimator_verdicts, holds_own_reader
 from bagwood.models.learners import EstimatorLearner, TreeLearner, is_cart
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.reweighting import LEAST_SHARE, R2, Samme, boost
@@ -70,6 +70,9 @@ class _AdaBoost(HasMembers, Model):
 
     def _trees_read_for(self) -> list[Any]:
         return [self._template] if is_cart(self._template) else []
+
+    def _reads_text(self) -> bool:
+        return holds_own_reader(self._template)
 
     def _check_arguments(self) -> None:
         super()._check_arguments()

@@ -22,6 +22,8 @@ from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import run_tasks
 from bagwood.sampling import Bags, draw_member, mark_left_out
+from bagwood.tables.rereading import Rereading
+from bagwood.tables.schema import Schema
 from bagwood.tables.sources import take
 from bagwood.trees.nodes import Trees
 
@@ -144,14 +146,16 @@ class Recipe(Job):
         lost_names = (
             table.schema.names if table.schema.names_are_text and type(self.X) is np.ndarray else None
         )
-        fit = functools.partial(_fit_draw, self.X, lost_names, table.target, quick_labels(table.classes))
+        fit = functools.partial(
+            _fit_draw, self.X, table.schema, lost_names, table.target, quick_labels(table.classes)
+        )
         on_threads = all(is_own_tree(one) or frees_the_gil(one, len(table.target)) for one in self.templates)
         run = run_on_threads if on_threads else run_in_workers
         return run(fit, Members(len(numbers), draw), self.model.n_jobs, advance)
 
 
 def _fit_draw(
-    X: Any, names: list[str] | None, target: Array, classes: Array | None, draw: _Draw
+    X: Any, schema: Schema, names: list[str] | None, target: Array, classes: Array | None, draw: _Draw
 ) -> WithColumns:
     member, rows, weights, columns, takes_weights, is_checked = draw
     present: Any = [] if classes is None else np.flatnonzero(np.bincount(target[rows]))
@@ -164,7 +168,7 @@ def _fit_draw(
         rows = np.repeat(rows, weights.round().astype(np.intp))
     X = take_rows(X if columns is None else take(X, columns, axis=1), rows)
     y = target[rows] if classes is None else classes[target[rows]]
-    with config_context(skip_parameter_validation=is_checked or None):
+    with config_context(skip_parameter_validation=is_checked or None), Rereading(schema, columns):
         member.fit(X, y, **({"sample_weight": weights} if takes_weights else {}))
     if names:
         restore_names(member, np.array(names, object)[slice(None) if columns is None else columns])

@@ -14,6 +14,7 @@ from bagwood.models.shortcuts import as_numbers, for_table, reads_only_numbers
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import run_tasks
 from bagwood.sampling import unpack_marks
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import match_columns
 from bagwood.tables.sources import open_table, take
 
@@ -90,7 +91,8 @@ def marked_answers(
         member, marked = members[place], unpack_marks(marks[place], rows.n_rows)
         if not len(marked):
             return np.empty(0 if classes is None else (0, len(classes)))
-        return member_answers(member, columns[place], rows.for_member(member).take(marked), classes, hard)
+        with Rereading():
+            return member_answers(member, columns[place], rows.for_member(member).take(marked), classes, hard)
 
     with one_thread():
         return run_tasks(ask, range(len(members)), n_jobs, WORK_FOR_AN_ANSWER * rows.n_rows * len(members))

@@ -1,5 +1,6 @@
 """Combine the answers of a bag's members, on new rows and on the rows that each left out."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from bagwood.models.shortcuts import ends_in_linear, for_table, is_checked_for, 
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 from bagwood.sampling import unpack_marks
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.answers import mean_answer
 from bagwood.trees.ballots import Ballots, ballots_of_answers, ballots_of_trees
@@ -46,7 +48,9 @@ def mean_answers(
             return as_answers(linear_prediction(member, rows.in_columns(columns)), member, record.classes)
         if is_checked and is_tree(member):
             its_rows, arguments = for_trees, {"check_input": False}
-        return member_answers(member, columns, its_rows, record.classes, record.hard_votes, **arguments)
+        reads_first = number == voters[0] and rows.values is None
+        with contextlib.nullcontext() if reads_first else Rereading():
+            return member_answers(member, columns, its_rows, record.classes, record.hard_votes, **arguments)
 
     voters, total = np.flatnonzero(weights).tolist(), np.zeros(1)
     # A few members at a time, to bound the memory, and added in their order, to keep the bits.

@@ -39,6 +39,7 @@ from bagwood.models.base import log_shares
 from bagwood.models.cart import rank_table
 from bagwood.models.crew import THIS_PROCESS, Crew
 from bagwood.models.fitted import State, Training
+from bagwood.models.foreign import holds_own_reader
 from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs
 from bagwood.runtime.compiling import Array
@@ -72,6 +73,9 @@ class Bagging(DrawsBags):
 
     def _trees_read_for(self) -> list[Any]:
         return list(filter(is_own_tree, self._templates()))
+
+    def _reads_text(self) -> bool:
+        return any(map(holds_own_reader, self._templates()))
 
     def _check_arguments(self) -> None:
         super()._check_arguments()

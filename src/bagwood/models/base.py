@@ -1,5 +1,6 @@
 """What every estimator shares: how it reads tables, holds its fit, and hands it to a model file."""
 
+import contextlib
 import types
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -8,12 +9,14 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
 from bagwood.models.outputs import Outputs, likeliest_labels
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import names_columns
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import Schema, align
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.stored import require
@@ -34,8 +37,11 @@ class Model(BaseEstimator):
     categorical_features: Any
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """Copy an inherited constructor, so that the error for a misspelt argument names this class."""
+        if has_fit_parameter(cls, "groups"):
+            # A search's groups are for its splitter, so scikit-learn routes them here only on request.
+            cls.__metadata_request__fit = {"groups": False}
         super().__init_subclass__(**options)
+        # Copy an inherited constructor, so that the error for a misspelt argument names this class.
         inherited = cls.__init__
         is_ours = cls.__module__.startswith("bagwood.") and isinstance(inherited, types.FunctionType)
         if is_ours and "__init__" not in vars(cls):
@@ -68,16 +74,26 @@ class Model(BaseEstimator):
     ) -> TrainingTable:
         self._check_arguments()
         self._refuse_sparse(X)
+        adds_members = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
+        with Rereading(self.schema_) if adds_members else contextlib.nullcontext():
+            return read_training_table(
+                X,
+                y,
+                sample_weight,
+                groups,
+                classify=is_classifier(self),
+                categorical_features=self._named_categories(),
+                several_outputs=several_outputs,
+                reads_text=self._reads_text(),
+            )
+
+    def _named_categories(self) -> Any:
         choices = (model.categorical_features for model in (self, *self._trees_read_for()))
-        return read_training_table(
-            X,
-            y,
-            sample_weight,
-            groups,
-            classify=is_classifier(self),
-            categorical_features=next(filter(names_columns, choices), None),
-            several_outputs=several_outputs,
-        )
+        return next(filter(names_columns, choices), None)
+
+    def _reads_text(self) -> bool:
+        """False if only members from other libraries learn from the table, and text is theirs to read."""
+        return True
 
     def _trees_read_for(self) -> list[Any]:
         """Members that share this model's reading of the table, and so may name its categories."""

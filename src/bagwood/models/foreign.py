@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from bagwood.models.base import Model
+from bagwood.models.prepared import PreparedClassifier, PreparedRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import read_numbers
 
@@ -32,6 +34,12 @@ class Copier:
             else:
                 member.set_params(**{name: seed})
         return member
+
+
+def holds_own_reader(template: Any) -> bool:
+    """Whether an estimator, or one inside it, reads tables as bagwood does."""
+    readers = Model, PreparedClassifier, PreparedRegressor
+    return any(isinstance(part, readers) for part in (template, *template.get_params().values()))
 
 
 def drop_absent_class_weights(member: Any, present: Array) -> None:

@@ -14,7 +14,7 @@ from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestR
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import spans
-from bagwood.tables.filling import Patch, patched
+from bagwood.tables.filling import Patch, as_column_holds, patched
 from bagwood.tables.schema import Schema, learn_schema, match_columns
 from bagwood.tables.sources import Distinct, open_table
 from bagwood.tables.training import TrainingTable
@@ -222,7 +222,10 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
             is_gap = source.distinct(positions[column]).codes < 0 if is_category else gaps[:, column]
             if is_gap.any():
                 fills = values[is_gap, column]
-                patches[column] = Patch(np.flatnonzero(is_gap), seen.nearest(fills) if seen else fills)
+                fills = seen.nearest(fills) if seen else fills
+                if not is_category:
+                    fills = as_column_holds(fills, source, positions[column])
+                patches[column] = Patch(np.flatnonzero(is_gap), fills)
         return patched(X, positions, patches)
 
     @property

@@ -14,6 +14,7 @@ from bagwood.models.foreign import Copier, estimator_verdicts
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.compiling import Array, unsigned
 from bagwood.sampling import plan_bags
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.sources import take
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.nodes import Trees
@@ -56,15 +57,17 @@ class EstimatorLearner:
 
     def __init__(self, template: Any, table: TrainingTable, X: Any) -> None:
         self._copier, self._X, self._classes = Copier(template), X, table.classes
+        self._schema = table.schema
         self._y = table.target if table.classes is None else table.classes[table.target]
         self.n_seeds = self._copier.n_seeds
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Any, Array]:
         """A regressor's weights are counts of draws, so it is given the rows themselves."""
         member = self._copier.copy(seeds)
-        if self._classes is None:
-            rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
-            member.fit(take(self._X, rows, axis=0), self._y[rows])
-        else:
-            member.fit(self._X, self._y, sample_weight=weights.copy())
-        return member, estimator_verdicts(member, self._X, self._classes)
+        with Rereading(self._schema):
+            if self._classes is None:
+                rows = np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+                member.fit(take(self._X, rows, axis=0), self._y[rows])
+            else:
+                member.fit(self._X, self._y, sample_weight=weights.copy())
+            return member, estimator_verdicts(member, self._X, self._classes)

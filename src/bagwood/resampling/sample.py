@@ -8,7 +8,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.encoding import numbers_from
-from bagwood.tables.sources import open_table
+from bagwood.tables.sources import is_record_array, open_table
 from bagwood.tables.training import MAX_ROWS
 
 
@@ -25,7 +25,8 @@ class Sample:
                 f"data must have from 2 to {MAX_ROWS:,} rows, one for each observation, but has {shape[0]:,}."
             )
         self.n_rows: int = shape[0]
-        self.column_shape: tuple[int, ...] = shape[1:]
+        fields = self.data.dtype.names if is_record_array(self.data) else None
+        self.column_shape: tuple[int, ...] = (len(fields),) if fields else shape[1:]
         self.is_series = len(shape) == 1 and not isinstance(self.data, np.ndarray)
         table = self.data.reshape(self.n_rows, -1) if len(shape) > 2 else self.data
         self._source = open_table(table, one_column=True)
@@ -102,9 +103,7 @@ def _with_rows(data: Any) -> Any:
             "row for each observation, such as numpy.column_stack(data)."
         )
     if isinstance(data, Mapping):
-        import polars as pl
-
-        return pl.DataFrame(data)
+        return open_table(data).native
     if hasattr(data, "__len__") and (hasattr(data, "iloc") or hasattr(data, "slice")):
         return data
     array = np.asanyarray(data)

@@ -9,7 +9,18 @@ import numpy as np
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.libraries.source import Distinct, Source, distinct_objects
-from bagwood.tables.values import HELD, Kind, Level, as_level, as_number, kind_of, roughly, seconds
+from bagwood.tables.plain_text import read_as
+from bagwood.tables.values import (
+    HELD,
+    Kind,
+    Level,
+    as_level,
+    as_number,
+    is_missing,
+    kind_of,
+    roughly,
+    seconds,
+)
 
 if TYPE_CHECKING:
     from bagwood.tables.schema import Schema
@@ -34,7 +45,7 @@ class Encoder:
         self.header, columns = source.header, range(len(positions))
         is_whole = positions == columns or positions == list(columns)
         found = source.kinds() if is_whole else list(map(source.kinds().__getitem__, positions))
-        self._positions, self._found = columns if is_whole else positions, found
+        self.positions, self._found = columns if is_whole else positions, found
         self._numeric: Sequence[int] = columns
         self._others: list[int] = []
         if found.count("number") + schema.kinds.count("number") < 2 * len(found):
@@ -47,16 +58,22 @@ class Encoder:
             for column in self._others
             if schema.kinds[column] == "category" and found[column] not in ("date", "duration")
         ]
+        # Python objects, or text that spells numbers or dates.
+        self._by_value = [
+            column
+            for column in self._others
+            if schema.kinds[column] != "category" and found[column] in (None, "category")
+        ]
         self._dtype = self._float_type(schema, source)
         self._searches: dict[int, tuple[Any, Array] | None] = {}
 
     def _float_type(self, schema: "Schema", source: Source) -> type:
         """float32 where the table's numbers ask for no more, and the rest are levels that it holds too."""
         if not self._others:
-            return source.float_type(self._positions)
+            return source.float_type(self.positions)
         has_few_levels = sum(map(len, schema.levels.values())) < _MOST_LEVELS_IN_FLOAT32
         if self._numeric and self._levels == self._others and has_few_levels:
-            return source.float_type([self._positions[column] for column in self._numeric])
+            return source.float_type([self.positions[column] for column in self._numeric])
         return np.float64
 
     def encode(
@@ -68,13 +85,15 @@ class Encoder:
     ) -> Array:
         """The table as numbers. `distinct` holds any columns that were read already."""
         if self._is_one_call:
-            values = source.numbers(self._positions)
+            values = source.numbers(self.positions)
             # Otherwise each kernel's caller would make a copy of its own.
             return values if values.flags.forc else values.copy("K")
-        shape = source.shape[0], len(self._positions)
+        shape = source.shape[0], len(self.positions)
         is_small = self._others and shape[0] * shape[1] < _CELLS_WORTH_FLOAT32
         values = np.empty(shape, np.float64 if is_small else self._dtype, order="F")
-        if distinct is None and values.size <= _CELLS_FOR_A_CALL * len(self._levels):
+        n_calls = len(self._levels) + len(self._by_value)
+        is_few = values.size <= _CELLS_FOR_A_CALL * n_calls
+        if distinct is None and is_few:
             return self._encode_few_rows(schema, source, values)
         return self._encode_columns(schema, source, values, n_jobs, distinct or {})
 
@@ -92,9 +111,9 @@ class Encoder:
             if isinstance(task, int):
                 self._fill_column(schema, source, task, values[:, task], distinct.get(task))
             elif len(task) == 1:
-                values[:, task[0]] = source.number_column(self._positions[task[0]])
+                values[:, task[0]] = source.number_column(self.positions[task[0]])
             else:
-                values[:, task] = source.numbers([self._positions[column] for column in task])
+                values[:, task] = source.numbers([self.positions[column] for column in task])
 
         n_rows, numeric = len(values), self._numeric
         group_size = 1 if n_rows >= _ROWS_FOR_A_CALL else _CELLS_IN_A_GROUP // n_rows
@@ -105,13 +124,14 @@ class Encoder:
         return values
 
     def _encode_few_rows(self, schema: "Schema", source: Source, values: Array) -> Array:
-        columns = sorted([*self._numeric, *self._levels])
-        cells = source.cells([self._positions[column] for column in columns])
-        values.T[columns] = [
-            _number_cells(schema, column, its_cells) if column in schema.levels else its_cells
-            for column, its_cells in zip(columns, cells, strict=True)
-        ]
-        for column in set(self._others).difference(self._levels):
+        columns = sorted([*self._numeric, *self._levels, *self._by_value])
+        cells = dict(zip(columns, source.cells([self.positions[column] for column in columns]), strict=True))
+        for column in self._levels:
+            cells[column] = _number_cells(schema, column, cells[column])
+        for column in self._by_value:
+            cells[column] = _read_cells(schema, column, cells[column])
+        values.T[columns] = list(cells.values())
+        for column in set(self._others).difference(columns):
             self._fill_column(schema, source, column, values[:, column], None)
         return values
 
@@ -119,9 +139,11 @@ class Encoder:
         self, schema: "Schema", source: Source, column: int, out: Array, cells: Distinct | None
     ) -> None:
         """A gap's code, -1, wraps round to the 0 after the level numbers."""
-        position, kind = self._positions[column], schema.kinds[column]
+        position, kind = self.positions[column], schema.kinds[column]
         if kind == self._found[column] != "category":
             out[:] = seconds(source.times(position))
+            if schema.zone(column) and not source.zone(position) and not np.isnan(out).all():
+                raise _lacks_zone(schema, column, int(np.argmin(np.isnan(out))))
             return
         if kind == "category" and cells is None and (search := self._search(schema, source, column)):
             prepared, numbers = search
@@ -132,7 +154,7 @@ class Encoder:
             numbers = np.array([*_number_levels(schema, column, cells), 0], out.dtype)
             numbers.take(cells.codes, out=out, mode="wrap")
         else:
-            out[:] = numbers_from(cells, kind, f"{schema.title(column)} held {HELD[kind]} in training")
+            out[:] = _read_distinct(schema, column, cells)
 
     def _search(self, schema: "Schema", source: Source, column: int) -> tuple[Any, Array] | None:
         """A column's levels as the table's own library searches them, and their numbers."""
@@ -143,16 +165,28 @@ class Encoder:
             prepared = None
             if set(map(type, number_of)) == {str}:
                 with contextlib.suppress(UnicodeError):  # half of a surrogate pair
-                    prepared = source.prepare_texts(self._positions[column], list(number_of))
+                    prepared = source.prepare_texts(self.positions[column], list(number_of))
             numbers: Array = np.array([*number_of.values(), 0])
             self._searches[column] = None if prepared is None else (prepared, numbers)
         return self._searches[column]
 
 
+def _first_row(column: Distinct, code: int) -> int:
+    return int(np.argmax(column.codes == code))
+
+
 def _misfit(column: Distinct, code: int, expectation: str) -> ValueError:
-    row = int(np.argmax(column.codes == code))
     return ValueError(
-        f"{expectation}, but row {row} holds {column.values[code]!r}. Convert it, or make it missing."
+        f"{expectation}, but row {_first_row(column, code)} holds {column.values[code]!r}. Convert it, or "
+        "make it missing."
+    )
+
+
+def _lacks_zone(schema: "Schema", column: int, row: int) -> ValueError:
+    return ValueError(
+        f"{schema.title(column)} held times in the zone {schema.zone(column)} in training, but row {row} "
+        "holds a time with no zone. Give the times their zone: in text as an offset such as +01:00, in "
+        "pandas with dt.tz_localize, or in Polars with dt.replace_time_zone."
     )
 
 
@@ -162,6 +196,35 @@ def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
         if kind_of(value) != kind:
             raise _misfit(column, code, expectation)
     return np.array([*map(as_number, column.values), np.nan])[column.codes]
+
+
+def _read_cell(cell: Any, kind: Kind, needs_zone: bool) -> float | None:
+    """A cell as a number, or None if it does not fit its column."""
+    value = read_as(cell, kind)
+    if is_missing(value):
+        return np.nan
+    if kind_of(value) != kind or (needs_zone and getattr(value, "tzinfo", None) is None):
+        return None
+    return as_number(value)
+
+
+def _read_distinct(schema: "Schema", column: int, cells: Distinct) -> Array:
+    """A column of numbers, dates or durations whose type does not say so."""
+    kind, needs_zone = schema.kinds[column], schema.zone(column) is not None
+    numbers = [_read_cell(cell, kind, needs_zone) for cell in cells.values]
+    if None not in numbers:
+        return np.array([*numbers, np.nan])[cells.codes]
+    code = numbers.index(None)
+    if kind_of(read_as(cells.values[code], kind)) == kind:
+        raise _lacks_zone(schema, column, _first_row(cells, code))
+    raise _misfit(cells, code, f"{schema.title(column)} held {HELD[kind]} in training")
+
+
+def _read_cells(schema: "Schema", column: int, cells: list[Any]) -> Any:
+    """The same for a few cells, which do not repay finding the distinct ones unless one is at fault."""
+    kind, needs_zone = schema.kinds[column], schema.zone(column) is not None
+    numbers = [_read_cell(cell, kind, needs_zone) for cell in cells]
+    return _read_distinct(schema, column, distinct_objects(cells)) if None in numbers else numbers
 
 
 def _number_cells(schema: "Schema", column: int, cells: list[Any]) -> list[int]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.sources import is_instance, open_table
+from bagwood.tables.plain_text import read_plain
+from bagwood.tables.sources import Source, is_instance, open_table
 from bagwood.tables.values import kind_of
 
 
@@ -15,6 +16,17 @@ class Patch(NamedTuple):
 
     rows: Array
     values: Array
+
+
+def as_column_holds(fills: Array, source: Source, column: int) -> Array:
+    """Numbers or dates, as text if the column spells its own, and else as values."""
+    found = source.kinds()[column]
+    is_untyped = found in (None, "category")
+    if is_untyped and any(isinstance(cell, str) for cell in source.distinct(column).values):
+        return np.array([str(fill) for fill in fills.tolist()], object)
+    was_text = fills.dtype == object and any(isinstance(fill, str) for fill in fills)
+    stays_text = found == "category"  # It is typed as text, and all its cells are gaps.
+    return np.array([read_plain(fill) for fill in fills]) if was_text and not stays_text else fills
 
 
 def patched(table: Any, positions: list[int], patches: dict[int, Patch]) -> Any:
@@ -42,6 +54,9 @@ def _are_numbers(patch: Patch) -> bool:
 def _patch_array(array: Array, patches: dict[int, Patch]) -> Array:
     if array.dtype.kind == "f" and not all(map(_are_numbers, patches.values())):
         array = array.astype(object)
+    elif array.dtype.kind == "U":  # A fill may be longer than any text that is there.
+        texts = (patch.values.astype(str) for patch in patches.values())
+        array = array.astype(np.result_type(array, *texts))
     for column, (rows, values) in patches.items():
         array[rows, column] = values
     return array

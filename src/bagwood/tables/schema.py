@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import warnings
 from collections import Counter
 from typing import Any, get_args
 
@@ -13,11 +12,14 @@ from scipy.sparse import issparse
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import find_columns, missing_columns, names_columns, refuse_repeats
 from bagwood.tables.encoding import Encoder
+from bagwood.tables.kinds import kind_from_values, warn_of_text, was_text, zone_of_values
 from bagwood.tables.reading import Reading
+from bagwood.tables.rereading import settled_categories
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.sparse import read_sparse, refuse_sparse
 from bagwood.tables.stored import require
-from bagwood.tables.values import Kind, Level, as_level, kind_of
+from bagwood.tables.unseen_levels import expected_unseen_share, warn_of_unseen_levels
+from bagwood.tables.values import Kind, Level, as_level
 
 # A level's position in a tree's order takes 16 bits.
 MAX_LEVELS = 65_000
@@ -49,9 +51,13 @@ class Schema:
     reading: Reading | None = dataclasses.field(default=None, compare=False, repr=False)
     # Tells the training rows, in any order, from new ones.
     rows_mark: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    # By column of dates that had one, its time zone.
+    zones: dict[int, str] | None = dataclasses.field(default=None, compare=False, repr=False)
+    # By categorical column, the share of new rows that will ordinarily hold a new level, unless it is 0.
+    unseen_shares: dict[int, float] | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def remember(self, **parts: Any) -> None:
-        """Add what the features alone cannot tell: `reading`, or `rows_mark`."""
+        """Set some of the fields that follow `levels`, which are found later."""
         for name, part in parts.items():
             object.__setattr__(self, name, part)
 
@@ -96,15 +102,25 @@ class Schema:
         """How a message names a column."""
         return f"Column {self.names[column]!r}" if self.names else f"Column {column}"
 
+    def zone(self, column: int) -> str | None:
+        return self.zones.get(column) if self.zones else None
+
     def to_json(self) -> dict[str, Any]:
         levels = [self.levels[column] for column in sorted(self.levels)]
-        return {
+        stored: dict[str, Any] = {
             "names": self.names,
             "names_are_text": self.names_are_text,
             "kinds": self.kinds,
             "levels": levels,
             "rows_mark": self.rows_mark,
-        } | ({} if self.reading is None else {"reading": self.reading.to_json()})
+        }
+        if self.reading is not None:
+            stored["reading"] = self.reading.to_json()
+        if self.zones:
+            stored["zones"] = list(self.zones.items())
+        if self.unseen_shares:
+            stored["unseen_shares"] = list(self.unseen_shares.items())
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
@@ -123,6 +139,10 @@ class Schema:
             all(isinstance(level, Level) for level in itertools.chain(*levels)),
             "a level is not a plain value",
         )
+        zones, shares = dict(stored.get("zones", [])), dict(stored.get("unseen_shares", []))
+        dates = {column for column, kind in enumerate(kinds) if kind == "date"}
+        require(set(zones) <= dates, "a time zone is not that of a column of dates")
+        require(all(0 <= share <= 1 for share in shares.values()), "a share of unseen levels is out of range")
         categorical = (column for column, kind in enumerate(kinds) if kind == "category")
         return cls(
             names,
@@ -131,6 +151,8 @@ class Schema:
             dict(zip(categorical, map(list, levels), strict=True)),
             Reading.from_json(stored["reading"]) if "reading" in stored else None,
             str(stored["rows_mark"]) if stored.get("rows_mark") else None,
+            zones=zones or None,
+            unseen_shares=shares or None,
         )
 
 
@@ -152,20 +174,6 @@ def _names_of(source: Source) -> tuple[list[str] | None, bool]:
     return names, all(issubclass(one, str) for one in types)
 
 
-def _kind_from_values(values: list[Any], title: str) -> Kind:
-    kinds = {kind_of(value): value for value in {type(value): value for value in values}.values()}
-    if len(kinds) > 1:
-        first, second, *_ = kinds.values()
-        warnings.warn(
-            f"{title} mixes values such as {first!r} and {second!r}, so each value is taken as a category. "
-            "If it is meant to hold numbers or dates, convert it. If not, name it in categorical_features.",
-            stacklevel=2,
-        )
-        return "category"
-    # Nothing but gaps says nothing of the kind, and a category without levels takes any value later.
-    return next(iter(kinds), "category")
-
-
 def count_levels(column: Distinct) -> Counter[Level]:
     counts: Counter[Level] = Counter()
     for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
@@ -185,8 +193,47 @@ def _levels_of(column: Distinct) -> list[Level]:
     return sort_levels(count_levels(column))
 
 
-def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Array]:
-    """The schema of a training table, and the table as numbers."""
+def remember_unseen_shares(schema: Schema, counts: dict[int, Array]) -> None:
+    """`counts` has, by categorical column, the training rows of each level."""
+    shares = {column: expected_unseen_share(its_counts) for column, its_counts in counts.items()}
+    schema.remember(unseen_shares={column: share for column, share in shares.items() if share} or None)
+
+
+def _settle_by_values(
+    schema: Schema, source: Source, named: set[int], reads_text: bool
+) -> dict[int, Distinct]:
+    """Give the schema the kinds and levels that types do not tell. Gives the columns that were read."""
+    found, distinct, counts = source.kinds(), {}, {}
+    settled = settled_categories(schema.names, len(found))
+    for column in sorted(named | {column for column, kind in enumerate(found) if kind in (None, "category")}):
+        cells = distinct[column] = source.distinct(column)
+        if column in named or column in settled or source.is_categorical(column):
+            schema.kinds[column] = "category"
+        else:
+            schema.kinds[column] = kind_from_values(cells.values, schema.title(column), reads_text)
+        if schema.kinds[column] == "category":
+            schema.levels[column] = _levels_of(cells)
+            counts[column] = np.bincount(cells.codes + 1)[1:]
+    remember_unseen_shares(schema, counts)
+    return distinct
+
+
+def _remember_zones(schema: Schema, source: Source, distinct: dict[int, Distinct]) -> None:
+    zones = {
+        column: zone_of_values(distinct[column].values) if column in distinct else source.zone(column)
+        for column, kind in enumerate(schema.kinds)
+        if kind == "date"
+    }
+    schema.remember(zones={column: zone for column, zone in zones.items() if zone} or None)
+
+
+def learn_schema(
+    table: Any, categorical_features: Any = "from_dtype", reads_text: bool = True
+) -> tuple[Schema, Array]:
+    """The schema of a training table, and the table as numbers.
+
+    With `reads_text`, a column of text that spells nothing but numbers, or dates, is taken as those.
+    """
     source = _open_features(table)
     names, names_are_text = _names_of(source)
     refuse_repeats(names or [], names or [])
@@ -203,12 +250,9 @@ def learn_schema(table: Any, categorical_features: Any = "from_dtype") -> tuple[
         return schema, read_sparse(source.native)
     distinct = {}
     if named or not is_numeric:
-        for column in sorted(named | {column for column in columns if found[column] in (None, "category")}):
-            cells = distinct[column] = source.distinct(column)
-            kind = "category" if column in named else found[column]
-            schema.kinds[column] = kind or _kind_from_values(cells.values, schema.title(column))
-            if schema.kinds[column] == "category":
-                schema.levels[column] = _levels_of(cells)
+        distinct = _settle_by_values(schema, source, named, reads_text)
+        _remember_zones(schema, source, distinct)
+        warn_of_text(schema, [column for column in distinct if was_text(schema, column, distinct[column])])
     return schema, Encoder(schema, source, columns).encode(schema, source, distinct=distinct)
 
 
@@ -226,7 +270,7 @@ def align(schema: Schema, table: Any, owner: str, n_jobs: int | None = 1) -> Arr
     recent = schema.recent_encoders
     for encoder in recent:
         if source.adopt(encoder.header):
-            return encoder.encode(schema, source, n_jobs)
+            return _encode_later(schema, source, encoder, n_jobs)
     if issparse(table) and source.shape[1] == n_columns:
         if not schema.is_numeric:
             refuse_sparse(table, f"This {owner}, which was fitted on categories or times,")
@@ -234,7 +278,13 @@ def align(schema: Schema, table: Any, owner: str, n_jobs: int | None = 1) -> Arr
     encoder = Encoder(schema, source, match_columns(schema, source, owner))
     if source.labels is not None:
         recent[:] = [encoder, *recent][:_RECENT_FRAMES]
-    return encoder.encode(schema, source, n_jobs)
+    return _encode_later(schema, source, encoder, n_jobs)
+
+
+def _encode_later(schema: Schema, source: Source, encoder: Encoder, n_jobs: int | None) -> Array:
+    values = encoder.encode(schema, source, n_jobs)
+    warn_of_unseen_levels(schema, source, encoder.positions, values)
+    return values
 
 
 def _one_is_only_numbered(schema: Schema, names: list[str], names_are_text: bool) -> bool:

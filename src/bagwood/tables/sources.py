@@ -9,13 +9,13 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.libraries.arrow_tables import ArrowSource
+from bagwood.tables.libraries.arrow_tables import ArrowSource, with_plain_types
 from bagwood.tables.libraries.numpy_arrays import ArraySource, SparseSource
 from bagwood.tables.libraries.pandas_frames import PandasSource
 from bagwood.tables.libraries.source import Distinct, Source
 from bagwood.tables.sparse import refuse_sparse
 
-__all__ = ["Distinct", "Source", "is_instance", "open_table", "permute_columns", "take"]
+__all__ = ["Distinct", "Source", "is_instance", "is_record_array", "open_table", "permute_columns", "take"]
 
 
 def is_instance(value: Any, library: str, name: str) -> bool:
@@ -38,6 +38,10 @@ def _through_polars(table: Any) -> Source:
 
     polars = sys.modules["polars"]
     return PolarsSource(table if isinstance(table, polars.DataFrame) else polars.DataFrame(table))
+
+
+def is_record_array(table: Any) -> bool:
+    return isinstance(table, np.ndarray) and table.dtype.names is not None
 
 
 def _refuse_likely_slips(table: Any) -> None:
@@ -77,9 +81,12 @@ def open_table(table: Any, one_column: bool = False) -> Source:
         return ArrowSource(table)
     if issparse(table):
         return SparseSource(table)
-    is_arrow = hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2
-    if is_arrow or isinstance(table, Mapping) or (isinstance(table, np.ndarray) and table.dtype.names):
+    if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
         return _through_polars(table)
+    if isinstance(table, Mapping) or is_record_array(table):
+        from bagwood.tables.libraries.dicts import frame_of_columns
+
+        return _through_polars(frame_of_columns(table))
     _refuse_likely_slips(table)
     array = _as_array(table)
     if one_column and array.ndim == 1:
@@ -95,8 +102,10 @@ def take(table: Any, indices: Any, axis: int) -> Any:
     """Some rows (axis 0) or columns (axis 1) of a table, in the table's own library and types."""
     if type(table) is np.ndarray and table.ndim == 2:
         return table[indices] if axis == 0 else table[:, indices]
-    if not is_instance(table, "pyarrow", "Table"):
-        table = open_table(table).native
+    is_arrow = is_instance(table, "pyarrow", "Table")
+    keeps_types = axis == 1 and (is_arrow or is_instance(table, "pandas", "DataFrame"))
+    if not keeps_types:  # Arrow cannot pick rows from its rarer types.
+        table = with_plain_types(table) if is_arrow else open_table(table).native
     from sklearn.utils import _safe_indexing
 
     return _safe_indexing(table, np.asarray(indices), axis=axis)

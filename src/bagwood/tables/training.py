@@ -12,7 +12,7 @@ from bagwood.tables.columns import refuse_name
 from bagwood.tables.encoding import numbers_from
 from bagwood.tables.fingerprint import mark_of_rows
 from bagwood.tables.schema import Schema, learn_schema
-from bagwood.tables.sources import Distinct, Source, open_table, take
+from bagwood.tables.sources import Distinct, Source, is_record_array, open_table, take
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import kind_of
 
@@ -76,13 +76,14 @@ def read_training_table(
     classify: bool,
     categorical_features: Any,
     several_outputs: bool = False,
+    reads_text: bool = True,
 ) -> TrainingTable:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(y):
         raise ValueError("y is a sparse matrix, which is not supported. Pass y.toarray().")
     require_within_limits(X)
-    schema, values = learn_schema(X, categorical_features)
+    schema, values = learn_schema(X, categorical_features, reads_text)
     n_rows = len(values)
     classes = output_classes = None
     if several_outputs and len(shape := _shape_of(y)) == 2 and shape[1] > 1:
@@ -156,6 +157,11 @@ def _shape_of(column: Any) -> tuple[int, ...]:
 def _open_column(column: Any, n_rows: int, argument: str) -> Source:
     refuse_name(column, argument)
     refuse_sparse(column, argument)
+    if is_record_array(column) and len(fields := column.dtype.names) > 1:
+        raise ValueError(
+            f"{argument} must be one column, but is a record array with the fields "
+            f"{', '.join(map(repr, fields))}. Pass one of them, such as {argument}[{fields[-1]!r}]."
+        )
     shape = _shape_of(column)
     if len(shape) not in (1, 2) or shape[1:] not in ((), (1,)):
         raise ValueError(

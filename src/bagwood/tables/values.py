@@ -28,12 +28,19 @@ def is_missing(value: Any) -> bool:
     )
 
 
+def _is_period(value: Any) -> bool:
+    """pandas' span of time, such as a month. It counts as its first moment."""
+    return type(value).__name__ == "Period"
+
+
 def kind_of(value: Any) -> Kind:
     if isinstance(value, str):
         return "category"
+    if isinstance(value, float | int):
+        return "number"
     if isinstance(value, datetime.timedelta | datetime.time | np.timedelta64):
         return "duration"
-    if isinstance(value, datetime.date | np.datetime64):
+    if isinstance(value, datetime.date | np.datetime64) or _is_period(value):
         return "date"
     return "number" if isinstance(value, numbers.Real | decimal.Decimal | np.bool_) else "category"
 
@@ -50,6 +57,10 @@ def seconds(times: Array) -> Array:
 
 def as_number(value: Any) -> float:
     """A number, date or duration as a float. A date with a time zone is taken in UTC."""
+    if type(value) is float:
+        return value
+    if _is_period(value):
+        value = value.to_timestamp()
     if hasattr(value, "to_numpy"):  # pandas' scalars, which can hold nanoseconds
         value = value.to_numpy()
     elif isinstance(value, datetime.datetime):
@@ -59,10 +70,15 @@ def as_number(value: Any) -> float:
     elif isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
     if isinstance(value, datetime.timedelta):
-        value = np.timedelta64(value)
+        # In the two steps of `seconds`, so that a time has the same bits however it was held.
+        return float(value.days * 86_400 + value.seconds) + value.microseconds / 1e6
     return float(
         seconds(np.array([value]))[0] if isinstance(value, np.datetime64 | np.timedelta64) else value
     )
+
+
+def zone_name(zone: Any) -> str | None:
+    return None if zone is None else str(zone)
 
 
 def as_level(value: Any) -> Level:
@@ -70,7 +86,7 @@ def as_level(value: Any) -> Level:
     if type(value) in (str, int, bool):
         return value
     kind = kind_of(value)
-    if kind == "category":
+    if kind == "category" or _is_period(value):
         return str(value)
     if kind != "number":
         return describe(as_number(value), kind)

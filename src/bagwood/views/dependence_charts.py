@@ -8,6 +8,8 @@ import numpy as np
 from bagwood.views.canvas import MAIN, MUTED, chart_label, prepare_axes
 
 _CURVES_SHOWN, _CLASSES_SHOWN = 60, 8
+# Matplotlib's sums for an axis overflow well before the largest float.
+_LARGEST_DRAWN = 1e100
 
 
 def _lay_out(axis: Any, name: str, grid: Any) -> Any:
@@ -28,7 +30,13 @@ def _lay_out(axis: Any, name: str, grid: Any) -> Any:
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
         return dates.date2num(grid)
     axis.axes.locator_params(axis.axis_name, nbins=6)
-    return grid / np.timedelta64(1, "s") if grid.dtype.kind == "m" else grid
+    if grid.dtype.kind == "m":
+        return grid / np.timedelta64(1, "s")
+    if (size := np.abs(grid).max()) > _LARGEST_DRAWN:
+        power = int(np.log10(size))
+        axis.set_label_text(f"{chart_label(name)} (in units of 1e{power})")
+        return grid / 10.0**power
+    return grid
 
 
 def _style(grid: Any) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class LaterFile:
             self._features[place]: KnownLevels(levels, self._keeps_case(self._features[place]))
             for place, levels in schema.levels.items()
         }
+        self._zoned = {self._features[place] for place in schema.zones or {}}
         self._target = self._add_target(target, getattr(model, "classes_", None))
         self._weights = weights
         if weights:
@@ -186,6 +187,9 @@ class LaterFile:
         values, strays = convert(text, forms, self._options.na, block.rows)
         for name, found in strays.items():
             self._note_strays(name, found)
+        for column in text:
+            if column.name in self._zoned:
+                values[column.name] = _with_zone(values[column.name], column)
         return columns | values
 
     def _match_levels(self, column: pl.Series) -> pl.Series:
@@ -219,6 +223,12 @@ class LaterFile:
             )
         first = self._strays.get(name, found._replace(n_cells=0))
         self._strays[name] = first._replace(n_cells=first.n_cells + found.n_cells)
+
+
+def _with_zone(times: pl.Series, text: pl.Series) -> pl.Series:
+    """Times were taken to UTC if their text gave a zone. A model that had one must be told so."""
+    gives_zone = text.str.contains(r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)\s*$")
+    return times.dt.replace_time_zone("UTC") if gives_zone.filter(times.is_not_null()).all() else times
 
 
 def _with_training_options(options: FileOptions, reading: Reading) -> FileOptions:

@@ -27,6 +27,7 @@ from bagwood.tables.files.layout import (
 from bagwood.tables.files.levels import folded
 from bagwood.tables.files.options import FileOptions, Notes
 from bagwood.tables.files.parquet_files import parquet_blocks
+from bagwood.tables.libraries.arrow_parquet import scan_parquet
 from bagwood.tables.reading import Reading
 
 FilePath = str | os.PathLike[str]
@@ -160,7 +161,7 @@ def _open(
         start = file.read(4)
         workbook = start + file.read() if start in _WORKBOOKS else None
     if start == _PARQUET:
-        table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        table = scan_parquet(source)
         names = list(map(plain_name, table.collect_schema().names()))
         if not names:
             raise ValueError("it has no columns.")

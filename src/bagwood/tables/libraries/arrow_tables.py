@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.libraries.arrow_types import is_rare, plain_table
 from bagwood.tables.libraries.source import Distinct, Header, Source, without_gaps
 from bagwood.tables.values import Kind
 
@@ -18,8 +19,8 @@ _FIT_FLOAT32 = {"bool", "halffloat", "float", "int8", "int16", "uint8", "uint16"
 _PLAIN = _FIT_FLOAT32 - {"bool", "halffloat"} | {"double", "int32", "int64", "uint32", "uint64"}
 _TEXT = {"string", "large_string"}
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(_FIT_FLOAT32 | _PLAIN | {f"decimal{bits}" for bits in (32, 64, 128, 256)}, "number"),
-    **dict.fromkeys(_TEXT | {"string_view", "dictionary"}, "category"),
+    **dict.fromkeys(_FIT_FLOAT32 | _PLAIN | {f"decimal{bits}" for bits in (32, 64, 128)}, "number"),
+    **dict.fromkeys(_TEXT | {"dictionary"}, "category"),
     **dict.fromkeys(("date32", "date64", "timestamp"), "date"),
     **dict.fromkeys(("duration", "time32", "time64"), "duration"),
 }
@@ -31,6 +32,15 @@ def _type_names(schema: Any) -> list[str]:
     example_of = dict(zip(numbers, types, strict=True))
     name_of = {n: str(one).replace("(", "[").replace("<", "[").split("[")[0] for n, one in example_of.items()}
     return list(map(name_of.__getitem__, numbers))
+
+
+def _rare_columns(schema: Any) -> list[int]:
+    """Judging a type takes long, and a wide table's numbers have few."""
+    return [
+        column
+        for column, name in enumerate(_type_names(schema))
+        if name not in _PLAIN and is_rare(schema.field(column).type)
+    ]
 
 
 def as_arrow_texts(texts: list[str]) -> Any:
@@ -46,6 +56,10 @@ def find_in_arrow(cells: Any, texts: Any) -> Array:
     return np.asarray(found.fill_null(-1) if found.null_count else found)
 
 
+def with_plain_types(table: Any) -> Any:
+    return plain_table(table, _rare_columns(table.schema))
+
+
 class ArrowSource(Source):
     def __init__(self, table: Any) -> None:
         import pyarrow as pa
@@ -57,13 +71,18 @@ class ArrowSource(Source):
         found = {schema.get_field_index(f"{_INDEX}{level}__") for level in range(_MOST_INDEX_LEVELS)}
         for position in sorted(found - {-1}, reverse=True):
             table = table.remove_column(position)
-        self.shape, self._table = table.shape, table
+        self.shape, self._given = table.shape, table
 
     @classmethod
     def of_column(cls, cells: Any) -> "ArrowSource":
         import pyarrow as pa
 
         return cls(pa.table([cells], ["column"]))
+
+    @functools.cached_property
+    def _table(self) -> Any:
+        _, _, rare_columns = self.header.key
+        return plain_table(self._given, rare_columns)
 
     @functools.cached_property
     def native(self) -> Any:
@@ -79,11 +98,14 @@ class ArrowSource(Source):
         return PolarsSource(pl.DataFrame(self._table.select([column])))
 
     def _read_header(self) -> Header:
-        schema = self._table.schema
-        return Header.of(schema.names, _type_names(schema), _KINDS.get, (ArrowSource, schema))
+        schema = self._given.schema
+        rare_columns = _rare_columns(schema)
+        self._table = plain_table(self._given, rare_columns)
+        types = _type_names(self._table.schema)
+        return Header.of(schema.names, types, _KINDS.get, (ArrowSource, schema, rare_columns))
 
     def _has_header(self, header: Header) -> bool:
-        return header.key[0] is ArrowSource and self._table.schema.equals(header.key[1])
+        return header.key[0] is ArrowSource and self._given.schema.equals(header.key[1])
 
     def _fits_float32(self, column_type: Any) -> bool:
         return column_type in _FIT_FLOAT32
@@ -115,6 +137,13 @@ class ArrowSource(Source):
 
     def times(self, column: int) -> Array:
         return self._through_polars(column).times(0)
+
+    def zone(self, column: int) -> str | None:
+        given, plain = (table.field(column).type for table in (self._given, self._table))
+        return getattr(given, "tz", None) or getattr(plain, "tz", None)
+
+    def is_categorical(self, column: int) -> bool:
+        return self.header.types[column] == "dictionary"
 
     def distinct(self, column: int) -> Distinct:
         if self.header.types[column] not in _TEXT or not self.shape[0]:

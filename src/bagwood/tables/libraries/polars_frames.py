@@ -19,6 +19,7 @@ _KINDS: dict[Any, Kind] = {
 _FIT_FLOAT32 = {pl.Boolean, pl.Float32, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16}
 # NumPy takes these as they are, with a gap as NaN.
 _PLAIN = _FIT_FLOAT32 - {pl.Boolean} | {pl.Float64, pl.Int32, pl.Int64, pl.UInt32}
+_BEYOND_NUMPY = pl.Int128, pl.UInt128
 
 
 def _kind(dtype: Any) -> Kind | None:
@@ -65,6 +66,17 @@ class PolarsSource(Source):
         series = self._series(column)
         return (series.cast(pl.Duration("ns")) if series.dtype == pl.Time else series).to_numpy()
 
+    def zone(self, column: int) -> str | None:
+        return getattr(self.native.to_series(column).dtype, "time_zone", None)
+
+    def is_categorical(self, column: int) -> bool:
+        return self.header.types[column] in (pl.Categorical, pl.Enum)
+
+    def count_gaps(self, column: int) -> int:
+        if self.kinds()[column] == "category":
+            return self.native.to_series(column).null_count()
+        return super().count_gaps(column)
+
     def distinct(self, column: int) -> Distinct:
         series, dtype = self._series(column), self.header.types[column]
         if dtype is pl.String:
@@ -76,7 +88,8 @@ class PolarsSource(Source):
             code_of = np.full(own_codes.max(initial=0) + 2, -1)
             code_of[own_codes] = np.arange(len(present))
             return Distinct(code_of[_codes(series)], present.to_list())
-        if (dtype.is_numeric() or dtype is pl.Boolean) and not series.null_count():
+        is_in_numpy = (dtype.is_numeric() or dtype is pl.Boolean) and dtype not in _BEYOND_NUMPY
+        if is_in_numpy and not series.null_count():
             return distinct_cells(series.to_numpy())
         return distinct_objects(series.to_list())
 

@@ -107,9 +107,20 @@ class Source(ABC):
     def times(self, column: int) -> Array:
         """A column of dates in UTC, or of durations, as NumPy holds them."""
 
+    def zone(self, column: int) -> str | None:
+        """The time zone in the type of a column of dates."""
+        return None
+
+    def is_categorical(self, column: int) -> bool:
+        """Whether its type declares it to be categories, as that of text does not."""
+        return False
+
     @abstractmethod
     def distinct(self, column: int) -> Distinct:
         """Any column."""
+
+    def count_gaps(self, column: int) -> int:
+        return int(np.count_nonzero(self.distinct(column).codes < 0))
 
     def prepare_texts(self, column: int, texts: list[str]) -> Any:
         """Texts in the form that `find_texts` takes, or None if the library cannot search this column."""
