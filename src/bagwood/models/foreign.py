@@ -8,8 +8,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.base import Model
-from bagwood.models.prepared import PreparedClassifier, PreparedRegressor
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import read_numbers
 
@@ -38,8 +36,8 @@ class Copier:
 
 def holds_own_reader(template: Any) -> bool:
     """Whether an estimator, or one inside it, reads tables as bagwood does."""
-    readers = Model, PreparedClassifier, PreparedRegressor
-    return any(isinstance(part, readers) for part in (template, *template.get_params().values()))
+    parts = template, *template.get_params().values()
+    return any(part._reads_text() for part in parts if hasattr(type(part), "_reads_text"))
 
 
 def drop_absent_class_weights(member: Any, present: Array) -> None:

@@ -72,6 +72,9 @@ class _Prepared(BaseEstimator):
     def __init__(self, learner: Any) -> None:
         self.learner = learner
 
+    def _reads_text(self) -> bool:
+        return True
+
     def _fit(self, X: Any, target: Any, sample_weight: Any) -> Self:
         self.schema_, values = learn_schema(X)
         self.coding_ = _Coding(self.schema_, values)

@@ -64,6 +64,9 @@ class Encoder:
             for column in self._others
             if schema.kinds[column] != "category" and found[column] in (None, "category")
         ]
+        # How a few rows are read.
+        self._by_cell = sorted([*self._numeric, *self._levels, *self._by_value]) if self._others else []
+        self._by_column = sorted(set(self._others).difference(self._by_cell))
         self._dtype = self._float_type(schema, source)
         self._searches: dict[int, tuple[Any, Array] | None] = {}
 
@@ -124,14 +127,14 @@ class Encoder:
         return values
 
     def _encode_few_rows(self, schema: "Schema", source: Source, values: Array) -> Array:
-        columns = sorted([*self._numeric, *self._levels, *self._by_value])
+        columns = self._by_cell
         cells = dict(zip(columns, source.cells([self.positions[column] for column in columns]), strict=True))
         for column in self._levels:
             cells[column] = _number_cells(schema, column, cells[column])
         for column in self._by_value:
             cells[column] = _read_cells(schema, column, cells[column])
         values.T[columns] = list(cells.values())
-        for column in set(self._others).difference(columns):
+        for column in self._by_column:
             self._fill_column(schema, source, column, values[:, column], None)
         return values
 
@@ -201,6 +204,8 @@ def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
 def _read_cell(cell: Any, kind: Kind, needs_zone: bool) -> float | None:
     """A cell as a number, or None if it does not fit its column."""
     value = read_as(cell, kind)
+    if type(value) is float and kind == "number":
+        return value
     if is_missing(value):
         return np.nan
     if kind_of(value) != kind or (needs_zone and getattr(value, "tzinfo", None) is None):

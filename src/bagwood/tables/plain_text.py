@@ -45,10 +45,10 @@ def read_plain(cell: Any) -> Any:
     if not text:
         return None
     value: Any = None
-    if _NUMBER.fullmatch(text):
-        value = _read_number(text)
-    elif _DATE.fullmatch(text):
+    if _DATE.fullmatch(text):
         value = _read_date(text)
+    elif _NUMBER.fullmatch(text):
+        value = _read_number(text)
     return cell if value is None else value
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import bdtrc
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.libraries.source import Source
@@ -28,6 +27,8 @@ def _is_most(n_unseen: int, n_filled: int, expected_share: float) -> bool:
     n_expected = expected_share * n_filled
     if n_unseen - n_expected <= (n_filled - n_expected) / 2:
         return False
+    from scipy.special import bdtrc  # It is slow to load, and seldom needed.
+
     chance = bdtrc(n_unseen - 1, n_filled, max(expected_share, _LEAST_EXPECTED_SHARE))
     return bool(chance < _CHANCE)
 

@@ -16,6 +16,13 @@ Level = str | int | float
 HELD = {"number": "numbers", "category": "categories", "date": "dates", "duration": "times"}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
+_KIND_OF_COMMON_TYPE: dict[type, Kind] = {
+    str: "category",
+    float: "number",
+    int: "number",
+    datetime.datetime: "date",
+}
 
 
 def is_missing(value: Any) -> bool:
@@ -34,10 +41,10 @@ def _is_period(value: Any) -> bool:
 
 
 def kind_of(value: Any) -> Kind:
+    if kind := _KIND_OF_COMMON_TYPE.get(type(value)):
+        return kind
     if isinstance(value, str):
         return "category"
-    if isinstance(value, float | int):
-        return "number"
     if isinstance(value, datetime.timedelta | datetime.time | np.timedelta64):
         return "duration"
     if isinstance(value, datetime.date | np.datetime64) or _is_period(value):
@@ -55,10 +62,17 @@ def seconds(times: Array) -> Array:
     return result
 
 
+def _in_seconds(span: datetime.timedelta) -> float:
+    """In the two steps of `seconds`, so that a time has the same bits however it was held."""
+    return float(span.days * 86_400 + span.seconds) + span.microseconds / 1e6
+
+
 def as_number(value: Any) -> float:
     """A number, date or duration as a float. A date with a time zone is taken in UTC."""
     if type(value) is float:
         return value
+    if type(value) is datetime.datetime:
+        return _in_seconds(value - (_EPOCH if value.tzinfo is None else _UTC_EPOCH))
     if _is_period(value):
         value = value.to_timestamp()
     if hasattr(value, "to_numpy"):  # pandas' scalars, which can hold nanoseconds
@@ -70,8 +84,7 @@ def as_number(value: Any) -> float:
     elif isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
     if isinstance(value, datetime.timedelta):
-        # In the two steps of `seconds`, so that a time has the same bits however it was held.
-        return float(value.days * 86_400 + value.seconds) + value.microseconds / 1e6
+        return _in_seconds(value)
     return float(
         seconds(np.array([value]))[0] if isinstance(value, np.datetime64 | np.timedelta64) else value
     )

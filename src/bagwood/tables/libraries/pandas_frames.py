@@ -85,8 +85,12 @@ class PandasSource(Source):
 
     @functools.cached_property
     def native(self) -> Any:
-        *_, rare_columns = self.header.key
-        return _plain_frame(self._given, rare_columns)
+        return _plain_frame(self._given, self.header.key[3])
+
+    def adopt(self, header: Header) -> bool:
+        if fits := self._has_header(header):
+            self.header, self.native = header, _plain_frame(self._given, header.key[3])
+        return fits
 
     def _read_header(self) -> Header:
         labels, given_types = self._given.columns, self._given.dtypes.tolist()
