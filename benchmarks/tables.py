@@ -93,6 +93,10 @@ class Tables:
         if self.folder and (path := self.folder / f"{name}.parquet").exists():
             frame = pd.read_parquet(path)
             y = frame.pop("target")
+            # These files hold codes as text, which bagwood would read as numbers.
+            for column, cells in frame.select_dtypes(exclude="number").items():
+                if cells.dropna().astype(str).str.isdigit().all():
+                    frame[column] = pd.Categorical(cells, ordered=True)
             return Table(
                 name, frame, y.to_numpy(copy=True) if y.dtype.kind == "f" else pd.factorize(y, sort=True)[0]
             )

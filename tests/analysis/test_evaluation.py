@@ -153,7 +153,7 @@ def doubtful_tables():
         "duplicates": [(X[copies], y[copies]), (X[copies], y[copies] > 0)],
         "duplicates of other rows, but for 'id'": [
             (pd.DataFrame(X[copies]).add_prefix("x").assign(id=labels), y[copies])
-            for labels in (np.arange(1000), np.arange(1000).astype(str), np.arange(1000).astype("M8[s]"))
+            for labels in (np.arange(1000), [f"id {n}" for n in range(1000)], np.arange(1000).astype("M8[s]"))
         ],
         "Column 5 alone gives the target away": [
             (np.c_[X, 3 * y], y),
@@ -192,9 +192,9 @@ def test_a_leak_is_found_in_a_wide_table_and_among_labels():
     X, y = numbers(600, 3000)
     X[:, 1234] = y
     assert "Column 1234 alone" in warnings_for(X, y > 0, n_estimators=30)[0]
-    frame = pd.DataFrame(X[:, :3]).assign(name=np.arange(600).astype(str), code=np.arange(600) % 60)
+    frame = pd.DataFrame(X[:, :3]).assign(name=pd.Categorical(np.arange(600)), code=np.arange(600) % 60)
     labels = np.random.default_rng(0).integers(3, size=60)[frame["code"]]
-    assert "'code' alone" in " ".join(warnings_for(frame.astype({"code": str}), labels))
+    assert "'code' alone" in " ".join(warnings_for(frame.astype({"code": "category"}), labels))
 
 
 def test_a_copy_of_a_long_tailed_target_is_found():

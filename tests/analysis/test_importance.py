@@ -113,11 +113,11 @@ def test_permutation_agrees_with_ranger(name, data_folder):
 
 
 @pytest.mark.parametrize("method", ["permutation", "impurity"])
-@pytest.mark.parametrize("as_text", [False, True])
-def test_a_weak_binary_signal_beats_noise_of_many_values(method, as_text):
+@pytest.mark.parametrize("as_levels", [False, True])
+def test_a_weak_binary_signal_beats_noise_of_many_values(method, as_levels):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({f"noise_{n}": rng.integers(n, size=2000) for n in (2, 10, 50)}).astype(
-        str if as_text else int
+        "category" if as_levels else int
     )
     X = X.assign(continuous=rng.normal(size=2000), signal=rng.integers(2, size=2000))
     y = rng.random(2000) < 0.35 + 0.3 * X["signal"]
@@ -132,7 +132,7 @@ def test_the_conditional_form_discounts_proxies_and_keeps_causes(model_class):
     X, y = numbers(2000, 3)
     proxies = X[:, :1] + np.random.default_rng(1).normal(scale=0.6, size=(2000, 4))
     frame, y = pd.DataFrame(np.c_[X, proxies]), target_for(model_class, y)
-    frame[6] = np.digitize(frame[6], [-1, 0, 1]).astype(str)
+    frame[6] = pd.Categorical(np.digitize(frame[6], [-1, 0, 1]))
     forest = small(model_class, n_estimators=100, max_features=2).fit(frame, y)
     plain, conditional = (
         oob_importance(forest, frame, y, method=method, random_state=0).mean

@@ -176,7 +176,7 @@ def test_bins_are_finer_in_the_tails_and_not_wasted_on_a_common_value():
 def test_one_cut_sorts_any_number_of_levels_into_two_sets(n_levels):
     codes = np.arange(3 * n_levels) % n_levels
     y = np.random.default_rng(0).permutation(n_levels)[codes] % 2
-    frame = pd.DataFrame({"noise": codes % 5, "code": codes.astype(str)})
+    frame = pd.DataFrame({"noise": codes % 5, "code": pd.Categorical(codes.astype(str))})
     np.testing.assert_allclose(one_step(max_leaf_nodes=2).fit(frame, y).predict(frame), y, atol=1e-9)
 
 

@@ -237,6 +237,7 @@ def test_a_column_may_be_named_as_an_output_but_needs_a_name():
 def test_many_levels_take_room_in_proportion(monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"shop": np.arange(70_000).astype(str), "size": rng.normal(size=70_000)})
+    X = X.astype({"shop": "category"})
     model = bagwood.DecisionTreeRegressor(min_samples_leaf=10).fit(X, rng.normal(size=70_000))
     assert model.get_n_leaves() > 3000
     check_both(model, X[::23])

@@ -94,14 +94,14 @@ def test_groups_keep_near_copies_from_flattering_the_error():
 
 def test_many_thin_levels_do_not_leak_the_target():
     rng = np.random.default_rng(0)
-    X, y = rng.integers(1500, size=(6000, 3)).astype(str), rng.random(6000) < 0.2
+    X, y = np.char.add("n", rng.integers(1500, size=(6000, 3)).astype(str)), rng.random(6000) < 0.2
     assert (
         0.47 < roc_auc_score(y, small(RandomForestClassifier).fit(X, y).oob_decision_function_[:, 1]) < 0.53
     )
 
 
 def test_shuffled_labels_on_amazon_access_look_like_chance(data_folder):
-    table = pl.read_parquet(data_folder / "amazon_access.parquet")
+    table = pl.read_parquet(data_folder / "amazon_access.parquet").cast({pl.String: pl.Categorical})
     y = table["target"].shuffle(0)
     forest = small(RandomForestClassifier, n_estimators=100).fit(table.drop("target"), y)
     assert 0.47 < roc_auc_score(y, forest.oob_decision_function_[:, 1]) < 0.53

@@ -22,7 +22,7 @@ def awkward(form):
     frame.loc[::31, "size"], frame.loc[::37, "size"] = np.inf, -np.inf
     y = y + 3 * frame["size"].isna()
     if form == "frame":
-        frame["shop"] = np.random.default_rng(0).integers(200, size=900).astype(str)
+        frame["shop"] = np.char.add("n", np.random.default_rng(0).integers(200, size=900).astype(str))
         return frame, y.to_numpy()
     return np.array(frame[["size", "count"]], form[:-2], order=form[-1]), y.to_numpy()
 

@@ -54,7 +54,7 @@ def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_class
     """Many rows have their levels placed for each tree, or are sifted down small trees."""
     rng = np.random.default_rng(n_classes)
     X = pd.DataFrame({"a": rng.choice([*"abcdefg", None], 2500), "b": rng.normal(size=2500)})
-    X["c"] = rng.integers(300, size=2500).astype(str)
+    X["c"] = np.char.add("n", rng.integers(300, size=2500).astype(str))
     y = rng.integers(n_classes, size=600) if n_classes else rng.normal(size=600)
     kind = bagwood.RandomForestClassifier if n_classes else bagwood.RandomForestRegressor
     forest = kind(8, max_depth=max_depth, oob_score=False, random_state=0).fit(X[:600], y)

@@ -80,9 +80,7 @@ def _read_partition(path: Path, name: str, like: Any) -> Partition:
     with blaming(name):
         roles = {"weights": reading.weights, "groups": reading.groups}
         rows = LaterFile(path, like, like.options, target=True, stream=False, **roles).whole()
-    # The sample has settled which columns are categories, whatever their text spells in this file.
-    features = rows.features.cast({pl.String: pl.Categorical})
-    return Partition(features, rows.target, rows.weights, rows.groups)
+    return Partition(rows.features, rows.target, rows.weights, rows.groups)
 
 
 def _list_files(folder: Path) -> dict[str, Path]:

@@ -204,13 +204,10 @@ def numbers_from(column: Distinct, kind: Kind, expectation: str) -> Array:
 def _read_cell(cell: Any, kind: Kind, needs_zone: bool) -> float | None:
     """A cell as a number, or None if it does not fit its column."""
     value = read_as(cell, kind)
-    if type(value) is float and kind == "number":
-        return value
-    if is_missing(value):
-        return np.nan
-    if kind_of(value) != kind or (needs_zone and getattr(value, "tzinfo", None) is None):
-        return None
-    return as_number(value)
+    lacks_zone = needs_zone and getattr(value, "tzinfo", None) is None
+    if kind_of(value) == kind and not lacks_zone:
+        return as_number(value)
+    return np.nan if is_missing(value) else None
 
 
 def _read_distinct(schema: "Schema", column: int, cells: Distinct) -> Array:
