@@ -16,6 +16,7 @@ from bagwood.models.bag_members import as_it_came
 from bagwood.models.bagging import Bagging
 from bagwood.models.held_out import errors_less_chance, no_answers, row_errors, standard_error, weighted_mean
 from bagwood.runtime.compiling import Array
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.sources import permute_columns, take
 from bagwood.tables.training import TrainingTable
 from bagwood.views import charts
@@ -127,7 +128,8 @@ def cross_validate(
 ) -> tuple[CrossValidation, Importance, Array | None]:
     """Refit a fitted model's settings on folds of a table, with groups kept whole. Gives the weights too."""
     X = as_it_came(model, model.schema_, X)
-    table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
+    with Rereading(model.schema_):
+        table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
     measure = functools.partial(_run_folds, model, X, seed)
     estimate = estimate_error(table, measure(table, None), "cross-validated", measure, model.n_jobs)
     believed, importance = estimate.believed.result, estimate.of_all_rows.result.importance

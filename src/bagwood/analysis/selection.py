@@ -24,6 +24,7 @@ from bagwood.models.out_of_bag import require_comparable_errors
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
+from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import Schema, match_columns
 from bagwood.tables.sources import open_table, take
 from bagwood.tables.targets import holds_classes
@@ -184,7 +185,8 @@ class OOBFeatureSelector(SelectorMixin, Model):
         columns = self._choose(rounds)
         is_category = [table.schema.kinds[column] == "category" for column in columns]
         forest.set_params(categorical_features=is_category)
-        forest.fit(take(X, columns, axis=1), y, sample_weight, groups)
+        with Rereading():
+            forest.fit(take(X, columns, axis=1), y, sample_weight, groups)
         _note_selection(forest, None if estimate is None else estimate.believed.held_out.answers)
         evaluation = None if estimate is None else evaluate_estimate(estimate, quiet.n_jobs)
         baseline = baseline_error(table.target, table.unit_weights, table.n_classes)

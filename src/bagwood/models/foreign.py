@@ -34,6 +34,12 @@ class Copier:
         return member
 
 
+def holds_own_reader(template: Any) -> bool:
+    """Whether an estimator, or one inside it, reads tables as bagwood does."""
+    parts = template, *template.get_params().values()
+    return any(part._reads_text() for part in parts if hasattr(type(part), "_reads_text"))
+
+
 def drop_absent_class_weights(member: Any, present: Array) -> None:
     """scikit-learn refuses a weight for a class that the member's bag missed."""
     for name, weights in member.get_params().items():
