@@ -123,6 +123,7 @@ def test_version_1_files_of_the_other_kinds_open(name, expected, penguins_csv):
     np.testing.assert_allclose(ask[name]() if name in ask else answers(model, rows), expected, rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*unseen levels")
 @pytest.mark.parametrize(
     ("name", "expected"), json.loads((FIXTURES / "version_1_uncertainty.json").read_text()).items()
 )

@@ -224,6 +224,7 @@ def test_few_penguins_are_outliers(penguins_csv):
     assert (seeded().fit_predict(bagwood.read_table(penguins_csv)) == -1).mean() < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:.*unseen levels")
 @pytest.mark.parametrize("shares", [[0.69, 0.3, 0.01, 0], [0.39, 0.3, 0.01, 0.3], [0.34, 0.33, 0.33, 0]])
 def test_an_unseen_level_is_stranger_than_any_known_one(shares, tmp_path):
     rng = np.random.default_rng(0)

@@ -127,8 +127,8 @@ def cross_validate(
     model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
 ) -> tuple[CrossValidation, Importance, Array | None]:
     """Refit a fitted model's settings on folds of a table, with groups kept whole. Gives the weights too."""
-    X = as_it_came(model, model.schema_, X)
-    with Rereading(model.schema_):
+    X = as_it_came(model, model._fitted.schema, X)
+    with Rereading(model._fitted.schema):
         table = _with_remembered_roles(model._read(X, y, sample_weight, groups), model)
     measure = functools.partial(_run_folds, model, X, seed)
     estimate = estimate_error(table, measure(table, None), "cross-validated", measure, model.n_jobs)

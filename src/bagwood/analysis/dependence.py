@@ -9,6 +9,7 @@ import numpy as np
 from bagwood.analysis.additive import require_model
 from bagwood.analysis.probing import Donors, Probe, find_class
 from bagwood.models.arguments import NONE, check_argument, whole_from
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
 from bagwood.tables.columns import find_columns
@@ -114,9 +115,10 @@ def partial_dependence(
     -------
     PartialDependence
     """
+    model = snapshot(model)
     require_model(model, "partial_dependence")
     check_argument("grid_resolution", grid_resolution, NONE | whole_from(2))
-    schema: Schema = model.schema_
+    schema: Schema = model._fitted.schema
     columns = _find_features(schema, features)
     refuse_sparse(X, "partial_dependence")
     probe, n_points = Probe(model, X), grid_resolution or (_POINTS_FOR_ONE, _POINTS_FOR_TWO)[len(columns) - 1]

@@ -30,7 +30,7 @@ def impurity_importance(model: Any) -> dict[str, float]:
     if not all(hasattr(type(part), "feature_importances_") for part in parts):
         return {}
     total = np.sum([part.feature_importances_ for part in parts], axis=0)
-    return dict(zip(model.schema_.display_names, (total / (total.sum() or 1.0)).tolist(), strict=True))
+    return dict(zip(model._fitted.schema.display_names, (total / (total.sum() or 1.0)).tolist(), strict=True))
 
 
 def _plain(value: Any) -> Any:
@@ -44,7 +44,7 @@ def _plain(value: Any) -> Any:
 
 
 def describe_model(model: Any) -> dict[str, Any]:
-    schema, classes = model.schema_, getattr(model, "classes_", None)
+    schema, classes = model._fitted.schema, getattr(model, "classes_", None)
     reading, kinds = schema.reading or Reading(), dict(zip(schema.display_names, schema.kinds, strict=True))
     defaults = type(model)().get_params(deep=False)
     settings = {

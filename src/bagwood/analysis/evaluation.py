@@ -11,6 +11,7 @@ from bagwood.analysis.recall import mark_scored_rows, recall_training_table, ref
 from bagwood.analysis.scoring import Evaluation
 from bagwood.models.bag_votes import skills, weighted
 from bagwood.models.held_out import HeldOut, no_answers
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Replay, replay
@@ -87,6 +88,7 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     -------
     OOBEvaluation
     """
+    model = snapshot(model)
     return evaluate_out_of_bag(estimate_out_of_bag(model, X, y))
 
 

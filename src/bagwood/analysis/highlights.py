@@ -48,7 +48,7 @@ def highlight(model: Any, X: Any, importance: Importance, weights: Array | None)
     ]
     pairs, surface = _find_pairs(model, sample, n_paired_rows) if len(leading) > 1 else None, None
     if pairs is not None:
-        columns = [model.schema_.display_names.index(name) for name in pairs.pairs[0]]
+        columns = [model._fitted.schema.display_names.index(name) for name in pairs.pairs[0]]
         if all(varies[column] for column in columns):
             surface = partial_dependence(
                 model, sample, columns, grid_resolution=n_points // 3, sample_weight=weights
@@ -71,7 +71,7 @@ def _varying_columns(model: Any, sample: Any) -> list[bool]:
     """Whether each has two known values to draw between. A missing category is numbered 0."""
     return [
         len(np.unique(cells[cells > 0 if kind == "category" else np.isfinite(cells)])) > 1
-        for kind, cells in zip(model.schema_.kinds, model._align(sample).T, strict=True)
+        for kind, cells in zip(model._fitted.schema.kinds, model._align(sample).T, strict=True)
     ]
 
 

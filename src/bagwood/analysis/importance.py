@@ -13,6 +13,7 @@ from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table, refit
 from bagwood.models.amounts import draw_seed
 from bagwood.models.arguments import ARGUMENTS, check_argument, one_of, whole_from
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import find_columns
 from bagwood.tables.matrix import as_matrix
@@ -148,6 +149,7 @@ def oob_importance(
     -------
     Importance
     """
+    model = snapshot(model)
     check_argument("method", method, one_of(*_MEANINGS))
     check_argument("n_permutations", n_permutations, whole_from(0))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])

@@ -10,6 +10,7 @@ from bagwood.analysis.additive import require_model
 from bagwood.analysis.probing import Probe
 from bagwood.models.amounts import draw_seed
 from bagwood.models.arguments import ARGUMENTS, NONE, check_argument, whole_from
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.views.charts import ranked_bars
@@ -107,6 +108,7 @@ def interactions(
     -------
     Interactions
     """
+    model = snapshot(model)
     require_model(model, "interactions")
     check_argument("max_features", max_features, whole_from(2))
     check_argument("n_rows", n_rows, NONE | whole_from(2))
@@ -124,5 +126,5 @@ def interactions(
 
     alone, pairs = {column: effect(column) for column in leading}, list(itertools.combinations(leading, 2))
     strength = np.array([_root_mean_square(effect(i, j) - alone[i] - alone[j]) for i, j in pairs])
-    order, names = np.argsort(-strength, kind="stable"), np.array(model.schema_.display_names, object)
+    order, names = np.argsort(-strength, kind="stable"), np.array(model._fitted.schema.display_names, object)
     return Interactions(names[np.array(pairs, np.intp).reshape(-1, 2)[order]], strength[order])

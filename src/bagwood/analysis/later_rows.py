@@ -33,7 +33,7 @@ def read_later_table(
         target = np.array([places[label] for label in labels.tolist()])[codes]
     units = None if groups is None else read_labels(groups, len(values), "groups")[1]
     return TrainingTable(
-        model.schema_, values, target, classes, read_weights(sample_weight, len(values)), units
+        model._fitted.schema, values, target, classes, read_weights(sample_weight, len(values)), units
     )
 
 
@@ -47,7 +47,7 @@ def is_training_table(model: Any, table: TrainingTable) -> bool:
     ):
         return True
     mark = mark_of_rows(table.values, table.target)
-    if mark is None or mark != model.schema_.rows_mark:
+    if mark is None or mark != model._fitted.schema.rows_mark:
         return False
     if has_bags(model):
         raise ValueError(
@@ -59,7 +59,7 @@ def is_training_table(model: Any, table: TrainingTable) -> bool:
 
 def error_at_fit(model: Any) -> float | None:
     """The honest error that the command found at the fit, or else that of the model's held-out answers."""
-    error = (model.schema_.reading or Reading()).error
+    error = (model._fitted.schema.reading or Reading()).error
     if error is not None or not hasattr(model, "oob_error_"):
         return error
     is_nested = model._out_of_bag.nested_answers is not None

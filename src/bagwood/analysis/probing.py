@@ -87,7 +87,7 @@ class Probe:
     def _predict(self, rows: Array, donors: Donors) -> Array:
         # A member from another library needs the table in the form in which it came.
         model, n_points = self.model, len(next(iter(donors.values())))
-        positions = match_columns(model.schema_, self._source, type(model).__name__, donors)
+        positions = match_columns(model._fitted.schema, self._source, type(model).__name__, donors)
         lenders = [np.tile(lenders, len(rows)) for lenders in donors.values()]
         table = graft(self._source, rows.repeat(n_points), dict(zip(positions, lenders, strict=True)))
         method = next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(model, name))

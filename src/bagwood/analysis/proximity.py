@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from bagwood.analysis.tuning import TunedForestClassifier, TunedForestRegressor
 from bagwood.models.arguments import check_argument, whole_from
 from bagwood.models.forests import Forest
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.threads import spans
 from bagwood.trees.meetings import Neighbours, find_neighbours
@@ -77,6 +78,7 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     -------
     Proximity
     """
+    model = snapshot(model)
     forest = model.forest_ if isinstance(model, TunedForestClassifier | TunedForestRegressor) else model
     if not isinstance(forest, Forest):
         raise ValueError(f"proximity needs one of bagwood's forests, but was given a {type(model).__name__}.")

@@ -226,7 +226,7 @@ def evaluate(held_out: HeldOut, source: Source) -> Evaluation:
         baseline_error=baseline_error(target, weights, n_classes),
         metrics=metrics,
         confusion=confusion,
-        classes=classes,
+        classes=None if classes is None else classes.copy(),
         actual=target,
         predicted=predicted,
     )

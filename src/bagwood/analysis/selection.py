@@ -21,6 +21,7 @@ from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
 from bagwood.models.held_out import HeldOut, baseline_error, no_answers, row_errors, weighted_mean
 from bagwood.models.out_of_bag import require_comparable_errors
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
@@ -264,10 +265,17 @@ class OOBFeatureSelector(SelectorMixin, Model):
         limit = scores[best] + (spread if self.rule == "1se" else 0)
         return rounds[max(place for place, score in enumerate(scores) if not score > limit)].columns
 
+    @reads_one_fit
     def transform(self, X: Any) -> Any:
         """The kept columns, in the same kind of table and with their types as they were."""
-        positions = match_columns(self.schema_, open_table(X), type(self).__name__, self._fitted.columns)
+        positions = match_columns(
+            self._fitted.schema, open_table(X), type(self).__name__, self._fitted.columns
+        )
         return take(X, positions, axis=1)
+
+    get_support = reads_one_fit(SelectorMixin.get_support)
+    get_feature_names_out = reads_one_fit(SelectorMixin.get_feature_names_out)
+    inverse_transform = reads_one_fit(SelectorMixin.inverse_transform)
 
     def _get_support_mask(self) -> Array:
         return self.support_
@@ -280,6 +288,7 @@ class OOBFeatureSelector(SelectorMixin, Model):
         return tags
 
     @property
+    @reads_one_fit
     def support_(self) -> Array:
         """By column, whether it is kept."""
         return np.isin(np.arange(self.n_features_in_), self._fitted.columns)
@@ -290,9 +299,10 @@ class OOBFeatureSelector(SelectorMixin, Model):
         return self._fitted.estimator
 
     @property
+    @reads_one_fit
     def path_(self) -> dict[str, list[Any]]:
         """For each round: `n_features`, `oob_error`, its `standard_error`, `oob_loss` and the `features`."""
-        names, rounds = np.array(self.schema_.display_names, object), self._fitted.rounds
+        names, rounds = np.array(self._fitted.schema.display_names, object), self._fitted.rounds
         return {
             "n_features": [len(found.columns) for found in rounds],
             "oob_error": [found.error for found in rounds],
@@ -314,8 +324,10 @@ class OOBFeatureSelector(SelectorMixin, Model):
     @property
     def stability_(self) -> Array | None:
         """By column, the share of folds that kept it. None without `cv`."""
-        return self._fitted.stability
+        stability = self._fitted.stability
+        return None if stability is None else stability.copy()
 
+    @reads_one_fit
     def plot(self, ax: Any = None) -> Any:
         """The out-of-bag error against the number of features, beside the nested error."""
         return charts.elimination_path(

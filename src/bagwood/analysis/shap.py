@@ -12,6 +12,7 @@ from bagwood.analysis.additive import Additive, as_additive, require_model
 from bagwood.analysis.probing import find_class
 from bagwood.models.arguments import Allowed, check_argument, is_whole, whole_from
 from bagwood.models.bagging import Bagging
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
@@ -195,6 +196,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     -------
     ShapValues
     """
+    model = snapshot(model)
     require_model(model, "shap_values")
     additive, explainer = _prepare(model)
     refuse_sparse(X, "shap_values")
@@ -205,6 +207,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         values[rows, explainer.features] = additive.by_class(found, 0.0)
     predicted = None
     if classes is not None:
+        classes = classes.copy()
         # The values' own sums could break a tie the other way.
         predicted = (model.predict_proba(X) if isinstance(model, Bagging) else model._answers(data)).argmax(1)
     if additive.link not in ("shares", "softmax"):

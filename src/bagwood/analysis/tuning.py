@@ -17,6 +17,7 @@ from bagwood.models.forecasting import Forecasts
 from bagwood.models.forests import Forest
 from bagwood.models.held_out import HeldOut
 from bagwood.models.out_of_bag import score_classes, score_numbers
+from bagwood.models.snapshots import reads_one_fit, snapshot
 from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
@@ -155,9 +156,10 @@ class _TunedForest(Bagged):
         return self.forest_._n_members
 
     @property
+    @reads_one_fit
     def forest_(self) -> Forest:
         """The final forest, whose answers are not recalibrated."""
-        forest = self._fitted.forest
+        forest = snapshot(self._fitted.forest)
         forest.n_jobs, forest.categorical_features = self.n_jobs, self.categorical_features
         return forest
 
@@ -169,13 +171,14 @@ class _TunedForest(Bagged):
     @property
     def results_(self) -> dict[str, list[Any]]:
         """Each setting with the figures of its last trial, as columns of equal length."""
-        return self._fitted.results
+        return {name: list(column) for name, column in self._fitted.results.items()}
 
     @property
     def feature_importances_(self) -> Array:
         """Those of `forest_`."""
         return self.forest_.feature_importances_
 
+    @reads_one_fit
     def plot(self, ax: Any = None) -> Any:
         """Each setting's out-of-bag loss against `max_features`."""
         return charts.tuning_results(ax, self.results_, self.best_params_, self._fitted.classes is not None)

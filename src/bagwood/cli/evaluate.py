@@ -72,7 +72,7 @@ def _score(model: Any, rows: "Rows") -> "Evaluation":
     from bagwood.analysis.evaluation import oob_evaluation
     from bagwood.analysis.later_rows import evaluate_later_rows, is_training_table, read_later_table
 
-    X, y, reading = rows.features, rows.target, model.schema_.reading or Reading()
+    X, y, reading = rows.features, rows.target, model._fitted.schema.reading or Reading()
     table = read_later_table(model, X, y, rows.weights, rows.groups)
     if not is_training_table(model, table):
         if reading.weights and rows.weights is None:

@@ -41,7 +41,7 @@ def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) 
         file.write(content)
     if as_json:
         summary = {"output": str(out), "format": format_name, "bytes": len(content)}
-        click.echo(as_json_text(summary | legend(model.schema_, getattr(model, "classes_", None))))
+        click.echo(as_json_text(summary | legend(model._fitted.schema, getattr(model, "classes_", None))))
     else:
         notice(f"Wrote {len(content):,} bytes to {out}.")
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_outlier_detector
 
 from bagwood.distributed.partitions import is_array, require_table, whole_rows
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import match_columns
 from bagwood.tables.sources import open_table
@@ -51,11 +52,12 @@ def _as_frame(block: Any, predictor: _Predictor) -> Any:
 
 
 def predict_lazily(model: Any, X: Any, method: str) -> Any:
+    model = snapshot(model)
     require_table(X)
     predictor = _Predictor(model, method)
     # Wrong columns are refused now, and not in the midst of some later computation.
     no_rows = np.empty((0, X.shape[1])) if is_array(X) else X._meta
-    match_columns(model.schema_, open_table(no_rows), type(model).__name__)
+    match_columns(model._fitted.schema, open_table(no_rows), type(model).__name__)
     # Under one key, the model goes to each worker once.
     shared = dask.delayed(predictor, name=f"bagwood-model-{uuid.uuid4().hex}", traverse=False)
     if not is_array(X):

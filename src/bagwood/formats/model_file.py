@@ -18,6 +18,7 @@ from bagwood.models import (
     single_trees,
 )
 from bagwood.models.quantile_forest import QuantileForestRegressor
+from bagwood.models.snapshots import snapshot
 from bagwood.runtime.writing import replacing
 from bagwood.tables.stored import require
 
@@ -125,6 +126,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     path : str or path
         Where to write. If that fails, a file already there is left whole.
     """
+    model = snapshot(model)
     estimator = _estimator_to_json(model)
     fit, arrays = model._to_state()
     header = {"format": "bagwood", "format_version": FORMAT_VERSION, **estimator, "fit": fit}

@@ -23,6 +23,7 @@ from bagwood.models.learners import EstimatorLearner, TreeLearner, is_cart
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.reweighting import LEAST_SHARE, R2, Samme, boost
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.lanes import LANES
 from bagwood.runtime.progress import progress_bar
@@ -139,6 +140,7 @@ class _AdaBoost(HasMembers, Model):
         return clone(self.estimators_[0])
 
     @property
+    @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The members. They take the same tables as the ensemble, and give the same classes."""
         fitted = self._fitted
@@ -154,16 +156,19 @@ class _AdaBoost(HasMembers, Model):
         return Members(count_trees(fitted.members), view)
 
     @property
+    @reads_one_fit
     def estimator_weights_(self) -> Array:
         """By round, its member's weight. Rounds after an early end have 0."""
         return np.pad(self._fitted.weights, (0, self._fitted.n_rounds - len(self)))
 
     @property
+    @reads_one_fit
     def estimator_errors_(self) -> Array:
         """By round, its member's weighted error in that round. Rounds after an early end have 1."""
         return np.pad(self._fitted.errors, (0, self._fitted.n_rounds - len(self)), constant_values=1)
 
     @property
+    @reads_one_fit
     def feature_importances_(self) -> Array:
         """The weighted mean of the members' own. It favours many-valued features."""
         weights = self._fitted.weights
@@ -251,35 +256,43 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         votes = weighted_votes(fitted.voters, fitted.weights, values, self.n_jobs)
         return np.exp(self._log_probabilities(votes, fitted.errors[-1]))
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """The class with the most weight of votes."""
         chosen = self._votes(X).argmax(axis=1)
         return self.classes_[chosen]
 
+    @reads_one_fit
     def decision_function(self, X: Any) -> Array:
         """The weighted mean vote, as rows by classes. With two classes, the second's less the first's."""
         return self._decisions(self._votes(X))
 
+    @reads_one_fit
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`. It stays finite where a probability rounds to 0."""
         return self._log_probabilities(self._votes(X), self._fitted.errors[-1])
 
+    @reads_one_fit
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, as rows by classes."""
         return np.exp(self.predict_log_proba(X))
 
+    @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
         return (self.classes_[votes.argmax(axis=1)] for votes in self._staged_votes(X))
 
+    @reads_one_fit
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
         return map(self._decisions, self._staged_votes(X))
 
+    @reads_one_fit
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
         return map(np.exp, map(self._log_probabilities, self._staged_votes(X), self._fitted.errors))
 
+    @reads_one_fit
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each round."""
         return (accuracy_score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))
@@ -337,17 +350,20 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
     def _all_verdicts(self, X: Any) -> Array:
         return np.pad(list(self._each_verdict(X)), [(0, 0), (0, LANES)])
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """The weighted median of the members' predictions."""
         if self._fitted.voters is None:
             return self._median_of_first(self._all_verdicts(X), len(self))
         return super().predict(X)
 
+    @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
         verdicts = self._all_verdicts(X)
         return (self._median_of_first(verdicts, n_members) for n_members in range(1, len(self) + 1))
 
+    @reads_one_fit
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """R² after each round."""
         return (r2_score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))

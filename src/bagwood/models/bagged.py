@@ -16,6 +16,7 @@ from bagwood.models.held_out import HeldOut
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.out_of_bag import score_out_of_bag, with_own_score
 from bagwood.models.outputs import Outputs
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, drawn_rows
@@ -87,6 +88,7 @@ class Bagged(Model):
         return self._fitted.training.bags()
 
     @property
+    @reads_one_fit
     def estimators_samples_(self) -> Sequence[Array]:
         """Each member's bag: the rows that it drew, repeats included."""
         bags = self._bags
@@ -119,14 +121,16 @@ class Bagged(Model):
     def _answers_by_row(self) -> Array:
         if reason := self._why_no_bags:
             raise AttributeError(reason)
-        return self._out_of_bag.answers
+        return self._out_of_bag.answers.copy()
 
     @property
+    @reads_one_fit
     def oob_error_(self) -> float:
         """The share of rows misclassified, or the mean squared error, out of bag."""
         return self._out_of_bag.error
 
     @property
+    @reads_one_fit
     def oob_score_(self) -> float:
         """The accuracy, or R², out of bag."""
         return self._out_of_bag.score
@@ -224,6 +228,7 @@ class DrawsBags(HasMembers, Bagged):
 
 class BaggedClassifier(Classifier, Bagged):
     @property
+    @reads_one_fit
     def oob_decision_function_(self) -> Array:
         """Each training row's class probabilities out of bag. NaN if it was in every bag."""
         return self._answers_by_row
@@ -231,6 +236,7 @@ class BaggedClassifier(Classifier, Bagged):
 
 class BaggedRegressor(Regressor, Bagged):
     @property
+    @reads_one_fit
     def oob_prediction_(self) -> Array:
         """Each training row's prediction out of bag. NaN if it was in every bag."""
         return self._answers_by_row

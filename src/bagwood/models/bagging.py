@@ -42,6 +42,7 @@ from bagwood.models.fitted import State, Training
 from bagwood.models.foreign import holds_own_reader
 from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import draw_member, mark_left_out
 from bagwood.tables.stored import require
@@ -194,7 +195,7 @@ class Bagging(DrawsBags):
         templates = self._fitted.templates
         if values is None and any(map(is_own_tree, templates)):
             values = self._align(X)
-        return Rows(values, foreign_table(self, templates, self.schema_, X))
+        return Rows(values, foreign_table(self, templates, self._fitted.schema, X))
 
     def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
         routed = route(self, method, params)
@@ -215,11 +216,12 @@ class Bagging(DrawsBags):
         return templates if len(templates) > 1 else templates[0]
 
     @property
+    @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The members. bagwood's own trees take the whole table, and any other only its own columns."""
         record = self._fitted
         if record.trees is None:
-            return record.members
+            return list(record.members)
         return Members(
             self._n_members,
             lambda number: cart_member(
@@ -232,6 +234,7 @@ class Bagging(DrawsBags):
         )
 
     @property
+    @reads_one_fit
     def estimators_features_(self) -> Sequence[Array]:
         """Each member's columns."""
         record, columns = self._fitted, np.arange(self.n_features_in_)
@@ -330,20 +333,24 @@ class BaggingClassifier(BaggedClassifier, Bagging):
     ) -> None:
         self._take_arguments(locals())
 
+    @reads_one_fit
     def predict(self, X: Any, **params: Any) -> Array:
         """The class with the most votes. With metadata routing, `params` go to the members."""
         chosen = self._mean_answers(X, "predict", params).argmax(axis=1)
         return self.classes_[chosen]
 
+    @reads_one_fit
     def predict_proba(self, X: Any, **params: Any) -> Array:
         """The shares of the votes, or the mean probabilities, as rows by classes."""
         return self._mean_answers(X, "predict_proba", params)
 
+    @reads_one_fit
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return log_shares(self._mean_answers(X, "predict_log_proba", params))
 
     @available_if(_members_decide)
+    @reads_one_fit
     def decision_function(self, X: Any, **params: Any) -> Array:
         """The mean of the members' own, without those whose bag missed a class."""
         return mean_decision(self._fitted, self._rows(X), route(self, "decision_function", params))
@@ -373,6 +380,7 @@ class BaggingRegressor(BaggedRegressor, Bagging):
     ) -> None:
         self._take_arguments(locals())
 
+    @reads_one_fit
     def predict(self, X: Any, **params: Any) -> Array:
         """The members' mean prediction for each row. With metadata routing, `params` go to the members."""
         return self._mean_answers(X, "predict", params)

@@ -3,6 +3,7 @@
 import contextlib
 import types
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from bagwood.models.arguments import Allowed, check_arguments
 from bagwood.models.fitted import State
 from bagwood.models.outputs import Outputs, likeliest_labels
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import names_columns
 from bagwood.tables.rereading import Rereading
@@ -75,7 +77,7 @@ class Model(BaseEstimator):
         self._check_arguments()
         self._refuse_sparse(X)
         adds_members = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        with Rereading(self.schema_) if adds_members else contextlib.nullcontext():
+        with Rereading(self._fitted.schema) if adds_members else contextlib.nullcontext():
             return read_training_table(
                 X,
                 y,
@@ -143,26 +145,28 @@ class Model(BaseEstimator):
     @property
     def schema_(self) -> Schema:
         """Each training column's name, kind and levels."""
-        return self._fitted.schema
+        return self._fitted.schema.copy()
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns in training."""
-        return len(self.schema_.kinds)
+        return len(self._fitted.schema.kinds)
 
     @property
+    @reads_one_fit
     def n_outputs_(self) -> int:
         """The number of columns of y."""
         return 1 if self._outputs is None else self._outputs.count
 
     @property
+    @reads_one_fit
     def feature_names_in_(self) -> Array:
         """The columns' names, if the training table had names that were all text."""
-        if not self.schema_.names_are_text:
+        if not self._fitted.schema.names_are_text:
             raise AttributeError(
                 "feature_names_in_ is not set, since the training table had no column names."
             )
-        return np.array(self.schema_.names, object)
+        return np.array(self._fitted.schema.names, object)
 
     def _to_state(self) -> State:
         """The fit, as JSON and arrays."""
@@ -189,15 +193,19 @@ class Classifier(ClassifierMixin, Model):
     """A model whose answers are shares of classes."""
 
     @property
+    @reads_one_fit
     def classes_(self) -> Any:
         """The classes, sorted. They are the columns of `predict_proba`. Several outputs give a list."""
-        return (self._outputs or self._fitted).classes
+        outputs = self._outputs
+        return self._fitted.classes.copy() if outputs is None else deepcopy(outputs.classes)
 
     @property
+    @reads_one_fit
     def n_classes_(self) -> Any:
         """The number of classes. Several outputs give a list."""
         return len(self.classes_) if self._outputs is None else self._outputs.sizes.tolist()
 
+    @reads_one_fit
     def predict_proba(self, X: Any) -> Any:
         """The probability of each class.
 
@@ -213,10 +221,12 @@ class Classifier(ClassifierMixin, Model):
         """
         return self._answers(self._align(X))
 
+    @reads_one_fit
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         return log_shares(self.predict_proba(X))
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """The most probable class of each row of `X`, which is as in `predict_proba`.
 
@@ -226,7 +236,7 @@ class Classifier(ClassifierMixin, Model):
         """
         shares = self.predict_proba(X)
         return (
-            self.classes_[shares.argmax(axis=1)]
+            self._fitted.classes[shares.argmax(axis=1)]
             if self._outputs is None
             else likeliest_labels(self.classes_, shares)
         )
@@ -240,6 +250,7 @@ class Classifier(ClassifierMixin, Model):
 class Regressor(RegressorMixin, Model):
     """A model whose answers are numbers."""
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """The predicted number for each row.
 

@@ -11,6 +11,7 @@ from bagwood.models.arguments import Allowed, one_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.fitted import Fitted, State
 from bagwood.models.outputs import Outputs
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.sampling import Bags
@@ -208,6 +209,7 @@ class CartModel(Model):
         return csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), (len(starts) - 1, len(trees.nodes)))
 
     @property
+    @reads_one_fit
     def feature_importances_(self) -> Array:
         """Each feature's share of the in-bag impurity decrease. It favours many-valued features."""
         fitted = self._fitted
@@ -227,11 +229,12 @@ class CartClassifier(Classifier, CartModel):
         "criterion": one_of("gini", "entropy", "log_loss", "gain_ratio")
     }
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """The most probable class of each row of `X`, which is as in `predict_proba`."""
         if self._outputs is not None:
             return super().predict(X)
-        values, classes = self._align(X), self.classes_
+        values, classes = self._align(X), self._fitted.classes
         n_rows = _SHARES_IN_A_BLOCK // len(classes)
         if len(values) <= n_rows:
             return classes[self._answers(values).argmax(axis=1)]

@@ -8,6 +8,7 @@ import numpy as np
 from bagwood.models.arguments import NONE, check_argument, whole_from
 from bagwood.models.fitted import Fitted
 from bagwood.models.outputs import likeliest_labels
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import MAX_LEVELS, Schema
 from bagwood.tables.values import Level, describe
@@ -31,6 +32,7 @@ class Described:
         check_argument("max_depth", max_depth, NONE | whole_from(1))
         return self._describe(max_depth)
 
+    @reads_one_fit
     def export_text(self, max_depth: int | None = None) -> str:
         """The tree as indented rules.
 
@@ -41,6 +43,7 @@ class Described:
         """
         return tree_text(self._lines(max_depth))
 
+    @reads_one_fit
     def plot(self, ax: Any = None, max_depth: int | None = 4) -> Any:
         """Draw the tree.
 

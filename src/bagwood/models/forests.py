@@ -22,6 +22,7 @@ from bagwood.models.forest_fitting import Gathering, Planting
 from bagwood.models.members import Members
 from bagwood.models.outputs import Outputs, weigh_table
 from bagwood.models.single_trees import DecisionTreeClassifier, DecisionTreeRegressor
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.memory import require_memory
@@ -138,15 +139,18 @@ class Forest(CartModel, DrawsBags):
         require("training" in header, "it does not say how its bags were drawn")
         super()._from_state(header, arrays)
 
+    @reads_one_fit
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches, as rows by trees."""
         return find_leaves(self._fitted.trees, self._align(X), self.n_jobs)
 
+    @reads_one_fit
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A sparse matrix of rows by the nodes that they pass, and the column at which each tree starts."""
         return self._paths(X), self._fitted.trees.node_starts.copy()
 
     @property
+    @reads_one_fit
     def estimator(self) -> CartModel:
         """An unfitted tree with the members' arguments."""
         shared = vars(self._MEMBER()).keys() - {"splitter", "class_weight", "random_state"}
@@ -159,6 +163,7 @@ class Forest(CartModel, DrawsBags):
         return clone(self[0])
 
     @property
+    @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The trees. Each is a view of the forest's memory, and takes the same tables."""
         fitted, template = self._fitted, self.estimator

@@ -13,6 +13,7 @@ from bagwood.models.arguments import BOOLEAN, NONE, Allowed, is_whole, number_be
 from bagwood.models.base import Classifier, Regressor
 from bagwood.models.booster import GradientBoosting
 from bagwood.models.objectives import check_counts
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable, read_weights
 
@@ -129,18 +130,22 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
         weights = read_weights(factors if table.weights is None else factors * table.weights, len(factors))
         return super()._fit_table(dataclasses.replace(table, weights=weights))
 
+    @reads_one_fit
     def decision_function(self, X: Any) -> Array:
         """The raw scores: the log odds of the second of two classes, or else rows by classes."""
         return _as_decisions(self._fitted.raw_scores(self._align(X), self.n_jobs))
 
+    @reads_one_fit
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """The raw scores after each round."""
         return map(_as_decisions, self._staged_scores(X))
 
+    @reads_one_fit
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """The probabilities after each round."""
         return self._staged_answers(X)
 
+    @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The most probable classes after each round."""
         return (self.classes_[shares.argmax(axis=1)] for shares in self._staged_answers(X))
@@ -199,6 +204,7 @@ class GradientBoostingRegressor(Regressor, GradientBoosting):
             check_counts(table.target)
         return super()._fit_table(table)
 
+    @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
         return self._staged_answers(X)

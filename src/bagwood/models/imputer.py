@@ -11,6 +11,7 @@ from bagwood.models.amounts import draw_seed
 from bagwood.models.arguments import Allowed, whole_from
 from bagwood.models.base import Model
 from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import spans
@@ -200,6 +201,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
                     return
                 completion.n_rounds, last_change = completion.n_rounds + 1, change
 
+    @reads_one_fit
     def transform(self, X: Any) -> Any:
         """The training columns of `X` with their gaps filled, in the library and types that it came in."""
         fitted, values = self._fitted, self._align(X).astype(np.float64)
@@ -227,6 +229,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
                     fills = as_column_holds(fills, source, positions[column])
                 patches[column] = Patch(np.flatnonzero(is_gap), fills)
         return patched(X, positions, patches)
+
+    get_feature_names_out = reads_one_fit(OneToOneFeatureMixin.get_feature_names_out)
 
     @property
     def n_iter_(self) -> int:

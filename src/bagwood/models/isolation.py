@@ -15,7 +15,6 @@ from bagwood.tables.training import MAX_ROWS
 from bagwood.trees.isolating import Subsamples
 from bagwood.trees.nodes import LARGEST, Trees
 from bagwood.trees.packing import pack_trees, unpack_trees
-from bagwood.trees.unseen_levels import RareLevels
 
 # Rows, features and cuts each get a seed of their own. A user's seed leaves the top bit free.
 _FOR_FEATURES, _FOR_CUTS = 1 << 63, 2**64 - 1
@@ -55,14 +54,14 @@ class Isolation:
     draws: Draws
     offset: float
     classes: None = None
-    rare_levels: RareLevels | None = None  # None without levels, and in format version 1
+    rarest_levels: Array | None = None  # by column; None without levels, and in format version 1
 
     def to_state(self) -> State:
         draws, arrays = dict(vars(self.draws)), pack_trees(self.trees)
         if (weights := draws.pop("weights")) is not None:
             arrays["weights"] = weights
-        if self.rare_levels is not None:
-            arrays["rarest_levels"], arrays["shares_unseen"] = self.rare_levels
+        if self.rarest_levels is not None:
+            arrays["rarest_levels"] = self.rarest_levels
         return {"schema": self.schema.to_json(), "draws": draws, "offset": self.offset}, arrays
 
     @classmethod
@@ -82,11 +81,8 @@ class Isolation:
             require(np.count_nonzero(weights) >= draws.rows_per_tree, "too few of its rows have a weight")
             draws = dataclasses.replace(draws, weights=weights)
         require(-1 <= header["offset"] <= 0, "its offset is not a score")
-        rare_levels, shape = None, (len(schema.kinds),)
+        rarest, shape = None, (len(schema.kinds),)
         if "rarest_levels" in arrays:
-            rare_levels = RareLevels(
-                stored_array(arrays, "rarest_levels", np.int64, shape, 0, schema.level_counts.sum()),
-                stored_array(arrays, "shares_unseen", np.float64, shape, 0, 1),
-            )
+            rarest = stored_array(arrays, "rarest_levels", np.int64, shape, 0, schema.level_counts.sum())
         trees = unpack_trees(arrays, schema.level_counts, 0)
-        return cls(schema, trees, draws, float(header["offset"]), rare_levels=rare_levels)
+        return cls(schema, trees, draws, float(header["offset"]), rarest_levels=rarest)

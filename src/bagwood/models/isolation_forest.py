@@ -15,6 +15,7 @@ from bagwood.models.fitted import Fitted
 from bagwood.models.isolation import Draws, Isolation
 from bagwood.models.members import HasMembers, Members
 from bagwood.models.single_trees import DecisionTreeRegressor
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.warm_start import MIXED, earlier_fit, require_same_form
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
@@ -24,7 +25,7 @@ from bagwood.tables.training import read_weights
 from bagwood.trees.answers import add_by_output
 from bagwood.trees.isolating import Subsamples, grow_isolation_trees
 from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
-from bagwood.trees.unseen_levels import find_rare_levels, sum_paths_with_unseen
+from bagwood.trees.unseen_levels import find_rarest_levels, sum_paths_with_unseen
 
 _USUAL_ROWS = 256
 _ROWS_FOR_THE_FENCE = 512
@@ -139,8 +140,8 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
             offset = self._find_fence(trees, values, weights, draws)
         else:
             offset = self._find_offset(trees, values, weights)
-        rare_levels = find_rare_levels(values, schema.level_counts, weights) if schema.levels else None
-        self._fit_result = Isolation(schema, trees, draws, offset, rare_levels=rare_levels)
+        rarest = find_rarest_levels(values, schema.level_counts, weights) if schema.levels else None
+        self._fit_result = Isolation(schema, trees, draws, offset, rarest_levels=rarest)
         return self
 
     def _grow(self, schema: Schema, values: Array, draws: Draws, members: range) -> Trees:
@@ -196,23 +197,31 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     def _answers(self, values: Array) -> Array:
         return self._scores(self._fitted.trees, values)
 
+    @reads_one_fit
     def score_samples(self, X: Any) -> Array:
         """Each row's score, from -1 to 0. The lower, the stranger the row; -0.5 is neutral."""
         fitted, values = self._fitted, self._align(X)
         scores = self._answers(values)
-        if fitted.rare_levels is not None:
+        if fitted.rarest_levels is not None:
             rows, is_unseen = _find_unseen(fitted.schema, X, values)
             if len(rows):
-                paths = sum_paths_with_unseen(
-                    fitted.trees, values[rows], is_unseen, fitted.rare_levels, self.max_samples_, self.n_jobs
-                )
-                scores[rows] = _as_scores(paths, fitted.trees)
+                scores[rows] = self._scores_with_unseen(values[rows], is_unseen)
         return scores
 
+    def _scores_with_unseen(self, values: Array, is_unseen: Array) -> Array:
+        fitted, shares = self._fitted, np.zeros(values.shape[1])
+        for column, share in (fitted.schema.unseen_shares or {}).items():
+            shares[column] = share
+        values = np.where(is_unseen, fitted.rarest_levels, values)
+        paths = sum_paths_with_unseen(fitted.trees, values, is_unseen, shares, self.max_samples_, self.n_jobs)
+        return _as_scores(paths, fitted.trees)
+
+    @reads_one_fit
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`. It is negative for an outlier."""
         return self.score_samples(X) - self.offset_
 
+    @reads_one_fit
     def predict(self, X: Any) -> Array:
         """-1 for an outlier, and 1 for any other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
@@ -228,12 +237,14 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         return self._fitted.draws.rows_per_tree
 
     @property
+    @reads_one_fit
     def estimator_(self) -> DecisionTreeRegressor:
         """An unfitted tree of the members' kind and depth."""
         depth = max((self.max_samples_ - 1).bit_length(), 1)
         return DecisionTreeRegressor(splitter="random", max_features=1, max_depth=depth, n_jobs=self.n_jobs)
 
     @property
+    @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The trees. Each takes the whole table, and predicts a row's path length over the average."""
         fitted = self._fitted
@@ -248,12 +259,14 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         return Members(count_trees(fitted.trees), view)
 
     @property
+    @reads_one_fit
     def estimators_samples_(self) -> Sequence[Array]:
         """The rows that each tree drew, in ascending order."""
         draw = self._subsamples().draw_rows
         return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))
 
     @property
+    @reads_one_fit
     def estimators_features_(self) -> Sequence[Array]:
         """The features that each tree drew, in ascending order."""
         draw = self._subsamples().draw_features

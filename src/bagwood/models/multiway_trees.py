@@ -13,6 +13,7 @@ from bagwood.models.base import Classifier
 from bagwood.models.cart import count_taking_part, rank_table
 from bagwood.models.describing import Described, describe_multiway_tree
 from bagwood.models.fitted import State, classes_from_json, classes_to_json
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.stored import require
@@ -75,21 +76,24 @@ class MultiwayClassifier(Described, Classifier):
         return class_shares(self._fitted.tree, values, self.n_jobs)
 
     def _describe(self, max_depth: int | None) -> Iterator[Line]:
-        return describe_multiway_tree(self._fitted.tree, self.schema_, self.classes_, max_depth)
+        return describe_multiway_tree(self._fitted.tree, self._fitted.schema, self.classes_, max_depth)
 
     def _tested_columns(self) -> Array:
         nodes = self._fitted.tree.nodes
         return np.unique(nodes["feature"][nodes["n_children"] > 0])
 
+    @reads_one_fit
     def get_n_leaves(self) -> int:
         """In C4.5, a level that no case brought to a test has an empty leaf, which counts."""
-        return self._fitted.tree.count_leaves(self.schema_.level_counts)
+        return self._fitted.tree.count_leaves(self._fitted.schema.level_counts)
 
+    @reads_one_fit
     def get_depth(self) -> int:
         """The most tests between the root and a leaf."""
         return self._fitted.tree.depth()
 
     @property
+    @reads_one_fit
     def feature_importances_(self) -> Array:
         """Each feature's share of the information gained in training. It favours many-valued features."""
         return self._fitted.tree.importances(self.n_features_in_)

@@ -11,6 +11,7 @@ from bagwood.models.cart import CartModel, CartRegressor
 from bagwood.models.fitted import Fitted, State, Training
 from bagwood.models.forests import RandomForestRegressor
 from bagwood.models.quantile_tuning import choose_leaf_size, correct_levels
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, plan_bags
 from bagwood.tables.stored import require, stored_array
@@ -161,11 +162,13 @@ class QuantileForestRegressor(RandomForestRegressor):
         return whole
 
     @property
+    @reads_one_fit
     def min_samples_leaf_(self) -> float:
         """The size that the forest chose, or the one that it was given."""
         return self._fitted.leaf_size or self.min_samples_leaf
 
     @property
+    @reads_one_fit
     def estimator(self) -> CartModel:
         """An unfitted tree with the members' arguments. Until the forest chooses, its leaves are of 1 row."""
         tree = super().estimator
@@ -173,6 +176,7 @@ class QuantileForestRegressor(RandomForestRegressor):
             tree.min_samples_leaf = (self.__sklearn_is_fitted__() and self._fitted.leaf_size) or 1
         return tree
 
+    @reads_one_fit
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
         """The target's quantiles for each row. All come from one distribution, so they never cross.
 

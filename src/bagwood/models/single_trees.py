@@ -14,6 +14,7 @@ from bagwood.models.cart import CartClassifier, CartModel, CartRegressor
 from bagwood.models.describing import Described, describe_tree
 from bagwood.models.fitted import Fitted
 from bagwood.models.outputs import Outputs, weigh_table
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import plan_bags
 from bagwood.tables.training import TrainingTable, read_weights
@@ -94,15 +95,18 @@ class _SingleTree(Described, CartModel):
         )
         return self
 
+    @reads_one_fit
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
         return find_leaves(self._fitted.trees, self._align(X), self.n_jobs)[:, 0]
 
+    @reads_one_fit
     def decision_path(self, X: Any) -> Any:
         """A sparse matrix of rows by nodes, with a 1 for each node that a row passes."""
         return self._paths(X)
 
     @property
+    @reads_one_fit
     def max_features_(self) -> int:
         """How many features compete for a split."""
         return count_features(self.max_features, self.n_features_in_)
@@ -111,10 +115,12 @@ class _SingleTree(Described, CartModel):
         nodes = self._fitted.trees.nodes
         return np.unique(nodes["test"][nodes["step"] > 0] >> FLAG_BITS)
 
+    @reads_one_fit
     def get_n_leaves(self) -> int:
         """The number of leaves."""
         return (len(self._fitted.trees.nodes) + 1) // 2
 
+    @reads_one_fit
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
         return int(np.max(node_depths(self._fitted.trees.nodes)))

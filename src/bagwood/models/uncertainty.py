@@ -9,6 +9,7 @@ import numpy as np
 from bagwood.models.arguments import BOOLEAN, check_argument
 from bagwood.models.bagged import Bagged, BaggedClassifier, BaggedRegressor
 from bagwood.models.conformal import COVERAGE, Widening, conformal_bound, fit_widening, least_shares_by_class
+from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.trees.votes import count_votes
 from bagwood.trees.walk import EVERY_ROW
@@ -60,6 +61,7 @@ class GivesIntervals(BaggedRegressor):
     def _widening(self, coverage: float) -> Widening:
         return fit_widening(self._fitted.forecasts, self._fitted.trees.unit, coverage)
 
+    @reads_one_fit
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Bounds that hold a new row's target with a given probability.
 
@@ -111,6 +113,7 @@ class GivesSets(BaggedClassifier):
     def _least_shares(self, coverage: float) -> tuple[Array, Array]:
         return least_shares_by_class(self._own_shares, self._held_out, coverage)
 
+    @reads_one_fit
     def predict_set(self, X: Any, coverage: float = 0.9, by_class: bool = True) -> Array:
         """Classes that include a new row's own with at least a given probability.
 

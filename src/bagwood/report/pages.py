@@ -16,6 +16,7 @@ from bagwood.analysis.assessment import Assessment, assess
 from bagwood.analysis.comparison import Comparison
 from bagwood.analysis.highlights import highlight
 from bagwood.analysis.selection import OOBFeatureSelector
+from bagwood.models.snapshots import snapshot
 from bagwood.report import wording
 from bagwood.report.figures import draw
 from bagwood.runtime.writing import replacing
@@ -39,7 +40,7 @@ def _render(template: str, dropped: Mapping[str, str] | None, warnings: Sequence
 
 
 def _target_name(model: Any, y: Any = None) -> Any:
-    reading = model.schema_.reading
+    reading = model._fitted.schema.reading
     return getattr(y, "name", None) or (reading and reading.target)
 
 
@@ -146,9 +147,10 @@ def write_report(
         Those of the fit, for a single tree or boosting, which are cross-validated. A forest or a bag
         remembers its own.
     """
+    model = snapshot(model)
     if isinstance(model, OOBFeatureSelector):
         write_page(selection_page(model, target=_target_name(model, y)), path)
         return
-    assessment, reading = assess(model, X, y, sample_weight, groups), model.schema_.reading
+    assessment, reading = assess(model, X, y, sample_weight, groups), model._fitted.schema.reading
     code = wording.python_to_repeat(model, sample_weight, groups)
     write_page(fit_page(model, X, y, assessment, reading.dropped if reading else None, command=code), path)

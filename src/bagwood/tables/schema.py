@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
+from copy import deepcopy
 from typing import Any, get_args
 
 import numpy as np
@@ -60,6 +61,18 @@ class Schema:
         """Set some of the fields that follow `levels`, which are found later."""
         for name, part in parts.items():
             object.__setattr__(self, name, part)
+
+    def copy(self) -> "Schema":
+        """One whose lists may be changed freely."""
+        return dataclasses.replace(
+            self,
+            names=self.names and list(self.names),
+            kinds=list(self.kinds),
+            levels={column: list(levels) for column, levels in self.levels.items()},
+            reading=deepcopy(self.reading),
+            zones=deepcopy(self.zones),
+            unseen_shares=deepcopy(self.unseen_shares),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """What is cached stays behind: it may hold objects of a library that the reader lacks."""
@@ -143,6 +156,10 @@ class Schema:
         dates = {column for column, kind in enumerate(kinds) if kind == "date"}
         require(set(zones) <= dates, "a time zone is not that of a column of dates")
         require(all(0 <= share <= 1 for share in shares.values()), "a share of unseen levels is out of range")
+        require(
+            all(type(column) is int and 0 <= column < len(kinds) for column in shares),
+            "a share of unseen levels is not that of a column",
+        )
         categorical = (column for column, kind in enumerate(kinds) if kind == "category")
         return cls(
             names,

@@ -4,8 +4,6 @@ Such a row goes down as the column's rarest level would, so it is at least as st
 that column sets it apart from the known levels, together with any other rows of unseen levels.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bagwood.runtime.compiling import Array, kernel
@@ -17,23 +15,16 @@ from bagwood.trees.walk import goes_right
 _ROWS_IN_A_TASK, _WORK_FOR_A_WALK = 2048, 60
 
 
-class RareLevels(NamedTuple):
-    """By column. Both are 0 for one without levels."""
-
-    rarest: Array  # the number of its rarest level
-    share_unseen: Array  # of new rows: that of the rows whose level occurs once (Good 1953)
-
-
-def find_rare_levels(values: Array, level_counts: Array, weights: Array | None) -> RareLevels:
-    rare = RareLevels(np.zeros(len(level_counts), np.int64), np.zeros(len(level_counts)))
+def find_rarest_levels(values: Array, level_counts: Array, weights: Array | None) -> Array:
+    """By column, the number of its rarest level, or 0 if it has none."""
+    rarest = np.zeros(len(level_counts), np.int64)
     for column in np.flatnonzero(level_counts):
         levels = values[:, column] if weights is None else values[weights > 0, column]
         counts = np.bincount(levels.astype(np.intp))
         counts[0] = 0  # missing values
         if len(present := np.flatnonzero(counts)):
-            rare.rarest[column] = present[counts[present].argmin()]
-            rare.share_unseen[column] = np.count_nonzero(counts == 1) / len(levels)
-    return rare
+            rarest[column] = present[counts[present].argmin()]
+    return rarest
 
 
 @kernel
@@ -52,12 +43,16 @@ def _sum_paths(
 
 
 def sum_paths_with_unseen(
-    trees: Trees, values: Array, is_unseen: Array, rare: RareLevels, rows_per_tree: int, n_jobs: int | None
+    trees: Trees, values: Array, is_unseen: Array, shares: Array, rows_per_tree: int, n_jobs: int | None
 ) -> Array:
-    """By row, the sum over the trees of its path's length over the average one."""
+    """By row, the sum over the trees of its path's length over the average one.
+
+    `values` has the rarest level in place of each unseen one. `shares` is by column: of new rows, those
+    that are expected to hold an unseen level.
+    """
     averages = average_paths(rows_per_tree)
-    cuts_left = averages[np.ceil(rare.share_unseen * rows_per_tree).astype(np.intp)]
-    values = np.ascontiguousarray(np.where(is_unseen, rare.rarest, values), np.float64)
+    cuts_left = averages[np.ceil(shares * rows_per_tree).astype(np.intp)]
+    values = np.ascontiguousarray(values, np.float64)
     is_unseen, sums = np.ascontiguousarray(is_unseen), np.zeros(len(values))
 
     def add(span: tuple[int, int]) -> None:

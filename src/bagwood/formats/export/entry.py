@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bagwood.analysis.additive import Additive, as_additive
 from bagwood.formats.export.legend import legend
 from bagwood.models.base import Model
+from bagwood.models.snapshots import snapshot
 
 if TYPE_CHECKING:
     import onnx
@@ -30,10 +31,11 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         for a date or a duration, and else a number. A model fitted on an array of numbers takes one
         matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
     """
+    model = snapshot(model)
     additive = _exportable(model, "ONNX")
     from bagwood.formats.export.onnx_model import build_onnx
 
-    return build_onnx(additive, model.schema_, model._fitted.classes)
+    return build_onnx(additive, model._fitted.schema, model._fitted.classes)
 
 
 def to_treelite(model: Any) -> "treelite.Model":
@@ -52,10 +54,11 @@ def to_treelite(model: Any) -> "treelite.Model":
         It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
         `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
     """
+    model = snapshot(model)
     additive = _exportable(model, "Treelite")
     from bagwood.formats.export.treelite_model import build_treelite
 
-    return build_treelite(additive, model.schema_, model._fitted.classes)
+    return build_treelite(additive, model._fitted.schema, model._fitted.classes)
 
 
 def _exportable(model: Any, format_name: str) -> Additive:
@@ -82,7 +85,7 @@ def _exportable(model: Any, format_name: str) -> Additive:
 
 def _refuse_broken_text(model: Model, format_name: str) -> None:
     try:
-        json.dumps(legend(model.schema_, model._fitted.classes), ensure_ascii=False).encode()
+        json.dumps(legend(model._fitted.schema, model._fitted.classes), ensure_ascii=False).encode()
     except UnicodeEncodeError as error:
         raise ValueError(
             f"{format_name} holds text as UTF-8, but a name, level or class has "

@@ -57,7 +57,7 @@ class Dataset:
 
     def attach_to(self, model: Any, **findings: Any) -> None:
         """Have a fitted model, and so its file, remember how this file was read, and more of a `Reading`."""
-        model.schema_.remember(reading=dataclasses.replace(self.reading, **findings))
+        model._fitted.schema.remember(reading=dataclasses.replace(self.reading, **findings))
 
 
 def read_table(
