@@ -10,6 +10,7 @@ import numpy as np
 
 from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
 from bagwood.runtime.lanes import prefetch
+from bagwood.runtime.memory import require_memory
 from bagwood.runtime.random_bits import draw_below, draw_many_below, draw_unit, start_generator
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
@@ -18,6 +19,7 @@ from bagwood.runtime.threads import per_thread, run_tasks, spans
 _CAP_OVER_MEAN = 3
 # A weight this far below the largest is lost in any sum with it. Any lighter, its square would be 0.
 _LIGHTEST = 2.0**-120
+_BYTES_TO_DRAW_A_ROW = 24
 _DRAWN_TOGETHER, _UNITS_IN_CACHE = 256, 1 << 20
 
 
@@ -177,8 +179,14 @@ def draw_member(bags: Bags, member: int, features: Array, n_features: int) -> tu
     return by_row, np.sort(features[:n_features]).astype(np.intp)
 
 
+def _require_room_to_draw(n_rows: int) -> None:
+    """A model file only says how many rows there were, so a small one can ask for much."""
+    require_memory(_BYTES_TO_DRAW_A_ROW * n_rows, f"Drawing from {n_rows:,} rows", "Use a larger machine.")
+
+
 def drawn_rows(bags: Bags, member: int) -> Array:
     """The rows of one bag in ascending order, each as often as it was drawn."""
+    _require_room_to_draw(bags.n_rows)
     return np.repeat(np.arange(bags.n_rows), draw_member(bags, member, np.empty(0), 0)[0])
 
 
@@ -263,6 +271,7 @@ def subsampler(
     Each draw is in proportion to the weights, and takes log(n_items) steps. Without `replace`,
     `n_draws` items at least must have a positive weight.
     """
+    _require_room_to_draw(n_items)
     items = np.arange(n_items) if weights is None else np.flatnonzero(weights)
     if n_draws >= len(items) and not replace:
         return lambda first, stop: np.tile(items, (stop - first, 1))

@@ -152,6 +152,28 @@ def test_the_same_model_gives_the_same_bytes(path, tmp_path):
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
 
 
+def test_a_file_that_unpacks_too_far_is_refused_but_save_never_writes_one(path, tmp_path, monkeypatch):
+    monkeypatch.setattr("bagwood.formats.archive._ALWAYS_UNPACKED", 1 << 20)
+    rewrite_array(path, "weights", lambda _: np.zeros(8_000_000))
+    with pytest.raises(ValueError, match=r"would unpack to 0\.1 GB, and the limit is 400 times"):
+        bagwood.load(path)
+    monkeypatch.setattr("bagwood.formats.archive._MOST_EXPANSION", 20)
+    X = np.arange(100_000.0)[:, None]
+    forest = small(bagwood.RandomForestClassifier).fit(X, X[:, 0] > 50_000)
+    bagwood.save(forest, tmp_path / "easy")
+    assert "padding" in zipfile.ZipFile(tmp_path / "easy").namelist()
+    assert bagwood.load(tmp_path / "easy").oob_error_ == forest.oob_error_
+
+
+def test_bags_of_more_rows_than_memory_holds_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("bagwood.runtime.memory.available_memory", lambda: 6e9)
+    for model in small(bagwood.RandomForestRegressor, oob_score=False), bagwood.IsolationForest():
+        bagwood.save(model.fit(FRAME, Y), path := tmp_path / "model")
+        rewrite(path, "header.json", lambda text: text.replace(b'"n_rows": 300', b'"n_rows": 400000000'))
+        with pytest.raises(MemoryError, match="400,000,000 rows"):
+            bagwood.load(path).estimators_samples_[0]
+
+
 def test_a_newer_format_is_refused_by_name(path):
     rewrite_header(path, format_version=99)
     with pytest.raises(ValueError, match=r"format version 99, which is newer.*Upgrade"):

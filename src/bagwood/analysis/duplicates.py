@@ -27,10 +27,10 @@ class Duplicates(NamedTuple):
 def find_duplicates(table: TrainingTable) -> Duplicates | None:
     """None if there are few, or if columns of few values explain them."""
     rows = np.flatnonzero(table.unit_weights)
+    if _differ_in_a_measurement(table, rows):
+        return None
     identifiers = _identifiers(table, rows)
     values = np.delete(table.values, identifiers, axis=1) if identifiers else table.values
-    if _differ_in_one_column(values, rows):
-        return None
     features = hash_rows(values, rows, False)
     whole_rows = features + _hash_targets(table, rows)
     share = _share_of_repeats(table, rows, whole_rows)
@@ -72,9 +72,15 @@ def _is_pasted(hashes: Array) -> bool:
     )
 
 
-def _differ_in_one_column(values: Array, rows: Array) -> bool:
-    """A column of measurements shows that few rows are equal, with no need to read the others."""
-    return not issparse(values) and _count_distinct(values[rows, 0]) >= (1 - _SHARE_OF_COPIES) * len(rows)
+def _differ_in_a_measurement(table: TrainingTable, rows: Array) -> bool:
+    """One column of fractions can show that few rows are equal, with no need to read the others."""
+    if issparse(table.values):
+        return False
+    first_row = table.values[rows[0]]
+    column = int(np.argmax(first_row > np.floor(first_row)))
+    if table.schema.kinds[column] != "number" or not first_row[column] > np.floor(first_row[column]):
+        return False
+    return _count_distinct(table.values[rows, column]) >= (1 - _SHARE_OF_COPIES) * len(rows)
 
 
 def _count_distinct(numbers: Array) -> int:
@@ -91,7 +97,8 @@ def _identifiers(table: TrainingTable, rows: Array) -> list[int]:
     some = table.values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
     is_whole = (some == np.floor(some)).all(axis=0)
     is_whole[[column for column, kind in enumerate(schema.kinds) if kind != "number"]] = True
-    columns = np.flatnonzero(is_whole)
+    if not len(columns := np.flatnonzero(is_whole)):
+        return []
     ascending = np.sort(some[:, columns], axis=0)
     repeats = (ascending[1:] == ascending[:-1]).sum(axis=0) / len(some)
     found = (

@@ -46,8 +46,8 @@ def _question(model: Any, X: Any, y: Any) -> None:
         bagwood.shap_values(model, X[:2])
         bagwood.interactions(model, X)
     if isinstance(model, bagwood.RandomForestRegressor):
-        bagwood.oob_importance(model, X, y, method="impurity")
-        bagwood.oob_importance(model, X, y, method="conditional")
+        for method in "breiman", "impurity", "conditional":
+            bagwood.oob_importance(model, X, y, method=method)
         bagwood.proximity(model, X)
         model.decision_path(X)
         clone(model)._fit_with(Crew(is_remote=True), X, y, None, None)

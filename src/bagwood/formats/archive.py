@@ -18,12 +18,15 @@ from isal import isal_zlib
 from numpy.lib import format as npy
 
 from bagwood.runtime.compiling import Array
+from bagwood.runtime.memory import require_memory
 from bagwood.runtime.threads import run_tasks
 from bagwood.tables.stored import require
 
 HEADER = "header.json"
 # Deflate cannot shrink anything by more than this, so a larger claim is false.
 _BEST_COMPRESSION = 1032
+# A file may unpack to this many bytes, or to this many times its own size. Real models stay far below that.
+_ALWAYS_UNPACKED, _MOST_EXPANSION = 1 << 29, 400
 _RAW_DEFLATE = -15
 _CHUNK_BYTES = 1 << 18
 _NPY_MAGIC = npy.magic(1, 0)
@@ -46,6 +49,14 @@ def write_archive(
             member._compressor = ready
             with member:
                 member.writelines(chunks)
+        # A huge model that is nearly all zeros must still open, so its file is padded to within the limit.
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if _expands_too_far(unpacked, file.tell()):
+            archive.writestr(zipfile.ZipInfo("padding"), bytes(2 * unpacked // _MOST_EXPANSION))
+
+
+def _expands_too_far(unpacked: int, size: int) -> bool:
+    return unpacked > max(_ALWAYS_UNPACKED, _MOST_EXPANSION * size)
 
 
 class _Deflated:
@@ -90,6 +101,12 @@ class Archive(Mapping[str, Array]):
             and all(member.file_size <= member.compress_size * _BEST_COMPRESSION for member in members),
             "it declares an impossible size",
         )
+        unpacked = sum(member.file_size for member in members)
+        require(
+            not _expands_too_far(unpacked, size),
+            f"it would unpack to {unpacked / 1e9:.1f} GB, and the limit is {_MOST_EXPANSION} times its size",
+        )
+        require_memory(unpacked, "This model", "Load it on a larger machine.")
         require(HEADER in self._zip.namelist(), "it has no header")
         self._arrays = {
             member.filename[:-4]: member for member in members if member.filename.endswith(".npy")

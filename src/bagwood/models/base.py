@@ -109,7 +109,8 @@ class Model(BaseEstimator):
                     refuse_sparse(X, type(model).__name__)
 
     def _align(self, X: Any) -> Array:
-        self._refuse_sparse(X)
+        if type(X) is not np.ndarray:
+            self._refuse_sparse(X)
         return align(self._fitted.schema, X, type(self).__name__, getattr(self, "n_jobs", 1))
 
     @property

@@ -28,7 +28,7 @@ from bagwood.trees.nodes import Trees, count_trees, join_trees, slice_trees
 from bagwood.trees.unseen_levels import find_rarest_levels, sum_paths_with_unseen
 
 _USUAL_ROWS = 256
-_ROWS_FOR_THE_FENCE = 512
+_ROWS_FOR_THE_FENCE = 256
 # The fence stands this many interquartile ranges below the lower quartile of the scores, within two bounds.
 _RANGES_TO_THE_FENCE = 2.5
 _HIGHEST_FENCE, _LOWEST_FENCE = -0.55, -0.65

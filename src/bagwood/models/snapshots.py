@@ -18,6 +18,10 @@ def snapshot(model: Estimator) -> Estimator:
     """A copy with the same arguments and fit. Anything but an estimator is left for the caller to refuse."""
     if not isinstance(model, BaseEstimator):
         return model
+    return _shallow_copy(model)
+
+
+def _shallow_copy(model: Estimator) -> Estimator:
     # `copy.copy` takes as long as predicting a row.
     copy = object.__new__(type(model))
     copy.__dict__ = model.__dict__.copy()
@@ -29,6 +33,6 @@ def reads_one_fit(method: Method) -> Method:
 
     @functools.wraps(method)
     def on_snapshot(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        return method(snapshot(self), *arguments, **keywords)
+        return method(_shallow_copy(self), *arguments, **keywords)
 
     return cast(Method, on_snapshot)

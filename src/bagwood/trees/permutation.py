@@ -35,7 +35,6 @@ class _Scratch(NamedTuple):
     shuffled: Array  # the places of `rows`, in random order
     by_stretch: Array  # the same places, in the order of their leaves' stretches
     stretch_starts: Array
-    chance: Array  # of the left-out rows, the mean target or the share of each class; empty: not corrected
     errors: Array  # by row of the table, before any permuting
     first_above: Array  # by node, the nearest split above it that is its path's first of its group
     slot_of: Array  # by group, its number among those that the tree tests
@@ -48,7 +47,7 @@ class _Scratch(NamedTuple):
 
 @inlined
 def _find_chance(study: Study, rows: Array, weight: float, chance: Array) -> None:
-    """With two classes, the mean target is the share of the second."""
+    """Fill in the rows' mean target, which of two classes is the second's share; or each class's share."""
     for label in range(len(chance)):
         chance[label] = 0.0
     for row in rows:
@@ -60,17 +59,18 @@ def _find_chance(study: Study, rows: Array, weight: float, chance: Array) -> Non
 
 
 @inlined
-def _error(study: Study, tree: int, leaf: int, row: int, chance: Array) -> float:
+def _error(study: Study, tree: int, leaf: int, row: int, chance: Array | None) -> float:
     """A leaf's error on a row. Where `chance` is given, less its chance error."""
     trees, target = study.trees, study.target[row]
     answer, start = trees.nodes[leaf].value, trees.mixture_starts[tree]
-    if len(chance) == 0:
+    if chance is None:
         if trees.n_classes:
             return np.float64(point_answer(trees.n_classes, answer, trees.mixtures, start) != target)
         return (answer / trees.unit - target) ** 2
-    if trees.n_classes > 2:
+    elif trees.n_classes > 2:
         return -share_beyond_chance(answer, trees.mixtures, start, target, chance)
-    return -2 * (answer / trees.unit - chance[0]) * (target - chance[0])
+    else:
+        return -2 * (answer / trees.unit - chance[0]) * (target - chance[0])
 
 
 @inlined
@@ -133,7 +133,14 @@ def _entries_differ(study: Study, feature: int, row: int, donor: int) -> bool:
 
 @inlined
 def _walk_with_donors(
-    study: Study, tree: int, nodes: Array, work: _Scratch, cells: Cells, crowd: Array, n_rows: int
+    study: Study,
+    tree: int,
+    nodes: Array,
+    work: _Scratch,
+    cells: Cells,
+    crowd: Array,
+    n_rows: int,
+    chance: Array | None,
 ) -> None:
     root, n_done, place = study.trees.node_starts[tree], 0, signed(work.by_stretch[0])
     first = signed(work.first_above[work.leaves[place]])
@@ -162,7 +169,7 @@ def _walk_with_donors(
         descend(study.trees, study.matrix, crowd, n_walkers, study.group_of)
         for walker in range(n_walkers):
             walked = crowd[ROW, walker]
-            rise = _error(study, tree, crowd[LEAF, walker], walked, work.chance) - work.errors[walked]
+            rise = _error(study, tree, crowd[LEAF, walker], walked, chance) - work.errors[walked]
             work.rises[work.walker_slots[walker]] += study.weights[walked] * rise
 
 
@@ -174,6 +181,7 @@ def _add_rises(
     stop_tree: int,
     work: _Scratch,
     cells: Cells,
+    chance: Array | None,
     crowd: Array,
     sums: Array,
     stop: Array,
@@ -188,11 +196,11 @@ def _add_rises(
             continue
         for place in range(n_rows):
             weight += study.weights[work.rows[place]]
-        if len(work.chance):
-            _find_chance(study, work.rows[:n_rows], weight, work.chance)
+        if chance is not None:
+            _find_chance(study, work.rows[:n_rows], weight, chance)
         for place in range(n_rows):
             row = unsigned(work.rows[place])
-            work.errors[row] = _error(study, tree, unsigned(root + work.leaves[place]), row, work.chance)
+            work.errors[row] = _error(study, tree, unsigned(root + work.leaves[place]), row, chance)
         n_tested = _link_first_tests(study, nodes, work)
         start_generator(work.generator, seed, tree)
         _shuffle(work, n_rows, n_tested)
@@ -203,7 +211,7 @@ def _add_rises(
         if stop[0]:
             break
         _order_by_stretch(work, n_rows)
-        _walk_with_donors(study, tree, nodes, work, cells, crowd, n_rows)
+        _walk_with_donors(study, tree, nodes, work, cells, crowd, n_rows, chance)
         for slot in range(n_tested):
             group, rise = work.tested[slot], work.rises[slot] / weight
             sums[0, group] += rise
@@ -232,7 +240,6 @@ def permutation_rises(
             shuffled=shuffled,
             by_stretch=by_stretch,
             stretch_starts=np.empty((n_nodes >> _STRETCH_BITS) + 1, np.int64),
-            chance=np.empty(max(study.trees.n_classes, 1) if corrected else 0),
             errors=np.empty(n_rows),
             first_above=np.empty(n_nodes, np.int32),
             slot_of=np.full(study.n_groups, _NONE, np.int32),
@@ -245,7 +252,8 @@ def permutation_rises(
         return work, new_cells(related, study.marks, n_slots, n_nodes)
 
     def add_trees(first: int, last: int, sums: Array) -> int:
+        chance = np.empty(max(study.trees.n_classes, 1)) if corrected else None
         # The bags came from the same seeds, and must have nothing to do with the shuffles.
-        return _add_rises(study, ~unsigned(seed), first, last, *scratch(), own_crowd(), sums, stop)
+        return _add_rises(study, ~unsigned(seed), first, last, *scratch(), chance, own_crowd(), sums, stop)
 
     return average_over_trees(study, add_trees, n_jobs, stop)

@@ -80,6 +80,8 @@ def _plain_frame(frame: Any, columns: list[int]) -> Any:
 
 
 class PandasSource(Source):
+    _floats: Array | None = None  # the whole frame, if checking its header has fetched it
+
     def __init__(self, frame: Any) -> None:
         self.shape, self._given = frame.shape, frame
 
@@ -106,7 +108,10 @@ class PandasSource(Source):
         is_one_array = len(header.kind_of_type) == 1 and isinstance(first, np.dtype) and first.kind == "f"
         if is_one_array and self.shape[0] * self.shape[1] <= _CELLS_WORTH_A_TRY:
             # Such a frame gives its array for less than its list of types, and only numbers give floats.
-            return self._given.to_numpy().dtype == first
+            floats = self._given.to_numpy()
+            if floats.dtype == first and first in (np.float32, np.float64):
+                self._floats = floats
+            return floats.dtype == first
         return self._given.dtypes.tolist() == header.key[2]
 
     def _fits_float32(self, column_type: Any) -> bool:
@@ -117,6 +122,8 @@ class PandasSource(Source):
         return self.native if self._is_all(columns) else self.native.take(columns, axis=1)
 
     def numbers(self, columns: Sequence[int]) -> Array:
+        if self._floats is not None and self._is_all(columns):
+            return self._floats
         gaps = _gaps_as_nan(self._types_of(columns))
         return self._chosen(columns).to_numpy(self.float_type(columns), **gaps)
 
