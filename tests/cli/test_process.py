@@ -1,5 +1,6 @@
 """What the command does as a process of its own."""
 
+import signal
 import subprocess
 import sys
 
@@ -55,3 +56,29 @@ for _ in range(2):
     numba.njit(lambda: 1)()
 """
     assert python(script).stderr.count("Compiling") == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process cannot catch its termination")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_stopped_command_leaves_nothing(name, tmp_path, monkeypatch):
+    script = """
+import os, pathlib, signal, sys
+import polars as pl
+from bagwood.cli import files, main, process
+
+def blocks():
+    yield pl.DataFrame({"prediction": [1]})
+    print(len(os.listdir(sys.argv[1])), flush=True)
+    os.kill(os.getpid(), getattr(signal, sys.argv[2]))
+    yield pl.DataFrame({"prediction": [2]})
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+main.main = lambda **_: files.write_rows(blocks(), pathlib.Path(sys.argv[1], "x.parquet"), None)
+process.run()
+"""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with pytest.raises(subprocess.CalledProcessError) as stopped:
+        python(script, tmp_path, name)
+    assert stopped.value.returncode == -getattr(signal, name)
+    assert int(stopped.value.stdout) >= 2  # the draft, and the folder of parts
+    assert not list(tmp_path.iterdir())
