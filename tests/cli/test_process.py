@@ -82,3 +82,10 @@ process.run()
     assert stopped.value.returncode == -getattr(signal, name)
     assert int(stopped.value.stdout) >= 2  # the draft, and the folder of parts
     assert not list(tmp_path.iterdir())
+
+
+def test_fit_lists_the_classes(write_rows):
+    path = write_rows("label", n_rows=60)
+    told = python("import bagwood.__main__", "fit", path, "--target", "label", "--trees", "30").stderr
+    for label in "high", "low":
+        assert f"'{label}' ({path.read_text().count(label)})" in told

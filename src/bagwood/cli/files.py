@@ -52,7 +52,7 @@ def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
 
         announce_compiling()
     dataset = read_dataset(path, roles, options)
-    tell(dataset.notices, dataset.warnings)
+    tell([*dataset.notices, *dataset.list_classes()], dataset.warnings)
     return dataset
 
 

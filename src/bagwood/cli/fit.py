@@ -129,6 +129,7 @@ def _read_folder(path: Path, roles: Roles, options: FileOptions, client: Any) ->
 
     folder = read_folder(path, roles, options, client)
     tell(folder.sample.notices, folder.sample.warnings)
+    tell(f"{line} These count a sample of the folder." for line in folder.sample.list_classes())
     return folder
 
 

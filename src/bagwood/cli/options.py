@@ -140,7 +140,11 @@ file_options = _as_record(
             type=click.Choice(["dmy", "mdy", "ymd"]),
             help="The order, where 01/02/03 is unclear.",
         ),
+        click.option(
+            "--first-year", type=int, metavar="YEAR", help="The earliest that a two-digit year stands for."
+        ),
         click.option("--keep-case", is_flag=True, help="Take 'a' and 'A' as different levels."),
+        click.option("--keep-totals", is_flag=True, help="Take rows that look like totals as data."),
     ],
 )
 

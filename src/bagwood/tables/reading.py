@@ -4,10 +4,29 @@ The command's options import this module, so it loads no library.
 """
 
 import dataclasses
+import math
 from typing import Any, Literal, NamedTuple, get_args
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Notation = Literal[
+    "limit",
+    "currency",
+    "dash for zero",
+    "negative",
+    "multiplier",
+    "Chinese multiplier",
+    "month",
+    "month with short year",
+    "Chinese time",
+]
+Percent = Literal["signed", "implied"]  # whether a number with no sign is a fraction or a percentage
+
+USUAL_FIRST_YEAR = 1969  # as in POSIX: 68 is 2068, and 69 is 1969
+FIRST_YEARS = range(1000, 9901)
+
+# The first revision left merged cells, a header's second row and totals as they were.
+_FIRST_REVISION, _LATEST_REVISION = 1, 2
 
 
 class Spelling(NamedTuple):
@@ -18,6 +37,9 @@ class Spelling(NamedTuple):
     has_strays: bool = False  # words among its numbers or dates, which were read as gaps
     keeps_case: bool = False  # 'a' and 'A' are different levels
     unit: str | None = None  # what follows each number, such as mm
+    notations: tuple[Notation, ...] = ()
+    percent: Percent | None = None
+    first_year: int = USUAL_FIRST_YEAR  # of the hundred that a two-digit year may stand for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +58,14 @@ class Reading:
     dropped: dict[str, str] = dataclasses.field(default_factory=dict)  # name to reason
     spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # bar the default ones
     error: float | None = None  # the model's honest error on the file, to tell one that is too good
+    # By column of numbers, its least and its greatest.
+    ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    keeps_totals: bool = False
+    revision: int = _LATEST_REVISION  # of the rules, so that a model meets its later files as it learnt
+
+    @property
+    def is_first_revision(self) -> bool:
+        return self.revision == _FIRST_REVISION
 
     def spelling(self, name: str | None) -> Spelling:
         return self.spellings.get(name or "", Spelling())
@@ -46,7 +76,9 @@ class Reading:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
         spellings = {name: Spelling(**one) for name, one in stored["spellings"].items()}
-        reading = dataclasses.replace(cls(**stored), spellings=spellings)
+        spellings = {name: one._replace(notations=tuple(one.notations)) for name, one in spellings.items()}
+        revision = stored.get("revision", _FIRST_REVISION)
+        reading = dataclasses.replace(cls(**stored), spellings=spellings, revision=revision)
         names = (
             reading.target,
             reading.weights,
@@ -59,18 +91,30 @@ class Reading:
             and isinstance(reading.na, list)
             and all(isinstance(text, str) for text in [*reading.na, *reading.dropped.values()])
             and type(reading.width) is int
+            and isinstance(reading.ranges, dict)
+            and all(map(_is_range, reading.ranges.values()))
+            and reading.revision in (_FIRST_REVISION, _LATEST_REVISION)
             and isinstance(reading.error, float | None)
             and (reading.separator is None or is_separator(reading.separator))
             and all(
                 one.decimal in (None, *get_args(DecimalMark))
                 and isinstance(one.unit, str | None)
                 and one.date_order in (None, *get_args(DateOrder))
+                and all(notation in get_args(Notation) for notation in one.notations)
+                and one.percent in (None, *get_args(Percent))
+                and type(one.first_year) is int
+                and one.first_year in FIRST_YEARS
                 for one in spellings.values()
             )
         )
         if not is_sound:
             raise ValueError("its record of how the training file was read is wrong")
         return reading
+
+
+def _is_range(ends: Any) -> bool:
+    is_pair = isinstance(ends, list) and len(ends) == 2
+    return is_pair and all(isinstance(end, float) and math.isfinite(end) for end in ends)
 
 
 def is_separator(value: Any) -> bool:

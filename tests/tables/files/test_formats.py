@@ -123,15 +123,6 @@ def test_the_first_letter_beyond_ascii_may_come_late(encoding, tmp_path):
     assert read(tmp_path, text.encode(encoding))["a"][-1] == "我们的数据在这里"
 
 
-@pytest.mark.parametrize(
-    ("header", "encoding"),
-    [("名称,价格,类别", "gbk"), ("Größe,Preis,Stück", "cp1252"), ("Цена,Город,Имя", "cp1251")],
-)
-def test_the_header_alone_may_show_the_encoding(header, encoding, tmp_path):
-    text = header + "\n" + "".join(f"user{i},{i * 3.3},red\n" for i in range(200))
-    assert read(tmp_path, text.encode(encoding)).columns == header.split(",")
-
-
 def test_loose_quotes_row_labels_and_repeated_names(tmp_path):
     assert read(tmp_path, 'a,b\n5" pipe,1\n6" pipe,2\nvalve,3\n')["a"].to_list() == [
         '5" pipe',

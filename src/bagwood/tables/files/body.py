@@ -25,9 +25,13 @@ class Block(NamedTuple):
     cells: pl.DataFrame
     rows: Array
 
+    def without(self, places: Array) -> "Block":
+        kept = np.delete(np.arange(len(self.rows)), places)
+        return Block(self.cells[kept], self.rows[kept])
+
 
 def data_blocks(
-    grids: Iterable[Grid], layout: Layout, names: list[str], notes: Notes, keep_empty: bool
+    grids: Iterable[Grid], layout: Layout, names: list[str], notes: Notes, keep_empty: bool, keep_totals: bool
 ) -> Iterator[Block]:
     """The rows of data. There is at least one block, though it may be empty.
 
@@ -46,7 +50,7 @@ def data_blocks(
         # With nothing else below the header, rows of gaps are all that the file can mean.
         is_all_gaps = is_last and keep_empty and len(names) > 1 and not n_filled and is_blank[is_data].all()
         if is_last and not is_all_gaps:
-            is_data[_find_foot(cells, rows, is_blank, is_data, notes) :] = False
+            is_data[_find_foot(cells, rows, is_blank, is_data, keep_totals, notes) :] = False
         if len(names) > 1 and (is_left_out := is_data & is_blank).any():
             is_left_out &= grid.find_empty_lines() if keep_empty else True
             n_left_out += int(is_left_out.sum())
@@ -97,17 +101,21 @@ def _blank_rows(grid: pl.DataFrame) -> Array:
     return is_blank
 
 
-def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array, notes: Notes) -> int:
+def _find_foot(
+    grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array, keep_totals: bool, notes: Notes
+) -> int:
     """Where the data ends, and only totals, footnotes and empty rows follow."""
     filled = np.flatnonzero(is_data & ~is_blank)[-_FOOT_ROWS:].tolist()
     end = filled[-1] + 1 if filled else 0
     for before, row in reversed(list(itertools.pairwise(filled if grid.width > 1 else []))):
         cells = trimmed(grid.row(row))
         place = next(place for place, cell in enumerate(cells) if cell)
-        label, *rest = filter(None, cells)
+        label = cells[place]
+        rest = [cell for cell in cells if cell not in ("", label)]  # A merged label fills several cells.
         is_remark = not rest and place == 0 and grid.width > 2 and not NUMBER.fullmatch(label)
         is_total = (
-            _TOTAL.fullmatch(label)
+            not keep_totals
+            and _TOTAL.fullmatch(label)
             and rest
             and all(map(NUMBER.search, rest))
             and (grid.to_series(place) == label).sum() <= 1
@@ -117,5 +125,8 @@ def _find_foot(grid: pl.DataFrame, rows: Array, is_blank: Array, is_data: Array,
         # A row with one cell is a footnote only if a gap sets it off, or it closes a Markdown fence.
         if is_total or row > before + 1 or label == "```":
             end = before + 1
-            notes.notices.append(f"Left out {quoted(label)} in row {rows[row]}, which is below the table.")
+            option = " To read it as data, give --keep-totals." if is_total else ""
+            notes.notices.append(
+                f"Left out {quoted(label)} in row {rows[row]}, which is below the table.{option}"
+            )
     return end

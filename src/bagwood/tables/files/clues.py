@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 import polars as pl
 
 from bagwood.tables.files import parsing
-from bagwood.tables.files.converting import gap_words, is_gap
+from bagwood.tables.files.parsing import gap_words, is_gap
 from bagwood.tables.files.stacks import tally
 from bagwood.tables.reading import DateOrder, DecimalMark
 
@@ -123,10 +123,15 @@ def _readings(cells: pl.Series, na: Sequence[str]) -> pl.DataFrame:
     point, comma = parsing.numbers(text, "."), parsing.numbers(text, ",")
     may_be_time = point.is_null() & comma.is_null() & text.str.contains(r"\d\D+\d")
     rest = pl.select(pl.when(may_be_time).then(text)).to_series()
+    # The order plays no part in a date that starts with a long year.
+    if rest.str.contains(r"^\d{4}\D").all():
+        dates = dict.fromkeys(get_args(DateOrder), parsing.dates(rest, "ymd"))
+    else:
+        dates = {order: parsing.dates(rest, order) for order in get_args(DateOrder)}
     return table.with_columns(
         point=point,
         comma=comma,
         truth=text.is_in(["true", "false"]),
         duration=parsing.durations(rest),
-        **{order: parsing.dates(rest, order) for order in get_args(DateOrder)},
+        **dates,
     )

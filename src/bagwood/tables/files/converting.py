@@ -1,18 +1,21 @@
 """Convert columns of text whose kind and spelling are known."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.files import parsing
+from bagwood.tables.files import notations, parsing, percentages
 from bagwood.tables.files.options import counted, quoted
 from bagwood.tables.files.stacks import any_by_column, stack, unstack
+from bagwood.tables.files.units import without_unit
 from bagwood.tables.reading import Spelling
 from bagwood.tables.values import HELD, Kind
+
+Forms = dict[str, tuple[Kind, Spelling]]  # by column, what it holds and how that is written
 
 
 class Strays(NamedTuple):
@@ -30,7 +33,7 @@ class Strays(NamedTuple):
 
 
 def convert(
-    columns: Sequence[pl.Series], forms: Mapping[str, tuple[Kind, Spelling]], na: Sequence[str], rows: Array
+    columns: Sequence[pl.Series], forms: Forms, na: Sequence[str], rows: Array
 ) -> tuple[dict[str, pl.Series], dict[str, Strays]]:
     """By name, the values and any strays. Columns that are written alike are converted together."""
     alike = defaultdict(list)
@@ -39,12 +42,21 @@ def convert(
     converted: dict[str, pl.Series] = {}
     strays = {}
     for (kind, spelling), group in alike.items():
-        values, is_stray = _convert_cells(stack(group), kind, spelling, na)
+        cells = stack(group)
+        values, is_stray = _convert_cells(in_usual_form(cells, spelling), kind, spelling, na)
+        if kind == "number" and "limit" in spelling.notations:
+            values = notations.past_limits(values, cells)
+        if kind == "number" and spelling.percent == "implied":
+            values = percentages.as_shares(values, cells)
         converted |= {column.name: column for column in unstack(values, group)}
         for place in np.flatnonzero(any_by_column(is_stray, len(group))).tolist():
             found = is_stray.slice(place * len(rows), len(rows)).arg_true()
             strays[group[place].name] = Strays(len(found), rows[found[0]], group[place][found[0]].strip())
     return converted, strays
+
+
+def in_usual_form(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    return without_unit(notations.rewrite(cells, spelling.notations), spelling.unit)
 
 
 def _convert_cells(
@@ -62,7 +74,7 @@ def _convert_cells(
         text = parsing.tidy(distinct)
         parsed = _parse(text, kind, spelling)
         values = values.scatter(places, left.replace_strict(distinct, parsed, return_dtype=values.dtype))
-        is_stray = parsed.is_null() & ~is_gap(text, na)
+        is_stray = parsed.is_null() & ~parsing.is_gap(text, na)
         is_left = is_left.scatter(places, left.is_in(distinct.filter(is_stray).implode()))
     return without_codes(values, na) if kind == "number" else values, is_left
 
@@ -81,15 +93,6 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
 
 
-def gap_words(na: Sequence[str]) -> set[str]:
-    """In lower case, what stands for a gap among numbers and dates."""
-    return parsing.MISSING_AMONG_NUMBERS | {word.lower() for word in na}
-
-
-def is_gap(text: pl.Series, na: Sequence[str]) -> pl.Series:
-    return text.is_in(list(gap_words(na)))
-
-
 def _parse_quickly(cells: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
     if kind == "date":
         return parsing.iso_dates(cells)
@@ -103,7 +106,8 @@ def _parse_quickly(cells: pl.Series, kind: Kind, spelling: Spelling) -> pl.Serie
 
 def _parse(text: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
     if kind == "date":
-        return parsing.dates(text, spelling.date_order or "dmy").fill_null(parsing.serial_dates(text))
+        dates = parsing.dates(text, spelling.date_order or "dmy", spelling.first_year)
+        return dates.fill_null(parsing.serial_dates(text))
     if kind == "duration":
         return parsing.durations(text)
     # The column's own mark decides only the cells that can be read both ways.

@@ -3,18 +3,22 @@
 import dataclasses
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files.body import Block
+from bagwood.tables.files.categoricals import as_categoricals, could_be_retyped
+from bagwood.tables.files.classes import count_classes, list_classes, merge_yes_and_no, warn_of_slips
 from bagwood.tables.files.converting import require_single
-from bagwood.tables.files.guessing import Guesser
+from bagwood.tables.files.guessing import Guesser, Typed
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, open_file
 from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
-from bagwood.tables.files.screening import ROW_NUMBER, reason_to_drop, warn_of_codes
+from bagwood.tables.files.ranges import find_ranges
+from bagwood.tables.files.screening import screen, warn_of_codes
+from bagwood.tables.files.totals import find_totals, tell_totals
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.targets import MOST_NUMBERED_CLASSES, are_numbered_classes
 from bagwood.tables.values import Kind
@@ -22,7 +26,7 @@ from bagwood.tables.values import Kind
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """A file, ready to fit. Categorical features are text, so an estimator needs no list of them."""
+    """A file, ready to fit. Categories are text or categoricals, so an estimator needs no list of them."""
 
     features: pl.DataFrame
     target: pl.Series | None
@@ -41,7 +45,13 @@ class Dataset:
 
     @property
     def categorical(self) -> list[str]:
-        return [name for name, dtype in self.features.schema.items() if dtype == pl.String]
+        return [name for name, dtype in self.features.schema.items() if dtype in (pl.String, pl.Categorical)]
+
+    def list_classes(self) -> list[str]:
+        """A line with each class and its number of rows, if the target holds classes."""
+        if self.target is None or self.task != "classification":
+            return []
+        return [list_classes(self.target.name, count_classes(self.target))]
 
     def to_json(self) -> dict[str, Any]:
         """What was read, as a command's `--json` gives it."""
@@ -70,17 +80,20 @@ def read_table(
     path : str or path
         The file. Its first bytes give its format, whatever its name.
     categorical, numeric : list of str
-        Columns to read as text, or as numbers, whatever they seem to hold.
+        Columns to read as categories, or as numbers, whatever they seem to hold.
     **options
         What is otherwise worked out from the file: `header` (False if there is none), `header_row`
         (from 1), `sheet` (a name, or a number from 1), `separator`, `encoding`, `na` (more values
-        that mean missing), `decimal` ("." or ","), `date_order` ("dmy", "mdy" or "ymd") and
-        `keep_case` (whether "a" and "A" are different levels).
+        that mean missing), `decimal` ("." or ","), `date_order` ("dmy", "mdy" or "ymd"), `first_year`
+        (the earliest that a two-digit year stands for), `keep_case` (whether "a" and "A" are different
+        levels) and `keep_totals` (whether rows that look like totals are data).
 
     Returns
     -------
     polars.DataFrame
         Numbers, truth values, dates and times in their own types, categories as text, and gaps as null.
+        A column that is named in `categorical`, or whose categories look like numbers or dates, is a
+        Polars categorical, so that an estimator takes it as categories too.
 
     Raises
     ------
@@ -88,18 +101,20 @@ def read_table(
         If the file is damaged, or can be read in two ways. The message names the option that settles it.
     """
     notes = Notes()
-    _, columns, _, _ = _read(
+    roles, columns, _, _ = _read(
         path, Roles(categorical=categorical, numeric=numeric), FileOptions(**options), notes
     )
     for message in notes.warnings:
         warnings.warn(message, stacklevel=2)
-    return pl.DataFrame(columns)
+    text = [column for column in columns.values() if column.dtype == pl.String]
+    retyped = [column.name for column in text if could_be_retyped(column, in_part=False)]
+    return as_categoricals(columns.values(), {*roles.categorical, *retyped})
 
 
 def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOptions | None = None) -> Dataset:
     """Read a file, leave out the rows and columns that a model cannot use, and decide the task."""
     notes = Notes()
-    roles, columns, rows, reading = _read(path, roles or Roles(), options or FileOptions(), notes)
+    roles, columns, (cells, rows), reading = _read(path, roles or Roles(), options or FileOptions(), notes)
     if not len(rows):
         raise ValueError(f"{os.fspath(path)} has a header but no rows of data.")
     table = pl.DataFrame(columns)
@@ -117,7 +132,8 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
     if target is not None:
         task, target = _decide_task(target, roles.task, rows, notes)
     _check_weights_and_groups(weights, groups, rows)
-    dropped = reading.dropped | _screen(features, columns, roles, notes)
+    named = {*roles.categorical, *roles.numeric}
+    dropped = reading.dropped | screen(features, columns, cells, named, notes)
     kept = [column for name, column in features.items() if name not in dropped]
     if not kept:
         raise ValueError(
@@ -125,33 +141,31 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
             "keep a dropped one, name it in --numeric or --categorical."
         )
     notes.warnings += warn_of_codes(kept if target is None else [target, *kept])
-    reading = dataclasses.replace(reading, dropped=dropped)
-    return Dataset(
-        pl.DataFrame(kept), target, weights, groups, task, rows, reading, notes.notices, notes.warnings
-    )
+    reading = dataclasses.replace(reading, dropped=dropped, ranges=find_ranges(kept))
+    # A fold of cross-validation holds only a part of each column.
+    text = [column for column in kept if column.dtype == pl.String]
+    table = as_categoricals(kept, {column.name for column in text if could_be_retyped(column, in_part=True)})
+    return Dataset(table, target, weights, groups, task, rows, reading, notes.notices, notes.warnings)
 
 
 def _read(
     path: FilePath, roles: Roles, options: FileOptions, notes: Notes
-) -> tuple[Roles, dict[str, pl.Series], Array, Reading]:
-    """The roles under the file's own names, the typed columns, their rows' numbers, and what was decided."""
+) -> tuple[Roles, dict[str, pl.Series], Block, Reading]:
+    """The roles under the file's own names, the typed columns, their cells, and what was decided."""
     file = open_file(path, options, notes, wanted=filter(None, [roles.target]))
     roles = _with_own_names(roles, file)
     if file.may_lack_header:
         notes.warnings.append(f"The columns are named {listed(file.names, 3)}. {NO_HEADER_HINT}")
-    cells, rows = file.whole()
-    fixed: dict[str, Kind] = {}
-    fixed |= {name: "number" for name in (*roles.numeric, roles.weights) if name}
-    fixed |= {name: "category" for name in (*roles.categorical, roles.groups) if name}
-    if roles.target and roles.task == "regression":
-        fixed[roles.target] = "number"
-    for name in filter(None, [*fixed, roles.target]):
-        require_single(cells[name])
-    # The empty columns that a spreadsheet leaves beside a table have no name.
-    spare = {name for name in file.unnamed if cells[name].null_count() == len(rows) and name not in fixed}
-    left_out = {*roles.drop, *(spare - {roles.target})}
-    columns = [column for column in cells if column.name not in left_out]
-    typed = Guesser(file, options, fixed, notes).type_columns(columns, rows)
+    block, table_notes = file.whole(), Notes()
+    typed = _type_columns(file, block, roles, options, table_notes)
+    may_have_totals = file.format != "parquet" and not options.keep_totals
+    if may_have_totals and len(totals := find_totals(block.cells, typed.columns)):
+        tell_totals(block, totals, notes)
+        # Their labels and decimals have a say in the columns' kinds, so those are decided again.
+        block, table_notes = block.without(totals), Notes()
+        typed = _type_columns(file, block, roles, options, table_notes)
+    notes.notices += table_notes.notices
+    notes.warnings += table_notes.warnings
     reading = Reading(
         target=roles.target,
         weights=roles.weights,
@@ -164,8 +178,27 @@ def _read(
         na=list(options.na),
         dropped=dict.fromkeys(roles.drop, "named in --drop"),
         spellings={name: one for name, one in typed.spellings.items() if one != Spelling()},
+        keeps_totals=options.keep_totals,
     )
-    return roles, typed.columns, rows, reading
+    return roles, typed.columns, block, reading
+
+
+def _type_columns(file: OpenFile, block: Block, roles: Roles, options: FileOptions, notes: Notes) -> Typed:
+    cells, rows = block
+    fixed: dict[str, Kind] = {}
+    fixed |= {name: "number" for name in (*roles.numeric, roles.weights) if name}
+    fixed |= {name: "category" for name in (*roles.categorical, roles.groups) if name}
+    if roles.target and roles.task == "regression":
+        fixed[roles.target] = "number"
+    for name in filter(None, [*fixed, roles.target]):
+        require_single(cells[name])
+    # The empty columns that a spreadsheet leaves beside a table have no name.
+    spare = {name for name in file.unnamed if cells[name].null_count() == len(rows) and name not in fixed}
+    left_out = {*roles.drop, *(spare - {roles.target})}
+    columns = {column.name: column for column in cells if column.name not in left_out}
+    if roles.target and roles.target not in fixed and columns[roles.target].dtype == pl.String:
+        columns[roles.target] = merge_yes_and_no(columns[roles.target], options.na, notes)
+    return Guesser(file, options, fixed, notes, roles.target).type_columns(list(columns.values()), rows)
 
 
 def _with_own_names(roles: Roles, file: OpenFile) -> Roles:
@@ -237,22 +270,6 @@ def _decide_task(target: pl.Series, task: Task | None, rows: Array, notes: Notes
         )
     if task == "regression":
         return task, target.cast(pl.Float64)
+    if target.dtype == pl.String and n_values > 2:
+        notes.warnings += warn_of_slips(target.name, count_classes(target))
     return "classification", target.cast(pl.Int64 if is_whole else pl.String) if is_numeric else target
-
-
-def _screen(
-    features: dict[str, pl.Series], with_all_rows: dict[str, pl.Series], roles: Roles, notes: Notes
-) -> dict[str, str]:
-    named = {*roles.categorical, *roles.numeric}
-    reasons = {
-        name: reason
-        for name, column in features.items()
-        if name not in named and (reason := reason_to_drop(column, with_all_rows[name]))
-    }
-    if len(features) == 1 and ROW_NUMBER in reasons.values():
-        return {}  # A table of only x and y means x to be used.
-    by_reason = defaultdict(list)
-    for name, reason in reasons.items():
-        by_reason[reason].append(name)
-    notes.notices += [f"Dropped {listed(names, 10)}: {reason}." for reason, names in by_reason.items()]
-    return reasons

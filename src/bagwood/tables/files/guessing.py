@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files import centuries, notations, percentages
 from bagwood.tables.files.clues import Clues, gather_clues
-from bagwood.tables.files.converting import as_text, convert, without_codes
+from bagwood.tables.files.converting import Forms, as_text, convert, in_usual_form, without_codes
 from bagwood.tables.files.habits import Habits
 from bagwood.tables.files.levels import merge_levels
 from bagwood.tables.files.opening import OpenFile
 from bagwood.tables.files.options import FileOptions, Notes, listed, quoted
 from bagwood.tables.files.stacks import any_by_column, as_floats, stack, unstack
-from bagwood.tables.files.units import shared_unit, without_unit
+from bagwood.tables.files.units import shared_unit
 from bagwood.tables.reading import Spelling
 from bagwood.tables.values import Kind
 
@@ -45,6 +47,7 @@ class Guesser:
     options: FileOptions
     fixed: Mapping[str, Kind]
     notes: Notes
+    target: str | None = None
 
     def type_columns(self, columns: Sequence[pl.Series], rows: Array) -> Typed:
         typed = Typed({column.name: column for column in columns}, {})
@@ -77,47 +80,86 @@ class Guesser:
         )
 
     def _convert(self, columns: list[pl.Series], rows: Array, typed: Typed) -> None:
-        plain = _plain_numbers(columns, self.options.na)
-        others = [column for column in columns if column.name not in plain]
-        units = {column.name: unit for column in others if (unit := shared_unit(column, self.options.na))}
-        others = [without_unit(column, units.get(column.name)) for column in others]
-        plain |= _plain_numbers([column for column in others if column.name in units], self.options.na)
-        clues = gather_clues([column for column in others if column.name not in plain], self.options.na)
+        na = self.options.na
+        plain = _plain_numbers(columns, na)
+        unusual = [column for column in columns if column.name not in plain]
+        written = self._notations_and_units(unusual)
+        others = [in_usual_form(column, written[column.name]) for column in unusual]
+        clues = gather_clues(others, na)
         has_commas = any(one.only_comma or one.either_mark for one in clues.values())
         # Where commas may be decimal marks, 1.234 is no longer plain, and 0.5 is a clue.
         if has_commas or self.options.decimal == "," or self.file.separator == ";":
-            columns = [without_unit(column, units.get(column.name)) for column in columns]
-            clues |= gather_clues([column for column in columns if column.name in plain], self.options.na)
+            clues |= gather_clues([column for column in columns if column.name in plain], na)
         habits = Habits(self.file, self.options, clues)
         kinds = {name: self._kind(name, one) for name, one in clues.items()}
-        forms = {
-            name: (kind, habits.spelling(name, kind, Spelling()))
+        forms: Forms = {
+            name: (kind, habits.spelling(name, kind, written[name]))
             for name, kind in kinds.items()
             if kind != "category"
         }
-        values, strays = convert(
-            [without_unit(typed.columns[name], units.get(name)) for name in forms],
-            forms,
-            self.options.na,
-            rows,
-        )
+        cells = {name: typed.columns[name] for name in forms}
+        values, strays = convert(list(cells.values()), forms, na, rows)
+        numbers = [one for one in unusual if kinds[one.name] == "number"]
+        self.notes.notices += [text for one in numbers for text in notations.tell_currencies(one)]
+        revised = self._with_percent(numbers, values, forms) | self._with_centuries(cells, values, forms)
+        forms |= revised
+        values |= convert([cells[name] for name in revised], forms, na, rows)[0]
         values |= {name: plain[name] for name in plain if name not in clues}
         truths = {name for name in forms if 0 < clues[name].truths >= _MOST_CELLS * clues[name].cells}
         values = self._narrowed(values, typed.columns, truths)
         typed.columns.update(values)
-        for name, (kind, spelling) in forms.items():
-            if name in values:
-                typed.spellings[name] = spelling._replace(has_strays=name in strays)
-            if name in values and name in strays:
+        for name in filter(values.__contains__, forms):
+            kind, spelling = forms[name]
+            typed.spellings[name] = spelling._replace(has_strays=name in strays)
+            self._tell_spelling(cells[name], values[name], spelling)
+            if name in strays:
                 fix = " If they are gaps, give --na. If it holds categories, give --categorical."
                 self.notes.warnings.append(strays[name].warning(name, kind) + fix)
-        for name in filter(values.__contains__, units):
-            typed.spellings[name] = typed.spellings.get(name, Spelling())._replace(unit=units[name])
-            self.notes.notices.append(
-                f"Read column {quoted(name)} as numbers in {quoted(units[name])}. For labels, give "
-                "--categorical."
-            )
         self.notes.notices += habits.notices(typed.spellings)
+
+    def _notations_and_units(self, columns: list[pl.Series]) -> defaultdict[str, Spelling]:
+        found = notations.find_notations(columns)
+        if self.target in found:  # A target of months holds classes, since no model predicts a date.
+            found[self.target] = tuple(one for one in found[self.target] if one not in notations.OF_DATES)
+        written = defaultdict[str, Spelling](Spelling)
+        for column in columns:
+            used = found.get(column.name, ())
+            unit = shared_unit(notations.rewrite(column, used), self.options.na)
+            written[column.name] = Spelling(notations=used, unit=unit)
+        return written
+
+    def _with_percent(self, columns: list[pl.Series], values: Mapping[str, pl.Series], forms: Forms) -> Forms:
+        """The forms of the columns that have percent signs."""
+        revised: Forms = {}
+        for column in percentages.with_signs(columns):
+            kind, spelling = forms[column.name]
+            percent = percentages.judge_signs(values[column.name], column)
+            revised[column.name] = kind, spelling._replace(percent=percent)
+        return revised
+
+    def _with_centuries(
+        self, cells: Mapping[str, pl.Series], values: Mapping[str, pl.Series], forms: Forms
+    ) -> Forms:
+        """The forms of the columns whose two-digit years do not fit the usual hundred."""
+        revised: Forms = {}
+        for name, (kind, spelling) in forms.items():
+            if kind != "date" or self.options.first_year:
+                continue
+            if len(years := centuries.short_years(values[name], cells[name])):
+                first_year = centuries.first_year(years)
+                self.notes.notices.append(centuries.notice(name, years, first_year))
+                revised[name] = kind, spelling._replace(first_year=first_year)
+        return revised
+
+    def _tell_spelling(self, cells: pl.Series, values: pl.Series, spelling: Spelling) -> None:
+        name, told = quoted(cells.name), []
+        if examples := notations.notice(cells, values, spelling.notations):
+            told.append(examples)
+        if spelling.unit:
+            told.append(f"Read column {name} as numbers in {quoted(spelling.unit)}.")
+        if spelling.percent == "implied":
+            told.append(f"Read the numbers with no % sign in column {name} as percentages, like the rest.")
+        self.notes.notices += [f"{text} For labels, give --categorical." for text in told]
 
     def _kind(self, name: str, clues: Clues) -> Kind:
         enough = _MOST_CELLS * clues.cells

@@ -28,10 +28,15 @@ class Habits:
         self._order = orders.pop() if len(orders) == 1 else None
 
     def spelling(self, name: str, kind: Kind, trained: Spelling) -> Spelling:
+        """`trained`, with the decimal mark or the order of dates that this file has."""
         clues = self._clues.get(name, Clues())
         if kind == "date":
-            return Spelling(date_order=self._date_order(name, clues, trained.date_order))
-        return Spelling(self._decimal_mark(name, clues, trained.decimal) if kind == "number" else None)
+            order = self._date_order(name, clues, trained.date_order)
+            return trained._replace(
+                date_order=order, first_year=self._options.first_year or trained.first_year
+            )
+        mark = self._decimal_mark(name, clues, trained.decimal) if kind == "number" else None
+        return trained._replace(decimal=mark)
 
     def _date_order(self, name: str, clues: Clues, trained: DateOrder | None) -> DateOrder | None:
         order = self._options.date_order or clues.date_order or self._order or trained

@@ -10,18 +10,29 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files import notations, percentages
 from bagwood.tables.files.body import Block
+from bagwood.tables.files.categoricals import as_categoricals
+from bagwood.tables.files.classes import as_known_answers
 from bagwood.tables.files.clues import gather_clues
-from bagwood.tables.files.converting import Strays, convert, require_single, without_codes
+from bagwood.tables.files.converting import (
+    Forms,
+    Strays,
+    convert,
+    in_usual_form,
+    require_single,
+    without_codes,
+)
 from bagwood.tables.files.habits import Habits
 from bagwood.tables.files.known_levels import KnownLevels
 from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
 from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
+from bagwood.tables.files.ranges import FarValues
 from bagwood.tables.files.stacks import stack
-from bagwood.tables.files.units import without_unit
+from bagwood.tables.files.totals import find_totals, tell_totals
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.schema import Schema
-from bagwood.tables.values import HELD, Kind, as_level
+from bagwood.tables.values import HELD, Kind, Level, as_level
 
 
 class Rows(NamedTuple):
@@ -56,7 +67,9 @@ class LaterFile:
         self.unseen: Counter[str] = Counter()  # by column, the rows whose level training did not hold
         self._examples: dict[str, str] = {}
         self._strays: dict[str, Strays] = {}
+        self._noted: dict[str, str] = {}  # by column, the notice of its notations
         self._reading = reading = schema.reading or Reading()
+        self._far_values = FarValues(reading.ranges)
         self._options = options = _with_training_options(options or FileOptions(), reading)
         self._features = schema.display_names
         self._kinds: dict[str, Kind] = dict(zip(self._features, schema.kinds, strict=True))
@@ -64,7 +77,10 @@ class LaterFile:
             self._features[place]: KnownLevels(levels, self._keeps_case(self._features[place]))
             for place, levels in schema.levels.items()
         }
+        self._classes: list[Level] = []
         self._target = self._add_target(target, getattr(model, "classes_", None))
+        # A prediction is given for every row, but a total is not scored.
+        self._drops_totals = bool(target) and not (options.keep_totals or reading.is_first_revision)
         self._weights = weights
         if weights:
             self._kinds.setdefault(weights, "number")
@@ -74,7 +90,7 @@ class LaterFile:
             self.notes,
             wanted=self._kinds,
             trained_on=reading,
-            stream=stream,
+            stream=stream and not self._drops_totals,
             keep_empty=not target,
         )
         self._keep = self._file.find_listed(keep)
@@ -99,9 +115,8 @@ class LaterFile:
             )
         self._kinds[name] = "number" if classes is None else "category"
         if classes is not None:
-            self._levels[name] = KnownLevels(
-                list(map(as_level, classes.tolist())), self._keeps_case(self._reading.target)
-            )
+            self._classes = list(map(as_level, classes.tolist()))
+            self._levels[name] = KnownLevels(self._classes, self._keeps_case(self._reading.target))
         return name
 
     def _find_sources(self, schema: Schema, path: FilePath) -> list[str]:
@@ -129,11 +144,14 @@ class LaterFile:
         return others + target
 
     def __iter__(self) -> Iterator[Rows]:
-        for block in self._file.blocks:
+        for block in [self._file.whole()] if self._drops_totals else self._file.blocks:
+            if self._drops_totals and self._file.format != "parquet":
+                block = self._without_totals(block)
             self.n_rows += len(block.rows)
             columns = self._convert(block)
             target = columns[self._target] if self._target else None
-            features = pl.DataFrame([columns[name] for name in self._features])
+            features = as_categoricals((columns[name] for name in self._features), self._levels)
+            self._far_values.add(features, block.rows)
             yield Rows(
                 features,
                 target,
@@ -141,6 +159,7 @@ class LaterFile:
                 columns[self._weights] if self._weights else None,
                 block.cells[self._groups] if self._groups else None,
             )
+        self.notes.notices += [*self._noted.values(), *self._far_values.notices()]
         self.notes.warnings += [
             strays.warning(name, self._kinds[name]) for name, strays in self._strays.items()
         ]
@@ -167,26 +186,70 @@ class LaterFile:
         roles = [None if column is None else column.filter(has_target) for column in roles]
         return Rows(table.filter(has_target), target.drop_nulls(), [], *roles)
 
+    def _without_totals(self, block: Block) -> Block:
+        numeric = [name for name, kind in self._kinds.items() if kind == "number"]
+        values, _, _ = self._parse(
+            [block.cells[self._sources[name]].alias(name) for name in numeric], block.rows
+        )
+        numbers = {self._sources[name]: column.alias(self._sources[name]) for name, column in values.items()}
+        if not len(totals := find_totals(block.cells, numbers)):
+            return block
+        tell_totals(block, totals, self.notes)
+        return block.without(totals)
+
     def _convert(self, block: Block) -> dict[str, pl.Series]:
         cells = {column.name: column for column in block.cells}
         columns, text = {}, []
         for name, kind in self._kinds.items():
             column = cells[self._sources[name]].alias(name)
             require_single(column)
+            if name == self._target and not self._reading.is_first_revision:
+                column = as_known_answers(column, self._classes)
             if kind == "category":
                 columns[name] = self._match_levels(column)
             elif column.dtype in (pl.String, pl.Categorical, pl.Enum) or column.null_count() == len(column):
-                text.append(without_unit(column.cast(pl.String), self._reading.spelling(name).unit))
+                text.append(column.cast(pl.String))
             else:
                 columns[name] = (
                     without_codes(column, self._options.na) if column.dtype.is_numeric() else column
                 )
-        self._settle_spellings(text)
-        forms = {column.name: (self._kinds[column.name], self._spelling(column.name)) for column in text}
-        values, strays = convert(text, forms, self._options.na, block.rows)
+        values, strays, forms = self._parse(text, block.rows)
         for name, found in strays.items():
             self._note_strays(name, found)
+        for column in text:
+            self._note_notations(column, values[column.name], forms[column.name][1])
+        self._check_percent_signs(text, values, block.rows)
         return columns | values
+
+    def _parse(
+        self, columns: list[pl.Series], rows: Array
+    ) -> tuple[dict[str, pl.Series], dict[str, Strays], Forms]:
+        """A cell that training would have refused may be in a notation that it did not use."""
+        self._settle_spellings(columns)
+        forms = {column.name: (self._kinds[column.name], self._spelling(column.name)) for column in columns}
+        values, strays = convert(columns, forms, self._options.na, rows)
+        retried = [one for one in columns if one.name in strays and not forms[one.name][1].has_strays]
+        for column in retried:
+            kind, spelling = forms[column.name]
+            forms[column.name] = kind, spelling._replace(notations=notations.for_later_cells(kind, spelling))
+            del strays[column.name]
+        more_values, more_strays = convert(retried, forms, self._options.na, rows)
+        return values | more_values, strays | more_strays, forms
+
+    def _note_notations(self, cells: pl.Series, values: pl.Series, spelling: Spelling) -> None:
+        if cells.name not in self._noted and (text := notations.notice(cells, values, spelling.notations)):
+            self._noted[cells.name] = text
+
+    def _check_percent_signs(self, text: list[pl.Series], values: dict[str, pl.Series], rows: Array) -> None:
+        ranges = self._reading.ranges
+        columns = [column for column in text if column.name in ranges]
+        for column in columns:
+            if self._spelling(column.name).percent == "signed":
+                percentages.refuse_missing_sign(values[column.name], column, ranges[column.name], rows)
+        for column in percentages.with_signs(
+            [one for one in columns if not self._spelling(one.name).percent]
+        ):
+            percentages.refuse_new_sign(column, ranges[column.name], rows)
 
     def _match_levels(self, column: pl.Series) -> pl.Series:
         levels, unseen = self._levels[column.name].match(column, self._options.na)
@@ -203,12 +266,13 @@ class LaterFile:
         marks = {self._options.decimal, *(one.decimal for one in self._reading.spellings.values())}
         has_commas = "," in marks or stack(unsettled).str.contains(",", literal=True).any()
         examined = [column for column in unsettled if has_commas or self._kinds[column.name] == "date"]
+        examined = [in_usual_form(column, self._reading.spelling(column.name)) for column in examined]
         habits = Habits(self._file, self._options, gather_clues(examined, self._options.na))
         for name in (column.name for column in unsettled):
             self._spellings[name] = habits.spelling(name, self._kinds[name], self._reading.spelling(name))
 
     def _spelling(self, name: str) -> Spelling:
-        return self._spellings.get(name, Spelling())
+        return self._spellings.get(name) or self._reading.spelling(name)
 
     def _note_strays(self, name: str, found: Strays) -> None:
         if not self._reading.spelling(name).has_strays:
@@ -224,5 +288,8 @@ class LaterFile:
 def _with_training_options(options: FileOptions, reading: Reading) -> FileOptions:
     lacks_header = options.header is None and not options.header_row and not reading.header
     return dataclasses.replace(
-        options, na=[*reading.na, *options.na], header=False if lacks_header else options.header
+        options,
+        na=[*reading.na, *options.na],
+        header=False if lacks_header else options.header,
+        keep_totals=options.keep_totals or reading.keeps_totals,
     )

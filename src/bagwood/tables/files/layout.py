@@ -12,6 +12,7 @@ import polars as pl
 
 from bagwood.tables.files.options import FileOptions, Notes, listed
 from bagwood.tables.files.parsing import MISSING_AMONG_NUMBERS
+from bagwood.tables.files.two_row_headers import join_rows
 
 HEAD_ROWS = 50
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
@@ -20,6 +21,7 @@ NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 class Layout(NamedTuple):
     names: list[str]  # empty for a column that has none
     rows_above: int  # all that comes before the data
+    parts: Sequence[Sequence[str]] = ()  # of each name, if the header has two rows
 
 
 def trimmed(row: Iterable[str | None]) -> list[str]:
@@ -44,9 +46,18 @@ def count_named(row: Iterable[str | None], wanted: Set[str]) -> int:
 
 
 def find_layout(
-    head: Sequence[Sequence[str | None]], options: FileOptions, wanted: Set[str], notes: Notes
+    head: Sequence[Sequence[str | None]],
+    options: FileOptions,
+    wanted: Set[str],
+    notes: Notes,
+    *,
+    joins_rows: bool,
+    merged_down: Set[int] = frozenset(),
 ) -> Layout:
-    """`wanted` are names, in lower case, that the header is expected to hold."""
+    """`wanted` are names, in lower case, that the header is expected to hold.
+
+    With `joins_rows`, the header may have two rows. `merged_down` are those with a cell merged into the next.
+    """
     rows = {number: row for number, row in enumerate(map(trimmed, head), 1) if any(row)}
     if not rows:
         raise ValueError("it is empty.")
@@ -55,11 +66,18 @@ def find_layout(
     number = options.header_row or _find_header(rows, wanted)
     if number not in rows:
         raise ValueError(f"row {number} is empty, so it cannot be the --header-row.")
+    may_have_two_rows = joins_rows and options.header_row is None
+    if may_have_two_rows and (joined := _two_row_layout(rows, number, merged_down)):
+        notes.notices.append(
+            f"Joined rows {joined.rows_above - 1} and {joined.rows_above} as the header. For one row, give "
+            "--header-row."
+        )
+        return joined
     if options.header_row is None and number > min(rows):
         notes.notices.append(
             f"Took row {number} as the header, and left out what is above it. For another, give --header-row."
         )
-    names = [plain_name(" ".join(name.split())) for name in rows[number]]
+    names = list(map(_tidy_name, rows[number]))
     below = {later: row for later, row in rows.items() if later > number}
     if _has_row_names(names, list(below.values())):
         names.insert(0, "")
@@ -67,6 +85,21 @@ def find_layout(
         number = min(below)
         notes.notices.append(f"Left out row {number}, which gives units and not values.")
     return Layout(names, number)
+
+
+def _two_row_layout(rows: dict[int, list[str]], number: int, merged_down: Set[int]) -> Layout | None:
+    """The header that row `number` makes with the row above or below it, if any."""
+    for upper, lower in (number - 1, number), (number, number + 1):
+        if upper not in rows or lower not in rows:
+            continue
+        data = [row for later, row in rows.items() if later > lower]
+        if parts := join_rows(rows[upper], rows[lower], data, upper in merged_down):
+            return Layout([_tidy_name(" ".join(one)) for one in parts], lower, parts)
+    return None
+
+
+def _tidy_name(name: str) -> str:
+    return plain_name(" ".join(name.split()))
 
 
 def _find_header(rows: dict[int, list[str]], wanted: Set[str]) -> int:

@@ -3,22 +3,24 @@
 import contextlib
 import dataclasses
 import functools
-import gzip
 import io
 import os
-import zlib
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
 import polars as pl
+from isal import igzip, isal_zlib
 
 from bagwood.tables.columns import missing_columns
-from bagwood.tables.files import text_files
+from bagwood.tables.files import dialect, limits, text_files
 from bagwood.tables.files.body import Block, data_blocks
 from bagwood.tables.files.layout import (
     HEAD_ROWS,
+    Layout,
     find_layout,
     looks_like_data,
     name_columns,
@@ -32,8 +34,17 @@ from bagwood.tables.reading import Reading
 FilePath = str | os.PathLike[str]
 
 # A file's first bytes tell its format, where its name may not.
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, gzip.BadGzipFile, zlib.error, EOFError)
+_GZIP, _WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A header may start with PAR1 too, but goes on as a line of text.
+_PARQUET = re.compile(rb"PAR1(?![^\x00-\x08\x0b-\x1f]*[\r\n]|[^\x00-\x08\x0b-\x1f]{60})")
+_FIRST_BYTES = 64
+_DAMAGE: tuple[Any, ...] = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    igzip.BadGzipFile,
+    isal_zlib.error,
+    EOFError,
+)
 _CHARACTERS_IN_A_BLOCK = 1 << 21
 _CELLS_IN_A_BLOCK = 1 << 19
 NO_HEADER_HINT = "Its first row looks like data. If it has no header, add --no-header."
@@ -52,6 +63,7 @@ class OpenFile:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    aliases: dict[str, str] = dataclasses.field(default_factory=dict)  # from part of a name to the name
 
     def find(self, wanted: Iterable[str]) -> list[str]:
         """The file's own name for each wanted column. How words are typed counts only between rivals."""
@@ -59,7 +71,8 @@ class OpenFile:
         found = {name: name for name in {*wanted} & {*self.names}}
         if absent := [name for name in wanted if name not in found]:
             others = [name for name in self.names if name not in found]
-            by_key = dict(zip(_name_keys(self.names[::-1]), self.names[::-1], strict=True))
+            by_key = dict(zip(_name_keys([*self.aliases]), self.aliases.values(), strict=True))
+            by_key |= dict(zip(_name_keys(self.names[::-1]), self.names[::-1], strict=True))
             keys = _name_keys(absent)
             near = {name: by_key[key] for name, key in zip(absent, keys, strict=True) if key in by_key}
             found |= {name: match for name, match in near.items() if match not in found}
@@ -78,7 +91,7 @@ class OpenFile:
     def _hint(self) -> str:
         if self.may_lack_header:
             return f" {NO_HEADER_HINT}"
-        return " If it has more columns, give --separator." * (self.separator == text_files.NO_SEPARATOR)
+        return " If it has more columns, give --separator." * (self.separator == dialect.NO_SEPARATOR)
 
     def whole(self) -> Block:
         cells, rows = zip(*self.blocks, strict=True)
@@ -116,9 +129,8 @@ def open_file(
 
     With `stream`, blocks are of a bounded size. With `keep_empty`, they hold the rows of empty cells too.
     """
-    # A pipe can be read only once.
-    source = Path(path) if os.path.isfile(path) else Path(path).read_bytes()
     with _blaming(path):
+        source = Path(path) if os.path.isfile(path) else _read_pipe(path)
         names = {name.strip().lower() for name in wanted}
         opened = _open(source, options, notes, names, trained_on or Reading(), stream, keep_empty)
 
@@ -129,22 +141,44 @@ def open_file(
     return dataclasses.replace(opened, blocks=blocks(opened.blocks))
 
 
+def _read_pipe(path: FilePath) -> bytes:
+    """A pipe can be read only once."""
+    with open(path, "rb") as pipe:
+        return b"".join(limits.bounded_chunks(pipe))
+
+
 def _open_bytes(source: Path | bytes) -> IO[bytes]:
     return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
 
 def _open_gzip(source: Path | bytes) -> Any:
-    return gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source)
+    return igzip.open(io.BytesIO(source) if isinstance(source, bytes) else source)  # type: ignore[no-untyped-call]
+
+
+def _text_opener(source: Path | bytes, is_gzip: bool) -> dialect.Opener:
+    """The way to a text file's bytes, if they are within the limits."""
+    opener = functools.partial(_open_gzip if is_gzip else _open_bytes, source)
+    with opener() as file:
+        limits.check_text_size(file, len(source) if isinstance(source, bytes) else source.stat().st_size)
+    return opener
 
 
 def _find_form(
-    opener: text_files.Opener, options: FileOptions, trained_on: Reading, notes: Notes
+    opener: dialect.Opener, options: FileOptions, trained_on: Reading, wanted: set[str], notes: Notes
 ) -> tuple[str, str]:
     """A text file's encoding and separator."""
-    encoding = options.encoding or text_files.find_encoding(opener, trained_on.encoding)
+    encoding = options.encoding or dialect.find_encoding(opener, trained_on.encoding)
     if not (options.encoding or encoding.startswith(("ascii", "utf"))):
         notes.notices.append(f"Read the text as {encoding}. If letters look wrong, give --encoding.")
-    return encoding, options.separator or text_files.find_separator(opener, encoding, trained_on.separator)
+    separator = options.separator or dialect.find_separator(opener, encoding, trained_on.separator, wanted)
+    return encoding, separator
+
+
+def _unique_parts(layout: Layout, names: list[str]) -> dict[str, str]:
+    """Each part of a joined name that only one column has, with that column's name."""
+    n_columns = Counter(part for parts in layout.parts for part in parts)
+    pairs = zip(layout.parts, names, strict=False)
+    return {part: name for parts, name in pairs for part in parts if n_columns[part] == 1}
 
 
 def _open(
@@ -157,9 +191,9 @@ def _open(
     keep_empty: bool,
 ) -> OpenFile:
     with _open_bytes(source) as file:
-        start = file.read(4)
-        workbook = start + file.read() if start in _WORKBOOKS else None
-    if start == _PARQUET:
+        start = file.read(_FIRST_BYTES)
+        workbook = start + file.read() if start.startswith(_WORKBOOKS) else None
+    if _PARQUET.match(start):
         table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         names = list(map(plain_name, table.collect_schema().names()))
         if not names:
@@ -169,23 +203,30 @@ def _open(
     has_header = options.header is not False
     opened = OpenFile("workbook" if workbook else "text", [], iter(()), has_header=has_header)
     n_head = HEAD_ROWS + (options.header_row or 0)
+    joins_rows = not trained_on.is_first_revision
     if workbook:
-        from bagwood.tables.files.workbooks import read_sheet
+        from bagwood.tables.files.workbooks import fill_merged, read_sheet
 
-        opened.sheet, cells = read_sheet(workbook, options.sheet, trained_on.sheet, wanted, notes)
-        layout = find_layout(cells.head(n_head).rows(), options, wanted, notes)
+        sheet = read_sheet(workbook, options.sheet, trained_on, wanted, notes)
+        merged_down = {one.top + 1 for one in sheet.merged if one.bottom > one.top}
+        first_rows = sheet.cells.head(n_head).rows()
+        layout = find_layout(
+            first_rows, options, wanted, notes, joins_rows=joins_rows, merged_down=merged_down
+        )
+        opened.sheet, cells = sheet.name, fill_merged(sheet, layout.rows_above, notes)
         grids = iter([text_files.Grid(cells, lambda: np.zeros(cells.height, bool))])
     else:
-        opener = functools.partial(_open_gzip if start.startswith(_GZIP) else _open_bytes, source)
-        opened.encoding, opened.separator = form = _find_form(opener, options, trained_on, notes)
+        opener = _text_opener(source, start.startswith(_GZIP))
+        opened.encoding, opened.separator = form = _find_form(opener, options, trained_on, wanted, notes)
         head = text_files.first_records(opener, *form, n_head)
-        layout = find_layout(head, options, wanted, notes)
+        layout = find_layout(head, options, wanted, notes, joins_rows=joins_rows)
         size = _CHARACTERS_IN_A_BLOCK if stream else -1
         grids = text_files.text_blocks(opener, *form, max(map(len, head)), size)
     opened.names = name_columns(layout, opened.has_header, notes)
+    opened.aliases = _unique_parts(layout, opened.names)
     opened.unnamed = {name for name, given in zip(opened.names, layout.names, strict=True) if not given}
     opened.may_lack_header = (
         options.header is None and not options.header_row and looks_like_data(layout.names)
     )
-    opened.blocks = data_blocks(grids, layout, opened.names, notes, keep_empty)
+    opened.blocks = data_blocks(grids, layout, opened.names, notes, keep_empty, options.keep_totals)
     return opened

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
-from bagwood.tables.reading import DateOrder, DecimalMark, is_separator
+from bagwood.tables.reading import FIRST_YEARS, DateOrder, DecimalMark, is_separator
 
 Task = Literal["classification", "regression"]
 
@@ -24,7 +24,9 @@ class FileOptions:
     na: Sequence[str] = ()
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    first_year: int | None = None  # of the hundred that a two-digit year may stand for
     keep_case: bool = False
+    keep_totals: bool = False
 
     def __post_init__(self) -> None:
         self.na = [str(word).strip() for word in ([self.na] if isinstance(self.na, str) else self.na)]
@@ -46,6 +48,8 @@ class FileOptions:
         ):
             if value not in (None, *allowed):
                 raise ValueError(f"--{name} must be one of {listed(allowed)}, not {value!r}.")
+        if self.first_year is not None and self.first_year not in FIRST_YEARS:
+            raise ValueError(f"--first-year must be a year such as 1930, not {self.first_year!r}.")
         if self.header_row is not None and (self.header_row < 1 or self.header is False):
             raise ValueError("--header-row counts from 1, and does not go with --no-header.")
 

@@ -1,10 +1,13 @@
 """Text to numbers, dates and durations, in the ways that people write them. What does not fit is null."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
-from bagwood.tables.reading import DateOrder, DecimalMark
+from bagwood.tables.reading import USUAL_FIRST_YEAR, DateOrder, DecimalMark
 
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
+_SPREADSHEET_ERRORS |= {"#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!"}
 # 'None', '-' and 'Na' can be levels, but they cannot be numbers.
 MISSING_AMONG_LEVELS = {"", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "Null", "<NA>", "\\N", "?"}
 MISSING_AMONG_LEVELS |= _SPREADSHEET_ERRORS
@@ -35,13 +38,24 @@ _DATE = (
     r"(?<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., 月]{1,2}(?<third>\d{1,4})日?"
     r"(?:[t, ]{1,2}(?<time>\d.*?) ?(?:z|utc|gmt|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
-_TIME = r"^(?<hours>\d{1,4}):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?$"
-_CENTURY_PIVOT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+_TIME = (
+    r"^(?<minus>-)?(?<hours>\d{1,6}):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?<half>[ap]m)?$"
+)
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Lower case, no spaces around, and the plain forms of no-break spaces and full-width letters."""
     return cells.str.normalize("NFKC").str.strip_chars().str.strip_chars("\0").str.to_lowercase()
+
+
+def gap_words(na: Sequence[str]) -> set[str]:
+    """In lower case, what stands for a gap among numbers and dates."""
+    return MISSING_AMONG_NUMBERS | {word.lower() for word in na}
+
+
+def is_gap(text: pl.Series, na: Sequence[str]) -> pl.Series:
+    return text.is_in(list(gap_words(na)))
 
 
 def numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
@@ -78,10 +92,11 @@ def durations(text: pl.Series) -> pl.Series:
         pl.when(pl.col("half").is_null()).then(hours).otherwise(hours % 12 + 12 * (pl.col("half") == "pm"))
     )
     total = (hours * 3600 + minutes * 60 + seconds.fill_null(0)) * 1e6
+    total = pl.when(pl.col("minus").is_null()).then(total).otherwise(-total)
     return parts.struct.unnest().select(total.round().cast(pl.Int64).cast(pl.Duration("us"))).to_series()
 
 
-def dates(text: pl.Series, order: DateOrder) -> pl.Series:
+def dates(text: pl.Series, order: DateOrder, first_year: int = USUAL_FIRST_YEAR) -> pl.Series:
     """Tidy text as times in UTC. The order counts only where no long year or month's name shows it."""
     parts = text.str.extract_groups(_DATE).struct.unnest()
     if not parts["first"].count():
@@ -97,7 +112,7 @@ def dates(text: pl.Series, order: DateOrder) -> pl.Series:
         pl.when(year.str.len_chars() == 4)
         .then(year)
         .when(year.str.len_chars() == 2)
-        .then(pl.when(year < str(_CENTURY_PIVOT)).then("20" + year).otherwise("19" + year))
+        .then((first_year + (year.cast(pl.Int64, strict=False) + 10_000 - first_year) % 100).cast(pl.String))
     )
     month = pl.when(month_first).then(first).otherwise(second).replace(_MONTHS)
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)

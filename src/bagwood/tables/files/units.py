@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bagwood.tables.files.converting import is_gap
+from bagwood.tables.files.parsing import is_gap
 
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_][^\d\s]{0,7}|°[CF]?)")
 # With only a few values, such as 2a and 3a, the column may well hold labels.

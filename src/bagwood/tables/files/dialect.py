@@ -1,0 +1,111 @@
+"""A text file's encoding and separator. chardet and CleverCSV find them, and a mere guess is refused."""
+
+import contextlib
+import io
+import re
+from collections.abc import Callable, Iterator, Set
+from typing import IO
+
+import chardet
+from chardet.registry import lookup_encoding
+
+Opener = Callable[[], IO[bytes]]
+
+NO_SEPARATOR = "\x1f"  # for a file of one column
+_SEPARATORS = ",;\t|"
+_CHARACTERS_TO_JUDGE = 8000
+_R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # as write.table gives it
+
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
+_WESTERN = "cp1252"
+# UTF-16 has zeros between its letters, and the Japanese ISO-2022 has escapes.
+_PLAIN_LINES = re.compile(rb"(?:[^\x00\x1b\x80-\xff\n]*+\n)*+")
+_BYTES_TO_JUDGE = 200_000
+# Most wrong answers on short tables score less, and right ones on tables with a column of such text more.
+_LEAST_CONFIDENCE = 0.02
+_FEWEST_BYTES_BEYOND_ASCII = 4  # different ones. A sign or two, such as µ and °, fit any encoding.
+_RUN_OF_ACCENTS = re.compile(r"([\xa1-\u017f])(?!\1)[\xa1-\u017f]{2,}")
+_MEND = 'Save it as "CSV UTF-8", or give --encoding, such as cp1252 (Western) or gb18030 (Chinese).'
+
+
+def find_encoding(opener: Opener, trained_on: str | None) -> str:
+    """A short later file gives few clues, so it is taken to be Unicode or in the training file's encoding."""
+    if not (data := _past_plain_lines(opener)):
+        return "ascii"
+    known = trained_on and lookup_encoding(trained_on)
+    candidates = [*_UNICODE, known] if known and known not in _UNICODE else None
+    answer = chardet.detect(
+        data,
+        # A few accents fit the code pages of DOS as well as they fit those in use today.
+        encoding_era=chardet.EncodingEra.ALL if candidates else chardet.EncodingEra.MODERN_WEB,
+        max_bytes=_BYTES_TO_JUDGE,
+        include_encodings=candidates,
+        compat_names=False,
+        prefer_superset=not data.isascii(),
+        no_match_encoding=None,
+    )
+    encoding = answer["encoding"]
+    if encoding is None:
+        raise ValueError("it is not text, Parquet or a workbook. If it is text, give its --encoding.")
+    if candidates or encoding.startswith(("ascii", "utf", "iso2022")):
+        return encoding
+    text = data.decode(encoding, "replace")
+    # Several code pages share letters such as é with Windows-1252, and chardet may name any of them.
+    is_western = text == data.decode(_WESTERN, "replace")
+    has_enough = sum(byte > 0x7F for byte in set(data)) >= _FEWEST_BYTES_BEYOND_ASCII
+    is_confident = has_enough and answer["confidence"] >= _LEAST_CONFIDENCE
+    if not (is_western or is_confident) or _is_garbled(text):
+        raise ValueError(f"it is not in UTF-8, and has too few words to tell its encoding by. {_MEND}")
+    return _WESTERN if is_western else encoding
+
+
+def _is_garbled(text: str) -> bool:
+    """English cells give chardet confidence in a Latin code page, which turns other scripts into accents."""
+    n_in_runs = sum(len(run[0]) for run in _RUN_OF_ACCENTS.finditer(text))
+    return 2 * n_in_runs > len(text) - len(text.encode("ascii", "ignore"))
+
+
+def _past_plain_lines(opener: Opener) -> bytes:
+    """Lines of ASCII read the same in every encoding, and may run on for longer than chardet looks."""
+    with opener() as file:
+        while data := file.read(_BYTES_TO_JUDGE):
+            if not data.isascii() or b"\0" in data or b"\x1b" in data:
+                return _PLAIN_LINES.sub(b"", data, count=1) + file.read(_BYTES_TO_JUDGE)
+    return b""
+
+
+@contextlib.contextmanager
+def decoded(opener: Opener, encoding: str) -> Iterator[IO[str]]:
+    """The text, with every kind of line end as a line feed, and no byte-order mark."""
+    codec = "utf-8-sig" if encoding in ("ascii", "utf-8") else encoding
+    try:
+        with io.TextIOWrapper(opener(), codec) as file:
+            yield file
+    except UnicodeError as error:
+        raise ValueError(f"it is not all in the encoding {encoding}. {_MEND}") from error
+
+
+def find_separator(opener: Opener, encoding: str, trained_on: str | None, wanted: Set[str]) -> str:
+    """`wanted` are names, in lower case, that the header is expected to hold."""
+    with decoded(opener, encoding) as file:
+        start = file.read(_CHARACTERS_TO_JUDGE).replace("\0", "")  # CleverCSV refuses this padding.
+    if not start.strip():
+        raise ValueError("it is empty.")
+    first_line = start.partition("\n")[0].strip(" ")
+    candidates = [one for one in sorted({*_SEPARATORS, *(trained_on or "")}) if one in start]
+    # Spaces are in many names and cells, so they separate columns only where the header shows it.
+    words = first_line.lower().split(" ")
+    lists_wanted = len(words) > 1 and wanted and wanted <= {*words} and not {*_SEPARATORS} & {*start}
+    if lists_wanted or _R_HEADER.fullmatch(first_line):
+        return " "
+    if not candidates:
+        return NO_SEPARATOR
+    if len(candidates) == 1 and candidates[0] in first_line:
+        return candidates[0]
+    import clevercsv  # Importing it takes half as long as reading 300,000 rows.
+
+    whole_lines = start.rpartition("\n")[0] if len(start) == _CHARACTERS_TO_JUDGE else start
+    dialect = clevercsv.Detector().detect(whole_lines or start, delimiters=candidates)
+    if dialect is None:
+        raise ValueError("it is not clear what separates its columns. Give --separator.")
+    return dialect.delimiter or NO_SEPARATOR

@@ -1,0 +1,165 @@
+"""Totals are known by their arithmetic, and real rows stay."""
+
+import numpy as np
+import pytest
+
+from bagwood import read_table
+from bagwood.tables.files.dataset import read_dataset
+from bagwood.tables.files.later import LaterFile
+
+HEADER = ["depot", "crates", "y"]
+
+
+def rows_of(label, n_rows=8, seed=0):
+    """A label with {} in it differs in each row."""
+    rng = np.random.default_rng(seed)
+    names = ("".join(rng.choice(list("abcdefghij"), 7)) for _ in range(n_rows))
+    return [[label.format(name), int(rng.integers(5, 400)), round(rng.uniform(9, 900), 2)] for name in names]
+
+
+def summary(label, rows, statistic=np.sum, decimals=2):
+    return [label, *statistic(np.array([row[1:] for row in rows], float), axis=0).round(decimals).tolist()]
+
+
+NORTH, SOUTH, EAST, WEST = (rows_of(name, seed=seed) for seed, name in enumerate(["N", "S", "E", "W"]))
+ALL = NORTH + SOUTH
+NAMED = rows_of("{}", 20)
+ONE, TWO = rows_of("E", 1, 7), rows_of("W", 2, 8)
+COUNT = ["n", len(ALL), len(ALL)]
+EXTREMES = [summary("Min", ALL, np.min), summary("Max", ALL, np.max)]
+
+WITH_SUMMARIES = {
+    "any language": ([*ALL, summary("Yhteensä", ALL)], ALL),
+    "no label": ([*ALL, summary("", ALL)], ALL),
+    "on top": ([summary("Toplam", ALL), *ALL], ALL),
+    "three rows": ([*NORTH[:3], summary("Razem", NORTH[:3])], NORTH[:3]),
+    "one column filled": ([*ALL, ["Razem", "", summary("", ALL)[2]]], ALL),
+    "a sum and a mean": ([*ALL, ["Alle", summary("", ALL)[1], summary("", ALL, np.mean)[2]]], ALL),
+    "a rounded mean": ([*ALL, summary("Moyenne", ALL, np.mean, 0)], ALL),
+    "summaries after": ([*ALL, summary("Mittel", ALL, np.mean), summary("s", ALL, np.std), COUNT], ALL),
+    "summaries before": ([*ALL, COUNT, summary("Min", ALL, np.min), summary("Ø", ALL, np.mean)], ALL),
+    "an unknown summary after": ([*ALL, summary("Razem", ALL), ["Plan", 4000, 9000]], ALL),
+    "today's label, then a mean": ([*ALL, summary("Total", ALL), summary("Average", ALL, np.mean)], ALL),
+    "under names": ([*NAMED, summary("World", NAMED), summary("Mid", NAMED, np.median)], NAMED),
+    "subtotals": (
+        [*NORTH, summary("N 小计", NORTH), *SOUTH, summary("S 小计", SOUTH), summary("总", ALL)],
+        ALL,
+    ),
+    "subtotals with one label": ([*NORTH, summary("Σ", NORTH), *SOUTH, summary("Σ", SOUTH)], ALL),
+    "subtotals with no label": ([*NORTH, summary("", NORTH), *SOUTH, summary("", SOUTH)], ALL),
+    "subtotals under names": (
+        [*NAMED[:9], summary("Part", NAMED[:9]), *NAMED[9:], summary("Part", NAMED[9:])],
+        NAMED,
+    ),
+    "means of groups": (
+        [
+            *NORTH,
+            summary("N Ø", NORTH, np.mean),
+            summary("N s", NORTH, np.std),
+            *SOUTH,
+            summary("S Ø", SOUTH, np.mean),
+            summary("S s", SOUTH, np.std),
+        ],
+        ALL,
+    ),
+    "a pivot table": ([summary("No", NORTH), *NORTH, summary("So", SOUTH), *SOUTH, summary("Σ", ALL)], ALL),
+    "the total above subtotals": (
+        [summary("Σ", ALL), *NORTH, summary("N Σ", NORTH), *SOUTH, summary("S Σ", SOUTH)],
+        ALL,
+    ),
+    "small groups among others": (
+        [*ONE, summary("E Σ", ONE), *NORTH, summary("N Σ", NORTH), *TWO, summary("W Σ", TWO)],
+        ONE + NORTH + TWO,
+    ),
+    "two levels": (
+        [
+            *NORTH,
+            summary("N Σ", NORTH),
+            *SOUTH,
+            summary("S Σ", SOUTH),
+            summary("Inland", ALL),
+            *EAST,
+            summary("E Σ", EAST),
+            *WEST,
+            summary("W Σ", WEST),
+            summary("Coast", EAST + WEST),
+            summary("Country", ALL + EAST + WEST),
+        ],
+        ALL + EAST + WEST,
+    ),
+    "a last group with no subtotal": ([*NORTH, summary("N Σ", NORTH), *SOUTH, *EAST], ALL + EAST),
+    "summaries of all after subtotals": (
+        [*NORTH, summary("N Σ", NORTH), *SOUTH, summary("S Σ", SOUTH), summary("Σ", ALL), COUNT, *EXTREMES],
+        ALL,
+    ),
+    "a new label below a total": (
+        [*ALL, summary("Razem", ALL), ["E", 100, 500.5]],
+        [*ALL, ["E", 100, 500.5]],
+    ),
+    "rows added below a total": ([*ALL, summary("Razem", ALL), *NORTH[:2]], ALL + NORTH[:2]),
+}
+
+
+@pytest.mark.parametrize("case", WITH_SUMMARIES)
+def test_summary_rows_are_left_out_with_a_notice(case, write):
+    rows, data = WITH_SUMMARIES[case]
+    path = write([HEADER, *rows])
+    table = read_table(path)
+    assert table.rows() == list(map(tuple, data))
+    assert table["crates"].dtype.is_integer()
+    assert any("--keep-totals" in notice for notice in read_dataset(path).notices)
+    assert read_table(path, keep_totals=True).height == len(rows)
+
+
+NUMBERED = [[f"P{number}", *row[1:]] for number, row in enumerate(ALL)]
+RATINGS = [[label, *pair] for label in "NS" for pair in ((2, 4), (4, 2), (3, 3), (1, 5), (5, 1))]
+
+REAL_ROWS = {
+    "a usual label": [*ALL, summary("N", ALL)],
+    "a usual label within": [*NORTH[:3], summary("S", NORTH[:3]), *SOUTH],
+    "a numbered label": [*NUMBERED, summary("P99", NUMBERED)],
+    "a name within": [*NAMED[:3], summary("kuopio", NAMED[:3]), *NAMED[3:]],
+    "only two rows to sum": [*NORTH[:2], summary("", NORTH[:2]), *NORTH[2:]],
+    "one column disagrees": [*ALL, ["Other", summary("", ALL)[1], 17.5]],
+    "a small sum": [["ann", 1, 1], ["bo", 2, 0], ["cy", 3, 1], ["di", 6, 2]],
+    "the mean of ratings": [*RATINGS, ["", 3, 3]],
+    "zeros": [["N", 0, 0]] * 5 + [["", 0, 0]],
+    "a large last row": [*ALL, ["Capital", 90_000, 80_000]],
+}
+
+
+@pytest.mark.parametrize("case", REAL_ROWS)
+def test_real_rows_stay(case, write):
+    assert read_table(write([HEADER, *REAL_ROWS[case]])).height == len(REAL_ROWS[case])
+
+
+@pytest.mark.parametrize("n_labels", [4, 300, 100_000])
+def test_coincidences_in_a_long_table_are_not_totals(n_labels, write):
+    rng = np.random.default_rng(n_labels)
+    labels = ["", *("".join(rng.choice(list("abcdefgh"), 9)) for _ in range(min(n_labels, 3000)))]
+    rows = [[rng.choice(labels), rng.integers(-60, 60)] for _ in range(1500)]
+    assert read_table(write([["label", "change"], *rows])).height == len(rows)
+
+
+def test_a_total_is_found_whatever_else_its_table_holds(write):
+    rng = np.random.default_rng(1)
+    exact = rng.uniform(500, 3000, 60)
+    german = [f"{value:,.2f} €".translate(str.maketrans(",.", ".,")) for value in [*exact, exact.sum()]]
+    days = [f"{day % 28 + 1:02}.03.2024" for day in range(60)]
+    rows = zip(range(1, 62), [*days, "Insgesamt"], [2024] * 61, german, strict=True)
+    table = read_table(write([["Nr", "Tag", "Jahr", "Betrag"], *rows], delimiter=";"))
+    assert table["Betrag"].to_list() == exact.round(2).tolist()
+    assert table["Tag"].dtype.is_temporal()
+
+
+def test_a_table_of_only_numbers_may_have_a_total(write):
+    rows = [row[1:] for row in [HEADER, *ALL, summary("", ALL)]]
+    assert read_table(write(rows)).height == len(ALL)
+
+
+def test_a_later_total_gets_a_prediction_but_is_not_scored(write, fit):
+    rows, data = WITH_SUMMARIES["subtotals"]
+    model = fit(path := write([HEADER, *rows]))
+    assert LaterFile(path, model).whole().features.height == len(rows)
+    assert LaterFile(path, model, target=True).whole().target.to_list() == [row[2] for row in data]
+    assert len(LaterFile(path, fit(path, keep_totals=True), target=True).whole().target) == len(rows)
