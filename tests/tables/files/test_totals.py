@@ -157,6 +157,11 @@ def test_a_table_of_only_numbers_may_have_a_total(write):
     assert read_table(write(rows)).height == len(ALL)
 
 
+def test_a_header_alone_has_no_totals(write):
+    with pytest.raises(ValueError, match="a header but no rows"):
+        read_dataset(write([HEADER]))
+
+
 def test_a_later_total_gets_a_prediction_but_is_not_scored(write, fit):
     rows, data = WITH_SUMMARIES["subtotals"]
     model = fit(path := write([HEADER, *rows]))

@@ -51,8 +51,10 @@ def _spell_answers(keys: pl.Series, na: Sequence[str]) -> bool:
 def as_known_answers(cells: pl.Series, classes: Collection[Level]) -> pl.Series:
     """If the classes are a yes and a no, a later target with the other spellings of those as them."""
     yes, no = ([str(one) for one in classes if str(one).lower() in words] for words in (_YES, _NO))
-    if cells.dtype != pl.String or not (len(classes) == 2 and len(yes) == len(no) == 1):
+    is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not (is_text and len(classes) == 2 and len(yes) == len(no) == 1):
         return cells
+    cells = cells.cast(pl.String)
     known = dict.fromkeys(_YES, yes[0]) | dict.fromkeys(_NO, no[0])
     return folded(cells).replace_strict(known, default=cells).alias(cells.name)
 

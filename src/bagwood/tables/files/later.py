@@ -188,9 +188,8 @@ class LaterFile:
 
     def _without_totals(self, block: Block) -> Block:
         numeric = [name for name, kind in self._kinds.items() if kind == "number"]
-        values, _, _ = self._parse(
-            [block.cells[self._sources[name]].alias(name) for name in numeric], block.rows
-        )
+        columns = [block.cells[self._sources[name]].alias(name) for name in numeric]
+        values, _, _ = self._parse(columns, block.rows)
         numbers = {self._sources[name]: column.alias(self._sources[name]) for name, column in values.items()}
         if not len(totals := find_totals(block.cells, numbers)):
             return block
@@ -224,17 +223,21 @@ class LaterFile:
     def _parse(
         self, columns: list[pl.Series], rows: Array
     ) -> tuple[dict[str, pl.Series], dict[str, Strays], Forms]:
-        """A cell that training would have refused may be in a notation that it did not use."""
+        """A stray cell may be in a notation that training did not use."""
         self._settle_spellings(columns)
         forms = {column.name: (self._kinds[column.name], self._spelling(column.name)) for column in columns}
         values, strays = convert(columns, forms, self._options.na, rows)
-        retried = [one for one in columns if one.name in strays and not forms[one.name][1].has_strays]
+        retried = [column for column in columns if column.name in strays and self._may_retry(column.name)]
         for column in retried:
             kind, spelling = forms[column.name]
             forms[column.name] = kind, spelling._replace(notations=notations.for_later_cells(kind, spelling))
             del strays[column.name]
         more_values, more_strays = convert(retried, forms, self._options.na, rows)
         return values | more_values, strays | more_strays, forms
+
+    def _may_retry(self, name: str) -> bool:
+        """A model of the first revision may have learnt such cells as gaps."""
+        return not (self._reading.is_first_revision and self._reading.spelling(name).has_strays)
 
     def _note_notations(self, cells: pl.Series, values: pl.Series, spelling: Spelling) -> None:
         if cells.name not in self._noted and (text := notations.notice(cells, values, spelling.notations)):
@@ -246,9 +249,8 @@ class LaterFile:
         for column in columns:
             if self._spelling(column.name).percent == "signed":
                 percentages.refuse_missing_sign(values[column.name], column, ranges[column.name], rows)
-        for column in percentages.with_signs(
-            [one for one in columns if not self._spelling(one.name).percent]
-        ):
+        unsigned = [column for column in columns if not self._spelling(column.name).percent]
+        for column in percentages.with_signs(unsigned):
             percentages.refuse_new_sign(column, ranges[column.name], rows)
 
     def _match_levels(self, column: pl.Series) -> pl.Series:

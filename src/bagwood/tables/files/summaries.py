@@ -73,10 +73,10 @@ def chances(rows: Array, sums: Sums) -> Array:
     width_for_sum = np.where(steps < 1, steps * (1 + 2 * np.sqrt(sums.counts)), _FLOAT_ERROR)
     is_sum = np.abs(rows - sums.totals) <= width_for_sum / 2 + _FLOAT_ERROR * np.abs(rows)
     is_mean = np.abs(rows - means) <= steps / 2 + _FLOAT_ERROR * np.abs(rows)
-    # A real row comes as near to the mean as the spread lets it, and is seldom as large as the sum.
+    # Real rows crowd within a part of their spread from the mean, and are seldom as large as the sum.
     spread = np.sqrt(np.maximum(0, sums.squares / sums.counts - means**2))
     size = np.maximum(np.abs(sums.totals) * sums.counts, spread)
-    chance_of_sum, chance_of_mean = np.maximum(width_for_sum, steps) / size, steps / (2 * spread)
+    chance_of_sum, chance_of_mean = np.maximum(width_for_sum, steps) / size, 2 * steps / spread
     by_column = np.where(is_sum, chance_of_sum, np.where(is_mean, chance_of_mean, 1.0))
     by_column = np.where(by_column <= _TELLING_CHANCE, by_column, 1.0)
     agrees = (is_sum | is_mean | np.isnan(rows)).all(axis=-1)

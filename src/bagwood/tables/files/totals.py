@@ -25,7 +25,7 @@ _MOST_ROWS_IN_A_GROUP = 10_000
 _MOST_SUMMARY_ROWS = 10  # in one place
 _MOST_REMARKS = 3
 _MOST_COLUMNS = 30  # More would prove nothing further.
-# The most that the chance of agreement may be, for totals that both stand out and close the table, or not.
+# The most that the chance of agreement may be, if totals both stand out and close the table, or do either.
 _CHANCE_FOR_BOTH, _CHANCE_FOR_EITHER = 0.05, 0.001
 _CHANCE_IN_A_GROUP = 0.25  # that any of its rows agrees
 
@@ -38,9 +38,11 @@ class _Total(NamedTuple):
 
 def find_totals(cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> Array:
     """The places of the summary rows. `values` are the columns that are read, in their own types."""
+    if cells.height <= _FEWEST_ROWS:
+        return np.array([], np.intp)
     amounts = [column for column in values.values() if column.dtype.is_numeric()][:_MOST_COLUMNS]
     amounts = [column for column in amounts if not _counts_rows(column)]
-    if not amounts or cells.height <= _FEWEST_ROWS:
+    if not amounts:
         return np.array([], np.intp)
     numbers, labels = pl.DataFrame(amounts), Labels(cells, values)
     downwards, upwards = (_Search(numbers, labels, is_upwards) for is_upwards in (False, True))
@@ -167,9 +169,8 @@ class _Search:
             rows = self._rows(start, start + n_rows)
             chances = summaries.running_chances(rows)
             # Each row that is passed over is one more try for a coincidence.
-            is_telling = (chances <= _CHANCE_FOR_BOTH) & (
-                chances * np.arange(len(rows)) <= _CHANCE_IN_A_GROUP
-            )
+            chances_in_group = chances * np.arange(len(rows))
+            is_telling = (chances <= _CHANCE_FOR_BOTH) & (chances_in_group <= _CHANCE_IN_A_GROUP)
             for n_summed in np.flatnonzero(is_telling).tolist():
                 if n_summed >= n_seen and self._is_new_label(start + n_summed, start, start + n_summed):
                     return _Total(start + n_summed, n_summed, chances[n_summed])
