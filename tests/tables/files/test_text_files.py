@@ -106,3 +106,9 @@ def test_spaces_separate_only_where_the_header_shows_it(write):
 def test_a_header_may_start_as_a_parquet_file_does(header, write):
     separator = "\t" if "\t" in header else ","
     assert read_table(write(f"{header}\n1{separator}2\n")).rows() == [(1, 2)]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_cells_may_be_full_of_the_other_separators(separator, write):
+    rows = [("Drama|Crime|War", "O'Neill, Pat\nand Bo"), ("C;Go;R", "1,2,3")] * 3
+    assert read_table(write([("a", "b"), *rows], delimiter=separator)).rows() == rows

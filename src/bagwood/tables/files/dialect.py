@@ -13,7 +13,8 @@ Opener = Callable[[], IO[bytes]]
 
 NO_SEPARATOR = "\x1f"  # for a file of one column
 _SEPARATORS = ",;\t|"
-_CHARACTERS_TO_JUDGE = 8000
+_CHARACTERS_TO_JUDGE, _LINES_TO_JUDGE = 8000, 10
+_QUOTED = re.compile(r'"[^"]*"')
 _R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # as write.table gives it
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
@@ -100,12 +101,15 @@ def find_separator(opener: Opener, encoding: str, trained_on: str | None, wanted
         return " "
     if not candidates:
         return NO_SEPARATOR
-    if len(candidates) == 1 and candidates[0] in first_line:
-        return candidates[0]
+    if len(start) == _CHARACTERS_TO_JUDGE and "\n" in start:
+        start = start.rpartition("\n")[0]
+    # A title or a short row may lack the separator, but otherwise every line has it.
+    lines = [line for line in _QUOTED.sub("x", start).split("\n")[:_LINES_TO_JUDGE] if line.strip()]
+    if len(in_every_line := [one for one in candidates if all(one in line for line in lines)]) == 1:
+        return in_every_line[0]
     import clevercsv  # Importing it takes half as long as reading 300,000 rows.
 
-    whole_lines = start.rpartition("\n")[0] if len(start) == _CHARACTERS_TO_JUDGE else start
-    dialect = clevercsv.Detector().detect(whole_lines or start, delimiters=candidates)
+    dialect = clevercsv.Detector().detect(start, delimiters=in_every_line or candidates)
     if dialect is None:
         raise ValueError("it is not clear what separates its columns. Give --separator.")
     return dialect.delimiter or NO_SEPARATOR
