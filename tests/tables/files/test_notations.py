@@ -87,6 +87,10 @@ def test_a_limit_is_just_beyond_its_number(write, fit, read_later):
     assert read_later(fit(path), ["<0.2"])[0] == [data.features["x"][0]]
 
 
+def test_limits_may_outnumber_whole_numbers(column):
+    assert column(["<5"] * 20 + [7, 9, 12, 12, 30])[-6:] == pytest.approx([5, 7, 9, 12, 12, 30], abs=0.001)
+
+
 def test_one_limit_in_a_long_column_is_found(column):
     assert 4.99 < column([*range(5, 5000), "<5"])[-1] < 5
 

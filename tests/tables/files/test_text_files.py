@@ -88,11 +88,11 @@ def test_a_quoted_cell_may_still_have_many_lines(separator, place, write):
 
 
 def test_a_table_that_r_wrote_with_spaces(write):
-    table = read_table(write('"size" "town name"\n"1" 1.5 "Ayr, North"\n"2" NA "Oban"\n"3" 4 "Oban"\n'))
+    table = read_table(write('"size" "town name"\n"1" 1.5 "Ayr, North"\n"2" NA "Oban"\n"3" 4 "\\"X\\""\n'))
     assert table.to_dict(as_series=False) == {
         "column 1": [1, 2, 3],
         "size": [1.5, None, 4],
-        "town name": ["Ayr, North", "Oban", "Oban"],
+        "town name": ["Ayr, North", "Oban", '"X"'],
     }
 
 
@@ -112,3 +112,8 @@ def test_a_header_may_start_as_a_parquet_file_does(header, write):
 def test_cells_may_be_full_of_the_other_separators(separator, write):
     rows = [("Drama|Crime|War", "O'Neill, Pat\nand Bo"), ("C;Go;R", "1,2,3")] * 3
     assert read_table(write([("a", "b"), *rows], delimiter=separator)).rows() == rows
+
+
+@pytest.mark.parametrize("last", ["pad\0\0\0", "\x1b[1mbold\x1b[0m"])
+def test_control_characters_in_a_last_line_do_not_make_a_file_binary(last, write):
+    assert read_table(write("a,b\n" + "plain,1\n" * 500 + f"{last},2\n")).height == 501

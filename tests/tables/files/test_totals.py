@@ -123,6 +123,9 @@ REAL_ROWS = {
     "one column disagrees": [*ALL, ["Other", summary("", ALL)[1], 17.5]],
     "a small sum": [["ann", 1, 1], ["bo", 2, 0], ["cy", 3, 1], ["di", 6, 2]],
     "the mean of ratings": [*RATINGS, ["", 3, 3]],
+    "a series that doubles": [
+        [name, 2**power, ""] for name, power in zip("abcdefghijkl", [0, *range(11)], strict=True)
+    ],
     "zeros": [["N", 0, 0]] * 5 + [["", 0, 0]],
     "a large last row": [*ALL, ["Capital", 90_000, 80_000]],
 }

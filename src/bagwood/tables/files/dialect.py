@@ -19,8 +19,7 @@ _R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # as write.table gives it
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
 _WESTERN = "cp1252"
-# UTF-16 has zeros between its letters, and the Japanese ISO-2022 has escapes.
-_PLAIN_LINES = re.compile(rb"(?:[^\x00\x1b\x80-\xff\n]*+\n)*+")
+_PLAIN_LINES = re.compile(rb"(?:[^\x00\x80-\xff\n]*+\n)*+")
 _BYTES_TO_JUDGE = 200_000
 # Most wrong answers on short tables score less, and right ones on tables with a column of such text more.
 _LEAST_CONFIDENCE = 0.02
@@ -69,10 +68,13 @@ def _is_garbled(text: str) -> bool:
 def _past_plain_lines(opener: Opener) -> bytes:
     """Lines of ASCII read the same in every encoding, and may run on for longer than chardet looks."""
     with opener() as file:
-        while data := file.read(_BYTES_TO_JUDGE):
-            if not data.isascii() or b"\0" in data or b"\x1b" in data:
-                return _PLAIN_LINES.sub(b"", data, count=1) + file.read(_BYTES_TO_JUDGE)
-    return b""
+        data = file.read(_BYTES_TO_JUDGE)
+        # UTF-16 has zeros between its letters, and the Japanese ISO-2022 has escapes.
+        if b"\0" in data or b"\x1b" in data:
+            return data + file.read(_BYTES_TO_JUDGE)
+        while data and data.isascii():
+            data = file.read(_BYTES_TO_JUDGE)
+        return _PLAIN_LINES.sub(b"", data, count=1) + file.read(_BYTES_TO_JUDGE)
 
 
 @contextlib.contextmanager

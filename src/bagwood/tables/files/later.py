@@ -151,7 +151,7 @@ class LaterFile:
             columns = self._convert(block)
             target = columns[self._target] if self._target else None
             features = as_categoricals((columns[name] for name in self._features), self._levels)
-            self._far_values.add(features, block.rows)
+            self._far_values.add(columns, block.rows)
             yield Rows(
                 features,
                 target,
@@ -216,7 +216,8 @@ class LaterFile:
         for name, found in strays.items():
             self._note_strays(name, found)
         for column in text:
-            self._note_notations(column, values[column.name], forms[column.name][1])
+            if (spelling := forms[column.name][1]).notations:
+                self._note_notations(column, values[column.name], spelling)
         self._check_percent_signs(text, values, block.rows)
         return columns | values
 

@@ -6,6 +6,7 @@ Some are labels elsewhere, as 4K is a screen and >50K a class, so a column must 
 import re
 from collections.abc import Callable, Collection, Sequence
 
+import numpy as np
 import polars as pl
 
 from bagwood.tables.files.options import listed, quoted
@@ -63,7 +64,7 @@ _UNCLEAR: frozenset[Notation] = frozenset(["multiplier", "month with short year"
 ALL: tuple[Notation, ...] = tuple(_REWRITES)
 
 _FIRST_ROWS, _ROWS_FOR_SIGNS = 200, 2000
-_MANY_VALUES = 10
+_FEWEST_VALUES, _MANY_VALUES = 3, 10
 _NEARLY_ALL = 0.9
 _PLAIN = rf"^[^0-9]{{0,5}}{_DIGITS}(?:[eE][-+]?[0-9]+)?[^0-9]*$"
 _CURRENCY_SIGN = re.compile(r"[$£¥€₩₹₽]")
@@ -143,11 +144,12 @@ def _are_limits(cells: pl.Series, is_used: pl.Series) -> bool:
     plain = cells.filter(~is_used & cells.str.contains(_PLAIN))
     if plain.is_empty():
         return False
+    n_values, whole = plain.n_unique(), plain.str.strip_chars().cast(pl.Int64, strict=False)
+    # Classes such as 0, 1, 2 and >2 are a short unbroken run of whole numbers, each in many rows.
+    is_run = not whole.null_count() and np.ptp(whole.to_numpy()) < n_values <= _MANY_VALUES
+    are_classes = (is_run or n_values < _FEWEST_VALUES) and n_values < len(plain)
     has_decimals = plain.str.contains(r"[0-9][.,][0-9]").any()
-    is_short = plain.n_unique() == len(plain) >= is_used.sum()
-    return (
-        has_decimals or is_short or plain.n_unique() > _MANY_VALUES or len(plain) >= _NEARLY_ALL * len(cells)
-    )
+    return not are_classes or has_decimals or len(plain) >= _NEARLY_ALL * len(cells)
 
 
 def _have_one_currency(cells: pl.Series, is_used: pl.Series) -> bool:

@@ -11,14 +11,16 @@ from bagwood.tables.files.stacks import any_by_column, stack
 from bagwood.tables.reading import Percent
 
 _SIGNS = ["%", "\uff05"]
+_FIRST_ROWS = 2000
 _LARGEST_SHARE = 3  # A column that goes beyond 300% does not hold fractions.
 
 
 def with_signs(columns: Sequence[pl.Series]) -> list[pl.Series]:
-    """The columns of text in which some cell has a percent sign."""
+    """The columns of text in which some of the first cells have a percent sign."""
     if not columns or not len(columns[0]):
         return []
-    have_signs = any_by_column(_has_sign(stack(columns)), len(columns))
+    first_cells = [one.head(_FIRST_ROWS) for one in columns] if len(columns[0]) > _FIRST_ROWS else columns
+    have_signs = any_by_column(_has_sign(stack(first_cells)), len(columns))
     return [column for column, has_signs in zip(columns, have_signs, strict=True) if has_signs]
 
 

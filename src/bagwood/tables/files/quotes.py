@@ -35,6 +35,8 @@ def with_literal_quotes(lines: Iterable[str], separator: str, width: int = 0) ->
     That is so where the quote does not close at the cell's end, and its line and the next are whole rows.
     `width` is the number of cells in a row, if the first lines do not show it.
     """
+    if separator == " ":  # R's write.table puts a backslash before a quote inside a cell.
+        lines = (line.replace('\\"', '""') for line in lines)
     mark = re.escape(separator)
     cell = rf'(?:{_QUOTED_CELL}|(?! *")[^{mark}\n]*+)'
     sound_line = re.compile(rf"(?:{cell}{mark})*+{cell}\n?")

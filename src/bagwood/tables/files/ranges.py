@@ -19,7 +19,7 @@ def find_ranges(columns: Iterable[pl.Series]) -> dict[str, list[float]]:
     for column in columns:
         if column.dtype.is_numeric() and column.null_count() < len(column):
             least, greatest = float(cast(float, column.min())), float(cast(float, column.max()))
-            if least < greatest and math.isfinite(greatest - least):
+            if least < greatest and math.isfinite(3 * max(-least, greatest)):
                 ranges[column.name] = [least, greatest]
     return ranges
 
@@ -32,17 +32,19 @@ class FarValues:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
-    def add(self, features: pl.DataFrame, rows: Array) -> None:
-        for column in features if features.height else []:
-            if column.name in self._ranges and column.dtype.is_numeric():
-                self._add_column(column, rows)
-
-    def _add_column(self, column: pl.Series, rows: Array) -> None:
-        least, greatest = self._ranges[column.name]
-        width, values = greatest - least, column.cast(pl.Float64).to_numpy()
-        if len(far := np.flatnonzero((values < least - width) | (values > greatest + width))):
-            self._counts[column.name] += len(far)
-            self._examples.setdefault(column.name, f"{values[far[0]]:g} in row {rows[far[0]]}")
+    def add(self, columns: Mapping[str, pl.Series], rows: Array) -> None:
+        names = [name for name in self._ranges if name in columns and columns[name].dtype.is_numeric()]
+        if not names:
+            return
+        numbers = pl.DataFrame([columns[name] for name in names])
+        values = numbers.cast(pl.Float64).to_numpy().T
+        least, greatest = np.array([self._ranges[name] for name in names]).T[:, :, None]
+        width = greatest - least
+        is_far = (values < least - width) | (values > greatest + width)
+        for place in np.flatnonzero(is_far.any(axis=1)):
+            first = is_far[place].argmax()
+            self._counts[names[place]] += int(is_far[place].sum())
+            self._examples.setdefault(names[place], f"{values[place, first]:g} in row {rows[first]}")
 
     def notices(self) -> list[str]:
         told = [

@@ -114,6 +114,9 @@ class _Search:
     def _summaries_of(self, data: Array, closing: Array, chances: Array, found: Collection[int]) -> list[int]:
         """Those of the closing rows that are proven totals, and the summaries beside them."""
         rows = self._rows_at(data)
+        # In a series that doubles, every row is the total of those before it.
+        if summaries.chances(rows[-1:], Sums.of_rows(rows[:-1]))[0] <= _CHANCE_FOR_EITHER:
+            return []
         taken = closing[: _count_statistics(self._rows_at(closing), rows, chances <= _CHANCE_FOR_BOTH)]
         others = closing[len(taken) :]
         if self._are_remarks(others, rows, ignored=[*found, *closing]):
