@@ -70,7 +70,8 @@ _PLAIN = rf"^[^0-9]{{0,5}}{_DIGITS}(?:[eE][-+]?[0-9]+)?[^0-9]*$"
 _CURRENCY_SIGN = re.compile(r"[$£¥€₩₹₽]")
 # A quick test that most codes, words and full dates fail.
 _MAY_BE_NOTED = re.compile(
-    r"^[^\d\n]{0,11}(?:\d[\d., '\u00a0\u2019]*[^\d\n]{0,6}|\d{1,4}\D{1,3}\d{1,4}\D{0,3}|\d.*[分秒])$",
+    rf"^(?:[^\d\n]{{0,10}}[^\w\n])?(?:{_CURRENCY})?"
+    r"(?:\d[\d., '\u00a0\u2019]*[^\d\n]{0,6}|\d{1,4}\D{1,3}\d{1,4}\D{0,3}|\d.*[分秒])$",
     re.MULTILINE,
 )
 
