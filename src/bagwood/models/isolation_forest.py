@@ -202,11 +202,15 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         """Each row's score, from -1 to 0. The lower, the stranger the row; -0.5 is neutral."""
         fitted, values = self._fitted, self._align(X)
         scores = self._answers(values)
-        if fitted.rarest_levels is not None:
+        if self._finds_unseen_strange:
             rows, is_unseen = _find_unseen(fitted.schema, X, values)
             if len(rows):
                 scores[rows] = self._scores_with_unseen(values[rows], is_unseen)
         return scores
+
+    @property
+    def _finds_unseen_strange(self) -> bool:
+        return self._fitted.rarest_levels is not None
 
     def _scores_with_unseen(self, values: Array, is_unseen: Array) -> Array:
         fitted, shares = self._fitted, np.zeros(values.shape[1])

@@ -78,6 +78,7 @@ class LaterFile:
             for place, levels in schema.levels.items()
         }
         self._zoned = {self._features[place] for place in schema.zones or {}}
+        self._finds_unseen_strange = getattr(model, "_finds_unseen_strange", False)
         self._classes: list[Level] = []
         self._target = self._add_target(target, getattr(model, "classes_", None))
         # A prediction is given for every row, but a total is not scored.
@@ -166,9 +167,14 @@ class LaterFile:
         ]
         self.notes.notices += [
             f"Column {quoted(name)} has a level that training did not in {counted(count, 'row')}, such as "
-            f"{quoted(self._examples[name])}.{' It is read as missing.' * (name != self._target)}"
+            f"{quoted(self._examples[name])}.{self._fate_of_unseen(name)}"
             for name, count in self.unseen.most_common()
         ]
+
+    def _fate_of_unseen(self, name: str) -> str:
+        if name == self._target:
+            return ""
+        return " It counts as strange." if self._finds_unseen_strange else " It is read as missing."
 
     def whole(self) -> Rows:
         """All the rows, less any that lack a wanted target. The kept columns are left out."""
