@@ -10,7 +10,13 @@ from benchmarks.tables import Table, Tables
 
 COVERAGE, LEVELS = 0.9, [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
 # For the times, both sides grow the same forest. For all else, each has its defaults.
-SAME_WORK = {"n_estimators": 100, "max_features": 1.0, "n_jobs": THREADS, "random_state": 0}
+SAME_WORK = {
+    "n_estimators": 100,
+    "max_features": 1.0,
+    "min_samples_leaf": 1,
+    "n_jobs": THREADS,
+    "random_state": 0,
+}
 # A table with fewer rows has each of its thirds held out in turn, and any other only the first.
 FEW_ROWS = 5000
 
@@ -83,9 +89,12 @@ def measure_speed(table: Table) -> dict:
 def measure_sets(table: Table) -> dict:
     held_out, forest = splits(table)[0], bagwood.RandomForestClassifier(n_jobs=THREADS, random_state=0)
     sets = forest.fit(table.frame[~held_out], table.y[~held_out]).predict_set(table.frame[held_out], COVERAGE)
+    y = table.y[held_out]
+    is_held = sets[np.arange(len(sets)), y]
     return {
         "table": table.name,
-        "covered": sets[np.arange(len(sets)), table.y[held_out]].mean(),
+        "covered": is_held.mean(),
+        "in the worst class": (np.bincount(y, is_held) / np.bincount(y)).min(),
         "classes in a set": sets.sum(axis=1).mean(),
     }
 

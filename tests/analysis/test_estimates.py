@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from samples import numbers, pasted_noise, series, shops, small
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 
 import bagwood
 from bagwood import RandomForestClassifier, RandomForestRegressor, oob_evaluation
@@ -213,3 +214,46 @@ def test_members_weights_do_not_flatter_a_bag_on_noise():
     plain, nested = np.mean(errors, axis=0)
     assert plain < 0.42
     assert nested == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("key", ["a column", "grades of the target"])
+def test_being_sorted_by_a_number_is_not_time_order(key, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((1000, 20))
+    y = 10 * X[:, 0] + X[:, 1] + rng.normal(scale=0.3 if key == "a column" else 3, size=1000)
+    rows = np.argsort(X[:, 0] if key == "a column" else y // 3, kind="stable")
+    found = evaluation(RandomForestRegressor, X[rows], y[rows])
+    assert (found.error_source, found.later_error) == ("oob", None)
+
+
+def test_a_count_of_days_gives_both_errors_if_the_target_drifts():
+    X, y = numbers(1000, 2)
+    X, trend = np.c_[np.arange(1000), X], 0.02 * np.arange(1000)
+    drifting = evaluation(RandomForestRegressor, X, y + trend)
+    assert drifting.later_error > 3 * drifting.oob_error
+    assert evaluation(RandomForestRegressor, X, y).later_error is None
+
+
+def test_a_series_with_a_row_number_is_still_scored_on_later_rows():
+    X, y = series(0)
+    assert evaluation(RandomForestRegressor, np.c_[np.arange(1500), X], y).error_source == "later rows"
+
+
+@pytest.mark.parametrize("n_products", [5, 40])
+def test_a_target_that_follows_from_categories_is_not_taken_for_copies(n_products):
+    product = np.random.default_rng(0).integers(n_products, size=600)
+    frame = pd.DataFrame({"product": product, "aisle": product // 4, "brand": product // 2}, dtype="category")
+    found = evaluation(RandomForestClassifier, frame, product % 2)
+    assert (found.error_source, found.error) == ("oob", 0)
+
+
+def test_copies_do_not_make_tuned_forests_or_quantiles_too_sure():
+    X = numbers(2500)[0]
+    y = X[:, 0] + np.random.default_rng(1).normal(size=2500)
+    pasted, new, truth = np.r_[:500, :500], X[500:], y[500:]
+    quantile_forest = small(bagwood.QuantileForestRegressor, n_estimators=100).fit(X[pasted], y[pasted])
+    lower, upper = quantile_forest.predict_quantiles(new, [0.05, 0.95]).T
+    assert np.mean((lower <= truth) & (truth <= upper)) > 0.85
+    tuned = small(bagwood.TunedForestClassifier, n_estimators=100).fit(X[pasted], y[pasted] > 0)
+    assert log_loss(truth > 0, tuned.predict_proba(new)) < 0.56  # The least possible is 0.5.

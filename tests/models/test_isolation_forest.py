@@ -242,3 +242,9 @@ def test_a_new_name_among_names_is_ordinary():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3))).add_prefix("x")
     table["name"] = [f"name {number}" for number in range(2000)]
     assert (seeded().fit(table[:1000]).predict(table[1000:]) == -1).mean() < 0.05
+
+
+@pytest.mark.parametrize("n_features", [1, 2])
+def test_a_flag_that_is_not_rare_makes_no_outlier(n_features):
+    flags = np.random.default_rng(0).random((1000, n_features)) < 0.1
+    assert (seeded().fit_predict(flags) == -1).mean() < 0.05

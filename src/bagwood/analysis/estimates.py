@@ -9,7 +9,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from bagwood.analysis.duplicates import Duplicates, find_duplicates
 from bagwood.analysis.folds import Fold
 from bagwood.analysis.near_copies import find_near_copies
 from bagwood.analysis.row_order import neighbour_correlation
@@ -17,11 +16,14 @@ from bagwood.analysis.scoring import Source
 from bagwood.analysis.time_split import split_by_time
 from bagwood.models.held_out import HeldOut
 from bagwood.runtime.compiling import Array
+from bagwood.tables.duplicates import Duplicates, find_duplicates
 from bagwood.tables.training import TrainingTable
 from bagwood.views.tabular import format_error
 
 _NEIGHBOUR_CORRELATION = 0.25
-_MEND_FOR_COPIES = "Drop the duplicates, or give each set of them one group."
+_MEND_FOR_COPIES = (
+    "Drop the duplicates, or give each set of them one group. Intervals and sets need that too."
+)
 _MEND_FOR_ORDER = "Test on later rows, or put related rows in groups."
 
 

@@ -168,6 +168,8 @@ def _with_nested_selection(
         )
     estimate = estimate.warned(_CHOSEN_BY_THE_ROWS.format("The model's columns"))
     held_out = HeldOut.of(table, answers)
+    if estimate.later and not (held_out.is_scored & ~estimate.later.held_out.is_scored).any():
+        held_out = dataclasses.replace(held_out, groups=estimate.later.held_out.groups)
     has_switched = estimate.believed.source in ("copies held out", "later rows")
     if has_switched and estimate.believed.held_out.error > held_out.error:
         return estimate

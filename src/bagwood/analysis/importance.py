@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import clone
 
 from bagwood.analysis.association import bin_columns
-from bagwood.analysis.duplicates import find_duplicates
 from bagwood.analysis.member_importance import member_rises
 from bagwood.analysis.recall import mark_scored_rows, recall_training_table, refit
 from bagwood.models.amounts import draw_seed
@@ -16,6 +15,7 @@ from bagwood.models.arguments import ARGUMENTS, check_argument, one_of, whole_fr
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import find_columns
+from bagwood.tables.duplicates import with_copies_together
 from bagwood.tables.matrix import as_matrix
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
@@ -27,7 +27,6 @@ from bagwood.trees.relations import Relations, relate
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 
-_FEWEST_GROUPS = 10
 _MEANINGS = {
     "permutation": "Rise in a member's OOB error when the feature is permuted, corrected for chance",
     "breiman": "Rise in a member's OOB error when the feature is permuted",
@@ -162,21 +161,13 @@ def oob_importance(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
     names, group_of = _group_columns(table.schema, feature_groups)
-    if method != "breiman":
-        ensemble, table = _with_copies_together(ensemble, table, X)
+    # Any column would seem to matter, if it helps a member to find the copy of a row that it left out.
+    if method != "breiman" and (grouped := with_copies_together(table)):
+        ensemble, table = refit(ensemble, grouped, X), grouped
     question = Question(method, group_of, bin_columns(table, group_of) if method == "conditional" else None)
     mean, standard_error = question.ask(ensemble, table, X, seed)
     p_value = _p_values(question, ensemble, table, X, mean, n_permutations, seed) if n_permutations else None
     return Importance(np.array(names, object), mean, standard_error, p_value, method)
-
-
-def _with_copies_together(ensemble: Any, table: TrainingTable, X: Any) -> tuple[Any, TrainingTable]:
-    """Any column would seem to matter, if it helps a member to find the copy of a row that it left out."""
-    if duplicates := find_duplicates(table):
-        grouped = table.with_sets_together(duplicates.sets)
-        if grouped.n_units >= _FEWEST_GROUPS:
-            return refit(ensemble, grouped, X), grouped
-    return ensemble, table
 
 
 def _group_columns(schema: Schema, feature_groups: Mapping[str, Any] | None) -> tuple[list[str], Array]:

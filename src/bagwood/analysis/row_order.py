@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from bagwood.analysis.sorted_rows import blocks_by_category, blocks_by_target, crossed
+from bagwood.analysis.sorted_rows import blocks_by_category, blocks_by_number, blocks_by_target, crossed
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.planting import binary_unit
@@ -30,7 +30,7 @@ def are_apart(table: TrainingTable, rows: Array) -> Array:
 def neighbour_correlation(answers: Array, table: TrainingTable) -> float:
     """Between the residuals of neighbouring rows of different groups; 0 if it could be chance.
 
-    A table that is merely sorted by its target or by a category shows one too. So it must also hold
+    A table that is merely sorted by its target or by a column shows one too. So it must also hold
     within the blocks of like rows, or else from each level to the next, as it does for days.
     """
     answers = answers.reshape(len(answers), -1)
@@ -43,10 +43,11 @@ def neighbour_correlation(answers: Array, table: TrainingTable) -> float:
     if not (found := _lag_correlation(residuals - residuals.mean(axis=0), are_pairs)):
         return 0.0
     levels, like_targets = blocks_by_category(table, scored)[places], blocks_by_target(table, scored)[places]
-    blocks, means = _means_by_block(residuals, crossed(levels, like_targets))
+    ranges = blocks_by_number(table, scored)[places]
+    blocks, means = _means_by_block(residuals, crossed(crossed(levels, like_targets), ranges))
     within = _lag_correlation(residuals - means[blocks], are_pairs)
     between = 0.0
-    if levels.any() and not like_targets.any():
+    if levels.any() and not (like_targets.any() or ranges.any()):
         between = _lag_correlation(means - means.mean(axis=0), np.ones(len(means) - 1, bool))
     return min(found, max(within, between))
 

@@ -1,4 +1,4 @@
-"""Tell a table that is merely sorted, by its target or by a category, from one in time order."""
+"""Tell a table that is merely sorted, by its target or by a column, from one in time order."""
 
 import numpy as np
 from scipy.sparse import issparse
@@ -7,8 +7,11 @@ from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 from bagwood.tables.values import Kind
 
-_STEPS_READ, _ROWS_ALIKE = 50, 10
+_STEPS_READ, _ROWS_ALIKE, _ROWS_AT_A_GLANCE = 50, 10, 12
 _FEWEST_ROWS_IN_A_LEVEL = 4
+_RANGES_OF_A_SORTED_NUMBER, _FEWEST_ROWS_IN_A_RANGE = 30, 20
+# A target is sorted by grades if none of those holds more than this share of the rows.
+_LARGEST_GRADE = 0.8
 
 
 def blocks_by_category(
@@ -34,6 +37,33 @@ def blocks_by_category(
     return blocks
 
 
+def sorted_numbers(table: TrainingTable, rows: Array) -> list[int]:
+    """The columns of numbers that only rise, or only fall, from row to row."""
+    if issparse(table.values):
+        return []
+    glance = table.values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
+    columns = np.flatnonzero(_are_sorted(glance)).tolist()
+    return [
+        column
+        for column in columns
+        if table.schema.kinds[column] == "number" and _are_sorted(table.values[rows, column])
+    ]
+
+
+def _are_sorted(cells: Array) -> Array:
+    never_falls, never_rises = (cells[1:] >= cells[:-1]).all(axis=0), (cells[1:] <= cells[:-1]).all(axis=0)
+    return never_falls != never_rises
+
+
+def blocks_by_number(table: TrainingTable, rows: Array) -> Array:
+    """Number some ranges of the rows, if they are sorted by a column of numbers. Else all are 0.
+
+    A model that has learnt only part of that column's effect has residuals that move slowly with it.
+    """
+    n_ranges = min(_RANGES_OF_A_SORTED_NUMBER, len(rows) // _FEWEST_ROWS_IN_A_RANGE)
+    return np.arange(len(rows)) * (n_ranges if sorted_numbers(table, rows) else 0) // len(rows)
+
+
 def _share_changing(table: TrainingTable, rows: Array, steps: Array) -> Array:
     """By column, the share of some of these steps from a row to the next at which its value changes."""
     steps = steps[:: -(-len(steps) // _STEPS_READ)]
@@ -54,7 +84,22 @@ def blocks_by_target(table: TrainingTable, rows: Array) -> Array:
         like = np.searchsorted(np.sort(target), target) // _ROWS_ALIKE
     if sites is not None:
         return crossed(sites, like)
-    return like if is_sorted else np.zeros(len(rows), np.intp)
+    if is_sorted:
+        return like
+    return np.zeros(len(rows), np.intp) if table.n_classes else _find_grades(target)
+
+
+def _find_grades(target: Array) -> Array:
+    """Number the stretches whose targets all lie above, or all below, those before them. Else all are 0."""
+    for signed in target, -target:
+        highest_so_far, lowest_to_come = (
+            np.maximum.accumulate(signed),
+            np.minimum.accumulate(signed[::-1])[::-1],
+        )
+        grades = np.append(0, np.cumsum(highest_so_far[:-1] < lowest_to_come[1:]))
+        if np.bincount(grades).max() <= _LARGEST_GRADE * len(target):
+            return grades
+    return np.zeros(len(target), np.intp)
 
 
 def _find_sites(table: TrainingTable, rows: Array, rises: Array, falls: Array) -> Array | None:

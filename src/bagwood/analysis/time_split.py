@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
-from bagwood.analysis.sorted_rows import blocks_by_category, blocks_by_target, crossed
+from bagwood.analysis.sorted_rows import blocks_by_category, blocks_by_target, crossed, sorted_numbers
 from bagwood.runtime.compiling import Array
 from bagwood.tables.dates import dated_rows, find_time_column, is_in_order
 from bagwood.tables.training import TrainingTable
@@ -14,13 +15,14 @@ _SHARE_EARLIER = 0.8
 _PERIODS = 20
 # A category with fewer rows in a level is more likely a day's name than a shop with a series of its own.
 _ROWS_IN_A_SERIES = 100
+_FEWEST_STEPS_OF_A_COUNTER, _LIKE_TARGETS = 100, 0.4
 
 
 class TimeSplit(NamedTuple):
     earlier: Array
     later: Array
     periods: Array  # by row of the table, the number of its stretch of the later rows
-    column: int | None  # the dates that gave the order; None for the order of the rows
+    column: int | None  # the dates, or the counter, that gave the order; None for the order of the rows
 
 
 def split_by_time(table: TrainingTable, rows_are_in_time_order: bool) -> TimeSplit | None:
@@ -31,7 +33,32 @@ def split_by_time(table: TrainingTable, rows_are_in_time_order: bool) -> TimeSpl
         dates = table.values[dated, column]
         if not rows_are_in_time_order or is_in_order(dates):
             return _split(table, dated, dates, column)
-    return _split(table, rows, _places_in_series(table, rows), None) if rows_are_in_time_order else None
+    if rows_are_in_time_order:
+        return _split(table, rows, _places_in_series(table, rows), None)
+    if (column := _find_counter(table, rows)) is not None:
+        return _split(table, rows, table.values[rows, column], column)
+    return None
+
+
+def _find_counter(table: TrainingTable, rows: Array) -> int | None:
+    """A column that counts the days, say: it rises in steps of 1, and the target drifts with it."""
+    for column in sorted_numbers(table, rows):
+        steps = np.diff(table.values[rows, column])
+        steps = steps[steps != 0]
+        is_counter = len(steps) >= _FEWEST_STEPS_OF_A_COUNTER and (steps == 1).all()
+        if is_counter and _target_drifts(table, rows):
+            return column
+    return None
+
+
+def _target_drifts(table: TrainingTable, rows: Array) -> bool:
+    """Whether the mean target of each period is like that of the next, and the rows are not sorted by it."""
+    ranks = rankdata(table.target[rows])
+    means = np.array(
+        [period.mean() for period in np.array_split(ranks - ranks.mean(), _FEWEST_STEPS_OF_A_COUNTER)]
+    )
+    are_alike = (means[1:] * means[:-1]).sum() > _LIKE_TARGETS * (means**2).sum()
+    return bool(are_alike and not blocks_by_target(table, rows).any())
 
 
 def _places_in_series(table: TrainingTable, rows: Array) -> Array:

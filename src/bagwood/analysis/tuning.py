@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from bagwood.analysis.calibration import calibrate, fit_calibration, is_calibration
 from bagwood.analysis.search import Setting, count_trials, list_settings, new_forest, search_settings
@@ -22,6 +23,7 @@ from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.runtime.threads import count_threads
+from bagwood.tables.duplicates import with_copies_together
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.ballots import Ballots
@@ -128,9 +130,11 @@ class _TunedForest(Bagged):
         ranks = ranks or rank_table(
             table, any(setting["splitter"] == "random" for setting in settings), self.n_jobs
         )
+        # A row whose copy was learnt would speak for the smallest leaves and the sharpest answers.
+        grouped = with_copies_together(table)
         with progress_bar("Trying settings", count_trials(settings), bool(self.verbose)) as advance:
             best, trials = search_settings(
-                settings, table, ranks, n_trees, seed, count_threads(self.n_jobs), advance
+                settings, grouped or table, ranks, n_trees, seed, count_threads(self.n_jobs), advance
             )
         # The final forest has bags of its own, so the luck that won the search does not flatter its error.
         forest = new_forest(
@@ -141,7 +145,9 @@ class _TunedForest(Bagged):
             random_state=seed,
             verbose=self.verbose,
         )
-        calibration = fit_calibration(HeldOut.of(table, forest._fit_table(table, ranks)._out_of_bag.answers))
+        forest._fit_table(table, ranks)
+        judged = forest if grouped is None else clone(forest).set_params(verbose=0)._fit_table(grouped, ranks)
+        calibration = fit_calibration(HeldOut.of(table, judged._out_of_bag.answers))
         names = dict.fromkeys(name for setting in settings for name in setting)
         results = {name: _of_one_type([trial.setting.get(name) for trial in trials]) for name in names}
         results |= {name: [getattr(trial, name) for trial in trials] for name in trials[0]._fields[1:]}

@@ -74,7 +74,7 @@ class Forest(CartModel, DrawsBags):
         if (training := self._plan_training(table, earlier)) is None:
             return self
         bags = training.bags()
-        rules = self._forest_rules(table, self._leaf_size(table, ranks, training))
+        rules = self._forest_rules(table, self._leaf_size(table, ranks, training, earlier))
         is_scored = self._wants_scores(training.share)
         if is_scored:
             n_answers = len(table.target) * (outputs.width if outputs else table.n_classes)
@@ -107,7 +107,9 @@ class Forest(CartModel, DrawsBags):
         self._fit_result = self._complete(fitted, table, bags, rules)
         return self
 
-    def _leaf_size(self, table: TrainingTable, ranks: Ranks | None, training: Training) -> float:
+    def _leaf_size(
+        self, table: TrainingTable, ranks: Ranks | None, training: Training, earlier: Any
+    ) -> float:
         return self.min_samples_leaf
 
     def _forest_rules(self, table: TrainingTable, leaf_size: float) -> Rules:

@@ -1,6 +1,7 @@
 """The isolation forest (Liu, Ting and Zhou 2008): a row that few random cuts set apart is an outlier."""
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -31,7 +32,9 @@ _USUAL_ROWS = 256
 _ROWS_FOR_THE_FENCE = 256
 # The fence stands this many interquartile ranges below the lower quartile of the scores, within two bounds.
 _RANGES_TO_THE_FENCE = 2.5
-_HIGHEST_FENCE, _LOWEST_FENCE = -0.55, -0.65
+_HIGHEST_FENCE, _LOWEST_FENCE = -0.5, -0.65
+# A score that this share of the rows have is that of a usual case, such as a level that is not rare.
+_SHARE_OF_A_USUAL_CASE = 0.05
 
 
 def _as_scores(sums_of_paths: Array, trees: Trees) -> Array:
@@ -175,11 +178,14 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
             values = values[
                 np.random.default_rng(draws.seed).choice(len(values), _ROWS_FOR_THE_FENCE, p=chances)
             ]
-        lower, upper = np.percentile(self._scores(trees, values), [25, 75])
+        scores = self._scores(trees, values)
+        lower, upper = np.percentile(scores, [25, 75])
         fence = lower - _RANGES_TO_THE_FENCE * (upper - lower)
         # With few features, even the edges of an ordinary table are soon isolated.
-        highest = _HIGHEST_FENCE + (_LOWEST_FENCE - _HIGHEST_FENCE) / draws.features_per_tree
-        return float(min(max(fence, _LOWEST_FENCE), highest))
+        highest = _HIGHEST_FENCE + (_LOWEST_FENCE - _HIGHEST_FENCE) / math.sqrt(draws.features_per_tree)
+        distinct, counts = np.unique(scores, return_counts=True)
+        usual = distinct[counts > max(_SHARE_OF_A_USUAL_CASE * len(scores), 3)]
+        return float(min(max(fence, _LOWEST_FENCE), highest, *usual))
 
     def _find_offset(self, trees: Trees, values: Array, weights: Array | None) -> float:
         scores, share = self._scores(trees, values), float(self.contamination)

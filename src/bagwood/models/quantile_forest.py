@@ -10,13 +10,14 @@ from bagwood.models.arguments import ARGUMENTS, Allowed, one_of
 from bagwood.models.cart import CartModel, CartRegressor
 from bagwood.models.fitted import Fitted, State, Training
 from bagwood.models.forests import RandomForestRegressor
-from bagwood.models.quantile_tuning import choose_leaf_size, correct_levels
+from bagwood.models.quantile_tuning import Trial, choose_leaf_size, correct_levels
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, plan_bags
+from bagwood.tables.duplicates import with_copies_together
 from bagwood.tables.stored import require, stored_array
 from bagwood.tables.training import TrainingTable
-from bagwood.trees.nodes import LARGEST, Trees, count_trees, starts_of
+from bagwood.trees.nodes import LARGEST, count_trees, starts_of
 from bagwood.trees.quantiles import (
     ATOM,
     LEAST_SHARE,
@@ -29,7 +30,7 @@ from bagwood.trees.ranking import Ranks
 from bagwood.trees.stacking import require_room
 from bagwood.trees.workspace import Rules
 
-_TREES_IN_A_TRIAL = 48
+_TREES_IN_A_TRIAL, _TREES_IN_A_SMALL_TRIAL = 48, 12
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -131,18 +132,28 @@ class QuantileForestRegressor(RandomForestRegressor):
     ) -> None:
         self._take_arguments(locals())
 
-    def _leaf_size(self, table: TrainingTable, ranks: Ranks | None, training: Training) -> float:
+    def _leaf_size(
+        self, table: TrainingTable, ranks: Ranks | None, training: Training, earlier: Any
+    ) -> float:
         if self.min_samples_leaf != "auto":
             return self.min_samples_leaf
-        ranks = ranks or self._rank(table)
+        if earlier and earlier.leaf_size:
+            return earlier.leaf_size
+        table, ranks = with_copies_together(table) or table, ranks or self._rank(table)
+        is_small = self.n_estimators < 2 * _TREES_IN_A_TRIAL
+        n_trees = _TREES_IN_A_SMALL_TRIAL if is_small else _TREES_IN_A_TRIAL
+
+        def grow(leaf_size: int) -> Trial:
+            return self._grow_trial(table, ranks, training, self._forest_rules(table, leaf_size), n_trees)
+
+        return choose_leaf_size(table, grow, self.n_jobs)
+
+    def _grow_trial(
+        self, table: TrainingTable, ranks: Ranks | None, training: Training, rules: Rules, n_trees: int
+    ) -> Trial:
         bags = plan_bags(training.seed, training.n_rows, training.share or 1.0, table.weights, table.groups)
-
-        def grow(leaf_size: int) -> tuple[Trees, Distributions]:
-            rules = self._forest_rules(table, leaf_size)
-            trees = self._grow(table, ranks, bags, rules, range(_TREES_IN_A_TRIAL))
-            return trees, gather_distributions(trees, bags, table.values, table.target, self.n_jobs)
-
-        return choose_leaf_size(table, bags, grow, self.n_jobs)
+        trees = self._grow(table, ranks, bags, rules, range(n_trees))
+        return Trial(trees, gather_distributions(trees, bags, table.values, table.target, self.n_jobs), bags)
 
     def _complete(self, fitted: Fitted, table: TrainingTable, bags: Bags, rules: Rules) -> Fitted:
         if fitted.training and fitted.training.is_mixed:
@@ -157,8 +168,11 @@ class QuantileForestRegressor(RandomForestRegressor):
         whole = _FittedWithLeaves(**vars(fitted), leaves=leaves)
         if self.min_samples_leaf == "auto":
             whole.leaf_size = rules.min_leaf
-            if fitted.out_of_bag is not None:
-                whole.corrected_levels = correct_levels(table, fitted.trees, leaves, bags, self.n_jobs)
+            if fitted.training and fitted.out_of_bag:
+                judged = Trial(fitted.trees, leaves, bags)
+                if grouped := with_copies_together(table):  # A row's copy would sit in its leaves.
+                    judged = self._grow_trial(grouped, None, fitted.training, rules, n_trees)
+                whole.corrected_levels = correct_levels(table, judged, self.n_jobs)
         return whole
 
     @property

@@ -1,6 +1,7 @@
 """Choose a quantile forest's leaves, and correct its levels, by its out-of-bag quantiles."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,17 +21,19 @@ _STEPS = 200
 _PULL = 50
 
 
+class Trial(NamedTuple):
+    """A quantile forest, with the bags that it grew on."""
+
+    trees: Trees
+    leaves: Distributions
+    bags: Bags
+
+
 def _out_of_bag_quantiles(
-    table: TrainingTable,
-    trees: Trees,
-    leaves: Distributions,
-    bags: Bags,
-    levels: Array,
-    most_rows: int,
-    n_jobs: int | None,
+    table: TrainingTable, trial: Trial, levels: Array, most_rows: int, n_jobs: int | None
 ) -> tuple[Array, Array]:
     """Some rows that have weight and that a tree left out; and their quantiles, as (n_rows, n_levels)."""
-    rows = np.flatnonzero(table.unit_weights)
+    (trees, leaves, bags), rows = trial, np.flatnonzero(table.unit_weights)
     if len(rows) > most_rows:
         rows = np.sort(np.random.default_rng(bags.seed).choice(rows, most_rows, replace=False))
     marks = mark_left_out(bags, count_trees(trees), n_jobs)
@@ -42,19 +45,15 @@ def _out_of_bag_quantiles(
     return rows, left_out_quantiles(trees, leaves, table.values[rows], is_left_out, levels, n_jobs)
 
 
-def choose_leaf_size(
-    table: TrainingTable, bags: Bags, grow: Callable[[int], tuple[Trees, Distributions]], n_jobs: int | None
-) -> int:
-    """Try ever larger leaves until the pinball loss stops falling. `grow` gives a small forest on `bags`."""
+def choose_leaf_size(table: TrainingTable, grow: Callable[[int], Trial], n_jobs: int | None) -> int:
+    """Try ever larger leaves until the pinball loss stops falling. `grow` gives a small forest."""
     n_rows, best_size, best_loss = np.count_nonzero(table.unit_weights), 1, np.inf
     for size in _LEAF_SIZES:
         if size * _FEWEST_LEAVES > n_rows:
             break
-        trees, leaves = grow(size)
-        rows, quantiles = _out_of_bag_quantiles(
-            table, trees, leaves, bags, _PINBALL_LEVELS, _ROWS_FOR_A_LEAF_SIZE, n_jobs
-        )
-        residuals = table.target[rows, None] / trees.unit - quantiles / trees.unit
+        trial = grow(size)
+        rows, quantiles = _out_of_bag_quantiles(table, trial, _PINBALL_LEVELS, _ROWS_FOR_A_LEAF_SIZE, n_jobs)
+        residuals = table.target[rows, None] / trial.trees.unit - quantiles / trial.trees.unit
         pinball = np.maximum(_PINBALL_LEVELS * residuals, (_PINBALL_LEVELS - 1) * residuals)
         loss = weighted_mean(pinball.mean(axis=1), table.unit_weights[rows])
         if not loss < best_loss:
@@ -63,24 +62,21 @@ def choose_leaf_size(
     return best_size
 
 
-def correct_levels(
-    table: TrainingTable, trees: Trees, leaves: Distributions, bags: Bags, n_jobs: int | None
-) -> Array:
+def correct_levels(table: TrainingTable, trial: Trial, n_jobs: int | None) -> Array:
     """For evenly spaced levels from 0 to 1, the level of the leaves that has that share of targets below it.
 
     Leaves blur rows that differ, which makes their distribution too wide. Small ones make it too narrow.
     """
     levels = np.linspace(0, 1, _STEPS + 1)
     middles = (levels[:-1] + levels[1:]) / 2
-    rows, quantiles = _out_of_bag_quantiles(table, trees, leaves, bags, middles, _ROWS_FOR_THE_LEVELS, n_jobs)
+    rows, quantiles = _out_of_bag_quantiles(table, trial, middles, _ROWS_FOR_THE_LEVELS, n_jobs)
     if not len(rows):
         return levels
     target, weights = table.target[rows, None], table.unit_weights[rows] / table.unit_weights[rows].max()
     lowest, highest = (quantiles < target).mean(axis=1), (quantiles <= target).mean(axis=1)
     # A target that ties with several quantiles stands anywhere among their levels.
-    ranks = np.random.default_rng(bags.seed).uniform(lowest, highest)
+    ranks = np.random.default_rng(trial.bags.seed).uniform(lowest, highest)
     found = np.quantile(ranks, levels, method="inverted_cdf", weights=weights)
     n_rows = weights.sum() ** 2 / (weights**2).sum()
-    corrected = (n_rows * found + _PULL * levels) / (n_rows + _PULL)
-    corrected[0], corrected[-1] = 0.0, 1.0
-    return corrected
+    levels[1:-1] = (n_rows * found[1:-1] + _PULL * levels[1:-1]) / (n_rows + _PULL)
+    return levels

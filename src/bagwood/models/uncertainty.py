@@ -144,7 +144,7 @@ class GivesSets(BaggedClassifier):
                     f"A coverage of {coverage} cannot be promised within each of these classes, which have "
                     f"too few training rows: {some_names(self.classes_[small_classes].tolist())}. They share "
                     "one bound.",
-                    stacklevel=2,
+                    stacklevel=3,
                 )
         else:
             least_shares = _kept(self, self._least_share, coverage)

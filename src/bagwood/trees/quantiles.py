@@ -18,6 +18,7 @@ LEAST_SHARE = float(np.finfo(np.float32).tiny)
 
 _WALKS_IN_A_TASK, _ATOMS_IN_A_TASK = 100_000, 4_000_000
 _WORK_FOR_A_WALK = 40
+_ATOMS_POOLED, _FEWEST_LEAVES_POOLED = 8000, 10
 # Shares are rounded to float32, so a sum that should just reach a level may fall this far short.
 _ROUNDING = 1 - 2.0**-23
 
@@ -181,10 +182,12 @@ def left_out_quantiles(
 ) -> Array:
     """The same, from only the trees that left each row out. `is_left_out` is (n_rows, n_trees).
 
-    Every row pools as many leaves, so one that has fewer such trees counts some of them again.
+    Every row pools as many leaves, so one that has fewer such trees counts some of them again. Large
+    leaves are alike from tree to tree, so fewer of those are pooled.
     """
     counts = is_left_out.sum(axis=1, keepdims=True)
-    turns = np.arange(counts.max()) % counts
+    n_pooled = max(_ATOMS_POOLED // _atoms_in_a_leaf(trees, leaves), _FEWEST_LEAVES_POOLED)
+    turns = np.arange(min(counts.max(), n_pooled)) % counts
 
     def leaves_of(rows: slice) -> Array:
         nodes = find_leaves(trees, values[rows], 1) + trees.node_starts[:-1]
@@ -192,6 +195,10 @@ def left_out_quantiles(
         return nodes[is_left_out[rows]][starts + turns[rows]]
 
     return _pool_leaves(trees, leaves, leaves_of, turns.shape, levels, n_jobs)
+
+
+def _atoms_in_a_leaf(trees: Trees, leaves: Distributions) -> int:
+    return -(-2 * len(leaves.atoms) // len(trees.nodes))
 
 
 def _pool_leaves(
@@ -218,7 +225,7 @@ def _pool_leaves(
         nodes, extents = leaves_of(slice(*span)), np.empty((n_trees, 2), np.int64)
         _find_ranks(leaves, nodes, ascending, extents, own_histogram(), found[slice(*span)])
 
-    atoms_for_a_row = n_trees * -(-2 * len(leaves.atoms) // len(trees.nodes))
+    atoms_for_a_row = n_trees * _atoms_in_a_leaf(trees, leaves)
     work = n_rows * (n_trees * _WORK_FOR_A_WALK + atoms_for_a_row)
     rows_in_a_task = min(_ATOMS_IN_A_TASK // atoms_for_a_row, -(-n_rows // count_threads(n_jobs, work)))
     run_tasks(find_some, spans(n_rows, rows_in_a_task), n_jobs, work)

@@ -136,6 +136,13 @@ def test_real_rows_stay(case, write):
     assert read_table(write([HEADER, *REAL_ROWS[case]])).height == len(REAL_ROWS[case])
 
 
+def test_read_table_logs_the_rows_that_it_leaves_out(tmp_path, caplog):
+    rows = [HEADER, *ALL, summary("Summe", ALL)]
+    (tmp_path / "a.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    assert read_table(tmp_path / "a.csv").height == len(ALL)
+    assert "Left out 1 row of totals" in caplog.text
+
+
 @pytest.mark.parametrize("n_labels", [4, 300, 100_000])
 def test_coincidences_in_a_long_table_are_not_totals(n_labels, write):
     rng = np.random.default_rng(n_labels)

@@ -126,7 +126,7 @@ def _find_foot(
         if is_total or row > before + 1 or label == "```":
             end = before + 1
             option = " To read it as data, give --keep-totals." if is_total else ""
-            notes.notices.append(
+            notes.tell_change(
                 f"Left out {quoted(label)} in row {rows[row]}, which is below the table.{option}"
             )
     return end

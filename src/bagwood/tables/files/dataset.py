@@ -1,6 +1,7 @@
 """From a path to a typed table, or to all that a fit needs."""
 
 import dataclasses
+import logging
 import os
 import warnings
 from collections.abc import Sequence
@@ -104,6 +105,8 @@ def read_table(
     roles, columns, _, _ = _read(
         path, Roles(categorical=categorical, numeric=numeric), FileOptions(**options), notes
     )
+    for message in notes.changes:
+        logging.getLogger("bagwood").warning(message)
     for message in notes.warnings:
         warnings.warn(message, stacklevel=2)
     text = [column for column in columns.values() if column.dtype == pl.String]

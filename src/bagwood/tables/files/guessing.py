@@ -154,7 +154,7 @@ class Guesser:
     def _tell_spelling(self, cells: pl.Series, values: pl.Series, spelling: Spelling) -> None:
         name, told = quoted(cells.name), []
         if examples := notations.notice(cells, values, spelling.notations):
-            told.append(examples)
+            self.notes.tell_change(examples)
         if spelling.unit:
             told.append(f"Read column {name} as numbers in {quoted(spelling.unit)}.")
         if spelling.percent == "implied":

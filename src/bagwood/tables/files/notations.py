@@ -203,7 +203,11 @@ def notice(cells: pl.Series, values: pl.Series, notations: Collection[Notation])
         return None
     read = " and ".join(examples.values())
     of_limits = " A limit stands for a number just beyond it." * ("limit" in examples)
-    return f"In column {quoted(cells.name)}, read {read}, and others likewise.{of_limits}"
+    of_years = " The two digits are taken as a year, not a day." * ("month with short year" in examples)
+    return (
+        f"In column {quoted(cells.name)}, read {read}, and others likewise.{of_limits}{of_years} To keep the "
+        "text as categories, give --categorical."
+    )
 
 
 def tell_currencies(cells: pl.Series) -> list[str]:

@@ -73,6 +73,11 @@ class Notes:
 
     notices: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    changes: list[str] = dataclasses.field(default_factory=list)  # the notices of rows or values that changed
+
+    def tell_change(self, notice: str) -> None:
+        self.notices.append(notice)
+        self.changes.append(notice)
 
 
 def quoted(value: object) -> str:

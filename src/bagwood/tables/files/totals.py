@@ -57,7 +57,7 @@ def find_totals(cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> Array:
 def tell_totals(block: Block, places: Array, notes: Notes) -> None:
     cells, rows = block
     label = next(filter(None, trimmed(cells.row(int(places[0])))), "")
-    notes.notices.append(
+    notes.tell_change(
         f"Left out {counted(len(places), 'row')} of totals or other summaries, such as {quoted(label)} in "
         f"row {rows[places[0]]}. To read every row as data, give --keep-totals."
     )

@@ -1,7 +1,7 @@
 """Find rows that repeat others, even where an identifier tells them apart."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -14,6 +14,9 @@ from bagwood.tables.training import TrainingTable
 _SHARE_OF_COPIES, _SHARE_AT_ODDS = 0.1, 0.05
 # A size of set stands out if it is this many times as common as the sizes beside it, with one added.
 _PEAK = 10
+# Whole numbers and levels that repeat more often than this are a few cases, which new rows repeat too.
+_MOST_COPIES_OF_A_CASE = 5
+_FEWEST_SETS = 10
 _MOST_IDENTIFIERS, _ROWS_AT_A_GLANCE = 3, 64
 
 
@@ -36,6 +39,9 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     share = _share_of_repeats(table, rows, whole_rows)
     if share <= _SHARE_OF_COPIES:
         return None
+    n_sets = _count_distinct(features)
+    if n_sets < _FEWEST_SETS or (len(rows) > _MOST_COPIES_OF_A_CASE * n_sets and _are_whole(values, rows)):
+        return None
     if not _is_pasted(whole_rows):
         # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
         shuffled = np.random.default_rng(0).permutation(rows)
@@ -49,6 +55,21 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     sets = np.arange(len(table.target), dtype=np.uint64)
     sets[rows] = features
     return Duplicates(share, identifiers, sets, rows[np.unique(whole_rows, return_index=True)[1]])
+
+
+def with_copies_together(table: TrainingTable) -> TrainingTable | None:
+    """The table with each set of copies in one group. None if it has no copies, or too few groups then."""
+    if duplicates := find_duplicates(table):
+        grouped = table.with_sets_together(duplicates.sets)
+        if grouped.n_units >= _FEWEST_SETS:
+            return grouped
+    return None
+
+
+def _are_whole(values: Any, rows: Array) -> bool:
+    cells = values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
+    cells = cells.data if issparse(cells) else cells
+    return not (cells > np.floor(cells)).any()
 
 
 def _hash_targets(table: TrainingTable, rows: Array) -> Array:
