@@ -104,4 +104,5 @@ def rare_defaults(data_folder, seed):
     y = (table["target"] == table["target"].value_counts().idxmin()).to_numpy()
     kept = rng.choice(np.flatnonzero(y), np.count_nonzero(~y) // 39, replace=False)
     rows = rng.permutation(np.r_[np.flatnonzero(~y), kept])
-    return table.drop(columns="target").iloc[rows], y[rows]
+    codes = dict.fromkeys(["SEX", "EDUCATION", "MARRIAGE"], "category")
+    return table.drop(columns="target").astype(codes).iloc[rows], y[rows]

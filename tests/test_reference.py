@@ -63,7 +63,9 @@ def test_every_method_and_property_is_shown_or_is_listed_as_scikit_learns(headin
         for member in inspect.classify_class_attrs(kind) if isinstance(kind, type) else []:
             if re.match(r"_|set_\w+_request", member.name) or member.kind == "data":
                 continue
-            is_own = member.defining_class.__module__.startswith("bagwood")
+            # A method of scikit-learn's that is only wrapped keeps the name of its module.
+            owner = member.object if inspect.isfunction(member.object) else member.defining_class
+            is_own = owner.__module__.startswith("bagwood")
             if not (f"{title}.{member.name}" in headings if is_own else f"`{member.name}`" in listed):
                 missing.append(f"{title}.{member.name}")
     assert not missing

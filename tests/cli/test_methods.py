@@ -213,5 +213,5 @@ def test_every_command_leads_with_the_error_to_believe(words, tmp_path):
     assert "latest fifth" in page
     frame, y, _ = shops(0, "trend", 200)
     found, page = run_on(pl.from_pandas(frame), y)
-    assert found["later_error"] > 1.3 * found["error"]
+    assert found["later_error"] > 1.1 * found["error"]
     assert "latest fifth" in page

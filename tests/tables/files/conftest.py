@@ -61,7 +61,7 @@ def first_release():
         first_fields = dict(zip(Spelling._fields[:5], Spelling(), strict=False))
         stored["spellings"] = {name: first_fields | fields for name, fields in spellings.items()}
         model = bagwood.DecisionTreeRegressor().fit(features, target)
-        model.schema_.remember(reading=Reading.from_json(stored))
+        model._fitted.schema.remember(reading=Reading.from_json(stored))
         return model
 
     return model_of
