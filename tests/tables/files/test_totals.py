@@ -137,7 +137,7 @@ def test_real_rows_stay(case, write):
 
 
 def test_read_table_logs_the_rows_that_it_leaves_out(tmp_path, caplog):
-    rows = [HEADER, *ALL, summary("Summe", ALL)]
+    rows = [HEADER, *ALL, summary("Yhteensa", ALL)]
     (tmp_path / "a.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     assert read_table(tmp_path / "a.csv").height == len(ALL)
     assert "Left out 1 row of totals" in caplog.text
