@@ -190,6 +190,19 @@ def drawn_rows(bags: Bags, member: int) -> Array:
     return np.repeat(np.arange(bags.n_rows), draw_member(bags, member, np.empty(0), 0)[0])
 
 
+def left_out_together(marks: Array, groups: Array) -> Array:
+    """The marks of only those rows whose whole group the member left out."""
+    together, n_groups = np.empty_like(marks), int(groups.max()) + 1
+    for member, its_marks in enumerate(marks):
+        is_left_out = np.unpackbits(its_marks.view(np.uint8), bitorder="little").view(bool)
+        by_row = is_left_out[: len(groups)]
+        is_learnt = np.zeros(n_groups, bool)
+        is_learnt[groups[~by_row]] = True
+        by_row[:] = ~is_learnt[groups]
+        together[member] = np.packbits(is_left_out, bitorder="little").view(np.uint64)
+    return together
+
+
 def unpack_marks(marks: Array, n_rows: int) -> Array:
     """One member's marks as the numbers of their rows."""
     # NumPy finds true values far faster than it finds ones.

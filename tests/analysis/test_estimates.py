@@ -89,7 +89,8 @@ def test_a_series_is_scored_on_its_last_fifth(model_class, seed):
     assert (found.error_source, found.time_column) == ("later rows", None)
     assert found.error == found.later_error == pytest.approx(np.mean((forecast - y[1200:]) ** 2), rel=0.1)
     assert found.error_interval[0] < found.error < found.error_interval[1]
-    assert (found.baseline_error, found.metrics["rmse"] ** 2) == pytest.approx((y[1200:].var(), found.error))
+    assert found.baseline_error == pytest.approx(np.mean((y[1200:] - y[:1200].mean()) ** 2))
+    assert found.metrics["rmse"] ** 2 == pytest.approx(found.error)
     assert found.curve[-1] == pytest.approx(found.error)
     np.testing.assert_array_equal(found.actual, y[1200:])
 
@@ -257,3 +258,38 @@ def test_copies_do_not_make_tuned_forests_or_quantiles_too_sure():
     assert np.mean((lower <= truth) & (truth <= upper)) > 0.85
     tuned = small(bagwood.TunedForestClassifier, n_estimators=100).fit(X[pasted], y[pasted] > 0)
     assert log_loss(truth > 0, tuned.predict_proba(new)) < 0.56  # The least possible is 0.5.
+
+
+@pytest.mark.parametrize("n_copies", [2, 3])
+@pytest.mark.parametrize("family", ["RandomForest", "TunedForest"])
+def test_intervals_and_sets_hold_on_a_pasted_table(family, n_copies):
+    X = numbers(2400)[0]
+    y = X[:, 0] + np.random.default_rng(1).normal(size=2400)
+    pasted, new, truth = np.tile(np.arange(400), n_copies), X[400:], y[400:]
+    regressor = getattr(bagwood, f"{family}Regressor")(random_state=0).fit(X[pasted], y[pasted])
+    lower, upper = regressor.predict_interval(new).T
+    assert 0.86 < np.mean((lower <= truth) & (truth <= upper)) < 0.97
+    classifier = getattr(bagwood, f"{family}Classifier")(random_state=0).fit(X[pasted], y[pasted] > 0)
+    assert 0.86 < classifier.predict_set(new)[np.arange(2000), (truth > 0) * 1].mean() < 0.97
+
+
+def test_runs_that_measure_the_same_samples_again_are_held_out_together():
+    rng = np.random.default_rng(0)
+    y = np.tile(rng.normal(size=200), 3) + rng.normal(scale=0.1, size=600)
+    found = evaluation(RandomForestRegressor, np.tile(numbers(200, seed=1)[0], (3, 1)), y)
+    assert found.error_source == "copies held out"
+    assert found.metrics["r2"] < 0.1
+
+
+@pytest.mark.parametrize("form", ["answers", "one-hot"])
+def test_rows_of_few_values_that_meet_by_chance_are_not_copies(form):
+    answers = np.random.default_rng(0).integers(3, size=(1000, 5))
+    X = answers if form == "answers" else np.eye(3)[answers].reshape(1000, -1)
+    found = evaluation(RandomForestClassifier, X, answers.sum(axis=1) > 5)
+    assert (found.error_source, found.warnings) == ("oob", [])
+
+
+def test_a_part_of_a_table_of_few_values_that_is_pasted_is_found():
+    rng, rows = np.random.default_rng(0), np.r_[:600, :300]
+    X, y = rng.integers(3, size=(600, 9)), rng.integers(2, size=600)
+    assert evaluation(RandomForestClassifier, X[rows], y[rows]).error_source == "copies held out"

@@ -215,3 +215,9 @@ def test_the_imputer_fills_text_with_text_and_values_with_values(form):
         filled = on_text.transform(table)
         assert list(filled.dtypes) == list(table.dtypes)
         assert filled["size"][32] == pytest.approx(5000, abs=600)
+
+
+def test_a_numeric_target_may_be_plain_text():
+    X, y = np.arange(8.0)[:, None], np.arange(8) / 4
+    tree = bagwood.DecisionTreeRegressor().fit(X, list(map(str, y)))
+    np.testing.assert_array_equal(tree.predict(X), y)

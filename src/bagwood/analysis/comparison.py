@@ -12,9 +12,9 @@ from sklearn.base import clone
 
 from bagwood.analysis.doubts import evaluate_estimate
 from bagwood.analysis.estimates import Measurement, estimate_error
-from bagwood.analysis.folds import Fold, make_folds
+from bagwood.analysis.folds import Fold, baseline_answers, make_folds
 from bagwood.analysis.scoring import Evaluation, Source, answers_of, evaluate
-from bagwood.models.held_out import HeldOut, no_answers, weighted_mean
+from bagwood.models.held_out import HeldOut, no_answers
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.sources import take
@@ -120,7 +120,7 @@ def compare(
         later_errors = [later[name].error if name in later else np.nan for name in held_out]
     return Comparison(
         methods=list(held_out),
-        evaluations=[evaluate(one, believed.source) for one in held_out.values()],
+        evaluations=[evaluate(one, believed.source, believed.baseline_error) for one in held_out.values()],
         standard_errors=[one.standard_error(one.errors) for one in held_out.values()],
         seconds=believed.result.seconds,
         near_best=[not one.is_worse_than(believed.held_out) for one in held_out.values()],
@@ -147,7 +147,7 @@ def _run_contest(
     only_fold: Fold | None,
 ) -> _Contest:
     folds = make_folds(table, n_folds, seed) if only_fold is None else [only_fold]
-    by_method, seconds, warnings = {BASELINE: _guesses(table, folds)}, [0.0], []
+    by_method, seconds, warnings = {BASELINE: baseline_answers(table, folds)}, [0.0], []
     with progress_bar("Comparing", len(models), verbose) as advance:
         for name, model in models.items():
             try:
@@ -158,19 +158,6 @@ def _run_contest(
             advance(1)
     best = min(by_method.values(), key=lambda answers: HeldOut.of(table, answers).error)
     return _Contest(by_method, best, seconds, len(folds), warnings)
-
-
-def _guesses(table: TrainingTable, folds: list[Fold]) -> Array:
-    """The class shares, or the mean, of the rows that each fold learns from."""
-    answers = no_answers(table)
-    for learnt, held_out in folds:
-        target, weights = table.target[learnt], table.unit_weights[learnt]
-        answers[held_out] = (
-            np.bincount(target, weights, table.n_classes) / weights.sum()
-            if table.n_classes
-            else weighted_mean(target, weights)
-        )
-    return answers
 
 
 def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: list[Fold]) -> tuple[Array, float]:

@@ -19,7 +19,8 @@ _SHARE_OF_LOSS_FROM_FEW_MEMBERS = 0.12
 
 def evaluate_estimate(estimate: Estimate[Any], n_jobs: int | None) -> Evaluation:
     """The figures all come from the answers that are to be believed."""
-    scores = evaluate(estimate.believed.held_out, estimate.believed.source)
+    believed = estimate.believed
+    scores = evaluate(believed.held_out, believed.source, believed.baseline_error)
     return dataclasses.replace(
         scores,
         later_error=None if estimate.later is None else estimate.later.held_out.error,

@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from bagwood.analysis.folds import Fold
+from bagwood.analysis.folds import Fold, baseline_answers
 from bagwood.analysis.near_copies import find_near_copies
 from bagwood.analysis.row_order import neighbour_correlation
 from bagwood.analysis.scoring import Source
@@ -21,9 +21,7 @@ from bagwood.tables.training import TrainingTable
 from bagwood.views.tabular import format_error
 
 _NEIGHBOUR_CORRELATION = 0.25
-_MEND_FOR_COPIES = (
-    "Drop the duplicates, or give each set of them one group. Intervals and sets need that too."
-)
+_MEND_FOR_COPIES = "Drop the duplicates, or give each set of them one group."
 _MEND_FOR_ORDER = "Test on later rows, or put related rows in groups."
 
 
@@ -43,6 +41,7 @@ class Measurement(Generic[Result]):
     source: Source
     result: Result
     held_out: HeldOut
+    baseline_error: float | None = None  # if the rows that are scored are unlike those that were learnt
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -133,7 +132,8 @@ def _score_later_rows(
     except ValueError as error:
         return estimate.warned(f"{sign_of_time or ''} The error could not be measured {how}: {error}".strip())
     held_out = dataclasses.replace(HeldOut.of(table, result.answers), groups=split.periods)
-    later = Measurement("later rows", result, held_out)
+    guesses = baseline_answers(table, [(split.earlier, split.later)])
+    later = Measurement("later rows", result, held_out, HeldOut.of(table, guesses).error)
     name = None if split.column is None else table.schema.display_names[split.column]
     estimate = dataclasses.replace(estimate, later=later, time_column=name)
     if sign_of_time is None:

@@ -103,7 +103,7 @@ def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[Votes]:
     if is_weighted:
         estimate = estimate.warned(_CHOSEN_BY_THE_ROWS.format("The members' weights"))
     if stored is not None and stored.is_selected:
-        return _with_nested_selection(estimate, table, stored.nested_answers)
+        return _with_nested_selection(estimate, table, stored.independent_answers)
     return estimate
 
 
@@ -168,9 +168,11 @@ def _with_nested_selection(
         )
     estimate = estimate.warned(_CHOSEN_BY_THE_ROWS.format("The model's columns"))
     held_out = HeldOut.of(table, answers)
-    if estimate.later and not (held_out.is_scored & ~estimate.later.held_out.is_scored).any():
-        held_out = dataclasses.replace(held_out, groups=estimate.later.held_out.groups)
+    nested = Measurement("nested", estimate.believed.result, held_out)
+    if (later := estimate.later) and not (held_out.is_scored & ~later.held_out.is_scored).any():
+        held_out = dataclasses.replace(held_out, groups=later.held_out.groups)
+        nested = dataclasses.replace(nested, held_out=held_out, baseline_error=later.baseline_error)
     has_switched = estimate.believed.source in ("copies held out", "later rows")
     if has_switched and estimate.believed.held_out.error > held_out.error:
         return estimate
-    return dataclasses.replace(estimate, believed=Measurement("nested", estimate.believed.result, held_out))
+    return dataclasses.replace(estimate, believed=nested)

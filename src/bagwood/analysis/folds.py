@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from bagwood.models.arguments import is_whole
+from bagwood.models.held_out import no_answers, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
 
@@ -33,3 +34,16 @@ def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[Fold]:
         order = order[np.argsort(table.target[rows[first_rows[order]]], kind="stable")]
     fold_of = (np.argsort(order) % cv)[units]
     return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(cv)]
+
+
+def baseline_answers(table: TrainingTable, folds: list[Fold]) -> Array:
+    """For each held-out row: the class shares, or the mean, of the rows that its fold learns from."""
+    answers = no_answers(table)
+    for learnt, held_out in folds:
+        target, weights = table.target[learnt], table.unit_weights[learnt]
+        answers[held_out] = (
+            np.bincount(target, weights, table.n_classes) / weights.sum()
+            if table.n_classes
+            else weighted_mean(target, weights)
+        )
+    return answers

@@ -62,8 +62,8 @@ def error_at_fit(model: Any) -> float | None:
     error = (model._fitted.schema.reading or Reading()).error
     if error is not None or not hasattr(model, "oob_error_"):
         return error
-    is_nested = model._out_of_bag.nested_answers is not None
-    return model._held_out.error if is_nested else model.oob_error_
+    is_flattered = model._out_of_bag.independent_answers is not None
+    return model._held_out.error if is_flattered else model.oob_error_
 
 
 def evaluate_later_rows(model: Any, X: Any, table: TrainingTable) -> Evaluation:

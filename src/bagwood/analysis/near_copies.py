@@ -20,7 +20,7 @@ _NEAR = 0.4  # as a share of the usual distance between two rows
 _SHARE_OF_NEAR_COPIES = 0.1
 # With near-copies left out together, the error must grow by this factor, and this share of the baseline's.
 _FACTOR, _MARGIN = 1.3, 0.05
-_LONGEST_RUN, _FEWEST_RUNS = 50, 20
+_LONGEST_RUN, _FEWEST_RUNS, _FEWEST_SUBJECTS = 50, 20, 10
 # A category with fewer rows in a level may name the subjects of repeated measurements.
 _ROWS_IN_A_CATEGORY = 20
 # In a series, even the neighbours that are not near are within this share of the usual distance.
@@ -80,7 +80,7 @@ def find_near_copies(table: TrainingTable, n_jobs: int | None) -> NearCopies | N
     if not _flatters_a_forest(table.take_rows(rows), is_near, n_jobs):
         return None
     to_next_run = to_next[to_next >= limit]
-    is_series = len(to_next_run) < _FEWEST_RUNS or to_next_run.mean() < _UNRELATED * to_stranger.mean()
+    is_series = len(to_next_run) < _FEWEST_SUBJECTS or to_next_run.mean() < _UNRELATED * to_stranger.mean()
     return NearCopies(float(is_near.mean()), None if is_series else _number_runs(table, distance, limit))
 
 

@@ -199,7 +199,7 @@ def _class_metrics(
     return {name: float(value) for name, value in metrics.items()}
 
 
-def evaluate(held_out: HeldOut, source: Source) -> Evaluation:
+def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -> Evaluation:
     """Score class shares or predictions. Rows whose answer is NaN, or that have no weight, are left out."""
     scored, classes = held_out.is_scored, held_out.classes
     n_classes = 0 if classes is None else len(classes)
@@ -223,7 +223,7 @@ def evaluate(held_out: HeldOut, source: Source) -> Evaluation:
         error=held_out.error,
         error_source=source,
         error_interval=error_interval(held_out),
-        baseline_error=baseline_error(target, weights, n_classes),
+        baseline_error=baseline_error(target, weights, n_classes) if baseline is None else baseline,
         metrics=metrics,
         confusion=confusion,
         classes=None if classes is None else classes.copy(),

@@ -96,7 +96,7 @@ def _score_round(columns: Array, forest: Any, table: TrainingTable) -> _Round:
 
 def _note_selection(forest: Any, nested_answers: Array | None) -> None:
     """Its own out-of-bag answers chose its columns, so its error, intervals and sets must not use them."""
-    scores = dataclasses.replace(forest._out_of_bag, is_selected=True, nested_answers=nested_answers)
+    scores = dataclasses.replace(forest._out_of_bag, is_selected=True, independent_answers=nested_answers)
     forest._fit_result = dataclasses.replace(forest._fitted, out_of_bag=scores)
 
 

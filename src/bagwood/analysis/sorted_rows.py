@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.stats import rankdata
 
 from bagwood.runtime.compiling import Array
 from bagwood.tables.training import TrainingTable
@@ -12,6 +13,7 @@ _FEWEST_ROWS_IN_A_LEVEL = 4
 _RANGES_OF_A_SORTED_NUMBER, _FEWEST_ROWS_IN_A_RANGE = 30, 20
 # A target is sorted by grades if none of those holds more than this share of the rows.
 _LARGEST_GRADE = 0.8
+_LIKE_NEIGHBOURS = 0.25
 
 
 def blocks_by_category(
@@ -97,9 +99,16 @@ def _find_grades(target: Array) -> Array:
             np.minimum.accumulate(signed[::-1])[::-1],
         )
         grades = np.append(0, np.cumsum(highest_so_far[:-1] < lowest_to_come[1:]))
-        if np.bincount(grades).max() <= _LARGEST_GRADE * len(target):
+        if np.bincount(grades).max() <= _LARGEST_GRADE * len(target) and _is_shuffled_within(target, grades):
             return grades
     return np.zeros(len(target), np.intp)
+
+
+def _is_shuffled_within(target: Array, grades: Array) -> bool:
+    """A series that wanders may never return either, but its neighbours are alike."""
+    ranks = rankdata(target)
+    centred = ranks - (np.bincount(grades, ranks) / np.bincount(grades))[grades]
+    return bool((centred[1:] * centred[:-1]).sum() <= _LIKE_NEIGHBOURS * (centred**2).sum())
 
 
 def _find_sites(table: TrainingTable, rows: Array, rises: Array, falls: Array) -> Array | None:

@@ -67,10 +67,16 @@ class _Tuning:
     def out_of_bag(self) -> OutOfBag:
         raw, weights = self.forest._out_of_bag, self.training.weights
         answers = calibrate(raw.answers, self.calibration)
-        if self.classes is not None:
-            return _with_shares(raw, answers, self.calibration, weights)
-        weights = np.ones(len(answers)) if weights is None else weights / weights.max()
-        return score_numbers(answers, raw.answers + raw.fit, weights, raw.spread)
+        if self.classes is None:
+            weights = np.ones(len(answers)) if weights is None else weights / weights.max()
+            scores = score_numbers(answers, raw.answers + raw.fit, weights, raw.spread)
+        else:
+            scores = _with_shares(raw, answers, self.calibration, weights)
+        if raw.independent_answers is None:
+            return scores
+        return dataclasses.replace(
+            scores, independent_answers=calibrate(raw.independent_answers, self.calibration)
+        )
 
     def to_state(self) -> State:
         header, arrays = self.forest._to_state()

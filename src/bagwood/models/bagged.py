@@ -106,12 +106,12 @@ class Bagged(Model):
 
     @property
     def _held_out(self) -> HeldOut:
-        """The out-of-bag answers; or for a selector's model, the nested ones."""
+        """The out-of-bag answers, unless a selection or copies make those flatter the model."""
         scores, training, classes = self._out_of_bag, self._fitted.training, self._fitted.classes
         target: Any = scores.answers + scores.fit if classes is None else scores.own_classes
         answers = scores.answers
-        if scores.nested_answers is not None:
-            answers = scores.nested_answers.copy()
+        if scores.independent_answers is not None:
+            answers = scores.independent_answers.copy()
             answers[np.isnan(scores.fit)] = np.nan  # A row that was in every bag has no stored target.
         return HeldOut(
             answers=answers, target=target, classes=classes, weights=training.weights, groups=training.groups

@@ -95,7 +95,8 @@ class OutOfBag:
     own_classes: Array | None = None  # by row, the position of its class; format version 1 lacks them
     # The model's columns were chosen on its training rows, so `answers` flatter it.
     is_selected: bool = False
-    nested_answers: Array | None = None  # if so, from selections that each missed a fold of the rows
+    # Those of selections that each missed a fold; or with copies, of the trees that missed all of a row's.
+    independent_answers: Array | None = None
 
     @functools.cached_property
     def bounds(self) -> dict[tuple[str, float], Any]:
@@ -109,7 +110,7 @@ class OutOfBag:
             "oob_error_and_score": np.array([self.error, self.score]),
             "oob_spread": self.spread,
             "oob_classes": None if self.own_classes is None else self.own_classes.astype(np.uint16),
-            "nested_answers": self.nested_answers,
+            "independent_answers": self.independent_answers,
         }
         header = {"is_selected": True} if self.is_selected else {}
         return header, {name: array for name, array in arrays.items() if array is not None}
@@ -130,12 +131,12 @@ class OutOfBag:
             has_spread = False
         are_shares = bool(n_classes or (outputs and outputs.classes))
         error, score = stored_array(arrays, "oob_error_and_score", np.float64, (2,)).tolist()
-        own_classes = nested_answers = None
+        own_classes = independent_answers = None
         if "oob_classes" in arrays:
             own_classes = stored_array(arrays, "oob_classes", np.int32, (n_rows,), 0, n_classes - 1)
-        if "nested_answers" in arrays:
-            require(own_classes is not None or not are_shares, "its nested answers have no classes")
-            nested_answers = _stored_answers(arrays, "nested_answers", (n_rows, *shape), are_shares)
+        if "independent_answers" in arrays:
+            require(own_classes is not None or not are_shares, "its independent answers have no classes")
+            independent_answers = _stored_answers(arrays, "independent_answers", (n_rows, *shape), are_shares)
         return cls(
             answers=_stored_answers(arrays, "oob_answers", (n_rows, *shape), are_shares),
             fit=stored_array(arrays, "oob_fit", np.float64, (n_rows,)),
@@ -144,7 +145,7 @@ class OutOfBag:
             score=score,
             own_classes=own_classes,
             is_selected=bool(header.get("is_selected")),
-            nested_answers=nested_answers,
+            independent_answers=independent_answers,
         )
 
 

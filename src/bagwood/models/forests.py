@@ -1,9 +1,11 @@
 """Random forests (Breiman 2001) and extra trees (Geurts, Ernst and Wehenkel 2006)."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from bagwood.models.bagged import DrawsBags
@@ -16,7 +18,7 @@ from bagwood.models.cart import (
     weigh_shares,
 )
 from bagwood.models.crew import THIS_PROCESS, Crew
-from bagwood.models.fitted import Fitted, Training
+from bagwood.models.fitted import Fitted, OutOfBag, Training
 from bagwood.models.forecasting import Forecasts, make_forecasts
 from bagwood.models.forest_fitting import Gathering, Planting
 from bagwood.models.members import Members
@@ -26,8 +28,9 @@ from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.uncertainty import GivesIntervals, GivesSets
 from bagwood.runtime.compiling import Array
 from bagwood.runtime.memory import require_memory
-from bagwood.sampling import Bags, plan_bags
+from bagwood.sampling import Bags, left_out_together, mark_left_out, plan_bags
 from bagwood.tables.dates import find_time_column
+from bagwood.tables.duplicates import with_copies_together
 from bagwood.tables.stored import require
 from bagwood.tables.training import TrainingTable
 from bagwood.trees.answers import mean_answer
@@ -38,12 +41,13 @@ from bagwood.trees.votes import count_votes, find_leaves
 from bagwood.trees.workspace import RANDOM_CUT, SPACED_CUTS, SQUARED_ERROR, Rules
 
 _TREES_FOR_ONE_IN_A_FORECAST = 20
+# With fewer trees, too few would miss both a row and its copy.
+_FEWEST_TREES_FOR_COPIES = 50
 
 
-def _column_to_forecast(table: TrainingTable) -> int | None:
-    """Only intervals need forecasts. A selector's trial, which hides some columns, gives none."""
-    gives_intervals = table.classes is None and table.target.ndim == 1 and table.usable_columns is None
-    return find_time_column(table) if gives_intervals else None
+def _gives_uncertainty(table: TrainingTable) -> bool:
+    """Intervals and sets need one output. A selector's trial, which hides some columns, gives none."""
+    return table.target.ndim == 1 and table.usable_columns is None
 
 
 class Forest(CartModel, DrawsBags):
@@ -81,7 +85,8 @@ class Forest(CartModel, DrawsBags):
             require_memory(
                 8 * n_answers, "The out-of-bag shares of each row and class", "Pass oob_score=False."
             )
-        time_column = _column_to_forecast(table) if is_scored else None
+        gives_intervals = is_scored and _gives_uncertainty(table) and table.classes is None
+        time_column = find_time_column(table) if gives_intervals else None
         if time_column is not None and not crew.is_remote:
             ranks = ranks or self._rank(table)  # The forecasts need them too.
         job = Planting(self, table, ranks, bags, rules, is_scored and crew.is_remote)
@@ -101,11 +106,28 @@ class Forest(CartModel, DrawsBags):
         )
         if is_scored:
             votes = gathering.votes(fitted.trees)
-            fitted.out_of_bag = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
+            scores = self._score_answers(table, as_answers(fitted, votes.mean), votes.spread)
+            fitted.out_of_bag = self._with_copies_left_out(scores, fitted, table, bags)
         if time_column is not None:
             fitted.forecasts = self._forecast(table, ranks or self._rank(table), rules, training, time_column)
         self._fit_result = self._complete(fitted, table, bags, rules)
         return self
+
+    def _with_copies_left_out(
+        self, scores: OutOfBag, fitted: Fitted, table: TrainingTable, bags: Bags
+    ) -> OutOfBag:
+        """For intervals and sets, add each row's answer from the trees that missed its copies too."""
+        if self.n_estimators < _FEWEST_TREES_FOR_COPIES or not _gives_uncertainty(table):
+            return scores
+        if (grouped := with_copies_together(table)) is None or grouped.groups is None:
+            return scores
+        marks = left_out_together(mark_left_out(bags, self.n_estimators, self.n_jobs), grouped.groups)
+        votes = count_votes(fitted.trees, table.values, marks, fitted.hard_votes, self.n_jobs)
+        answers = as_answers(fitted, votes.mean)
+        if np.isnan(answers).mean() > 0.5:  # So many copies that some are in nearly every bag.
+            return scores
+        spread = None if table.n_classes else votes.spread
+        return dataclasses.replace(scores, independent_answers=answers, spread=spread)
 
     def _leaf_size(
         self, table: TrainingTable, ranks: Ranks | None, training: Training, earlier: Any

@@ -31,7 +31,7 @@ from bagwood.trees.unseen_levels import find_rarest_levels, sum_paths_with_unsee
 _USUAL_ROWS = 256
 _ROWS_FOR_THE_FENCE = 256
 # The fence stands this many interquartile ranges below the lower quartile of the scores, within two bounds.
-_RANGES_TO_THE_FENCE = 2.5
+_RANGES_TO_THE_FENCE = 2.0
 _HIGHEST_FENCE, _LOWEST_FENCE = -0.5, -0.65
 # A score that this share of the rows have is that of a usual case, such as a level that is not rare.
 _SHARE_OF_A_USUAL_CASE = 0.05

@@ -50,7 +50,7 @@ class GivesIntervals(BaggedRegressor):
     def _scale_misses(self, coverage: float) -> tuple[float, float]:
         """A factor, and a floor in the trees' unit. A row's half width is factor * (spread + floor)."""
         scores, held_out, unit = self._fitted.out_of_bag, self._held_out, self._fitted.trees.unit
-        residuals = scores.fit if scores.nested_answers is None else held_out.target - held_out.answers
+        residuals = scores.fit if scores.independent_answers is None else held_out.target - held_out.answers
         misses, spreads = np.abs(residuals / unit), scores.spread / unit
         rows = np.flatnonzero(held_out.is_scored)
         floor = _SPREAD_FLOOR * held_out.mean(spreads)
@@ -102,9 +102,9 @@ class GivesSets(BaggedClassifier):
     def _own_shares(self) -> Array:
         """By training row, the held-out share of its own class."""
         scores = self._out_of_bag
-        if scores.nested_answers is None:
+        if scores.independent_answers is None:
             return scores.fit
-        return scores.nested_answers[np.arange(len(scores.fit)), scores.own_classes]
+        return scores.independent_answers[np.arange(len(scores.fit)), scores.own_classes]
 
     def _least_share(self, coverage: float) -> float:
         held_out = self._held_out

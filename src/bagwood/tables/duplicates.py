@@ -1,7 +1,7 @@
 """Find rows that repeat others, even where an identifier tells them apart."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,11 +12,13 @@ from bagwood.tables.schema import MAX_LEVELS
 from bagwood.tables.training import TrainingTable
 
 _SHARE_OF_COPIES, _SHARE_AT_ODDS = 0.1, 0.05
-# A size of set stands out if it is this many times as common as the sizes beside it, with one added.
-_PEAK = 10
+# A size of set stands out if it is this many times as common as chance allows.
+_PEAK = 5
+_FEWEST_SETS = 10
 # Whole numbers and levels that repeat more often than this are a few cases, which new rows repeat too.
 _MOST_COPIES_OF_A_CASE = 5
-_FEWEST_SETS = 10
+# A table with fewer columns, none of which has more values, has so few cases that rows meet by chance.
+_MANY_COLUMNS, _FEW_VALUES = 30, 10
 _MOST_IDENTIFIERS, _ROWS_AT_A_GLANCE = 3, 64
 
 
@@ -35,22 +37,21 @@ def find_duplicates(table: TrainingTable) -> Duplicates | None:
     identifiers = _identifiers(table, rows)
     values = np.delete(table.values, identifiers, axis=1) if identifiers else table.values
     features = hash_rows(values, rows, False)
+    share = _share_of_repeats(table, rows, features)
+    if share <= _SHARE_OF_COPIES or (n_sets := _count_distinct(features)) < _FEWEST_SETS:
+        return None
+    has_fractions, has_many_cases = _describe_cells(table, identifiers, rows)
+    if not has_fractions and len(rows) > _MOST_COPIES_OF_A_CASE * n_sets:
+        return None
     whole_rows = features + _hash_targets(table, rows)
-    share = _share_of_repeats(table, rows, whole_rows)
-    if share <= _SHARE_OF_COPIES:
-        return None
-    n_sets = _count_distinct(features)
-    if n_sets < _FEWEST_SETS or (len(rows) > _MOST_COPIES_OF_A_CASE * n_sets and _are_whole(values, rows)):
-        return None
     if not _is_pasted(whole_rows):
-        # Rows that meet by chance would meet in independent columns too, or at times differ in their targets.
+        # Rows that meet by chance would meet in independent columns too.
         shuffled = np.random.default_rng(0).permutation(rows)
-        independent = hash_rows(values, shuffled, True) + _hash_targets(table, shuffled)
-        if share - _share_of_repeats(table, shuffled, independent) <= _SHARE_OF_COPIES:
+        by_chance = _share_of_repeats(table, shuffled, hash_rows(values, shuffled, True))
+        if not has_many_cases or share - by_chance <= _SHARE_OF_COPIES:
             return None
-        set_sizes = np.unique(features, return_counts=True)[1]
-        n_at_odds = _count_distinct(whole_rows) - len(set_sizes)
-        if n_at_odds >= _SHARE_AT_ODDS * (set_sizes > 1).sum():
+        is_measured_again = has_fractions and _is_pasted(features)
+        if not (is_measured_again or _targets_agree(features, whole_rows)):
             return None
     sets = np.arange(len(table.target), dtype=np.uint64)
     sets[rows] = features
@@ -66,10 +67,25 @@ def with_copies_together(table: TrainingTable) -> TrainingTable | None:
     return None
 
 
-def _are_whole(values: Any, rows: Array) -> bool:
-    cells = values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
-    cells = cells.data if issparse(cells) else cells
-    return not (cells > np.floor(cells)).any()
+def _describe_cells(table: TrainingTable, identifiers: list[int], rows: Array) -> tuple[bool, bool]:
+    """From a glance at the numbers: whether any is a fraction, and whether they could make many cases."""
+    cells: Any = table.values[rows[:: -(-len(rows) // _ROWS_AT_A_GLANCE)]]
+    if issparse(cells):
+        has_fractions = bool((cells.data % 1).any())
+        return has_fractions, has_fractions or cells.shape[1] >= _MANY_COLUMNS
+    is_number = table.schema.level_counts == 0
+    is_number[identifiers] = False
+    numbers = np.sort(cells[:, is_number], axis=0)
+    has_fractions = bool((numbers > np.floor(numbers)).any())
+    most_values = 1 + (numbers[1:] > numbers[:-1]).sum(axis=0).max(initial=0)
+    return has_fractions, bool(has_fractions or most_values > _FEW_VALUES or cells.shape[1] >= _MANY_COLUMNS)
+
+
+def _targets_agree(features: Array, whole_rows: Array) -> bool:
+    """Rows that meet by chance differ in their targets at times."""
+    set_sizes = np.unique(features, return_counts=True)[1]
+    n_at_odds = _count_distinct(whole_rows) - len(set_sizes)
+    return bool(n_at_odds < _SHARE_AT_ODDS * (set_sizes > 1).sum())
 
 
 def _hash_targets(table: TrainingTable, rows: Array) -> Array:
@@ -85,12 +101,17 @@ def _share_of_repeats(table: TrainingTable, rows: Array, hashes: Array) -> float
 
 
 def _is_pasted(hashes: Array) -> bool:
-    """Chance gives sets of equal rows whose sizes vary smoothly. Pasting makes one size stand out."""
-    sets_by_size = np.append(np.bincount(np.unique(hashes, return_counts=True)[1]), 0)
-    size = sets_by_size.argmax()
-    return bool(
-        size > 1 and sets_by_size[size] > _PEAK * (sets_by_size[size - 1] + sets_by_size[size + 1] + 1)
-    )
+    """Whether sets of equal rows of one size stand out, as pasting leaves them.
+
+    If rows are drawn independently, however unevenly, the counts f of sets of each size k keep
+    k f(k)² <= (k + 1) f(k - 1) f(k + 1), on average.
+    """
+    counts = np.append(np.bincount(np.unique(hashes, return_counts=True)[1]), 0)
+    sizes = np.arange(2, len(counts) - 1)
+    by_chance = (sizes + 1) * (counts[sizes - 1] + 1.0) * (counts[sizes + 1] + 1)
+    stands_out = (sizes * counts[sizes] ** 2.0 > _PEAK * by_chance) & (counts[sizes] >= _FEWEST_SETS)
+    n_repeats = (counts[sizes] * (sizes - 1))[stands_out].sum()
+    return bool(n_repeats > _SHARE_OF_COPIES * len(hashes))
 
 
 def _differ_in_a_measurement(table: TrainingTable, rows: Array) -> bool:

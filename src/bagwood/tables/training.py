@@ -11,6 +11,7 @@ from bagwood.runtime.compiling import Array
 from bagwood.tables.columns import refuse_name
 from bagwood.tables.encoding import numbers_from
 from bagwood.tables.fingerprint import mark_of_rows
+from bagwood.tables.plain_text import is_blank, plain_kind, read_plain
 from bagwood.tables.schema import Schema, learn_schema
 from bagwood.tables.sources import Distinct, Source, is_record_array, open_table, take
 from bagwood.tables.sparse import refuse_sparse
@@ -212,7 +213,12 @@ def read_numbers(column: Any, n_rows: int, argument: str) -> Array:
     if source.kinds() == ["number"]:
         numbers = source.numbers([0])[:, 0].astype(np.float64)
     else:
-        numbers = numbers_from(source.distinct(0), "number", f"{argument} must hold numbers")
+        cells = source.distinct(0)
+        if plain_kind(cells.values) == "number":
+            cells = cells._replace(
+                values=[np.nan if is_blank(cell) else read_plain(cell) for cell in cells.values]
+            )
+        numbers = numbers_from(cells, "number", f"{argument} must hold numbers")
     _refuse_rows(np.isnan(numbers), argument, "missing (NaN)", "Drop those rows or fill them in.")
     _refuse_rows(np.isinf(numbers), argument, "infinite (inf)", "Drop those rows or give them finite values.")
     return numbers
