@@ -1,7 +1,7 @@
 """Find rows that repeat others, even where an identifier tells them apart."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
