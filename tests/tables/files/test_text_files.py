@@ -5,7 +5,7 @@ import pytest
 from bagwood import read_table
 from bagwood.tables.files import opening
 from bagwood.tables.files.dataset import read_dataset
-from bagwood.tables.files.options import FileOptions, Notes
+from bagwood.tables.files.options import FileOptions, Notes, Roles
 
 
 def text_of(header, words, n_rows=60):
@@ -18,6 +18,10 @@ def text_of(header, words, n_rows=60):
     [
         ("Größe;Preis;Stück", ["München", "Köln", "Berlin", "Düsseldorf"], "cp1252"),
         ("Qualité;Prix;Durée", ["élevée", "très bonne", "médiocre", "à revoir"], "cp1252"),
+        ("Matière;Coût;Âge", ["crème", "chèvre", "près", "mûre"], "cp1252"),
+        ("Città;Età;Peso", ["Forlì", "Cantù", "caffè"], "cp1252"),
+        ("Příjmení;Výška;Měření", ["Dvořák", "Černý", "Růžička"], "cp1250"),
+        ("Příjmení;Výška;Měření", ["retail customer", "online order"], "cp1250"),
         ("kind;price;n", ["café", "bar"], "cp1252"),
         ("城市;价格;数量", ["北京", "上海", "广州", "深圳"], "gbk"),
         ("城市;價格;數量", ["台北", "高雄", "台中", "新竹"], "big5"),
@@ -25,13 +29,21 @@ def text_of(header, words, n_rows=60):
         ("sex;x;y", ["男", "女"], "utf-16"),
         ("sex;x;y", ["m", "f"], "utf-16-le"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_ordinary_amounts_of_text_show_their_encoding(header, words, encoding, tmp_path):
     (path := tmp_path / "a.csv").write_bytes(text_of(header, words).encode(encoding))
     table = read_table(path)
     assert (table.columns, table[: len(words), 0].to_list()) == (header.split(";"), words)
     assert any("--encoding" in notice for notice in read_dataset(path).notices) == ("utf" not in encoding)
+
+
+def test_a_missing_column_may_be_due_to_a_guessed_encoding(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(text_of("Größe;Preis;Stück", ["Köln", "Süd"]).encode("cp1252"))
+    with pytest.raises(ValueError, match=r"no column 'Maß'.*guessed to be cp1252.*--encoding"):
+        read_dataset(path, Roles("Maß"))
+    with pytest.raises(ValueError, match=r"no column 'Maß'(?!.*encoding)"):
+        read_dataset(path, Roles("Maß"), FileOptions(encoding="cp1252"))
 
 
 @pytest.mark.parametrize("n_rows", [6, 20, 300])
@@ -44,8 +56,10 @@ def test_ordinary_amounts_of_text_show_their_encoding(header, words, encoding, t
         ("passed;x;y", ["是", "否"], "gbk"),
         ("名称;价格;类别", ["retail customer", "online order"], "gbk"),
         ("Цена;Город;Имя", ["retail customer", "online order"], "cp1251"),
+        ("Miejscowość;Długość;Łącznie", ["Łomża", "Płock", "Elbląg"], "cp1250"),
+        ("Płeć;Wartość;Miesiąc", ["retail customer", "online order"], "cp1250"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_little_text_is_read_rightly_or_refused_with_the_mend(header, words, encoding, n_rows, tmp_path):
     text = text_of(header, words, n_rows)

@@ -19,10 +19,12 @@ _R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # as write.table gives it
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
 _WESTERN = "cp1252"
-_PLAIN_LINES = re.compile(rb"(?:[^\x00\x80-\xff\n]*+\n)*+")
 _BYTES_TO_JUDGE = 200_000
 # Most wrong answers on short tables score less, and right ones on tables with a column of such text more.
 _LEAST_CONFIDENCE = 0.02
+# On French and Italian tables, chardet may prefer Windows-1250, but with little confidence and by a narrow
+# margin. On Polish, Czech and Turkish ones, Windows-1252 has under 0.6 of the best confidence.
+_WEAK_CONFIDENCE, _NEARLY_AS_LIKELY = 0.03, 0.7
 _FEWEST_BYTES_BEYOND_ASCII = 4  # different ones. A sign or two, such as µ and °, fit any encoding.
 _RUN_OF_ACCENTS = re.compile(r"([\xa1-\u017f])(?!\1)[\xa1-\u017f]{2,}")
 _MEND = 'Save it as "CSV UTF-8", or give --encoding, such as cp1252 (Western) or gb18030 (Chinese).'
@@ -30,12 +32,13 @@ _MEND = 'Save it as "CSV UTF-8", or give --encoding, such as cp1252 (Western) or
 
 def find_encoding(opener: Opener, trained_on: str | None) -> str:
     """A short later file gives few clues, so it is taken to be Unicode or in the training file's encoding."""
-    if not (data := _past_plain_lines(opener)):
+    if not (data := _telling_lines(opener)):
         return "ascii"
     known = trained_on and lookup_encoding(trained_on)
     candidates = [*_UNICODE, known] if known and known not in _UNICODE else None
-    answer = chardet.detect(
+    answers = chardet.detect_all(
         data,
+        ignore_threshold=True,
         # A few accents fit the code pages of DOS as well as they fit those in use today.
         encoding_era=chardet.EncodingEra.ALL if candidates else chardet.EncodingEra.MODERN_WEB,
         max_bytes=_BYTES_TO_JUDGE,
@@ -44,19 +47,22 @@ def find_encoding(opener: Opener, trained_on: str | None) -> str:
         prefer_superset=not data.isascii(),
         no_match_encoding=None,
     )
-    encoding = answer["encoding"]
+    encoding = answers[0]["encoding"]
     if encoding is None:
         raise ValueError("it is not text, Parquet or a workbook. If it is text, give its --encoding.")
     if candidates or encoding.startswith(("ascii", "utf", "iso2022")):
         return encoding
-    text = data.decode(encoding, "replace")
+    best = answers[0]["confidence"]
+    least = _NEARLY_AS_LIKELY * best if best < _WEAK_CONFIDENCE else best
+    close = [one["encoding"] or encoding for one in answers if one["confidence"] >= least]
+    western = data.decode(_WESTERN, "replace")
     # Several code pages share letters such as é with Windows-1252, and chardet may name any of them.
-    is_western = text == data.decode(_WESTERN, "replace")
+    if any(data.decode(one, "replace") == western for one in close) and not _is_garbled(western):
+        return _WESTERN
     has_enough = sum(byte > 0x7F for byte in set(data)) >= _FEWEST_BYTES_BEYOND_ASCII
-    is_confident = has_enough and answer["confidence"] >= _LEAST_CONFIDENCE
-    if not (is_western or is_confident) or _is_garbled(text):
+    if best < _LEAST_CONFIDENCE or not has_enough or _is_garbled(data.decode(encoding, "replace")):
         raise ValueError(f"it is not in UTF-8, and has too few words to tell its encoding by. {_MEND}")
-    return _WESTERN if is_western else encoding
+    return encoding
 
 
 def _is_garbled(text: str) -> bool:
@@ -65,8 +71,8 @@ def _is_garbled(text: str) -> bool:
     return 2 * n_in_runs > len(text) - len(text.encode("ascii", "ignore"))
 
 
-def _past_plain_lines(opener: Opener) -> bytes:
-    """Lines of ASCII read the same in every encoding, and may run on for longer than chardet looks."""
+def _telling_lines(opener: Opener) -> bytes:
+    """Lines of ASCII read the same in every encoding, but would pass any file off as Western."""
     with opener() as file:
         data = file.read(_BYTES_TO_JUDGE)
         # UTF-16 has zeros between its letters, and the Japanese ISO-2022 has escapes.
@@ -74,7 +80,8 @@ def _past_plain_lines(opener: Opener) -> bytes:
             return data + file.read(_BYTES_TO_JUDGE)
         while data and data.isascii():
             data = file.read(_BYTES_TO_JUDGE)
-        return _PLAIN_LINES.sub(b"", data, count=1) + file.read(_BYTES_TO_JUDGE)
+        data += file.read(_BYTES_TO_JUDGE) + file.readline(_BYTES_TO_JUDGE)
+    return b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
 
 
 @contextlib.contextmanager

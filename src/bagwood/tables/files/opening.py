@@ -63,6 +63,7 @@ class OpenFile:
     may_lack_header: bool = False
     separator: str | None = None
     encoding: str | None = None
+    is_encoding_guessed: bool = False
     sheet: str | None = None
     aliases: dict[str, str] = dataclasses.field(default_factory=dict)  # from part of a name to the name
 
@@ -92,7 +93,11 @@ class OpenFile:
     def _hint(self) -> str:
         if self.may_lack_header:
             return f" {NO_HEADER_HINT}"
-        return " If it has more columns, give --separator." * (self.separator == dialect.NO_SEPARATOR)
+        if self.separator == dialect.NO_SEPARATOR:
+            return " If it has more columns, give --separator."
+        if self.is_encoding_guessed:
+            return f" The encoding was guessed to be {self.encoding}. If names look wrong, give --encoding."
+        return ""
 
     def whole(self) -> Block:
         cells, rows = zip(*self.blocks, strict=True)
@@ -165,12 +170,10 @@ def _text_opener(source: Path | bytes, is_gzip: bool) -> dialect.Opener:
 
 
 def _find_form(
-    opener: dialect.Opener, options: FileOptions, trained_on: Reading, wanted: set[str], notes: Notes
+    opener: dialect.Opener, options: FileOptions, trained_on: Reading, wanted: set[str]
 ) -> tuple[str, str]:
     """A text file's encoding and separator."""
     encoding = options.encoding or dialect.find_encoding(opener, trained_on.encoding)
-    if not (options.encoding or encoding.startswith(("ascii", "utf"))):
-        notes.notices.append(f"Read the text as {encoding}. If letters look wrong, give --encoding.")
     separator = options.separator or dialect.find_separator(opener, encoding, trained_on.separator, wanted)
     return encoding, separator
 
@@ -218,7 +221,12 @@ def _open(
         grids = iter([text_files.Grid(cells, lambda: np.zeros(cells.height, bool))])
     else:
         opener = _text_opener(source, start.startswith(_GZIP))
-        opened.encoding, opened.separator = form = _find_form(opener, options, trained_on, wanted, notes)
+        opened.encoding, opened.separator = form = _find_form(opener, options, trained_on, wanted)
+        opened.is_encoding_guessed = not (options.encoding or opened.encoding.startswith(("ascii", "utf")))
+        if opened.is_encoding_guessed:
+            notes.notices.append(
+                f"Read the text as {opened.encoding}. If letters look wrong, give --encoding."
+            )
         head = text_files.first_records(opener, *form, n_head)
         layout = find_layout(head, options, wanted, notes, joins_rows=joins_rows)
         size = _CHARACTERS_IN_A_BLOCK if stream else -1
