@@ -6,6 +6,8 @@ import pytest
 from bagwood import read_table
 from bagwood.tables.files.dataset import read_dataset
 from bagwood.tables.files.later import LaterFile
+from bagwood.tables.files.options import FileOptions
+from bagwood.tables.files.sample import read_sample
 
 HEADER = ["depot", "crates", "y"]
 
@@ -113,6 +115,7 @@ def test_summary_rows_are_left_out_with_a_notice(case, write):
 
 NUMBERED = [[f"P{number}", *row[1:]] for number, row in enumerate(ALL)]
 RATINGS = [[label, *pair] for label in "NS" for pair in ((2, 4), (4, 2), (3, 3), (1, 5), (5, 1))]
+ROUGH_MEAN = summary("", ALL, np.mean, 0)[1]
 
 REAL_ROWS = {
     "a usual label": [*ALL, summary("N", ALL)],
@@ -127,6 +130,20 @@ REAL_ROWS = {
         [name, 2**power, ""] for name, power in zip("abcdefghijkl", [0, *range(11)], strict=True)
     ],
     "zeros": [["N", 0, 0]] * 5 + [["", 0, 0]],
+    "the centre of a design": [
+        *([f"F{a}{b}", a, b] for a in (120, 480) for b in (10.25, 90.75) for _ in range(2)),
+        ["Centre", 300, 50.5],
+    ],
+    "controls after standards": [
+        *([f"Std {dose}", dose, dose / 8] for dose in (100, 300, 500, 700, 900)),
+        *([f"QC {dose}", dose, dose / 8] for dose in (100, 500, 900)),
+    ],
+    "a control after uneven standards": [
+        *([f"Std {dose}", dose, dose / 8] for dose in (0, 100, 200, 400, 800)),
+        ["QC", 300, 37.5],
+    ],
+    "a lone mean that may be chance": [*([label, n, ""] for label, n, _ in ALL), ["Other", ROUGH_MEAN, ""]],
+    "a category that is called total": [*NORTH, *rows_of("Subtotal", 1, 3), *SOUTH, *rows_of("Total", 2, 4)],
     "a large last row": [*ALL, ["Capital", 90_000, 80_000]],
 }
 
@@ -134,6 +151,60 @@ REAL_ROWS = {
 @pytest.mark.parametrize("case", REAL_ROWS)
 def test_real_rows_stay(case, write):
     assert read_table(write([HEADER, *REAL_ROWS[case]])).height == len(REAL_ROWS[case])
+
+
+@pytest.mark.parametrize("form", ["2023-05-{:02}", "5/{}/2023"])
+def test_a_row_with_a_date_of_its_own_is_data(form, write, fit):
+    rows = []
+    for seed in range(5):
+        rows += [*(bills := rows_of("bill", 3, seed)), summary("paid", bills)]
+    days = [form.format(day) for day in range(9, 29)]
+    days[7] = days[6]
+    for n_rows in 4, 20:
+        path = write(
+            [["day", *HEADER], *([day, *row] for day, row in zip(days, rows[:n_rows], strict=False))]
+        )
+        assert read_table(path, date_order="mdy").height == n_rows
+    assert len(LaterFile(path, fit(path), target=True).whole().target) == 20
+
+
+def test_a_days_total_may_have_that_days_date(write):
+    days = {"2023-05-08": NORTH, "2023-05-09": SOUTH}
+    rows = [[day, *row] for day, group in days.items() for row in [*group, summary("Σ", group)]]
+    assert read_table(write([["day", *HEADER], *rows])).height == len(ALL)
+
+
+@pytest.mark.parametrize("statistic", [np.sum, np.mean])
+def test_a_total_skips_limits_as_a_spreadsheet_does(statistic, write, fit):
+    total = ["Alle", summary("", [*ALL, ["N", 7, 0]], statistic)[1], summary("", ALL, statistic)[2]]
+    path = write([HEADER, *NORTH, ["N", 7, "<8.5"], *SOUTH, total])
+    assert read_table(path).height == len(LaterFile(path, fit(path), target=True).whole().target) == 17
+
+
+@pytest.mark.parametrize("form", ["{:.1%}", "{:.0%}", "{:.3f}"])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounded_shares_need_not_add_up_to_their_total(form, seed, write):
+    rows = rows_of("N", 14, seed)
+    total = summary("Alle", rows)
+    shares = [[label, n, form.format(n / total[1])] for label, n, _ in [*rows, total]]
+    assert read_table(write([HEADER, *shares])).height == len(rows)
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "Depot total", "小计"])
+def test_a_row_that_is_called_a_total_may_hold_a_ratio(label, write):
+    rows = [*NORTH, summary(label, NORTH), *SOUTH, summary(label, SOUTH), summary("Grand Total", ALL)]
+    path = write([[*HEADER, "each"], *([*row, round(row[2] / row[1], 3)] for row in rows)])
+    assert read_table(path).drop("each").rows() == list(map(tuple, ALL))
+
+
+@pytest.mark.parametrize("other", ["a", "01/02/2023", "1,234"])
+def test_a_sample_has_no_totals_whatever_its_other_columns_hold(other, write):
+    rows, data = WITH_SUMMARIES["subtotals"]
+    path = write([[*HEADER, "other"], *([*row, other] for row in rows)], delimiter="\t")
+    numbers, _, notes = read_sample(path, ["y"], None, FileOptions())
+    assert numbers["y"].to_list() == [row[2] for row in data]
+    assert "Left out 3 rows of totals" in notes.notices[0]
+    assert read_sample(path, ["y"], None, FileOptions(keep_totals=True)).numbers.height == len(rows)
 
 
 def test_read_table_logs_the_rows_that_it_leaves_out(tmp_path, caplog):

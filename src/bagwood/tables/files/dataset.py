@@ -19,7 +19,7 @@ from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, ope
 from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
 from bagwood.tables.files.ranges import find_ranges
 from bagwood.tables.files.screening import screen, warn_of_codes
-from bagwood.tables.files.totals import find_totals, tell_totals
+from bagwood.tables.files.totals import without_totals
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.targets import MOST_NUMBERED_CLASSES, are_numbered_classes
 from bagwood.tables.values import Kind
@@ -161,12 +161,12 @@ def _read(
         notes.warnings.append(f"The columns are named {listed(file.names, 3)}. {NO_HEADER_HINT}")
     block, table_notes = file.whole(), Notes()
     typed = _type_columns(file, block, roles, options, table_notes)
-    may_have_totals = file.format != "parquet" and not options.keep_totals
-    if may_have_totals and len(totals := find_totals(block.cells, typed.columns)):
-        tell_totals(block, totals, notes)
-        # Their labels and decimals have a say in the columns' kinds, so those are decided again.
-        block, table_notes = block.without(totals), Notes()
-        typed = _type_columns(file, block, roles, options, table_notes)
+    if file.format != "parquet" and not options.keep_totals:
+        data = without_totals(block, typed.columns, typed.spellings, notes)
+        if len(data.rows) < len(block.rows):
+            # The totals' labels and decimals have a say in the columns' kinds, so those are decided again.
+            block, table_notes = data, Notes()
+            typed = _type_columns(file, block, roles, options, table_notes)
     notes.notices += table_notes.notices
     notes.warnings += table_notes.warnings
     reading = Reading(

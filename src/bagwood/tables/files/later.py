@@ -29,7 +29,7 @@ from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, open_file
 from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
 from bagwood.tables.files.ranges import FarValues
 from bagwood.tables.files.stacks import stack
-from bagwood.tables.files.totals import find_totals, tell_totals
+from bagwood.tables.files.totals import without_totals
 from bagwood.tables.reading import Reading, Spelling
 from bagwood.tables.schema import Schema
 from bagwood.tables.values import HELD, Kind, Level, as_level
@@ -196,12 +196,10 @@ class LaterFile:
     def _without_totals(self, block: Block) -> Block:
         numeric = [name for name, kind in self._kinds.items() if kind == "number"]
         columns = [block.cells[self._sources[name]].alias(name) for name in numeric]
-        values, _, _ = self._parse(columns, block.rows)
+        values, _, forms = self._parse(columns, block.rows)
         numbers = {self._sources[name]: column.alias(self._sources[name]) for name, column in values.items()}
-        if not len(totals := find_totals(block.cells, numbers)):
-            return block
-        tell_totals(block, totals, self.notes)
-        return block.without(totals)
+        spellings = {self._sources[name]: spelling for name, (_, spelling) in forms.items()}
+        return without_totals(block, numbers, spellings, self.notes)
 
     def _convert(self, block: Block) -> dict[str, pl.Series]:
         cells = {column.name: column for column in block.cells}

@@ -8,9 +8,12 @@ import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
+from bagwood.tables.files import parsing
 
 _MOST_COLUMNS = 30
 _MOST_LONE_LABELS = 2  # in a column whose labels otherwise repeat
+_ROWS_FOR_DATES = 20
+_WORD_FOR_TOTAL = "(?i)total|totaal|summe|gesamt|итог|[合总總小][计計]"
 
 
 class Likeness(enum.IntEnum):
@@ -25,34 +28,49 @@ class Labels:
     def __init__(self, cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:
         self._cells = cells
         self._numbers = {name: column for name, column in values.items() if column.dtype.is_numeric()}
-        self._has_words = len(self._numbers) < cells.width
+        self._words = [cells[name] for name in cells.columns if name not in self._numbers][:_MOST_COLUMNS]
 
     @functools.cached_property
     def _patterns(self) -> Array:
         """By row and column, a number for each label. An empty one is 0."""
-        words = [column for column in self._cells if column.name not in self._numbers]
         # Among numbers, only a gap or a word is a label.
         among_numbers = [
             self._cells[name].set(numbers.is_not_null(), "0")
             for name, numbers in self._numbers.items()
             if numbers.null_count()
         ]
-        columns = [*words, *among_numbers][:_MOST_COLUMNS]
+        columns = [*self._words, *among_numbers][:_MOST_COLUMNS]
         patterns = np.zeros((self._cells.height, len(columns)), np.int64)
         for place, column in enumerate(columns):
             text = column.str.strip_chars().str.replace_all(r"\d+", "0")
             patterns[:, place] = text.replace("", None).rank("dense").fill_null(0).to_numpy()
         return patterns
 
+    @functools.cached_property
+    def _days(self) -> list[Array]:
+        """Of each column of dates. They come from the cells, since the column may be one that is not read."""
+        dated = [one for one in self._words if _as_days(one.drop_nulls().head(_ROWS_FOR_DATES)).count()]
+        return [_as_days(column).to_numpy() for column in dated]
+
+    def has_own_date(self, place: int, group: Array) -> bool:
+        """A total has no date, or the one that all its rows have."""
+        return any(not np.isnat(days[place]) and (days[group] != days[place]).any() for days in self._days)
+
+    def find_called_totals(self, n_first: int) -> Array:
+        """The places of the rows with a word for a total, in the columns whose first rows have one."""
+        columns = [one for one in self._words if one.head(n_first).str.contains(_WORD_FOR_TOTAL).any()]
+        places = {place for one in columns for place in one.str.contains(_WORD_FOR_TOTAL).arg_true()}
+        return np.array(sorted(places), np.intp)
+
     def is_new(self, place: int, group: range) -> bool:
         """Whether a row has a label that no row of a group has, or an empty one."""
         own, others = self._patterns[place], self._patterns[group.start : group.stop]
-        return not self._has_words or bool(((own != others).all(axis=0) | _is_emptied(own, others)).any())
+        return not self._words or bool(((own != others).all(axis=0) | _is_emptied(own, others)).any())
 
     def compare(self, places: Array, ignored: Collection[int]) -> list[Likeness]:
         """How some rows' labels compare with those of the rows that are not `ignored`."""
         others = np.delete(self._patterns, list(ignored), axis=0)
-        likeness = np.full(len(places), Likeness.ORDINARY if self._has_words else Likeness.UNCLEAR)
+        likeness = np.full(len(places), Likeness.ORDINARY if self._words else Likeness.UNCLEAR)
         for own, column in zip(self._patterns[places].T, others.T, strict=True):
             labels, counts = np.unique(column, return_counts=True)
             is_new = ~np.isin(own, labels)
@@ -62,6 +80,12 @@ class Labels:
             found = np.select([stands_out, is_unclear], [Likeness.STANDS_OUT, Likeness.UNCLEAR])
             likeness = np.maximum(likeness, found)
         return list(map(Likeness, likeness))
+
+
+def _as_days(cells: pl.Series) -> pl.Series:
+    """They are only compared, so the order of day and month does not matter."""
+    text = parsing.tidy(cells)
+    return parsing.dates(text, "dmy").fill_null(parsing.dates(text, "mdy")).dt.date()
 
 
 def _is_emptied(own: Array, others: Array) -> Array:

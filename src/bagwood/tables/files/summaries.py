@@ -70,7 +70,9 @@ def chances(rows: Array, sums: Sums) -> Array:
     """For each row that has sums or means in all its filled columns, the chance of that. Others get 1."""
     steps, means = _last_digits(rows), sums.totals / sums.counts
     # A total of decimals may have been worked out before they were rounded. Their errors mostly cancel.
-    width_for_sum = np.where(steps < 1, steps * (1 + 2 * np.sqrt(sums.counts)), _FLOAT_ERROR)
+    # A whole total, such as 100.0%, does not show how they were rounded, but their own sum does.
+    rounding = np.where(steps < 1, steps, _last_digits(sums.totals.round(_MOST_DECIMALS)))
+    width_for_sum = np.where(rounding < 1, rounding * (1 + 2 * np.sqrt(sums.counts)), _FLOAT_ERROR)
     is_sum = np.abs(rows - sums.totals) <= width_for_sum / 2 + _FLOAT_ERROR * np.abs(rows)
     is_mean = np.abs(rows - means) <= steps / 2 + _FLOAT_ERROR * np.abs(rows)
     # Real rows crowd within a part of their spread from the mean, and are seldom as large as the sum.
@@ -136,6 +138,21 @@ def is_statistic(values: Array, rows: Array) -> bool:
     known = np.array([counts, np.nansum(rows, axis=0), means, least, *quartiles, greatest, *spreads])
     is_near = np.abs(known - values) <= _last_digits(values) / 2 + _FLOAT_ERROR * np.abs(values)
     return bool(is_near.all(axis=1).any())
+
+
+@_quietly
+def may_be_planned(values: Array, rows: Array) -> bool:
+    """Whether a row is a mean of the kind that an experiment's design gives, such as its centre point.
+
+    The mean of measurements is seldom midway between their extremes, or exact with no more decimals.
+    """
+    is_filled = ~np.isnan(values)
+    values, rows = values[is_filled], rows[:, is_filled]
+    sums, error = Sums.of_rows(rows), _FLOAT_ERROR * np.abs(values)
+    is_midway = np.abs(values - (np.fmin.reduce(rows) + np.fmax.reduce(rows)) / 2) <= error
+    is_exact = np.abs(values - sums.totals / sums.counts) <= error
+    finest_digits = _last_digits(np.nan_to_num(rows[:_ROWS_FOR_SPREAD])).min(axis=0)
+    return bool((is_midway | (is_exact & (_last_digits(values) >= finest_digits))).all())
 
 
 def lie_among(rows: Array, data: Array) -> Array:

@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 
 from bagwood.runtime.compiling import Array
-from bagwood.tables.files import summaries
+from bagwood.tables.files import notations, summaries
 from bagwood.tables.files.body import Block
 from bagwood.tables.files.layout import trimmed
 from bagwood.tables.files.options import Notes, counted, quoted
 from bagwood.tables.files.row_labels import Labels, Likeness
 from bagwood.tables.files.summaries import Sums
+from bagwood.tables.reading import Spelling
 
 _FEWEST_ROWS = 3
 _MOST_ROWS_IN_A_GROUP = 10_000
@@ -28,6 +29,7 @@ _MOST_COLUMNS = 30  # More would prove nothing further.
 # The most that the chance of agreement may be, if totals both stand out and close the table, or do either.
 _CHANCE_FOR_BOTH, _CHANCE_FOR_EITHER = 0.05, 0.001
 _CHANCE_IN_A_GROUP = 0.25  # that any of its rows agrees
+_CHANCE_FOR_A_LONE_MEAN = 0.01  # Unlike a sum, it is a value that a real row may well have.
 
 
 class _Total(NamedTuple):
@@ -36,15 +38,46 @@ class _Total(NamedTuple):
     chance: float
 
 
-def find_totals(cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> Array:
-    """The places of the summary rows. `values` are the columns that are read, in their own types."""
-    if cells.height <= _FEWEST_ROWS:
-        return np.array([], np.intp)
-    amounts = [column for column in values.values() if column.dtype.is_numeric()][:_MOST_COLUMNS]
-    amounts = [column for column in amounts if not _counts_rows(column)]
-    if not amounts:
-        return np.array([], np.intp)
-    numbers, labels = pl.DataFrame(amounts), Labels(cells, values)
+def without_totals(
+    block: Block, values: Mapping[str, pl.Series], spellings: Mapping[str, Spelling], notes: Notes
+) -> Block:
+    """The rows of data. `values` are the columns that are read, in their own types."""
+    cells, rows = block
+    if cells.height <= _FEWEST_ROWS or not (amounts := _amounts(cells, values, spellings)):
+        return block
+    labels = Labels(cells, values)
+    places = _find_totals(pl.DataFrame(amounts), labels)
+    # A ratio is neither a sum nor a mean, so one column is proof enough for a row that is called a total.
+    called_totals = labels.find_called_totals(_MOST_ROWS_IN_A_GROUP + 1)
+    for column in amounts:
+        if np.isin(called_totals, places).all():
+            break
+        places = np.union1d(places, np.intersect1d(called_totals, _find_totals(column.to_frame(), labels)))
+    if not len(places):
+        return block
+    label = next(filter(None, trimmed(cells.row(int(places[0])))), "")
+    notes.tell_change(
+        f"Left out {counted(len(places), 'row')} of totals or other summaries, such as {quoted(label)} in "
+        f"row {rows[places[0]]}. To read every row as data, give --keep-totals."
+    )
+    return block.without(places)
+
+
+def _amounts(
+    cells: pl.DataFrame, values: Mapping[str, pl.Series], spellings: Mapping[str, Spelling]
+) -> list[pl.Series]:
+    """The columns that a total sums. A spreadsheet skips a limit such as <0.5, which is text to it."""
+    numbers = [column for column in values.values() if column.dtype.is_numeric()][:_MOST_COLUMNS]
+    limited = {name for name, spelling in spellings.items() if "limit" in spelling.notations}
+    return [
+        column.set(notations.uses(cells[column.name], "limit"), None) if column.name in limited else column
+        for column in numbers
+        if not _counts_rows(column)
+    ]
+
+
+def _find_totals(numbers: pl.DataFrame, labels: Labels) -> Array:
+    """The places of the summary rows."""
     downwards, upwards = (_Search(numbers, labels, is_upwards) for is_upwards in (False, True))
     # The table's own total may be at the other end from its groups' totals.
     for first, second in (downwards, upwards), (upwards, downwards):
@@ -52,15 +85,6 @@ def find_totals(cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> Array:
             return np.array(sorted({*found, *second.last_rows(without=found)}))
     found = downwards.last_rows(without=[])
     return np.array(sorted({*found, *upwards.last_rows(without=found)}), np.intp)
-
-
-def tell_totals(block: Block, places: Array, notes: Notes) -> None:
-    cells, rows = block
-    label = next(filter(None, trimmed(cells.row(int(places[0])))), "")
-    notes.tell_change(
-        f"Left out {counted(len(places), 'row')} of totals or other summaries, such as {quoted(label)} in "
-        f"row {rows[places[0]]}. To read every row as data, give --keep-totals."
-    )
 
 
 def _counts_rows(column: pl.Series) -> bool:
@@ -124,9 +148,12 @@ class _Search:
         likeness = self.labels.compare(taken, ignored=[*found, *taken])
         if Likeness.ORDINARY in likeness:
             taken, others = np.split(closing, [likeness.index(Likeness.ORDINARY)])
+        if not len(taken) or _may_be_real(self._rows_at(taken), rows, chances):
+            return []
         is_proven = any(
             _is_proof(chance, stands_out=like == Likeness.STANDS_OUT, closes_table=not len(others))
-            for _, chance, like in zip(taken, chances, likeness, strict=False)
+            and not self.labels.has_own_date(place, data)
+            for place, chance, like in zip(taken, chances, likeness, strict=False)
         )
         return taken.tolist() if is_proven else []
 
@@ -176,7 +203,8 @@ class _Search:
             is_telling = (chances <= _CHANCE_FOR_BOTH) & (chances_in_group <= _CHANCE_IN_A_GROUP)
             for n_summed in np.flatnonzero(is_telling).tolist():
                 if n_summed >= n_seen and self._is_new_label(start + n_summed, start, start + n_summed):
-                    return _Total(start + n_summed, n_summed, chances[n_summed])
+                    is_planned = summaries.may_be_planned(rows[n_summed], rows[:n_summed])
+                    return _Total(start + n_summed, n_summed, 1.0 if is_planned else chances[n_summed])
             if len(rows) < n_rows:
                 break
             n_seen = n_rows
@@ -184,6 +212,9 @@ class _Search:
 
     def _proven(self, totals: list[_Total], beside: list[int], end: int) -> list[int]:
         """The places of the rows, if all in all they cannot be real ones."""
+        # If some have dates of their own, as payments do, those that share their group's date are data too.
+        if any(map(self._has_own_date, totals)):
+            return []
         places = self._places(np.array([total.row for total in totals] + beside))
         rest = self._places(np.arange(end, self.numbers.height))
         closing = self._closing_rows(rest, places) if 0 < len(rest) <= _MOST_SUMMARY_ROWS else []
@@ -209,6 +240,10 @@ class _Search:
         data = self._rows_at(np.delete(np.arange(self.numbers.height), [*found, *rest]))
         return rest[: _count_statistics(self._rows_at(rest), data, np.zeros(len(rest), bool))].tolist()
 
+    def _has_own_date(self, total: _Total) -> bool:
+        places = self._places(np.arange(total.row - total.n_summed, total.row + 1))
+        return self.labels.has_own_date(places[-1], places[:-1])
+
     def _is_new_label(self, row: int, start: int, stop: int) -> bool:
         first, last = sorted(self._places(np.array([start, stop - 1])).tolist())
         return self.labels.is_new(int(self._places(np.array(row))), range(first, last + 1))
@@ -230,6 +265,14 @@ def _is_proof(chance: float, *, stands_out: bool, closes_table: bool) -> bool:
     if stands_out and closes_table:
         return chance <= _CHANCE_FOR_BOTH
     return (stands_out or closes_table) and chance <= _CHANCE_FOR_EITHER
+
+
+def _may_be_real(rows: Array, data: Array, chances: Array) -> bool:
+    """Whether some closing rows prove too little, having no sum or other number beyond the data's range."""
+    if not summaries.lie_among(rows, data).all():
+        return False
+    is_weak_and_alone = len(rows) == 1 and chances[0] > _CHANCE_FOR_A_LONE_MEAN
+    return is_weak_and_alone or any(summaries.may_be_planned(values, data) for values in rows)
 
 
 def _count_statistics(rows: Array, data: Array, are_totals: Array) -> int:
