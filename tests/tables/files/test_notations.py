@@ -30,6 +30,8 @@ def column(write):
         ([" $ -   ", "$12.00", "$-"] * 4, [0, 12, 0] * 4),
         (["- €", "12,50 €"], [0, 12.5]),
         (["3.2k", "870", "1.5M", "2bn"], [3200, 870, 1.5e6, 2e9]),
+        (["40k", "1.2m"], [40_000, 1.2e6]),
+        (["250K", "3M"], [250_000, 3e6]),
         (["$1.5M", "$20M"], [1.5e6, 2e7]),
         (["3.2万", "870", "1.5亿", "2万元"], [32_000, 870, 1.5e8, 20_000]),
         (["2021-07", "2022/11", "03/2020"], [date(2021, 7, 1), date(2022, 11, 1), date(2020, 3, 1)]),
@@ -58,6 +60,8 @@ def test_a_notation_is_read_in_training_and_later(cells, values, column, write, 
         ["0", "1", "2", ">2"],
         ["4K", "8K"],
         ["5k", "10k"],
+        ["400m", "21.1k", "100k", "3000m"],
+        [f"{floor}{door}" for floor in range(2, 14) for door in "BKM"],
         ["1", "2-", "2"],
         ["3M", "6M", "12M"],
         ["12B", "14K", "3A", "7C"],
@@ -102,6 +106,12 @@ def test_a_later_file_may_bring_a_notation_that_can_mean_only_one_thing(write, f
     assert "'3-' as -3" in notices[0]
     with pytest.raises(ValueError, match="row 2 holds '5m'"):
         read_later(model, ["5m"])
+
+
+def test_a_notice_speaks_of_other_cells_only_if_there_are_some(write):
+    for cells, has_others in (["<0.5"], False), (["<0.5", "3.5-"], False), (["<0.5", "<0.2"], True):
+        (notice,) = read_dataset(write(table_of([*cells, 1.5, 7.25, 4.5]))).notices
+        assert ("and others likewise" in notice) == has_others
 
 
 def test_mixed_currencies_get_a_notice(write):

@@ -158,11 +158,16 @@ def _have_one_currency(cells: pl.Series, is_used: pl.Series) -> bool:
 
 
 def _are_multiples(cells: pl.Series, is_used: pl.Series) -> bool:
-    """An m or a b alone is more often a unit or a label, as in 5m and 12B."""
+    """An m or a b is more often a unit or a label, as in 800m and 12B, even beside 5k or 12K."""
     if cells.str.contains(r"^[^\p{Sc}]*K\s*$").all():  # These may be kelvins, so K is taken as a unit.
         return False
-    has_thousands_or_money = cells.filter(is_used).str.contains(r"[kK]\s*$|\p{Sc}|[mb]n\s*$").any()
-    return has_thousands_or_money and _are_quantities(cells, is_used)
+    used = cells.filter(is_used).str.strip_chars()
+    is_thousands = used.str.contains("[kK]$")
+    is_plain = is_thousands.all() or used.str.contains(r"\p{Sc}|[mb]n$").any()
+    # A race may be 21.1k or 100k, so beside a small m only a figure such as 1.2m shows an amount.
+    sign_of_amount = r"[.,][0-9]{1,2}m$" if used.str.ends_with("m").any() else r"[.,][0-9]|[0-9]{3}[kK]$"
+    has_amounts = is_thousands.any() and used.str.contains(sign_of_amount).any()
+    return (is_plain or has_amounts) and _are_quantities(cells, is_used)
 
 
 def _are_months(cells: pl.Series, is_used: pl.Series) -> bool:
@@ -194,18 +199,21 @@ _MEANS_VALUES: dict[Notation, Callable[[pl.Series, pl.Series], bool]] = {
 
 def notice(cells: pl.Series, values: pl.Series, notations: Collection[Notation]) -> str | None:
     """What was made of a column, by an example of each notation that it uses."""
-    examples = {}
+    examples, noted = {}, set[int]()
     for notation in notations:
-        for place in (uses(cells, notation) & values.is_not_null()).arg_true().head(1):
+        places = (uses(cells, notation) & values.is_not_null()).arg_true()
+        noted.update(places.head(2))
+        for place in places.head(1):
             value = format(values[place], ".10g" if values.dtype.is_numeric() else "")
             examples[notation] = f"{quoted(cells[place].strip())} as {value}"
     if not examples:
         return None
     read = " and ".join(examples.values())
+    of_others = ", and others likewise" * (len(noted) > len(examples))
     of_limits = " A limit stands for a number just beyond it." * ("limit" in examples)
     of_years = " The two digits are taken as a year, not a day." * ("month with short year" in examples)
     return (
-        f"In column {quoted(cells.name)}, read {read}, and others likewise.{of_limits}{of_years} To keep the "
+        f"In column {quoted(cells.name)}, read {read}{of_others}.{of_limits}{of_years} To keep the "
         "text as categories, give --categorical."
     )
 
