@@ -77,6 +77,27 @@ def test_a_first_row_of_data_is_not_joined_to_a_header_that_lacks_a_name(write):
     assert read_table(write("a,b,,c\n,x,y,\nu,v,w,z\nu,x,w,z\n")).height == 3
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["well,iron,,tin,", "P,BDL,J,BDL,J", "Q,1.5,J,2.5,J", "P,3.5,J,4.5,J", "Q,5.5,J,6.5,J"],
+        ["well,iron,,tin", "W1,BDL,low,BDL", "W2,1.5,2,2.5", "W3,3.5,4,4.5", "W4,5.5,6,6.5"],
+        ["well,iron,,tin", "Ayr,<0.1,<0.2,<0.1", "Oban,1.5,2,2.5", "Wick,3.5,4,4.5", "Tain,5.5,6,6.5"],
+        ["well,iron,,tin", "Ayr,high,x,low", "Oban,low,y,low", "Wick,high,y,high", "Tain,low,x,low"],
+    ],
+    ids=["flags", "numbered", "limits", "words"],
+)
+def test_a_first_row_of_words_is_data_if_it_is_like_the_others(rows, write):
+    table = read_table(write("\n".join(rows)))
+    assert (table.columns[:4], table.height) == (["well", "iron", "column 3", "tin"], 4)
+
+
+def test_units_may_follow_a_header_of_two_rows(write):
+    header = [["Site", "Spring", "", "Autumn"], ["", "Boys", "Girls", "Boys"], ["", "kg", "kg", "kg"]]
+    table = read_table(write([*header, *DATA]))
+    assert (table.columns[2], table.rows()) == ("Spring Girls", list(map(tuple, DATA)))
+
+
 def test_merged_names_are_joined_over_text_too(workbook):
     rows = [["Site", "Head", ""], ["", "Name", "Title"], ["a", "Ann", "Dr"], ["b", "Bo", "Mr"]]
     table = read_table(workbook(rows, [(0, 0, 1, 0), (0, 1, 0, 2)]))

@@ -12,7 +12,7 @@ import polars as pl
 
 from bagwood.tables.files.options import FileOptions, Notes, listed
 from bagwood.tables.files.parsing import MISSING_AMONG_NUMBERS
-from bagwood.tables.files.two_row_headers import join_rows
+from bagwood.tables.files.two_row_headers import is_like_data, join_rows
 
 HEAD_ROWS = 50
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
@@ -67,24 +67,31 @@ def find_layout(
     if number not in rows:
         raise ValueError(f"row {number} is empty, so it cannot be the --header-row.")
     may_have_two_rows = joins_rows and options.header_row is None
-    if may_have_two_rows and (joined := _two_row_layout(rows, number, merged_down)):
+    if may_have_two_rows and (layout := _two_row_layout(rows, number, merged_down)):
         notes.notices.append(
-            f"Joined rows {joined.rows_above - 1} and {joined.rows_above} as the header. For one row, give "
+            f"Joined rows {layout.rows_above - 1} and {layout.rows_above} as the header. For one row, give "
             "--header-row."
         )
-        return joined
-    if options.header_row is None and number > min(rows):
-        notes.notices.append(
-            f"Took row {number} as the header, and left out what is above it. For another, give --header-row."
-        )
+    else:
+        layout = _one_row_layout(rows, number)
+        if options.header_row is None and number > min(rows):
+            notes.notices.append(
+                f"Took row {number} as the header, and left out what is above it. For another, give "
+                "--header-row."
+            )
+    if _has_units(_below(rows, layout.rows_above), options.na):
+        layout = layout._replace(rows_above=min(later for later in rows if later > layout.rows_above))
+        notes.notices.append(f"Left out row {layout.rows_above}, which gives units and not values.")
+    return layout
+
+
+def _below(rows: dict[int, list[str]], number: int) -> list[list[str]]:
+    return [row for later, row in rows.items() if later > number]
+
+
+def _one_row_layout(rows: dict[int, list[str]], number: int) -> Layout:
     names = list(map(_tidy_name, rows[number]))
-    below = {later: row for later, row in rows.items() if later > number}
-    if _has_row_names(names, list(below.values())):
-        names.insert(0, "")
-    if _has_units(list(below.values()), options.na):
-        number = min(below)
-        notes.notices.append(f"Left out row {number}, which gives units and not values.")
-    return Layout(names, number)
+    return Layout(["", *names] if _has_row_names(names, _below(rows, number)) else names, number)
 
 
 def _two_row_layout(rows: dict[int, list[str]], number: int, merged_down: Set[int]) -> Layout | None:
@@ -92,8 +99,7 @@ def _two_row_layout(rows: dict[int, list[str]], number: int, merged_down: Set[in
     for upper, lower in (number - 1, number), (number, number + 1):
         if upper not in rows or lower not in rows:
             continue
-        data = [row for later, row in rows.items() if later > lower]
-        if parts := join_rows(rows[upper], rows[lower], data, upper in merged_down):
+        if parts := join_rows(rows[upper], rows[lower], _below(rows, lower), upper in merged_down):
             return Layout([_tidy_name(" ".join(one)) for one in parts], lower, parts)
     return None
 
@@ -103,7 +109,7 @@ def _tidy_name(name: str) -> str:
 
 
 def _find_header(rows: dict[int, list[str]], wanted: Set[str]) -> int:
-    """The fullest row between any short titles and the first full row with a number."""
+    """The fullest row of names between any short titles and the first full row with a number."""
     filled = {number: _filled(row) for number, row in rows.items()}
     most, usual = max(filled.values()), statistics.median_low(filled.values())
     first, *rest = itertools.dropwhile(lambda number: 2 * filled[number] < most, rows)
@@ -112,11 +118,16 @@ def _find_header(rows: dict[int, list[str]], wanted: Set[str]) -> int:
     )
     if above_data == rest:  # With no numbers to go by, only a fuller row displaces the first.
         above_data = [number for number in rest[:1] if _filled(rows[number][1:]) > _filled(rows[first][1:])]
-    # A header often has no name for a first column of row labels.
-    return max(
-        [first, *(number for number in above_data if not _has_number(rows[number]))],
-        key=lambda number: (count_named(rows[number], wanted), _filled(rows[number][1:])),
-    )
+    candidates = [first, *(number for number in above_data if not _has_number(rows[number]))]
+    if len(candidates) == 1:
+        return first
+
+    def fitness(number: int) -> tuple[int, bool, int]:
+        row = rows[number]
+        # A header often has no name for a first column of row labels.
+        return count_named(row, wanted), not is_like_data(row, _below(rows, number)), _filled(row[1:])
+
+    return max(candidates, key=fitness)
 
 
 def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:

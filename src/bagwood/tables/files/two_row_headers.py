@@ -9,6 +9,8 @@ Row = Sequence[str]
 
 _YEAR = re.compile(r"(19|20)\d\d")
 _LETTER = re.compile(r"[^\W\d_]")
+_DIGITS = re.compile(r"\d+")
+_DETECTION_LIMIT = re.compile(r"[<>] ?\d*[.,]\d+")
 
 
 def join_rows(upper: Row, lower: Row, data: Sequence[Row], are_merged: bool) -> list[list[str]] | None:
@@ -52,7 +54,19 @@ def _holds_names(row: Row, data: Sequence[Row], are_merged: bool) -> bool:
     are_words = all(_LETTER.search(cell) or _YEAR.fullmatch(cell) for cell in names.values())
     if not are_words or any(cell.lower() in MISSING_AMONG_NUMBERS for cell in names.values()):
         return False
-    return are_merged or any(_has_amounts(data, place) for place in names)
+    return are_merged or (any(_has_amounts(data, place) for place in names) and not is_like_data(row, data))
+
+
+def is_like_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has a limit, or a word that comes again in its column. 'S1' comes again as 'S2'."""
+    words = {place: _DIGITS.sub("0", cell) for place, cell in enumerate(row) if _LETTER.search(cell)}
+    others = [other for other in below if other != row]  # A header may be repeated on each page.
+    return any(map(_DETECTION_LIMIT.fullmatch, row)) or any(
+        _DIGITS.sub("0", cell) == words[place]
+        for other in others
+        for place, cell in enumerate(other)
+        if place in words
+    )
 
 
 def _has_amounts(data: Sequence[Row], place: int) -> bool:
