@@ -170,6 +170,20 @@ def test_outliers_scores_every_row_in_order_as_its_model_does(write_rows, tmp_pa
     assert "overwritten" in refusal("outliers", data, "--output", data)
 
 
+@pytest.mark.parametrize("keep", [[], ["--keep", "day"]])
+def test_outliers_writes_an_empty_score_for_a_total(keep, tmp_path):
+    amounts = np.random.default_rng(0).integers(100, 900, (2, 6, 2))
+    lines = ["day,boxes,cost"]
+    for month, group in enumerate(amounts, 1):
+        lines += [f"2023-0{month}-1{day},{boxes},{cost}" for day, (boxes, cost) in enumerate(group)]
+        lines.append("Razem,{},{}".format(*group.sum(axis=0)))
+    (data := tmp_path / "a.csv").write_text("\n".join(lines))
+    told = succeed("outliers", data, "--output", tmp_path / "b.csv", *keep).stderr
+    scores = pl.read_csv(tmp_path / "b.csv")
+    assert scores["score"].is_null().to_list() == [line.startswith("Razem") for line in lines[1:]]
+    assert all(words in told for words in ("Wrote 14 rows", "2 left-out rows with no score", "of 12 rows"))
+
+
 def test_coverage_adds_bounds_or_sets(fitted, write_rows):
     model, data = fitted("amount"), write_rows("amount", seed=1)
     bounds = as_table("predict", model, data, "--coverage", 0.8).select("lower", "upper").to_numpy()

@@ -1,6 +1,6 @@
 """`bagwood outliers`."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +20,12 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.terminal import INPUT, check_outputs, notice
-from bagwood.tables.files.options import FileOptions, Roles, counted
+from bagwood.tables.files.options import FileOptions, Notes, Roles, counted
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from bagwood.tables.files.dataset import Dataset
 
 _TREES = 300
 
@@ -67,33 +69,47 @@ def outliers(
     check_outputs([output, model_path], data)
     if keep and not data.is_file():
         raise ValueError("--keep reads the data twice, which a pipe does not allow. Save it to a file first.")
-    from bagwood.analysis.predictions import predict_blocks
     from bagwood.models.isolation_forest import IsolationForest
-    from bagwood.tables.files.later import LaterFile, Rows
 
     forest = configure(
         IsolationForest(contamination=contamination or "auto"), trees or _TREES, seed, jobs, settings
     )
     dataset = read_data(data, roles, options)
     dataset.attach_to(forest.fit(dataset.features))
-    rows = LaterFile(data, forest, options, keep=keep) if keep else [Rows(dataset.features, None, [])]
-    counts: list[int] = []
-    write_rows(_counting(predict_blocks(forest, rows), counts), output, "scores" if as_json else None)
+    scores = _score_rows(forest, dataset, data, options, keep)
+    n_outliers, n_scored = int(scores["outlier"].sum()), dataset.features.height
+    write_rows([scores], output, "scores" if as_json else None)
     write_model(forest, model_path)
-    close_rows(
-        dataset.to_json() | {"task": "outliers", "outliers": sum(counts), "threshold": forest.offset_},
-        output,
-        as_json,
-    )
+    found = {"task": "outliers", "rows": scores.height, "outliers": n_outliers, "threshold": forest.offset_}
+    close_rows(dataset.to_json() | found, output, as_json)
+    if n_left_out := scores.height - n_scored:
+        notice(f"Wrote {counted(n_left_out, 'left-out row')} with no score, to line up with the file.")
     notice(
-        f"Marked {sum(counts):,} of {counted(dataset.features.height, 'row')} as outliers: those that score "
+        f"Marked {n_outliers:,} of {counted(n_scored, 'row')} as outliers: those that score "
         f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
         + " To mark a set share, give --contamination."
         * (forest.contamination == "auto")
     )
 
 
-def _counting(blocks: Iterable["pl.DataFrame"], counts: list[int]) -> Iterator["pl.DataFrame"]:
-    for block in blocks:
-        counts.append(int(block["outlier"].sum()))
-        yield block
+def _score_rows(
+    forest: Any, dataset: "Dataset", path: Path, options: FileOptions, keep: tuple[str, ...]
+) -> "pl.DataFrame":
+    """A row for each row of the file. Totals and rows of empty cells have no score."""
+    import numpy as np
+    import polars as pl
+
+    from bagwood.analysis.predictions import predict_blocks
+    from bagwood.tables.files.later import Rows
+    from bagwood.tables.files.opening import open_file
+
+    rows, kept = dataset.rows, []
+    if path.is_file():
+        file = open_file(path, dataclasses.replace(options, keep_totals=True), Notes(), keep_empty=True)
+        cells, rows = file.whole()
+        kept = [cells[name] for name in file.find_listed(keep)]
+    # A row that was left out borrows a neighbour's features, and its answer is then blanked.
+    places = np.searchsorted(dataset.rows, rows).clip(max=len(dataset.rows) - 1)
+    is_data = pl.Series(dataset.rows[places] == rows)
+    scores = pl.concat(predict_blocks(forest, [Rows(dataset.features[places], None, kept)]))
+    return scores.with_columns(pl.when(is_data).then(pl.col(name)) for name in ("score", "outlier"))
