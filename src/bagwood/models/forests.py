@@ -126,7 +126,7 @@ class Forest(CartModel, DrawsBags):
         answers = as_answers(fitted, votes.mean)
         if np.isnan(answers).mean() > 0.5:  # So many copies that some are in nearly every bag.
             return scores
-        spread = None if table.n_classes else votes.spread
+        spread = None if scores.spread is None else np.where(np.isnan(answers), scores.spread, votes.spread)
         return dataclasses.replace(scores, independent_answers=answers, spread=spread)
 
     def _leaf_size(
