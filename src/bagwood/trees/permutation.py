@@ -51,11 +51,12 @@ def _find_chance(study: Study, rows: Array, weight: float, chance: Array) -> Non
     for label in range(len(chance)):
         chance[label] = 0.0
     for row in rows:
-        share = study.weights[row] / weight
         if study.trees.n_classes > 2:
-            chance[unsigned(study.target[row])] += share
+            chance[unsigned(study.target[row])] += study.weights[row]
         else:
-            chance[0] += share * study.target[row]
+            chance[0] += study.weights[row] * study.target[row]
+    for label in range(len(chance)):
+        chance[label] /= weight
 
 
 @inlined

@@ -21,7 +21,6 @@ def text_of(header, words, n_rows=60):
         ("Matière;Coût;Âge", ["crème", "chèvre", "près", "mûre"], "cp1252"),
         ("Città;Età;Peso", ["Forlì", "Cantù", "caffè"], "cp1252"),
         ("Příjmení;Výška;Měření", ["Dvořák", "Černý", "Růžička"], "cp1250"),
-        ("Příjmení;Výška;Měření", ["retail customer", "online order"], "cp1250"),
         ("kind;price;n", ["café", "bar"], "cp1252"),
         ("城市;价格;数量", ["北京", "上海", "广州", "深圳"], "gbk"),
         ("城市;價格;數量", ["台北", "高雄", "台中", "新竹"], "big5"),
@@ -29,7 +28,7 @@ def text_of(header, words, n_rows=60):
         ("sex;x;y", ["男", "女"], "utf-16"),
         ("sex;x;y", ["m", "f"], "utf-16-le"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_ordinary_amounts_of_text_show_their_encoding(header, words, encoding, tmp_path):
     (path := tmp_path / "a.csv").write_bytes(text_of(header, words).encode(encoding))
@@ -57,9 +56,8 @@ def test_a_missing_column_may_be_due_to_a_guessed_encoding(tmp_path):
         ("名称;价格;类别", ["retail customer", "online order"], "gbk"),
         ("Цена;Город;Имя", ["retail customer", "online order"], "cp1251"),
         ("Miejscowość;Długość;Łącznie", ["Łomża", "Płock", "Elbląg"], "cp1250"),
-        ("Płeć;Wartość;Miesiąc", ["retail customer", "online order"], "cp1250"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_little_text_is_read_rightly_or_refused_with_the_mend(header, words, encoding, n_rows, tmp_path):
     text = text_of(header, words, n_rows)

@@ -19,7 +19,7 @@ _R_HEADER = re.compile(r'"[^"]*"( "[^"]*")+')  # as write.table gives it
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16"]
 _WESTERN = "cp1252"
-_BYTES_TO_JUDGE = 200_000
+_BYTES_TO_JUDGE, _BYTES_IN_A_BLOCK = 200_000, 1024
 # Most wrong answers on short tables score less, and right ones on tables with a column of such text more.
 _LEAST_CONFIDENCE = 0.02
 # On French and Italian tables, chardet may prefer Windows-1250, but with little confidence and by a narrow
@@ -32,8 +32,7 @@ _MEND = 'Save it as "CSV UTF-8", or give --encoding, such as cp1252 (Western) or
 
 def find_encoding(opener: Opener, trained_on: str | None) -> str:
     """A short later file gives few clues, so it is taken to be Unicode or in the training file's encoding."""
-    if not (data := _telling_lines(opener)):
-        return "ascii"
+    data = _past_ascii(opener)
     known = trained_on and lookup_encoding(trained_on)
     candidates = [*_UNICODE, known] if known and known not in _UNICODE else None
     answers = chardet.detect_all(
@@ -71,17 +70,13 @@ def _is_garbled(text: str) -> bool:
     return 2 * n_in_runs > len(text) - len(text.encode("ascii", "ignore"))
 
 
-def _telling_lines(opener: Opener) -> bytes:
-    """Lines of ASCII read the same in every encoding, but would pass any file off as Western."""
+def _past_ascii(opener: Opener) -> bytes:
+    """A file may run on in ASCII for longer than chardet reads. If all of it does, this is its start."""
     with opener() as file:
-        data = file.read(_BYTES_TO_JUDGE)
-        # UTF-16 has zeros between its letters, and the Japanese ISO-2022 has escapes.
-        if b"\0" in data or b"\x1b" in data:
-            return data + file.read(_BYTES_TO_JUDGE)
-        while data and data.isascii():
-            data = file.read(_BYTES_TO_JUDGE)
-        data += file.read(_BYTES_TO_JUDGE) + file.readline(_BYTES_TO_JUDGE)
-    return b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
+        block = first = file.read(_BYTES_IN_A_BLOCK)
+        while block and block.isascii():
+            block = file.read(_BYTES_IN_A_BLOCK)
+        return block + file.read(_BYTES_TO_JUDGE) or first
 
 
 @contextlib.contextmanager
