@@ -94,7 +94,7 @@ def select(
     selector.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
     scores = selector._fitted.evaluation
     tell([], list(map(for_the_command, scores.warnings)))
-    answer = _as_json(selector, dataset)
+    answer = _as_json(selector, scores, dataset)
     not_kept = dict.fromkeys(answer["eliminated"], NOT_SELECTED)
     dataset.attach_to(selector.estimator_, dropped=dataset.dropped | not_kept, error=selector.nested_error_)
     page = _draw_page(selector, dataset) if report else None
@@ -106,15 +106,15 @@ def select(
         _print_summary(answer, scores, dataset, folds)
 
 
-def _as_json(selector: Any, dataset: "Dataset") -> dict[str, Any]:
+def _as_json(selector: Any, scores: "Evaluation", dataset: "Dataset") -> dict[str, Any]:
     is_kept = dict(zip(dataset.features.columns, selector.support_, strict=True))
     return {
         "selected": [name for name, kept in is_kept.items() if kept],
         "eliminated": [name for name, kept in is_kept.items() if not kept],
         "error": selector.nested_error_,
         "nested_error": selector.nested_error_,
-        "error_source": selector._fitted.evaluation.error_source,
-        "later_error": selector._fitted.evaluation.later_error,
+        "error_source": scores.error_source,
+        "later_error": scores.later_error,
         "error_with_all": selector.path_["oob_error"][0],
         "baseline_error": selector.baseline_error_,
         "stability": dict(zip(is_kept, selector.stability_.tolist(), strict=True)),

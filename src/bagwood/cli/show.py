@@ -9,7 +9,7 @@ from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
 from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, say
 from bagwood.tables.files.options import counted, listed
-from bagwood.views.tabular import format_number, text_table
+from bagwood.views.tabular import format_error, text_table
 
 
 @click.command(epilog="Example: bagwood show penguins.bagwood")
@@ -49,8 +49,9 @@ def _print_facts(facts: dict[str, Any]) -> None:
     if facts["classes"]:
         say(f"Classes: {listed(facts['classes'], 20)}.")
     if (error := facts["error"]) is not None:
-        words = f"{error:.2%} misclassified" if facts["classes"] else f"{format_number(error)} mean squared"
-        say(f"Error on rows that it had not seen, when fitted: {words}.")
+        words = "misclassified" if facts["classes"] else "mean squared"
+        figure = format_error(error, bool(facts["classes"]))
+        say(f"Error on rows that it had not seen, when fitted: {figure} {words}.")
     if facts["settings"]:
         say(f"Settings: {', '.join(f'{name}={value}' for name, value in facts['settings'].items())}.")
     say("")

@@ -12,7 +12,7 @@ import numpy as np
 
 from bagwood.models.arguments import Allowed
 from bagwood.models.forecasting import Forecasts
-from bagwood.models.held_out import HeldOut, weighted_mean
+from bagwood.models.held_out import HeldOut, effective_count, weighted_mean
 from bagwood.runtime.compiling import Array
 
 COVERAGE = Allowed(
@@ -33,12 +33,15 @@ def _count_units(held_out: HeldOut, rows: Array) -> tuple[int, float]:
     weights = weights / weights.max(initial=0)
     if held_out.groups is not None:
         weights = np.bincount(np.unique(held_out.groups[rows], return_inverse=True)[1], weights)
-    return len(weights), float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0.0
+    return len(weights), effective_count(weights)
+
+
+def _is_enough(n: float, coverage: float) -> bool:
+    return coverage * (n + 1) * _NUDGE <= n
 
 
 def _are_enough(held_out: HeldOut, rows: Array, coverage: float) -> bool:
-    n = _count_units(held_out, rows)[1]
-    return coverage * (n + 1) * _NUDGE <= n
+    return _is_enough(_count_units(held_out, rows)[1], coverage)
 
 
 def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: float) -> float:
@@ -47,7 +50,7 @@ def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: flo
     The new row is one more among n, and may be the worst, so the quantile is at coverage * (n + 1) / n.
     """
     count, n = _count_units(held_out, rows)
-    if not _are_enough(held_out, rows, coverage):
+    if not _is_enough(n, coverage):
         units = "rows" if held_out.groups is None else "groups"
         worth = "" if n == count else f", so uneven that they are worth {n:.1f}"
         raise ValueError(

@@ -87,6 +87,11 @@ def weighted_mean(by_row: Array, weights: Array) -> float:
     return weighted / total if total else np.nan
 
 
+def effective_count(weights: Array) -> float:
+    """How many equal weights these are worth."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0.0
+
+
 def row_errors(answers: Array, target: Array) -> Array:
     """1 for a wrong class and 0 for a right one, or the squared error. NaN where there is no answer."""
     if answers.ndim == 2:

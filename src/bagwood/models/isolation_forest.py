@@ -174,10 +174,10 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     def _find_fence(self, trees: Trees, values: Array, weights: Array | None, draws: Draws) -> float:
         """The score beyond which a row stands apart, from a sample of the rows."""
         if weights is not None or len(values) > _ROWS_FOR_THE_FENCE:
-            chances = None if weights is None else weights / weights.max() / (weights / weights.max()).sum()
-            values = values[
-                np.random.default_rng(draws.seed).choice(len(values), _ROWS_FOR_THE_FENCE, p=chances)
-            ]
+            chances = None if weights is None else weights / weights.max()
+            chances = None if chances is None else chances / chances.sum()
+            rows = np.random.default_rng(draws.seed).choice(len(values), _ROWS_FOR_THE_FENCE, p=chances)
+            values = values[rows]
         scores = self._scores(trees, values)
         lower, upper = np.percentile(scores, [25, 75])
         fence = lower - _RANGES_TO_THE_FENCE * (upper - lower)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.models.held_out import weighted_mean
+from bagwood.models.held_out import effective_count, weighted_mean
 from bagwood.runtime.compiling import Array
 from bagwood.sampling import Bags, mark_left_out
 from bagwood.tables.training import TrainingTable
@@ -77,6 +77,6 @@ def correct_levels(table: TrainingTable, trial: Trial, n_jobs: int | None) -> Ar
     # A target that ties with several quantiles stands anywhere among their levels.
     ranks = np.random.default_rng(trial.bags.seed).uniform(lowest, highest)
     found = np.quantile(ranks, levels, method="inverted_cdf", weights=weights)
-    n_rows = weights.sum() ** 2 / (weights**2).sum()
+    n_rows = effective_count(weights)
     levels[1:-1] = (n_rows * found[1:-1] + _PULL * levels[1:-1]) / (n_rows + _PULL)
     return levels

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.views.text import some_names
+
 
 def refuse_repeats(names: list[str], needed: list[str]) -> None:
     if len(set(names)) < len(names):
@@ -26,7 +28,6 @@ def refuse_name(column: Any, argument: str) -> None:
 
 def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
     """The error for columns that a table lacks, with the names that may have been meant."""
-    more = f" and {len(wanted) - 5} more" if len(wanted) > 5 else ""
     by_folded = {name.casefold(): name for name in found}
     near = [by_folded[name] for name in difflib.get_close_matches(wanted[0].casefold(), by_folded)]
     hint = (
@@ -34,9 +35,7 @@ def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
         if near
         else f" It has {', '.join(map(repr, found[:8]))}{' and more' * (len(found) > 8)}."
     )
-    return ValueError(
-        f"The table has no column {', '.join(map(repr, wanted[:5]))}{more}.{hint if found else ''}"
-    )
+    return ValueError(f"The table has no column {some_names(wanted)}.{hint if found else ''}")
 
 
 def find_columns(chosen: Any, names: list[str] | None, n_columns: int, argument: str) -> list[int]:
