@@ -53,6 +53,13 @@ def test_a_kernel_goes_stale_when_one_that_it_calls_changes(install):
     assert python(USE_A_KERNEL, PYTHONPATH=str(install))[:-1] != first[:-1]
 
 
+def test_a_kernel_goes_stale_when_a_file_without_compiled_code_changes(install):
+    python(USE_A_KERNEL, PYTHONPATH=str(install))
+    source = install / "bagwood" / "views" / "text.py"
+    source.write_text(source.read_text() + "A_CONSTANT = 1\n")
+    assert python(USE_A_KERNEL, PYTHONPATH=str(install))[-1] == "1"
+
+
 @POSIX
 def test_with_nowhere_to_write_it_compiles_in_memory(install):
     # Even root cannot make a folder where a file stands.

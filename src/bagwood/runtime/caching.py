@@ -21,15 +21,14 @@ from bagwood.runtime.writing import replacing
 _SEAL_BYTES = 32
 
 
-def _digest_of_kernel_sources() -> bytes:
-    """A kernel holds the code of all that it calls, so a change to any of them makes it stale."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = (text for text in sources if b"runtime.compiling" in text or b"numba" in text)
-    return hashlib.sha256(b"".join(compiled)).digest()
+def _digest_of_sources() -> bytes:
+    """A kernel holds the code and the constants of all that it uses, so any change may make it stale."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 # Taken on import, so that an upgrade under a running process cannot pass its old code off as new.
-_SOURCES = _digest_of_kernel_sources()
+_SOURCES = _digest_of_sources()
 
 
 def _seal(path: Path, code: bytes) -> bytes:
