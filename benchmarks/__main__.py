@@ -9,7 +9,11 @@ from pathlib import Path
 from benchmarks import suites
 from benchmarks.tables import Tables
 
-SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+SUITES = {
+    module.name.rpartition(".")[2]: module.name
+    for module in pkgutil.walk_packages(suites.__path__, "benchmarks.suites.")
+    if not module.ispkg
+}
 
 
 def main() -> None:
@@ -23,7 +27,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for suite in options.suite:
         print(f"\n## {suite}", flush=True)
-        importlib.import_module(f"benchmarks.suites.{suite}").run(Tables(options.data, options.tables))
+        importlib.import_module(SUITES[suite]).run(Tables(options.data, options.tables))
 
 
 if __name__ == "__main__":

@@ -24,8 +24,9 @@ from sklearn.base import is_classifier
 
 import bagwood
 from bagwood.formats import archive, model_file
-from bagwood.models import fitted
-from bagwood.tables import schema, stored
+from bagwood.models.tree import fit as fitted
+from bagwood.runtime import stored_checks as stored
+from bagwood.tables import schema
 
 CAPS = ["-rss_limit_mb=3000", "-malloc_limit_mb=1000", "-timeout=60", "-len_control=0", "-max_len=64"]
 FOLDER = tempfile.TemporaryDirectory()

@@ -29,10 +29,10 @@ import bagwood
 from bagwood.tables.schema import align, learn_schema
 
 with atheris.instrument_imports(include=["bagwood.tables.files"]):
-    from bagwood.tables.files import opening
     from bagwood.tables.files.dataset import read_dataset
-    from bagwood.tables.files.later import LaterFile
     from bagwood.tables.files.options import FileOptions, Roles
+    from bagwood.tables.files.read import opening
+    from bagwood.tables.files.with_schema import FileWithSchema
 
 CAPS = ["-rss_limit_mb=2500", "-malloc_limit_mb=1000", "-timeout=20", "-len_control=0", "-max_len=96"]
 FOLDER = tempfile.TemporaryDirectory()
@@ -205,7 +205,7 @@ def model_of(dataset):
 
 
 def read_later(model, **settings):
-    blocks = [rows.features for rows in LaterFile(PATH, model, **settings) if rows.features.height]
+    blocks = [rows.features for rows in FileWithSchema(PATH, model, **settings) if rows.features.height]
     return [row for block in blocks for row in align(model.schema_, block, "model").tolist()]
 
 

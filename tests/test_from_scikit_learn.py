@@ -51,7 +51,7 @@ known_version = pytest.mark.skipif(
 @pytest.mark.process
 def test_scikit_learns_own_tests_pass(tmp_path):
     (tmp_path / "pytest.ini").touch()
-    paths = [str(Path(__file__).parent), str(Path(bagwood.__file__).parents[1])]
+    paths = [str(Path(__file__).parent / "support"), str(Path(bagwood.__file__).parents[1])]
     options = ["-q", "--tb=short", "-W", "ignore", "-p", "scikit_learn_runner"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *options, "--pyargs", *scikit_learn_runner.FILES],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from bagwood.sampling import drawn_rows, mark_left_out, plan_bags
+from bagwood.sampling import draw_oob_mask, drawn_rows, plan_bags
 
 
 def count_draws(bags, n_members):
@@ -50,5 +50,5 @@ def test_groups_are_drawn_whole_and_by_their_mean_weight():
 
 def test_the_marks_are_the_rows_not_drawn():
     bags = plan_bags(3, 130, 0.5, None, None)
-    marks = np.unpackbits(mark_left_out(bags, 9, 1).view(np.uint8), axis=1, count=130, bitorder="little")
+    marks = np.unpackbits(draw_oob_mask(bags, 9, 1).view(np.uint8), axis=1, count=130, bitorder="little")
     np.testing.assert_array_equal(marks, count_draws(bags, 9) == 0)

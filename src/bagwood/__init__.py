@@ -8,36 +8,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bagwood import distributed as distributed
-    from bagwood.analysis.dependence import partial_dependence as partial_dependence
-    from bagwood.analysis.evaluation import oob_evaluation as oob_evaluation
-    from bagwood.analysis.importance import oob_importance as oob_importance
-    from bagwood.analysis.interactions import interactions as interactions
+    from bagwood.analysis.evaluation.oob import oob_evaluation as oob_evaluation
+    from bagwood.analysis.explain.interactions import interactions as interactions
+    from bagwood.analysis.explain.partial_dependence import partial_dependence as partial_dependence
+    from bagwood.analysis.explain.shap import shap_values as shap_values
+    from bagwood.analysis.importance.oob import oob_importance as oob_importance
     from bagwood.analysis.proximity import proximity as proximity
-    from bagwood.analysis.selection import OOBFeatureSelector as OOBFeatureSelector
-    from bagwood.analysis.shap import shap_values as shap_values
-    from bagwood.analysis.tuning import TunedForestClassifier as TunedForestClassifier
-    from bagwood.analysis.tuning import TunedForestRegressor as TunedForestRegressor
-    from bagwood.formats.export.entry import to_onnx as to_onnx
-    from bagwood.formats.export.entry import to_treelite as to_treelite
+    from bagwood.analysis.selection.selector import OOBFeatureSelector as OOBFeatureSelector
+    from bagwood.analysis.tuning.estimators import TunedForestClassifier as TunedForestClassifier
+    from bagwood.analysis.tuning.estimators import TunedForestRegressor as TunedForestRegressor
+    from bagwood.formats.export.api import to_onnx as to_onnx
+    from bagwood.formats.export.api import to_treelite as to_treelite
     from bagwood.formats.model_file import load as load
     from bagwood.formats.model_file import save as save
-    from bagwood.models.adaboost import AdaBoostClassifier as AdaBoostClassifier
-    from bagwood.models.adaboost import AdaBoostRegressor as AdaBoostRegressor
-    from bagwood.models.bagging import BaggingClassifier as BaggingClassifier
-    from bagwood.models.bagging import BaggingRegressor as BaggingRegressor
-    from bagwood.models.forests import ExtraTreesClassifier as ExtraTreesClassifier
-    from bagwood.models.forests import ExtraTreesRegressor as ExtraTreesRegressor
-    from bagwood.models.forests import RandomForestClassifier as RandomForestClassifier
-    from bagwood.models.forests import RandomForestRegressor as RandomForestRegressor
-    from bagwood.models.gradient_boosting import GradientBoostingClassifier as GradientBoostingClassifier
-    from bagwood.models.gradient_boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from bagwood.models.adaboost.estimators import AdaBoostClassifier as AdaBoostClassifier
+    from bagwood.models.adaboost.estimators import AdaBoostRegressor as AdaBoostRegressor
+    from bagwood.models.bagging.estimators import BaggingClassifier as BaggingClassifier
+    from bagwood.models.bagging.estimators import BaggingRegressor as BaggingRegressor
+    from bagwood.models.boosting.estimators import GradientBoostingClassifier as GradientBoostingClassifier
+    from bagwood.models.boosting.estimators import GradientBoostingRegressor as GradientBoostingRegressor
+    from bagwood.models.forest.quantile import QuantileForestRegressor as QuantileForestRegressor
+    from bagwood.models.forest.random_forest import ExtraTreesClassifier as ExtraTreesClassifier
+    from bagwood.models.forest.random_forest import ExtraTreesRegressor as ExtraTreesRegressor
+    from bagwood.models.forest.random_forest import RandomForestClassifier as RandomForestClassifier
+    from bagwood.models.forest.random_forest import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.imputer import ForestImputer as ForestImputer
-    from bagwood.models.isolation_forest import IsolationForest as IsolationForest
-    from bagwood.models.multiway_trees import C45Classifier as C45Classifier
-    from bagwood.models.multiway_trees import ID3Classifier as ID3Classifier
-    from bagwood.models.quantile_forest import QuantileForestRegressor as QuantileForestRegressor
-    from bagwood.models.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
-    from bagwood.models.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from bagwood.models.isolation.estimator import IsolationForest as IsolationForest
+    from bagwood.models.tree.decision_tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from bagwood.models.tree.decision_tree import DecisionTreeRegressor as DecisionTreeRegressor
+    from bagwood.models.tree.id3_c45 import C45Classifier as C45Classifier
+    from bagwood.models.tree.id3_c45 import ID3Classifier as ID3Classifier
     from bagwood.report.pages import write_report as write_report
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
     from bagwood.tables.files.dataset import read_table as read_table
@@ -45,30 +45,30 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
-    "analysis.dependence": ["partial_dependence"],
-    "analysis.evaluation": ["oob_evaluation"],
-    "analysis.importance": ["oob_importance"],
+    "analysis.explain.partial_dependence": ["partial_dependence"],
+    "analysis.evaluation.oob": ["oob_evaluation"],
+    "analysis.importance.oob": ["oob_importance"],
     "analysis.proximity": ["proximity"],
-    "analysis.interactions": ["interactions"],
-    "analysis.selection": ["OOBFeatureSelector"],
-    "analysis.shap": ["shap_values"],
-    "analysis.tuning": ["TunedForestClassifier", "TunedForestRegressor"],
-    "formats.export.entry": ["to_onnx", "to_treelite"],
+    "analysis.explain.interactions": ["interactions"],
+    "analysis.selection.selector": ["OOBFeatureSelector"],
+    "analysis.explain.shap": ["shap_values"],
+    "analysis.tuning.estimators": ["TunedForestClassifier", "TunedForestRegressor"],
+    "formats.export.api": ["to_onnx", "to_treelite"],
     "formats.model_file": ["load", "save"],
-    "models.adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
-    "models.bagging": ["BaggingClassifier", "BaggingRegressor"],
-    "models.forests": [
+    "models.adaboost.estimators": ["AdaBoostClassifier", "AdaBoostRegressor"],
+    "models.bagging.estimators": ["BaggingClassifier", "BaggingRegressor"],
+    "models.forest.random_forest": [
         "ExtraTreesClassifier",
         "ExtraTreesRegressor",
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
     "models.imputer": ["ForestImputer"],
-    "models.multiway_trees": ["C45Classifier", "ID3Classifier"],
-    "models.isolation_forest": ["IsolationForest"],
-    "models.gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
-    "models.quantile_forest": ["QuantileForestRegressor"],
-    "models.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "models.tree.id3_c45": ["C45Classifier", "ID3Classifier"],
+    "models.isolation.estimator": ["IsolationForest"],
+    "models.boosting.estimators": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
+    "models.forest.quantile": ["QuantileForestRegressor"],
+    "models.tree.decision_tree": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "report.pages": ["write_report"],
     "resampling.bootstrap": ["bootstrap"],
     "tables.files.dataset": ["read_table"],

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import prefetch
+from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.runtime.jit.simd import prefetch
 from bagwood.runtime.memory import require_memory
-from bagwood.runtime.random_bits import draw_below, draw_many_below, draw_unit, start_generator
+from bagwood.runtime.random import draw_below, draw_many_below, draw_unit, start_generator
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
 # No unit is drawn more than this many times as often as the average one. Each is then left
@@ -190,7 +191,7 @@ def drawn_rows(bags: Bags, member: int) -> Array:
     return np.repeat(np.arange(bags.n_rows), draw_member(bags, member, np.empty(0), 0)[0])
 
 
-def left_out_together(marks: Array, groups: Array) -> Array:
+def oob_mask_by_group(marks: Array, groups: Array) -> Array:
     """The marks of only those rows whose whole group the member left out."""
     together, n_groups = np.empty_like(marks), int(groups.max()) + 1
     for member, its_marks in enumerate(marks):
@@ -203,7 +204,7 @@ def left_out_together(marks: Array, groups: Array) -> Array:
     return together
 
 
-def unpack_marks(marks: Array, n_rows: int) -> Array:
+def rows_in_mask(marks: Array, n_rows: int) -> Array:
     """One member's marks as the numbers of their rows."""
     # NumPy finds true values far faster than it finds ones.
     return np.flatnonzero(np.unpackbits(marks.view(np.uint8), count=n_rows, bitorder="little").view(bool))
@@ -220,7 +221,7 @@ def _mark_left_out(bags: Bags, first_member: int, generator: Array, counts: Arra
             marks[i, word] = bits
 
 
-def mark_left_out(bags: Bags, n_members: int, n_jobs: int | None, first: int = 0) -> Array:
+def draw_oob_mask(bags: Bags, n_members: int, n_jobs: int | None, first: int = 0) -> Array:
     """For each member a bit for each row, set if its bag left the row out. 64 rows to a word."""
     marks = np.empty((n_members, -(-bags.n_rows // 64)), np.uint64)
 

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 import bagwood
 from bagwood import RandomForestClassifier, oob_importance
-from bagwood.analysis.assessment import assess
+from bagwood.workflows.assess import assess
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,11 +9,11 @@ from running import as_json, as_table, refusal, succeed
 from samples import pasted_noise, series, shops
 
 import bagwood
-from bagwood.analysis import assessment
-from bagwood.cli import bootstrap
+from bagwood.cli.commands import bootstrap
 from bagwood.cli.main import main
 from bagwood.cli.methods import METHODS
 from bagwood.resampling import intervals, named
+from bagwood.workflows import assess as assessment
 
 CASES = [(method, "label") for method in METHODS if method != "id3"] + [
     (method, "amount") for method in METHODS if method not in ("id3", "c45")

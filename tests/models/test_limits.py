@@ -4,11 +4,11 @@ from scipy.sparse import csr_array
 from sklearn import ensemble
 
 import bagwood
-from bagwood.models import cart
+from bagwood.models.tree import cart
 from bagwood.runtime import memory
-from bagwood.trees import planting
-from bagwood.trees.nodes import NODE
-from bagwood.trees.stacking import Stack
+from bagwood.trees.cart import forest as planting
+from bagwood.trees.format.forest_buffer import ForestBuffer
+from bagwood.trees.format.nodes import NODE
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_the_limit_of_a_control_group_or_of_one_above_it_counts(
 def test_batches_are_stacked_in_order_however_they_arrive_and_grow():
     rng = np.random.default_rng(0)
     batches = [(rng.random(2 * 3**i).view(NODE), rng.random(i % 3 * i)) for i in range(8)]
-    stack = Stack(8, 0)
+    stack = ForestBuffer(8, 0)
     for i in 1, 0, 2, 5, 4, 3, 6, 7:
         stack.tidy()
         stack.put(i, i + 1, *batches[i])
@@ -104,7 +104,7 @@ def test_a_node_takes_under_a_quarter_of_scikit_learn_s_memory(table):
         library.RandomForestRegressor(5, oob_score=False).fit(X, y) for library in (bagwood, ensemble)
     )
     trees, states = ours._fitted.trees, [tree.tree_.__getstate__() for tree in theirs]
-    held = trees.nodes.base.nbytes + trees.mixtures.nbytes
+    held = trees.nodes.base.nbytes + trees.leaf_vectors.nbytes
     assert held < sum(state["nodes"].nbytes + state["values"].nbytes for state in states) / 4
 
 

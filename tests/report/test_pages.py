@@ -12,9 +12,9 @@ from samples import as_classes, mixed, numbers, small, target_for
 from sklearn.linear_model import Ridge
 
 import bagwood
-from bagwood.analysis.assessment import assess
-from bagwood.analysis.comparison import compare
 from bagwood.report.pages import comparison_page, fit_page, selection_page, write_page
+from bagwood.workflows.assess import assess
+from bagwood.workflows.compare import compare
 
 NAMES = [
     "<script>alert(1)</script>",

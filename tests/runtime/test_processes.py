@@ -86,8 +86,9 @@ def test_ctrl_c_stops_a_chain_on_a_table_that_looks_quick_to_fit(model):
     script = f"""
         import os, signal, threading, numpy as np, bagwood
         from bagwood.runtime import threads
-        from bagwood.trees import planting, replanting
-        from bagwood.trees.multiway import planting as multiway
+        from bagwood.trees.cart import forest as planting
+        from bagwood.trees.cart import reusable_grower as replanting
+        from bagwood.trees.multiway import fit as multiway
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = np.arange(120_000.0)
         {model}.fit(x[:500, None], x[:500] % 2)

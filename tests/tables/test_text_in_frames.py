@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import bagwood
-from bagwood.models.prepared import PreparedRegressor
 from bagwood.tables.schema import align, learn_schema
+from bagwood.workflows.preprocessed_learners import PreparedRegressor
 
 FORMS = {
     "rows": lambda cells: [[cell] for cell in cells],

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bagwood.analysis.tuning import TunedForestClassifier, TunedForestRegressor
-from bagwood.models.arguments import check_argument, whole_from
-from bagwood.models.forests import Forest
+from bagwood.analysis.tuning.estimators import TunedForestClassifier, TunedForestRegressor
+from bagwood.models.forest.random_forest import Forest
+from bagwood.models.params.constraints import check_argument, whole_from
 from bagwood.models.snapshots import snapshot
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.threads import spans
-from bagwood.trees.meetings import Neighbours, find_neighbours
-from bagwood.trees.nodes import starts_of
+from bagwood.trees.explain.proximity import Neighbours, find_neighbours
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 from bagwood.views.tabular import ROWS_SHOWN

@@ -27,7 +27,7 @@ def connected(scheduler: str | None) -> Iterator[Any]:
     if not scheduler:
         yield None
         return
-    from bagwood.distributed.entry import require_dask
+    from bagwood.distributed.api import require_dask
 
     try:
         require_dask()

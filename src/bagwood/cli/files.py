@@ -16,7 +16,7 @@ from bagwood.cli.terminal import (
     tell,
     warnings_so_far,
 )
-from bagwood.runtime.writing import replacing
+from bagwood.runtime.atomic_write import replacing
 from bagwood.tables.files.options import FileOptions, Roles, counted
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def write_page(page: str | None, path: Path | None) -> None:
 
 def write_rows(blocks: Iterable["pl.DataFrame"], output: Path | None, json_key: str | None) -> None:
     """To a file, to standard output as CSV, or as the first key of an object that `close_rows` ends."""
-    from bagwood.tables.files.writing import write_csv, write_json_rows, write_parquet
+    from bagwood.tables.files.write import write_csv, write_json_rows, write_parquet
 
     if output:
         with replacing(output) as file:

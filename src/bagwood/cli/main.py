@@ -8,17 +8,17 @@ from typing import Any
 import click
 
 from bagwood import __version__
-from bagwood.cli.bootstrap import bootstrap
-from bagwood.cli.compare import compare
-from bagwood.cli.evaluate import evaluate
-from bagwood.cli.export import export
-from bagwood.cli.fit import fit
-from bagwood.cli.outliers import outliers
-from bagwood.cli.predict import predict
-from bagwood.cli.select import select
-from bagwood.cli.show import show
+from bagwood.cli.commands.bootstrap import bootstrap
+from bagwood.cli.commands.compare import compare
+from bagwood.cli.commands.evaluate import evaluate
+from bagwood.cli.commands.export import export
+from bagwood.cli.commands.fit import fit
+from bagwood.cli.commands.outliers import outliers
+from bagwood.cli.commands.predict import predict
+from bagwood.cli.commands.select import select
+from bagwood.cli.commands.show import show
+from bagwood.cli.commands.warmup import warmup
 from bagwood.cli.terminal import warn
-from bagwood.cli.warmup import warmup
 from bagwood.cli.wording import for_the_command
 from bagwood.views.text import printable
 

@@ -100,7 +100,7 @@ def _new_members(model: Any, learners: Sequence[str], task: str | None, settings
     """Each setting goes to those of the learners that have it."""
     from sklearn.base import clone
 
-    from bagwood.models.prepared import PreparedClassifier, PreparedRegressor, plain_learner
+    from bagwood.workflows.preprocessed_learners import PreparedClassifier, PreparedRegressor, plain_learner
 
     classify = task == "classification"
     for name in learners:

@@ -7,7 +7,7 @@ from bagwood.cli.terminal import say
 from bagwood.views.tabular import format_number
 
 if TYPE_CHECKING:
-    from bagwood.analysis.scoring import Evaluation
+    from bagwood.analysis.evaluation.metrics import Evaluation
 
 _METRIC_NAMES = {
     "balanced_accuracy": "Balanced accuracy",

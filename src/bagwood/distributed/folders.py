@@ -15,24 +15,24 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from bagwood.analysis.doubts import evaluate_estimate
-from bagwood.analysis.estimates import Measurement
-from bagwood.analysis.evaluation import estimate_out_of_bag
-from bagwood.analysis.importance import Importance, oob_importance
-from bagwood.analysis.scoring import Evaluation
-from bagwood.distributed.agreeing import blaming, one_kind, require_same_columns
+from bagwood.analysis.diagnostics.warnings import evaluate_estimate
+from bagwood.analysis.evaluation.error_estimate import Measurement
+from bagwood.analysis.evaluation.metrics import Evaluation
+from bagwood.analysis.evaluation.oob import estimate_out_of_bag
+from bagwood.analysis.importance.oob import Importance, oob_importance
 from bagwood.distributed.cluster import send
 from bagwood.distributed.partitioned import fit_partitions
 from bagwood.distributed.partitions import Partition
+from bagwood.distributed.schema import blaming, one_kind, require_same_columns
 from bagwood.models.held_out import HeldOut
-from bagwood.tables.files.converting import is_single
 from bagwood.tables.files.dataset import Dataset, read_dataset
-from bagwood.tables.files.later import LaterFile
-from bagwood.tables.files.opening import open_file
+from bagwood.tables.files.infer.drop_columns import ROW_NUMBER, STORED_INDEXES
 from bagwood.tables.files.options import FileOptions, Notes, Roles, counted, listed, quoted
-from bagwood.tables.files.screening import ROW_NUMBER, STORED_INDEXES
+from bagwood.tables.files.parse.columns import is_single
+from bagwood.tables.files.read.opening import open_file
+from bagwood.tables.files.with_schema import FileWithSchema
 from bagwood.tables.schema import learn_schema
-from bagwood.tables.training import read_labels
+from bagwood.tables.training.table import read_labels
 
 _CELLS_IN_THE_SAMPLE, _LEAST_ROWS_IN_THE_SAMPLE = 2_000_000, 2000
 _MEMBERS_FOR_THE_SAMPLE = 50
@@ -93,7 +93,7 @@ def _read_partition(path: Path, name: str, like: Any) -> Partition:
     reading = like.schema_.reading
     with blaming(name):
         roles = {"weights": reading.weights, "groups": reading.groups}
-        rows = LaterFile(path, like, like.options, target=True, stream=False, **roles).whole()
+        rows = FileWithSchema(path, like, like.options, target=True, stream=False, **roles).whole()
     return Partition(rows.features, rows.target, rows.weights, rows.groups)
 
 

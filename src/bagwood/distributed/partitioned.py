@@ -12,20 +12,26 @@ import numpy as np
 from distributed import as_completed, get_worker
 from sklearn.base import clone
 
-from bagwood.distributed import judging
-from bagwood.distributed.agreeing import Survey, agree_on_classes, agree_on_schema, disputed_text, survey
+from bagwood.distributed import oob as judging
 from bagwood.distributed.cluster import cancelling, count_slots, send, sending_much
-from bagwood.distributed.merging import merge_records
-from bagwood.distributed.shuffling import Deal, Hand, deal_rows, join_marks, join_pieces
-from bagwood.models.amounts import draw_seed, weigh_classes
-from bagwood.models.bag_templates import is_own_tree, templates_of
-from bagwood.models.bagging import Bagging
-from bagwood.models.fitted import Training
-from bagwood.models.learners import is_cart
-from bagwood.runtime.compiling import Array
+from bagwood.distributed.merge import merge_records
+from bagwood.distributed.schema import (
+    PartitionSummary,
+    agree_on_classes,
+    agree_on_schema,
+    disputed_text,
+    survey,
+)
+from bagwood.distributed.shuffle import Shard, ShufflePlan, deal_rows, join_marks, join_pieces
+from bagwood.models.adaboost.weak_learners import is_cart
+from bagwood.models.bagging.base_estimators import is_own_tree, templates_of
+from bagwood.models.bagging.estimators import Bagging
+from bagwood.models.params.resolve import draw_seed, weigh_classes
+from bagwood.models.tree.fit import Training
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.schema import Schema
-from bagwood.tables.training import TrainingTable
+from bagwood.tables.training.table import TrainingTable
 
 
 class Outcome(NamedTuple):
@@ -116,7 +122,9 @@ class _Fit:
         self._futures += futures
         return futures
 
-    def _survey(self, partitions: dict[str, Any], plain: Any, agreed: Schema | None) -> dict[str, Survey]:
+    def _survey(
+        self, partitions: dict[str, Any], plain: Any, agreed: Schema | None
+    ) -> dict[str, PartitionSummary]:
         """Of the partitions that have rows."""
         sent, read = self._send(plain), dask.delayed(functools.partial(survey, agreed=agreed))
         tasks = [read(partition, sent, place) for place, partition in partitions.items()]
@@ -128,13 +136,13 @@ class _Fit:
             )
         return surveys
 
-    def _agree(self, surveys: dict[str, Survey], plain: Any, n_hands: int) -> Deal:
+    def _agree(self, surveys: dict[str, PartitionSummary], plain: Any, n_hands: int) -> ShufflePlan:
         if self._n_rounds == 1 < n_hands:
             raise ValueError(
                 f"n_estimators={plain.n_estimators} is too few to share among partitions, so one worker "
                 "would hold the whole table. Raise n_estimators."
             )
-        return Deal(
+        return ShufflePlan(
             plain,
             agree_on_schema(surveys),
             agree_on_classes(plain, surveys),
@@ -144,7 +152,7 @@ class _Fit:
         )
 
     def _shuffle(
-        self, partitions: dict[str, Any], surveys: dict[str, Survey], deal: Deal, sent: Any
+        self, partitions: dict[str, Any], surveys: dict[str, PartitionSummary], deal: ShufflePlan, sent: Any
     ) -> tuple[list[Any], Array]:
         """The futures of the hands that got rows, and each class's total weight."""
         starts = itertools.accumulate((one.n_rows for one in surveys.values()), initial=0)
@@ -201,14 +209,14 @@ def _draws_for_a_row(n_hands: int) -> float:
     return -math.log1p(n_hands * math.expm1(-1 / n_hands)) if n_hands > 1 else 1.0
 
 
-def _total_weights(hand: Hand, deal: Deal) -> Array:
+def _total_weights(hand: Shard, deal: ShufflePlan) -> Array:
     """By class, or else of all the rows."""
     if deal.classes is None:
         return np.array([len(hand.target)])
     return np.bincount(hand.target, hand.weights, len(deal.classes))
 
 
-def _weigh_classes(model: Any, deal: Deal, totals: Array) -> Array | None:
+def _weigh_classes(model: Any, deal: ShufflePlan, totals: Array) -> Array | None:
     if deal.classes is None:
         return None
     return weigh_classes(getattr(model, "class_weight", None), deal.classes, np.arange(len(totals)), totals)
@@ -219,7 +227,7 @@ def _threads(wanted: int) -> int:
     return min(wanted, get_worker().state.nthreads)
 
 
-def _fit_hand(hand: Hand, deal: Deal, members: range, n_jobs: int, max_samples: float | None) -> Any:
+def _fit_hand(hand: Shard, deal: ShufflePlan, members: range, n_jobs: int, max_samples: float | None) -> Any:
     seed = int(np.random.SeedSequence([deal.seed, members.start]).generate_state(1, np.uint64)[0]) >> 1
     model = copy.copy(deal.model).set_params(
         n_estimators=len(members), random_state=seed, max_samples=max_samples, n_jobs=_threads(n_jobs)
@@ -233,6 +241,6 @@ def _merge(class_weights: Array | None, *records: Any) -> Any:
 
 
 def _judge_hand(
-    hand: Hand, own: Any, members: range, deal: Deal, merged: Any, share: float, n_jobs: int
+    hand: Shard, own: Any, members: range, deal: ShufflePlan, merged: Any, share: float, n_jobs: int
 ) -> judging.Verdicts:
     return judging.judge(hand, deal, merged, own.training, members, share, _threads(n_jobs))

@@ -10,7 +10,7 @@ import numpy as np
 from bagwood.distributed.cluster import sending_much
 from bagwood.tables.columns import missing_columns
 from bagwood.tables.sources import is_instance
-from bagwood.tables.training import read_labels
+from bagwood.tables.training.table import read_labels
 
 
 class Partition(NamedTuple):

@@ -17,10 +17,10 @@ import numpy as np
 from isal import isal_zlib
 from numpy.lib import format as npy
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.memory import require_memory
+from bagwood.runtime.stored_checks import require
 from bagwood.runtime.threads import run_tasks
-from bagwood.tables.stored import require
 
 HEADER = "header.json"
 # Deflate cannot shrink anything by more than this, so a larger claim is false.

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.analysis import tuning
+from bagwood.analysis.tuning import estimators as tuning
 from bagwood.formats.archive import Archive, write_archive
-from bagwood.models import (
-    adaboost,
-    bagging,
-    forests,
-    gradient_boosting,
-    isolation_forest,
-    multiway_trees,
-    single_trees,
-)
-from bagwood.models.quantile_forest import QuantileForestRegressor
+from bagwood.models.adaboost import estimators as adaboost
+from bagwood.models.bagging import estimators as bagging
+from bagwood.models.boosting import estimators as gradient_boosting
+from bagwood.models.forest import random_forest as forests
+from bagwood.models.forest.quantile import QuantileForestRegressor
+from bagwood.models.isolation import estimator as isolation_forest
 from bagwood.models.snapshots import snapshot
-from bagwood.runtime.writing import replacing
-from bagwood.tables.stored import require
+from bagwood.models.tree import decision_tree as single_trees
+from bagwood.models.tree import id3_c45 as multiway_trees
+from bagwood.runtime.atomic_write import replacing
+from bagwood.runtime.stored_checks import require
 
 FORMAT_VERSION = 2
 

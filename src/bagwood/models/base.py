@@ -12,17 +12,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.arguments import Allowed, check_arguments
-from bagwood.models.fitted import State
-from bagwood.models.outputs import Outputs, likeliest_labels
+from bagwood.models.params.constraints import Allowed, check_arguments
+from bagwood.models.params.multi_output import Outputs, likeliest_labels
 from bagwood.models.snapshots import reads_one_fit
-from bagwood.runtime.compiling import Array
+from bagwood.models.tree.fit import State
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.stored_checks import require
 from bagwood.tables.columns import names_columns
 from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import Schema, align
 from bagwood.tables.sparse import refuse_sparse
-from bagwood.tables.stored import require
-from bagwood.tables.training import TrainingTable, read_training_table
+from bagwood.tables.training.table import TrainingTable, read_training_table
 
 
 class Model(BaseEstimator):

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.training import TrainingTable
+from bagwood.runtime.arrays import Array
+from bagwood.tables.training.table import TrainingTable
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class HeldOut:
         )
 
     @functools.cached_property
-    def unit_weights(self) -> Array:
+    def relative_weights(self) -> Array:
         """A weight for every row, the largest being 1."""
         return np.ones(len(self.answers)) if self.weights is None else self.weights / self.weights.max()
 
@@ -42,7 +42,7 @@ class HeldOut:
     def is_scored(self) -> Array:
         """By row, whether it has both an answer and a weight."""
         first_answers = self.answers if self.classes is None else self.answers[:, 0]
-        return (self.unit_weights > 0) & ~np.isnan(first_answers)
+        return (self.relative_weights > 0) & ~np.isnan(first_answers)
 
     @functools.cached_property
     def errors(self) -> Array:
@@ -58,16 +58,16 @@ class HeldOut:
         return self.mean(self.errors)
 
     def mean(self, by_row: Array) -> float:
-        return weighted_mean(by_row, self.unit_weights)
+        return weighted_mean(by_row, self.relative_weights)
 
     def standard_error(self, by_row: Array) -> float:
-        return standard_error(by_row, self.unit_weights, self.groups)[0]
+        return standard_error(by_row, self.relative_weights, self.groups)[0]
 
     def is_worse_than(self, other: "HeldOut") -> bool:
         """A paired t-test at 95%. Both find the same rows hard, so it is sharper than their intervals."""
         with np.errstate(invalid="ignore"):
             differences = self.errors - other.errors
-        spread, n_units = standard_error(differences, self.unit_weights, self.groups)
+        spread, n_units = standard_error(differences, self.relative_weights, self.groups)
         return n_units > 1.5 and bool(self.mean(differences) > stdtrit(n_units - 1, 0.975) * spread)
 
 

@@ -7,19 +7,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from bagwood.models.amounts import draw_seed
-from bagwood.models.arguments import Allowed, whole_from
 from bagwood.models.base import Model
-from bagwood.models.forests import Forest, RandomForestClassifier, RandomForestRegressor
+from bagwood.models.forest.random_forest import Forest, RandomForestClassifier, RandomForestRegressor
+from bagwood.models.params.constraints import Allowed, whole_from
+from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import reads_one_fit
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
+from bagwood.runtime.scaling import power_of_two_scale
 from bagwood.runtime.threads import spans
-from bagwood.tables.filling import Patch, as_column_holds, patched
+from bagwood.tables.edit import Patch, as_column_holds, patched
 from bagwood.tables.schema import Schema, learn_schema, match_columns
 from bagwood.tables.sources import Distinct, open_table
-from bagwood.tables.training import TrainingTable
-from bagwood.trees.planting import binary_unit
+from bagwood.tables.training.table import TrainingTable
 
 # Class shares are worked out for this many rows times levels at once.
 _SHARES_AT_ONCE = 4_000_000
@@ -108,8 +108,8 @@ class _Completion:
                 change[1] += np.count_nonzero(old != new)
             else:
                 known = self.values[self.known[:, column], column]
-                unit = binary_unit(known)
-                change[0] += ((old / unit - new / unit) ** 2).sum() / (np.var(known / unit) or np.inf)
+                scale = power_of_two_scale(known)
+                change[0] += ((old / scale - new / scale) ** 2).sum() / (np.var(known / scale) or np.inf)
         return change
 
 

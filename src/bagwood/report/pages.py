@@ -12,16 +12,16 @@ import jinja2
 from sklearn.base import is_classifier
 
 from bagwood import __version__
-from bagwood.analysis.assessment import Assessment, assess
-from bagwood.analysis.comparison import Comparison
-from bagwood.analysis.highlights import highlight
-from bagwood.analysis.selection import OOBFeatureSelector
+from bagwood.analysis.selection.selector import OOBFeatureSelector
 from bagwood.models.snapshots import snapshot
 from bagwood.report import wording
 from bagwood.report.figures import draw
-from bagwood.runtime.writing import replacing
+from bagwood.runtime.atomic_write import replacing
 from bagwood.views.tabular import format_cell, html_table
 from bagwood.views.text import printable
+from bagwood.workflows.assess import Assessment, assess
+from bagwood.workflows.compare import Comparison
+from bagwood.workflows.report_plots import highlight
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bagwood.report"),

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.analysis.cross_validation import CrossValidation
-from bagwood.analysis.scoring import Evaluation
+from bagwood.analysis.evaluation.cross_validation import CrossValidation
+from bagwood.analysis.evaluation.metrics import Evaluation
 from bagwood.views.tabular import format_cell, format_number
 
 _NAMES_LISTED = 4

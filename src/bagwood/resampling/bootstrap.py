@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.models.amounts import draw_seed
-from bagwood.models.arguments import (
+from bagwood.models.params.constraints import (
     ARGUMENTS,
     BOOLEAN,
     NONE,
@@ -19,15 +18,17 @@ from bagwood.models.arguments import (
     one_of,
     whole_from,
 )
+from bagwood.models.params.resolve import draw_seed
 from bagwood.resampling.functions import FunctionStatistic
 from bagwood.resampling.intervals import METHODS, confidence_interval, in_order, mean_and_deviation
 from bagwood.resampling.named import NAMES, NamedStatistic, numpy_name
 from bagwood.resampling.result import BootstrapResult, ConfidenceInterval
 from bagwood.resampling.sample import Sample
 from bagwood.resampling.schemes import Scheme, plan_blocks, plan_folds, plan_groups, plan_rows
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.runtime.threads import spans
-from bagwood.tables.training import MAX_ROWS, read_labels
+from bagwood.tables.training.table import MAX_ROWS, read_labels
 
 Statistic = NamedStatistic | FunctionStatistic
 
@@ -147,7 +148,12 @@ def _plan(
 ) -> tuple[Scheme, str]:
     """How resamples are drawn, and that in words."""
     if groups is not None and block_length is not None:
-        raise ValueError("groups and block_length are two ways to keep rows together. Give only one of them.")
+        raise ArgumentError(
+            argument("groups")
+            + " and "
+            + argument("block_length")
+            + " are two ways to keep rows together. Give only one of them."
+        )
     if groups is not None:
         if isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != n_rows:
             found = f"is {groups!r}" if np.ndim(groups) == 0 else f"has {len(groups):,}"

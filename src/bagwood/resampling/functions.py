@@ -12,7 +12,7 @@ import numpy as np
 
 from bagwood.resampling.sample import Sample
 from bagwood.resampling.schemes import Scheme, list_all_but, list_resamples, rows_touched
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.threads import run_tasks, spans
 
 _ROWS_OF_A_BATCH = 2**17

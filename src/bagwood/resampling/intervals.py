@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 
 METHODS = {"percentile": "percentile", "basic": "basic", "normal": "normal", "bca": "BCa"}
 

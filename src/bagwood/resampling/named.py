@@ -8,8 +8,9 @@ import numpy as np
 
 from bagwood.resampling.sample import Sample
 from bagwood.resampling.schemes import Scheme, count_all_but, count_resample, rows_touched
-from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import LANES, Lanes, aligned_empty, convert, load, repeat, total, whole_lanes
+from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.runtime.jit.simd import LANES, Lanes, aligned_empty, convert, load, repeat, total, whole_lanes
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
 NAMES = ("mean", "median", "sum", "var", "std", "corr")

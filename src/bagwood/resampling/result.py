@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.resampling.intervals import METHODS
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.views.histogram import plot_histogram
 from bagwood.views.shown import Shown
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.tables.encoding import numbers_from
 from bagwood.tables.sources import is_record_array, open_table
-from bagwood.tables.training import MAX_ROWS
+from bagwood.tables.training.table import MAX_ROWS
 
 
 class Sample:

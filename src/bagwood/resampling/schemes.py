@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, unsigned
+from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.sampling import Bags, draw_next_units, drawn_units, plan_bags
 
 # Past this many units the jackknife leaves out a random fold of them at a time, so that its cost
@@ -45,8 +47,9 @@ def plan_groups(seed: int, groups: Array, size: int | None) -> Scheme:
 
 def plan_blocks(seed: int, n_rows: int, length: int, size: int | None) -> Scheme:
     if length >= n_rows:
-        raise ValueError(
-            f"block_length is {length}, but must be less than the {n_rows} rows of data, or every resample "
+        raise ArgumentError(
+            argument("block_length")
+            + f" is {length}, but must be less than the {n_rows} rows of data, or every resample "
             "would hold the same rows."
         )
     size, starts = size or n_rows, np.arange(n_rows)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.threads import run_tasks, spans
-from bagwood.tables.libraries.source import Distinct, Source, distinct_objects
+from bagwood.tables.adapters.source import Distinct, Source, distinct_objects
 from bagwood.tables.plain_text import read_as
 from bagwood.tables.values import (
     HELD,

@@ -3,7 +3,7 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from bagwood.tables.libraries.source import Distinct
+from bagwood.tables.adapters.source import Distinct
 from bagwood.tables.plain_text import is_blank, plain_kind, read_plain
 from bagwood.tables.rereading import is_rereading
 from bagwood.tables.values import HELD, Kind, kind_of, zone_name

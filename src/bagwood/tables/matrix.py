@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from bagwood.runtime.compiling import Array, in_place_of, inlined, signed, unsigned
+from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.jit.decorators import overridable, overrides
 from bagwood.tables.sparse import ROW_SHIFT, Entries, SparseTable, look_up
 
 
@@ -34,13 +35,13 @@ def row_bytes(values: Array) -> int:
     return values.entries.n_buckets // 8 + 1 if isinstance(values, SparseTable) else values[0].nbytes
 
 
-@inlined
+@overridable
 def cell(matrix: Matrix, row: int, column: int) -> Any:
     return matrix.cells[
         unsigned(row) * unsigned(matrix.row_step) + unsigned(column) * unsigned(matrix.column_step)
     ]
 
 
-@in_place_of(cell, Entries)
+@overrides(cell, Entries)
 def _sparse_cell(matrix: Matrix, row: int, column: int) -> float:
     return look_up(matrix.cells, signed(row), signed(column))

@@ -10,15 +10,15 @@ from typing import Any, get_args
 import numpy as np
 from scipy.sparse import issparse
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.stored_checks import require
 from bagwood.tables.columns import find_columns, missing_columns, names_columns, refuse_repeats
 from bagwood.tables.encoding import Encoder
 from bagwood.tables.kinds import kind_from_values, warn_of_text, was_text, zone_of_values
-from bagwood.tables.reading import Reading
+from bagwood.tables.parse_settings import Reading
 from bagwood.tables.rereading import settled_categories
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.sparse import read_sparse, refuse_sparse
-from bagwood.tables.stored import require
 from bagwood.tables.unseen_levels import expected_unseen_share, warn_of_unseen_levels
 from bagwood.tables.values import Kind, Level, as_level
 

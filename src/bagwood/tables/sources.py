@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.libraries.arrow_tables import ArrowSource, with_plain_types
-from bagwood.tables.libraries.numpy_arrays import ArraySource, SparseSource
-from bagwood.tables.libraries.pandas_frames import PandasSource
-from bagwood.tables.libraries.source import Distinct, Source
+from bagwood.runtime.arrays import Array
+from bagwood.tables.adapters.arrow_tables import ArrowSource, with_plain_types
+from bagwood.tables.adapters.numpy_arrays import ArraySource, SparseSource
+from bagwood.tables.adapters.pandas_frames import PandasSource
+from bagwood.tables.adapters.source import Distinct, Source
 from bagwood.tables.sparse import refuse_sparse
 
 __all__ = ["Distinct", "Source", "is_instance", "is_record_array", "open_table", "permute_columns", "take"]
@@ -34,7 +34,7 @@ def _as_array(table: Any) -> Array:
 
 
 def _through_polars(table: Any) -> Source:
-    from bagwood.tables.libraries.polars_frames import PolarsSource
+    from bagwood.tables.adapters.polars_frames import PolarsSource
 
     polars = sys.modules["polars"]
     return PolarsSource(table if isinstance(table, polars.DataFrame) else polars.DataFrame(table))
@@ -84,7 +84,7 @@ def open_table(table: Any, one_column: bool = False) -> Source:
     if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
         return _through_polars(table)
     if isinstance(table, Mapping) or is_record_array(table):
-        from bagwood.tables.libraries.dicts import frame_of_columns
+        from bagwood.tables.adapters.dicts import frame_of_columns
 
         return _through_polars(frame_of_columns(table))
     _refuse_likely_slips(table)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from bagwood.runtime.compiling import Array, inlined, kernel, unsigned
-from bagwood.runtime.lanes import where
+from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.runtime.jit.simd import where
 
 # A split keeps its column in 30 bits.
 MAX_COLUMNS = 1 << 30

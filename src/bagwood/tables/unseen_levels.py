@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.libraries.source import Source
+from bagwood.runtime.arrays import Array
+from bagwood.tables.adapters.source import Source
 from bagwood.tables.rereading import is_rereading
 
 if TYPE_CHECKING:

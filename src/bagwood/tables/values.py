@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 
 Kind = Literal["number", "category", "date", "duration"]
 Level = str | int | float

@@ -6,9 +6,9 @@ import pytest
 
 import bagwood
 from bagwood.tables.files.dataset import read_dataset
-from bagwood.tables.files.later import LaterFile
 from bagwood.tables.files.options import FileOptions, Roles
-from bagwood.tables.reading import Reading, Spelling
+from bagwood.tables.files.with_schema import FileWithSchema
+from bagwood.tables.parse_settings import Reading, Spelling
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def read_later(write):
     """The cells of a later file's column x, as a model reads them, and the notices."""
 
     def read(model, cells):
-        file = LaterFile(write([["x"], *([cell] for cell in cells)], "later.csv"), model)
+        file = FileWithSchema(write([["x"], *([cell] for cell in cells)], "later.csv"), model)
         return file.whole().features["x"].to_list(), file.notes.notices
 
     return read

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 import bagwood
-from bagwood.tables.files import opening
 from bagwood.tables.files.dataset import read_dataset
-from bagwood.tables.files.later import LaterFile
 from bagwood.tables.files.options import FileOptions, Roles
-from bagwood.tables.reading import Reading
+from bagwood.tables.files.read import opening
+from bagwood.tables.files.with_schema import FileWithSchema
+from bagwood.tables.parse_settings import Reading
 
 N = 40
 NOISE = np.random.default_rng(0).normal(size=N)
@@ -31,7 +31,7 @@ def dataset(tmp_path):
 def later(tmp_path):
     def read(model, text, **settings):
         (tmp_path / "later.csv").write_text(text, "utf-8")
-        return LaterFile(tmp_path / "later.csv", model, **settings)
+        return FileWithSchema(tmp_path / "later.csv", model, **settings)
 
     return read
 
@@ -170,7 +170,7 @@ def test_a_short_later_file_is_in_unicode_or_the_encoding_of_training(tmp_path):
     model = saved_model(read_dataset(tmp_path / "a.csv", Roles("y"), FileOptions(encoding="gbk")), tmp_path)
     for encoding in "gbk", "utf-8", "utf-16":
         (tmp_path / "b.csv").write_text("x\n否\n", encoding)
-        assert LaterFile(tmp_path / "b.csv", model).whole()[0].rows() == [("否",)]
+        assert FileWithSchema(tmp_path / "b.csv", model).whole()[0].rows() == [("否",)]
 
 
 def test_a_word_among_later_numbers_is_an_error_unless_training_had_some(dataset, later, tmp_path):

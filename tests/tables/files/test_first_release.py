@@ -3,7 +3,7 @@
 import polars as pl
 import xlsxwriter
 
-from bagwood.tables.files.later import LaterFile
+from bagwood.tables.files.with_schema import FileWithSchema
 
 Y = [0.5, 1.5, 2.5]
 
@@ -24,9 +24,9 @@ def test_its_months_stay_levels(first_release, read_later):
 def test_its_header_has_one_row_and_its_totals_are_scored(first_release, write):
     model = first_release(pl.DataFrame({"Boys": [1, 2, 3], "Girls": [4, 5, 6]}), Y)
     path = write("Site,Pupils,\n,Boys,Girls\na,1,2\nb,3,4\n")
-    assert LaterFile(path, model).whole().features.rows() == [(1, 2), (3, 4)]
+    assert FileWithSchema(path, model).whole().features.rows() == [(1, 2), (3, 4)]
     path = write("Site,Boys,Girls,y\na,10,20,1.5\na,30,40,2.5\na,50,70,3.5\nRazem,90,130,7.5\n")
-    assert len(LaterFile(path, model, target=True).whole().target) == 4
+    assert len(FileWithSchema(path, model, target=True).whole().target) == 4
 
 
 def test_its_merged_cells_stay_gaps_and_its_long_durations_levels(first_release, tmp_path):
@@ -37,6 +37,6 @@ def test_its_merged_cells_stay_gaps_and_its_long_durations_levels(first_release,
         sheet.write_row(0, 0, ["plot", "worked"])
         sheet.merge_range(1, 0, 3, 0, "wet")
         sheet.write_column(1, 1, [0.5, 2.25, 61], book.add_format({"num_format": "[h]:mm"}))
-    assert LaterFile(path, model).whole().features.rows() == list(
+    assert FileWithSchema(path, model).whole().features.rows() == list(
         zip(["wet", None, None], spans, strict=True)
     )

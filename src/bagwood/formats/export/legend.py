@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.values import Level
 

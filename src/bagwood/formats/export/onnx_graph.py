@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from bagwood import __version__
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array
 
 ML = "ai.onnx.ml"
 

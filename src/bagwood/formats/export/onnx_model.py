@@ -5,13 +5,13 @@ import json
 import numpy as np
 import onnx
 
-from bagwood.analysis.additive import Additive
-from bagwood.analysis.calibration import PowerLaw
 from bagwood.formats.export.legend import legend, plain_classes
 from bagwood.formats.export.onnx_graph import Graph
 from bagwood.formats.export.onnx_inputs import add_inputs, input_names
 from bagwood.formats.export.onnx_trees import Grove, add_grove, count_bytes, plan_groves
-from bagwood.runtime.compiling import Array
+from bagwood.models.additive import Additive
+from bagwood.models.calibration import PowerLaw
+from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 
 MAX_BYTES = 2**31 - 1  # the largest message of Protocol Buffers
@@ -19,7 +19,7 @@ MAX_BYTES = 2**31 - 1  # the largest message of Protocol Buffers
 
 def build_onnx(additive: Additive, schema: Schema, classes: Array | None) -> onnx.ModelProto:
     graph, described = Graph(input_names(schema)), json.dumps(legend(schema, classes))
-    (weights, total), unit = additive.whole_votes(), additive.tree_sum.trees.unit
+    (weights, total), scale = additive.whole_votes(), additive.tree_sum.trees.scale
     groves = plan_groves(additive.tree_sum._replace(weights=weights), schema)
     _refuse_too_large(groves, schema, described)
     graph.model.metadata_props.add(key="bagwood", value=described)
@@ -28,9 +28,9 @@ def build_onnx(additive: Additive, schema: Schema, classes: Array | None) -> onn
     if additive.is_mean:
         sums = graph.apply("Div", sums, total)
     else:
-        sums = graph.apply("Add", sums, additive.tree_sum.constants / unit)
-    if unit != 1:
-        sums = graph.apply("Mul", sums, unit)
+        sums = graph.apply("Add", sums, additive.tree_sum.constants / scale)
+    if scale != 1:
+        sums = graph.apply("Mul", sums, scale)
     if classes is None:
         graph.output("prediction", _numbers(graph, sums, additive), np.float64)
     else:

@@ -14,20 +14,13 @@ from onnx import TensorProto
 
 from bagwood.formats.export.onnx_graph import ML, Graph
 from bagwood.formats.export.onnx_inputs import Inputs
-from bagwood.runtime.compiling import Array
+from bagwood.runtime.arrays import Array, starts_of
 from bagwood.tables.schema import Schema
-from bagwood.trees.nodes import (
-    CATEGORICAL,
-    FLAG_BITS,
-    GAPS_GO_RIGHT,
-    Trees,
-    count_trees,
-    slice_trees,
-    starts_of,
-)
-from bagwood.trees.structure import node_parents
-from bagwood.trees.sums import TreeSum
-from bagwood.trees.unfolding import count_off, leaf_classes, mixed_leaves, tree_of_each_node
+from bagwood.trees.format.category_sets import count_off, leaf_classes, mixed_leaves, tree_of_each_node
+from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT
+from bagwood.trees.format.topology import node_parents
+from bagwood.trees.format.tree_sum import TreeSum
+from bagwood.trees.format.trees import Trees, count_trees, slice_trees
 
 # An operator takes so many trees, and so many looked-up columns, which bounds the memory that a row needs.
 _MOST_TREES, _MOST_LOOKUPS = 128, 512
@@ -55,7 +48,7 @@ def _count_copies(trees: Trees) -> Array:
     """By node, the most classes in any leaf below it."""
     copies, (risen, starts) = np.ones(len(trees.nodes), np.int32), mixed_leaves(trees)
     if len(risen):
-        copies[risen], parents = trees.mixtures[starts], node_parents(trees.nodes)
+        copies[risen], parents = trees.leaf_vectors[starts], node_parents(trees.nodes)
         while len(risen):
             risen = risen[(parents[risen] >= 0) & (copies[parents[risen]] < copies[risen])]
             np.maximum.at(copies, parents[risen], copies[risen])
@@ -72,7 +65,7 @@ def count_bytes(grove: Grove, schema: Schema) -> int:
     """A little more than the grove takes in a file."""
     trees, n_columns = grove.tree_sum.trees, len(schema.kinds)
     n_roots = int(grove.copies[trees.node_starts[:-1]].sum())
-    n_splits = int(grove.copies.sum(where=trees.nodes["step"] > 0))
+    n_splits = int(grove.copies.sum(where=trees.nodes["left_offset"] > 0))
     n_leaves = int(grove.copies.sum()) - n_splits
     n_lookups = count_trees(trees) * len(schema.levels)
     # A threshold, a mode, three flags, a feature and two links.
@@ -102,8 +95,8 @@ def add_grove(graph: Graph, grove: Grove, inputs: Inputs, schema: Schema) -> str
 
 def _look_up_levels(graph: Graph, trees: Trees, inputs: Inputs, schema: Schema) -> tuple[str, Array]:
     """The matrix with a further column for each order of levels, and the column that each node tests."""
-    features = (trees.nodes["test"] >> FLAG_BITS).astype(np.int64)
-    splits = np.flatnonzero(trees.nodes["test"] & CATEGORICAL)
+    features = (trees.nodes["feature_and_flags"] >> FLAG_BITS).astype(np.int64)
+    splits = np.flatnonzero(trees.nodes["feature_and_flags"] & CATEGORICAL)
     if not len(splits):
         return inputs.matrix, features
     columns, owners = features[splits], tree_of_each_node(trees)[splits]
@@ -121,7 +114,7 @@ def _look_up_levels(graph: Graph, trees: Trees, inputs: Inputs, schema: Schema) 
 
 def _tests(trees: Trees, copies: Array, features: Array) -> dict[str, Array]:
     """The attributes of inner nodes. A node's copies lie together, and leaf 0 adds nothing."""
-    is_leaf, roots = trees.nodes["step"] < 0, trees.node_starts[:-1]
+    is_leaf, roots = trees.nodes["left_offset"] < 0, trees.node_starts[:-1]
     is_test = ~is_leaf
     is_test[roots] = True
     test_ids, leaf_ids = starts_of(copies * is_test)[:-1], 1 + starts_of(copies * is_leaf)[:-1]
@@ -129,13 +122,13 @@ def _tests(trees: Trees, copies: Array, features: Array) -> dict[str, Array]:
     tests, copy = np.repeat(tests, copies[tests]), count_off(copies[tests])
     nodes = trees.nodes.take(tests)
     # A tree of one leaf gets a test that every row passes. ONNX Runtime misreads the standard's own form.
-    is_split, left = nodes["step"] > 0, tests + np.maximum(nodes["step"], 0)
+    is_split, left = nodes["left_offset"] > 0, tests + np.maximum(nodes["left_offset"], 0)
     attributes = {
         "tree_roots": np.repeat(test_ids[roots], copies[roots]) + count_off(copies[roots]),
         "nodes_featureids": features[tests],
         "nodes_modes": np.zeros(len(tests), np.uint8),  # BRANCH_LEQ
         "nodes_splits": np.where(is_split, nodes["value"], np.inf),
-        "nodes_missing_value_tracks_true": nodes["test"] & GAPS_GO_RIGHT == 0,
+        "nodes_missing_value_tracks_true": nodes["feature_and_flags"] & MISSING_GOES_RIGHT == 0,
     }
     for side, children, exists in ("true", left, True), ("false", left + is_split, is_split):
         is_written = exists & (copy < copies[children])
@@ -163,14 +156,14 @@ def _tell_branches_apart(tests: dict[str, Array]) -> int:
 
 def _leaves(tree_sum: TreeSum, n_empty: int) -> dict[str, Array]:
     trees = tree_sum.trees
-    leaves = np.flatnonzero(trees.nodes["step"] < 0)
+    leaves = np.flatnonzero(trees.nodes["left_offset"] < 0)
     owners = tree_of_each_node(trees)[leaves]
     if trees.n_classes > 2:
         counts, outputs, amounts = leaf_classes(trees, leaves)
         owners = np.repeat(owners, counts)
     else:
         outputs = tree_sum.outputs[owners].astype(np.int64)
-        amounts = trees.nodes["value"][leaves] / trees.unit
+        amounts = trees.nodes["value"][leaves] / trees.scale
     return {
         "leaf_targetids": np.pad(outputs, (n_empty, 0)),
         "leaf_weights": np.pad(amounts * tree_sum.weights[owners], (n_empty, 0)),

@@ -12,21 +12,14 @@ from typing import Any
 import numpy as np
 import treelite
 
-from bagwood.analysis.additive import Additive
 from bagwood.formats.export.legend import legend
-from bagwood.runtime.compiling import Array
+from bagwood.models.additive import Additive
+from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.threads import spans
 from bagwood.tables.schema import Schema
-from bagwood.trees.nodes import (
-    CATEGORICAL,
-    FLAG_BITS,
-    GAPS_GO_RIGHT,
-    Trees,
-    count_trees,
-    slice_trees,
-    starts_of,
-)
-from bagwood.trees.unfolding import LevelLists, Levels, leaf_classes, level_lists
+from bagwood.trees.format.category_sets import LevelLists, Levels, leaf_classes, level_lists
+from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT
+from bagwood.trees.format.trees import Trees, count_trees, slice_trees
 
 MAX_LIST_BYTES = 2**31
 # Treelite copies what it reads three times over, so it gets a few trees at a time.
@@ -91,7 +84,11 @@ def _level_lists(all_trees: Trees, schema: Schema) -> list[LevelLists]:
 def _refuse_long_lists(trees: list[Trees], lists: list[LevelLists], schema: Schema) -> None:
     listed = np.zeros(len(schema.kinds))
     for tree, its_lists in zip(trees, lists, strict=True):
-        np.add.at(listed, tree.nodes["test"][its_lists.splits] >> FLAG_BITS, its_lists.counts.astype(float))
+        np.add.at(
+            listed,
+            tree.nodes["feature_and_flags"][its_lists.splits] >> FLAG_BITS,
+            its_lists.counts.astype(float),
+        )
     if (size := 4 * listed.sum()) > MAX_LIST_BYTES:
         raise ValueError(
             f"{schema.title(int(listed.argmax()))} has too many levels for Treelite, which lists them at "
@@ -112,7 +109,7 @@ def _levels(schema: Schema) -> Levels:
 
 def _averages(additive: Additive) -> bool:
     """Dividing once at the end keeps the model's own digits, but a sum of huge answers would overflow."""
-    return additive.is_mean and additive.tree_sum.trees.unit * len(additive.tree_sum.weights) < 1e300
+    return additive.is_mean and additive.tree_sum.trees.scale * len(additive.tree_sum.weights) < 1e300
 
 
 def _factors_and_base_scores(additive: Additive) -> tuple[Array, Array]:
@@ -177,14 +174,14 @@ def _runs(trees: Trees, values: Array, nodes: Array, counts: Array | int) -> lis
 def _fields(trees: Trees, lists: list[LevelLists], factors: Array) -> list[Field]:
     """In the format's order."""
     nodes, sizes = trees.nodes, np.diff(trees.node_starts)
-    is_split, gaps_go_left = nodes["step"] > 0, nodes["test"] & GAPS_GO_RIGHT == 0
-    leaves, by_level = np.flatnonzero(~is_split), nodes["test"] & CATEGORICAL != 0
+    is_split, gaps_go_left = nodes["left_offset"] > 0, nodes["feature_and_flags"] & MISSING_GOES_RIGHT == 0
+    leaves, by_level = np.flatnonzero(~is_split), nodes["feature_and_flags"] & CATEGORICAL != 0
     places = (np.arange(len(nodes)) - trees.node_starts[:-1].repeat(sizes)).astype(np.int32)
     # Arithmetic makes a leaf's links -1 much faster than np.where, which guesses a branch for each node.
-    left = (places + 1 + nodes["step"]) * is_split - 1
+    left = (places + 1 + nodes["left_offset"]) * is_split - 1
     kinds, comparisons = is_split.astype(np.int8), is_split * np.int8(_LESS_OR_EQUAL)
     kinds[by_level], comparisons[by_level] = _CATEGORICAL_TEST, 0
-    columns = (nodes["test"] >> FLAG_BITS).astype(np.int32) - ~is_split
+    columns = (nodes["feature_and_flags"] >> FLAG_BITS).astype(np.int32) - ~is_split
     values, vectors = _leaves(trees, leaves, factors.repeat(sizes // 2 + 1))
     codes = np.concatenate([np.empty(0, np.uint32), *(one.spelled_out() for one in lists)])
     counts = np.concatenate([np.empty(0, np.intp), *(one.counts for one in lists)])

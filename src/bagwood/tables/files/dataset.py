@@ -9,19 +9,19 @@ from typing import Any
 
 import polars as pl
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.files.body import Block
-from bagwood.tables.files.categoricals import as_categoricals, could_be_retyped
-from bagwood.tables.files.classes import count_classes, list_classes, merge_yes_and_no, warn_of_slips
-from bagwood.tables.files.converting import require_single
-from bagwood.tables.files.guessing import Guesser, Typed
-from bagwood.tables.files.opening import NO_HEADER_HINT, FilePath, OpenFile, open_file
+from bagwood.runtime.arrays import Array
+from bagwood.tables.files.infer.categoricals import as_categoricals, could_be_retyped
+from bagwood.tables.files.infer.classes import count_classes, list_classes, merge_yes_and_no, warn_of_slips
+from bagwood.tables.files.infer.column_types import Guesser, Typed
+from bagwood.tables.files.infer.drop_columns import screen, warn_of_codes
+from bagwood.tables.files.infer.ranges import find_ranges
 from bagwood.tables.files.options import FileOptions, Notes, Roles, Task, counted, listed, quoted
-from bagwood.tables.files.ranges import find_ranges
-from bagwood.tables.files.screening import screen, warn_of_codes
-from bagwood.tables.files.totals import without_totals
-from bagwood.tables.reading import Reading, Spelling
-from bagwood.tables.targets import MOST_NUMBERED_CLASSES, are_numbered_classes
+from bagwood.tables.files.parse.columns import require_single
+from bagwood.tables.files.read.data_rows import RowBlock
+from bagwood.tables.files.read.opening import NO_HEADER_HINT, FilePath, OpenFile, open_file
+from bagwood.tables.files.summary_rows.search import without_totals
+from bagwood.tables.parse_settings import Reading, Spelling
+from bagwood.tables.training.infer_task import MOST_NUMBERED_CLASSES, are_numbered_classes
 from bagwood.tables.values import Kind
 
 
@@ -153,7 +153,7 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
 
 def _read(
     path: FilePath, roles: Roles, options: FileOptions, notes: Notes
-) -> tuple[Roles, dict[str, pl.Series], Block, Reading]:
+) -> tuple[Roles, dict[str, pl.Series], RowBlock, Reading]:
     """The roles under the file's own names, the typed columns, their cells, and what was decided."""
     file = open_file(path, options, notes, wanted=filter(None, [roles.target]))
     roles = _with_own_names(roles, file)
@@ -186,7 +186,7 @@ def _read(
     return roles, typed.columns, block, reading
 
 
-def _type_columns(file: OpenFile, block: Block, roles: Roles, options: FileOptions, notes: Notes) -> Typed:
+def _type_columns(file: OpenFile, block: RowBlock, roles: Roles, options: FileOptions, notes: Notes) -> Typed:
     cells, rows = block
     fixed: dict[str, Kind] = {}
     fixed |= {name: "number" for name in (*roles.numeric, roles.weights) if name}

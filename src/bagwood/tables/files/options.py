@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
-from bagwood.tables.reading import FIRST_YEARS, DateOrder, DecimalMark, is_separator
+from bagwood.tables.parse_settings import FIRST_YEARS, DateOrder, DecimalMark, is_separator
 
 Task = Literal["classification", "regression"]
 

@@ -7,23 +7,25 @@ from typing import NamedTuple
 
 import polars as pl
 
-from bagwood.tables.files.body import Block
-from bagwood.tables.files.converting import require_single
-from bagwood.tables.files.guessing import Guesser
-from bagwood.tables.files.opening import FilePath, OpenFile, open_file
+from bagwood.tables.files.infer.column_types import Guesser
+from bagwood.tables.files.infer.drop_columns import warn_of_codes
 from bagwood.tables.files.options import FileOptions, Notes, counted, listed
-from bagwood.tables.files.screening import warn_of_codes
-from bagwood.tables.files.totals import without_totals
+from bagwood.tables.files.parse.columns import require_single
+from bagwood.tables.files.read.data_rows import RowBlock
+from bagwood.tables.files.read.opening import FilePath, OpenFile, open_file
+from bagwood.tables.files.summary_rows.search import without_totals
 from bagwood.tables.values import Kind
 
 
-class Sample(NamedTuple):
+class FileSample(NamedTuple):
     numbers: pl.DataFrame
     groups: pl.Series | None
     notes: Notes
 
 
-def read_sample(path: FilePath, columns: Sequence[str], groups: str | None, options: FileOptions) -> Sample:
+def read_sample(
+    path: FilePath, columns: Sequence[str], groups: str | None, options: FileOptions
+) -> FileSample:
     """Columns of numbers, less totals and the rows that lack one of them or their group."""
     notes = Notes()
     file = open_file(path, options, notes, wanted=columns)
@@ -46,12 +48,12 @@ def read_sample(path: FilePath, columns: Sequence[str], groups: str | None, opti
         notes.notices.append(f"Left out {counted(n_gaps, 'row')} with a gap in {listed(kinds)}.")
     numbers = pl.DataFrame([table[name] for name in names])
     notes.warnings += warn_of_codes(numbers)
-    return Sample(numbers, table[group_names[0]] if groups else None, notes)
+    return FileSample(numbers, table[group_names[0]] if groups else None, notes)
 
 
 def _without_totals(
-    file: OpenFile, block: Block, kinds: dict[str, Kind], options: FileOptions, notes: Notes
-) -> Block:
+    file: OpenFile, block: RowBlock, kinds: dict[str, Kind], options: FileOptions, notes: Notes
+) -> RowBlock:
     """All the columns have a say in which rows are totals, as they do in a fit."""
     # Only numbers are summed, so the order of dates need not be asked for.
     options = dataclasses.replace(options, date_order=options.date_order or "dmy")

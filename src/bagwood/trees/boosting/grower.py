@@ -1,242 +1,138 @@
-"""The steps of a round of boosting, each cut into tasks that threads share.
+"""What one thread decides between the steps that all of them share. Trees grow best leaf first."""
 
-step        one task for each     does
-GRADIENTS   chunk of rows         finds the gradients and hessians of one output
-SPLIT       shard of rows         draws the root's rows, or splits the best leaf's
-SEARCH      group of columns      finds the best cuts of the new leaves; then SPLIT again
-LEAVES      leaf                  sets its value
-SCORES      shard of rows         adds the leaves' values; then GRADIENTS for the next output
-HELD_OUT    chunk of rows         sums the loss
-"""
+from typing import Any, NamedTuple
 
-from typing import Any
+import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined, kernel
-from bagwood.runtime.teamwork import claim_task, finish_task, post_tasks
-from bagwood.trees.boosting.bundles import Columns, Features
-from bagwood.trees.boosting.cuts import by_position, find_cut, may_split, order_levels
-from bagwood.trees.boosting.histograms import (
-    add_rows,
-    clear,
-    count_in,
-    gather_amounts,
-    is_gathered,
-    merge,
-    round_amounts,
-    subtract,
-    sum_amounts,
-)
-from bagwood.trees.boosting.leaves import add_to_scores, reads_rows, settle_leaf
-from bagwood.trees.boosting.losses import (
-    QUANTILE,
-    SOFTMAX,
-    SQUARED,
-    Objective,
-    count_chunks,
-    find_gradients,
-    find_shares,
-    held_out_loss,
-)
-from bagwood.trees.boosting.planning import (
-    Harvest,
-    begin_tree,
-    harvest_tree,
-    make_root,
-    queue_children,
-    restart_draws,
-    split_best_leaf,
-)
-from bagwood.trees.boosting.shards import fill_root, own_rows, partition
-from bagwood.trees.boosting.workspace import Rules, Shards, Tree, Workspace
+from bagwood.runtime.arrays import Array, signed
+from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.random import start_generator
+from bagwood.trees.boosting.feature_bundling import Features
+from bagwood.trees.boosting.histograms import count_in, hessian_in, scale_to_bits
+from bagwood.trees.boosting.splitter import choose_feature, may_split
+from bagwood.trees.boosting.workspace import SPARE_SLOTS, BoostedTree, BoostingParams, BoostingSearch, Shards
+from bagwood.trees.format.nodes import CATEGORICAL, MISSING_GOES_RIGHT, write_leaf, write_split
 
-BEGIN, _GRADIENTS, _SPLIT, _SEARCH, _LEAVES, _SCORES, _HELD_OUT, _DONE, DIVERGED = range(9)
-# Targets and weights are near 1, so no fit that is converging has gradients this large.
-_RUNAWAY = 1e100
+
+class BoostedTreeBuffer(NamedTuple):
+    """Room for the trees of some rounds, or of part of one. A split's value is still a position."""
+
+    nodes: Array  # by tree and node
+    sizes: Array
+    gains: Array  # by tree and node
+    positions: Array  # by tree and level
+    losses: Array  # by whole round, the sum over held-out rows
 
 
 @inlined
-def _begin_shard(work: Workspace, shard: int, objective: Objective, rules: Rules) -> None:
-    plan, shards = work.plan[0], work.shards
-    fill_root(shards, shard, objective, rules, plan.round)
-    first, stop = own_rows(shards, shard, objective.n_training)
-    sums = round_amounts(work.gradients[2 * first : 2 * stop], shards.amounts[2 * first : 2 * stop], plan)
-    shards.sums[shard, 0], shards.sums[shard, 1] = (
-        sum_amounts(shards, shard, 0) if rules.subsample < 1 else sums
-    )
+def _take_slot(tree: BoostedTree, plan: Any, spare: int) -> int:
+    if SPARE_SLOTS + plan.n_slots == len(tree.histograms):
+        return spare
+    plan.n_slots += 1
+    return SPARE_SLOTS + plan.n_slots - 1
 
 
 @inlined
-def _split(
-    work: Workspace, shard: int, columns: Columns, features: Features, objective: Objective, rules: Rules
-) -> None:
-    plan, shards = work.plan[0], work.shards
-    if plan.parent < 0:
-        _begin_shard(work, shard, objective, rules)
-    else:
-        partition(shards, shard, plan.parent, min(plan.small, plan.large), features, work.tree)
-    if not plan.searches:
-        return
-    if is_gathered(columns, plan.small):
-        for side in range(_count_summed(plan)):
-            gather_amounts(shards, shard, plan.large if side else plan.small)
-    if plan.by_shard:
-        for block in range(len(columns.codes)):
-            clear(shards.histograms[shard], columns, block)
-            add_rows(shards.histograms[shard], columns, block, shards, shard, plan.small)
+def begin_tree(plan: Any, params: BoostingParams, gradient_sum: float, hessian_sum: float) -> None:
+    plan.gradient_scale = scale_to_bits(gradient_sum, 62)
+    plan.hessian_scale = scale_to_bits(hessian_sum, 62 - plan.count_bits)
+    plan.l2, plan.min_hessian = params.l2 * plan.hessian_scale, params.min_hessian * plan.hessian_scale
+    plan.parent, plan.small, plan.large = -1, 0, -1
+    plan.n_nodes, plan.n_queued, plan.n_slots, plan.searches, plan.subtracts = 1, 0, 0, True, False
 
 
 @inlined
-def _count_summed(plan: Any) -> int:
-    """How many of the new nodes are summed from their rows: the smaller, or both."""
-    return 1 if plan.subtracts or plan.parent < 0 else 2
+def restart_draws(search: BoostingSearch, params: BoostingParams, tree_number: int) -> None:
+    start_generator(search.generator, params.seed, tree_number)
+    for feature in range(len(search.features)):
+        search.features[feature] = feature
 
 
 @inlined
-def _sums_by_shard(tree: Tree, n_training: int, plan: Any) -> bool:
-    """Whether SPLIT makes a histogram of each shard, or SEARCH sums each block over all shards."""
-    n_rows = n_training if plan.parent < 0 else count_in(tree.nodes[plan.small].mass, plan)
-    return n_rows > plan.many_rows and _count_summed(plan) == 1
+def make_root(tree: BoostedTree, shards: Shards, params: BoostingParams, plan: Any) -> None:
+    root = tree.nodes[0]
+    root.gradient = root.mass = root.depth = root.child = 0
+    for shard in range(len(shards.sums)):
+        root.gradient += shards.sums[shard, 0]
+        root.mass += shards.sums[shard, 1]
+    root.slot, plan.searches = _take_slot(tree, plan, 0), may_split(root, params, plan)
 
 
 @inlined
-def _sum_block(shards: Shards, tree: Tree, columns: Columns, block: int, plan: Any) -> None:
-    for side in range(_count_summed(plan)):
-        index = plan.large if side else plan.small
-        histogram = tree.histograms[tree.nodes[index].slot]
-        clear(histogram, columns, block)
-        for shard in range(len(shards.ranges)):
-            add_rows(histogram, columns, block, shards, shard, index)
+def _enqueue(tree: BoostedTree, plan: Any, index: int) -> None:
+    place, plan.n_queued = plan.n_queued, plan.n_queued + 1
+    while place and tree.cuts[tree.queue[(place - 1) >> 1]].gain < tree.cuts[index].gain:
+        tree.queue[place], place = tree.queue[(place - 1) >> 1], (place - 1) >> 1
+    tree.queue[place] = index
 
 
 @inlined
-def _search_column(
-    work: Workspace, thread: int, column: int, start: int, features: Features, rules: Rules
-) -> None:
-    plan, tree, search = work.plan[0], work.tree, work.search
-    for side in range(1 + (plan.parent >= 0)):
-        node = tree.nodes[plan.large if side else plan.small]
-        if not may_split(node, rules, plan):
-            continue
-        sums = tree.histograms[node.slot, 2 * start :]
-        for number in features.by_column[features.column_starts[column] : features.column_starts[column + 1]]:
-            feature = features.records[number]
-            if plan.parent < 0 and feature.is_categorical:
-                order_levels(sums, feature, tree, search, thread, plan)
-            own = by_position(sums, feature, features, tree.positions, node, search.ordered[thread])
-            find_cut(own, feature.n_bins, node, rules.min_leaf, plan, search.candidates[number, side])
-
-
-@inlined
-def _search(
-    work: Workspace, thread: int, task: int, columns: Columns, features: Features, rules: Rules
-) -> None:
-    plan, tree, n_columns = work.plan[0], work.tree, len(columns.starts) - 1
-    if plan.by_shard:
-        first, stop = n_columns * task // plan.n_tasks, n_columns * (task + 1) // plan.n_tasks
-    else:
-        first, stop = columns.block_starts[task], columns.block_starts[task + 1]
-        _sum_block(work.shards, tree, columns, task, plan)
-    smaller = tree.histograms[tree.nodes[plan.small].slot]
-    for column in range(first, stop):
-        if plan.by_shard:
-            merge(smaller, work.shards.histograms, columns, column)
-        if plan.subtracts:
-            subtract(tree.histograms[tree.nodes[plan.large].slot], smaller, columns, column)
-        _search_column(work, thread, column, columns.starts[column], features, rules)
-
-
-@inlined
-def _sum_chunks(chunk_sums: Array, n_chunks: int) -> tuple[float, float]:
-    first = second = 0.0
-    for chunk in range(n_chunks):
-        first, second = first + chunk_sums[chunk, 0], second + chunk_sums[chunk, 1]
-    return first, second
-
-
-@inlined
-def _next_step(
-    work: Workspace, n_blocks: int, features: Features, objective: Objective, rules: Rules, harvest: Harvest
-) -> tuple[int, int]:
-    """Act on the step that has just ended. Gives the next, and its number of tasks."""
-    plan, tree, n_shards = work.plan[0], work.tree, len(work.shards.ranges)
-    if plan.step == _GRADIENTS:
-        gradient_sum, hessian_sum = _sum_chunks(work.chunk_sums, plan.n_tasks)
-        if not gradient_sum + hessian_sum < _RUNAWAY:
-            return DIVERGED, 0
-        begin_tree(plan, rules, gradient_sum, hessian_sum)
-        restart_draws(work.search, rules, plan.round * len(objective.scores) + plan.output)
-        return _SPLIT, n_shards
-    if plan.step == _SPLIT:
-        if plan.parent < 0:
-            make_root(tree, work.shards, rules, plan)
-        if plan.searches:
-            return _SEARCH, n_shards if plan.by_shard else n_blocks
-    if plan.step == _SEARCH:
-        queue_children(tree, work.search, rules, plan)
-    if plan.step in (_SPLIT, _SEARCH):
-        if plan.n_queued == 0 or plan.n_nodes == len(tree.nodes):
-            return _LEAVES, plan.n_nodes if reads_rows(objective, rules) else 1
-        split_best_leaf(tree, rules, plan, objective.loss in (SQUARED, QUANTILE))
-        return _SPLIT, n_shards
-    if plan.step == _LEAVES:
-        harvest_tree(tree, features, plan, harvest)
-        return _SCORES, n_shards
-    if plan.step == _SCORES:
-        plan.output = (plan.output + 1) % len(objective.scores)
-        plan.round += plan.output == 0
-        if plan.output == 0 and len(harvest.losses) and objective.n_rows > objective.n_training:
-            return _HELD_OUT, count_chunks(objective.n_rows - objective.n_training)
-    if plan.step == _HELD_OUT:
-        loss, _ = _sum_chunks(work.chunk_sums, plan.n_tasks)
-        harvest.losses[plan.n_trees // len(objective.scores) - 1] = loss
-    if plan.n_trees == len(harvest.sizes):
-        return _DONE, 0
-    return _GRADIENTS, count_chunks(objective.n_training)
-
-
-@kernel
-def take_part(
-    work: Workspace,
-    columns: Columns,
-    features: Features,
-    objective: Objective,
-    rules: Rules,
-    harvest: Harvest,
-    board: Array,
-    thread: int,
-    stop: Array,
-) -> int:
-    """Do tasks until `harvest` is full or none is to be had. Gives the number done.
-
-    For a harvest of part of a round, the caller finds the class shares and the held-out loss.
-    """
-    plan, shards, tree, n_blocks, n_done = work.plan[0], work.shards, work.tree, len(columns.codes), 0
-    while not stop[0]:
-        task = claim_task(board, thread)
-        if task < 0:
+def _dequeue(tree: BoostedTree, plan: Any) -> int:
+    plan.n_queued -= 1
+    queue, cuts = tree.queue, tree.cuts
+    best, last, place, below = queue[0], queue[plan.n_queued], 0, 1
+    while below < plan.n_queued:
+        below += below + 1 < plan.n_queued and cuts[queue[below + 1]].gain > cuts[queue[below]].gain
+        if cuts[queue[below]].gain <= cuts[last].gain:
             break
-        if plan.step == _GRADIENTS:
-            if objective.loss == SOFTMAX and plan.output == 0 and len(harvest.losses):
-                find_shares(objective, task)
-            sums = find_gradients(objective, plan.output, task, work.gradients)
-            work.chunk_sums[task, 0], work.chunk_sums[task, 1] = sums
-        elif plan.step == _SPLIT:
-            _split(work, task, columns, features, objective, rules)
-        elif plan.step == _SEARCH:
-            _search(work, thread, task, columns, features, rules)
-        elif plan.step == _LEAVES:
-            for index in range(task, plan.n_nodes, plan.n_tasks):
-                if tree.nodes[index].child == 0:
-                    settle_leaf(work, index, objective, rules)
-        elif plan.step == _SCORES:
-            add_to_scores(tree.nodes[: plan.n_nodes], shards, task, objective.scores[plan.output])
-        elif plan.step == _HELD_OUT:
-            work.chunk_sums[task, 0] = held_out_loss(objective, task)
-        n_done += 1
-        if finish_task(board):
-            plan.step, plan.n_tasks = _next_step(work, n_blocks, features, objective, rules, harvest)
-            plan.by_shard = _sums_by_shard(tree, objective.n_training, plan)
-            if plan.n_tasks == 0:
-                stop[0] = 1
-            post_tasks(board, plan.n_tasks)
-    return n_done
+        queue[place], place, below = queue[below], below, 2 * below + 1
+    queue[place] = last
+    return best
+
+
+@inlined
+def queue_children(tree: BoostedTree, search: BoostingSearch, params: BoostingParams, plan: Any) -> None:
+    """Give each node that was just searched its best cut, and a place in the queue."""
+    for side in range(1 + (plan.large > 0)):
+        index = plan.large if side else plan.small
+        if may_split(tree.nodes[index], params, plan):
+            feature = choose_feature(search, side, params.features_per_node)
+            if feature >= 0:
+                tree.cuts[index] = search.candidates[feature, side]
+                tree.cuts[index].feature = feature
+                _enqueue(tree, plan, index)
+
+
+@inlined
+def split_best_leaf(tree: BoostedTree, params: BoostingParams, plan: Any, hessian_is_weight: bool) -> None:
+    plan.parent, first = _dequeue(tree, plan), plan.n_nodes
+    parent = tree.nodes[plan.parent]
+    cut = tree.cuts[plan.parent]
+    left = tree.nodes[first]
+    right = tree.nodes[first + 1]
+    parent.child, plan.n_nodes = first, first + 2
+    left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
+    left.mass, right.mass = cut.mass, parent.mass - cut.mass
+    left.depth = right.depth = parent.depth + 1
+    left.child = right.child = 0
+    right_is_larger = count_in(right.mass, plan) > count_in(left.mass, plan)
+    if cut.gaps_right < 0:
+        right_is_heavier = hessian_in(right.mass, plan) > hessian_in(left.mass, plan)
+        cut.gaps_right = right_is_heavier if hessian_is_weight else right_is_larger
+    plan.small, plan.large = first + 1 - right_is_larger, first + right_is_larger
+    plan.searches = plan.n_nodes < len(tree.nodes) and may_split(tree.nodes[plan.large], params, plan)
+    plan.subtracts = parent.slot >= SPARE_SLOTS
+    if plan.searches:
+        tree.nodes[plan.small].slot = _take_slot(tree, plan, 0)
+        tree.nodes[plan.large].slot = parent.slot if plan.subtracts else 1
+
+
+@inlined
+def harvest_tree(tree: BoostedTree, features: Features, plan: Any, harvest: BoostedTreeBuffer) -> None:
+    nodes, positions = harvest.nodes[plan.n_trees], harvest.positions[plan.n_trees]
+    for index in range(plan.n_nodes):
+        node, cut = tree.nodes[index], tree.cuts[index]
+        if node.child == 0:
+            write_leaf(nodes[index], node.value, node.weight)
+            continue
+        feature = features.records[cut.feature]
+        flags = CATEGORICAL * feature.is_categorical + MISSING_GOES_RIGHT * cut.gaps_right
+        position = np.inf if cut.position == feature.n_bins - 1 else cut.position + 0.5
+        write_split(nodes[index], node.child - index, cut.feature, flags, position)
+        harvest.gains[plan.n_trees, index] = (
+            cut.gain / plan.gradient_scale * plan.hessian_scale / plan.gradient_scale
+        )
+    for level in range(len(positions)):
+        positions[level] = tree.positions[signed(features.level_places[level])]
+    harvest.sizes[plan.n_trees] = plan.n_nodes
+    plan.n_trees += 1

@@ -9,9 +9,10 @@ hessian in its high bits and the number of rows in its low `count_bits`.
 import math
 from typing import Any
 
-from bagwood.runtime.compiling import Array, inlined, signed, unsigned
-from bagwood.runtime.lanes import LANES, add_pair, load, prefetch, store
-from bagwood.trees.boosting.bundles import BLOCK, Columns
+from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.simd import LANES, add_pair, load, prefetch, store
+from bagwood.trees.boosting.feature_bundling import BLOCK, Columns
 from bagwood.trees.boosting.workspace import Shards
 
 # A shard's parts: the rows that the tree is grown on, and those that only follow its splits.

@@ -1,17 +1,18 @@
 """Give the leaves of a grown tree their values, and add those to the rows' scores."""
 
-from bagwood.runtime.compiling import Array, inlined, signed, unsigned
-from bagwood.runtime.lanes import where
-from bagwood.runtime.random_bits import scramble
+from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.simd import where
+from bagwood.runtime.random import scramble
 from bagwood.trees.boosting.histograms import DRAWN, count_in, hessian_in
 from bagwood.trees.boosting.losses import QUANTILE, Objective
-from bagwood.trees.boosting.workspace import Rules, Shards, Workspace
+from bagwood.trees.boosting.workspace import BoostingParams, BoostingWorkspace, Shards
 
 
 @inlined
-def reads_rows(objective: Objective, rules: Rules) -> bool:
+def reads_rows(objective: Objective, params: BoostingParams) -> bool:
     """Whether a leaf needs more than its two sums."""
-    return rules.is_weighted | (objective.loss == QUANTILE)
+    return params.is_weighted | (objective.loss == QUANTILE)
 
 
 @inlined
@@ -54,15 +55,15 @@ def _read_rows(shards: Shards, index: int, objective: Objective, room: Array) ->
 
 
 @inlined
-def settle_leaf(work: Workspace, index: int, objective: Objective, rules: Rules) -> None:
+def settle_leaf(work: BoostingWorkspace, index: int, objective: Objective, params: BoostingParams) -> None:
     leaf, plan = work.tree.nodes[index], work.plan[0]
     hessian = max(hessian_in(leaf.mass, plan) + plan.l2, plan.min_hessian, 1.0) / plan.hessian_scale
     step, leaf.weight = -leaf.gradient / plan.gradient_scale / hessian, count_in(leaf.mass, plan)
-    if reads_rows(objective, rules):
+    if reads_rows(objective, params):
         leaf.weight, pairs = _read_rows(work.shards, index, objective, work.gradients)
         if objective.loss == QUANTILE:
             step = _weighted_quantile(pairs, objective.quantile * leaf.weight)
-    leaf.value = min(max(rules.learning_rate * step, -rules.max_step), rules.max_step)
+    leaf.value = min(max(params.learning_rate * step, -params.max_step), params.max_step)
 
 
 @inlined

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, inlined
-from bagwood.runtime.lanes import (
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
     counting_from,

@@ -5,16 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array, kernel
-from bagwood.runtime.teamwork import run_team
+from bagwood.runtime.arrays import Array, starts_of
+from bagwood.runtime.jit.decorators import kernel
+from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.threads import count_threads, new_stop_flag, run_tasks, spans
-from bagwood.trees.boosting.bins import Bins
-from bagwood.trees.boosting.bundles import lay_out
-from bagwood.trees.boosting.grower import BEGIN, DIVERGED, take_part
+from bagwood.runtime.work_stealing import run_team
+from bagwood.trees.boosting.binning import Bins
+from bagwood.trees.boosting.feature_bundling import lay_out
+from bagwood.trees.boosting.grower import BoostedTreeBuffer
 from bagwood.trees.boosting.losses import Objective, count_chunks, find_shares, held_out_loss
-from bagwood.trees.boosting.planning import Harvest
-from bagwood.trees.boosting.workspace import Rules, new_workspace
-from bagwood.trees.nodes import CATEGORICAL, FLAG_BITS, LARGEST, NODE, Trees, starts_of
+from bagwood.trees.boosting.scheduler import BEGIN, DIVERGED, take_part
+from bagwood.trees.boosting.workspace import BoostingParams, new_workspace
+from bagwood.trees.format.leaves import NUMBER
+from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, NODE
+from bagwood.trees.format.trees import Trees
 
 # A tree's steps are too short to share unless each thread gets this much of its work.
 _TREE_WORK_FOR_A_THREAD = 250_000
@@ -55,15 +59,15 @@ def _divide_work(tree_work: int, n_outputs: int, n_jobs: int | None) -> tuple[li
 class Rounds:
     """A fit in progress. Each round adds one tree for each output."""
 
-    def __init__(self, bins: Bins, objective: Objective, rules: Rules, n_jobs: int | None) -> None:
-        self._thresholds, self._objective, self._rules = bins.thresholds, objective, rules
+    def __init__(self, bins: Bins, objective: Objective, params: BoostingParams, n_jobs: int | None) -> None:
+        self._thresholds, self._objective, self._rules = bins.thresholds, objective, params
         self._tree_work = (
-            objective.n_rows * (len(bins.counts) + 10) + rules.max_leaves * int(bins.counts.sum()) + 1000
+            objective.n_rows * (len(bins.counts) + 10) + params.max_leaves * int(bins.counts.sum()) + 1000
         )
         self._teams, self._team_size = _divide_work(self._tree_work, len(objective.scores), n_jobs)
         self._table = lay_out(bins, self._team_size)
         self._workspaces = [
-            new_workspace(*self._table, objective, rules, self._team_size) for _ in self._teams
+            new_workspace(*self._table, objective, params, self._team_size) for _ in self._teams
         ]
         self._batches: list[tuple[Array, Array, Array, Array]] = []
         self.n_done = 0
@@ -72,9 +76,9 @@ class Rounds:
         # A call that is told to stop only compiles: on this thread, where Ctrl-C can interrupt it.
         self._kernel(0, self._new_harvest(0))(np.empty((0, 0), np.int64), 0, new_stop_flag() + 1)
 
-    def _new_harvest(self, n_rounds: int) -> Harvest:
+    def _new_harvest(self, n_rounds: int) -> BoostedTreeBuffer:
         n_trees, n_nodes = n_rounds * len(self._objective.scores), 2 * self._rules.max_leaves - 1
-        return Harvest(
+        return BoostedTreeBuffer(
             np.empty((n_trees, n_nodes), NODE),
             np.empty(n_trees, np.int64),
             np.zeros((n_trees, n_nodes)),
@@ -82,12 +86,12 @@ class Rounds:
             np.empty(n_rounds),
         )
 
-    def _kernel(self, team: int, harvest: Harvest) -> Callable[[Array, int, Array], int]:
+    def _kernel(self, team: int, harvest: BoostedTreeBuffer) -> Callable[[Array, int, Array], int]:
         return functools.partial(
             take_part, self._workspaces[team], *self._table, self._objective, self._rules, harvest
         )
 
-    def _grow(self, team: int, harvest: Harvest) -> None:
+    def _grow(self, team: int, harvest: BoostedTreeBuffer) -> None:
         plan = self._workspaces[team].plan
         plan["step"], plan["n_trees"] = BEGIN, 0
         plan["round"], plan["output"] = self.n_done, self._teams[team][0]
@@ -98,12 +102,12 @@ class Rounds:
                 f"learning_rate, which is {self._rules.learning_rate}."
             )
 
-    def _grow_side_by_side(self, harvest: Harvest) -> None:
+    def _grow_side_by_side(self, harvest: BoostedTreeBuffer) -> None:
         """One round, in which each team grows the trees of its own classes."""
 
         def grow_own(team: int) -> None:
             own = slice(*self._teams[team])
-            self._grow(team, Harvest._make([*(part[own] for part in harvest[:-1]), np.empty(0)]))
+            self._grow(team, BoostedTreeBuffer._make([*(part[own] for part in harvest[:-1]), np.empty(0)]))
 
         _find_all_shares(self._objective)
         run_tasks(grow_own, range(len(self._teams)), len(self._teams), len(harvest.sizes) * self._tree_work)
@@ -125,17 +129,25 @@ class Rounds:
         self.n_done += len(harvest.losses)
         return len(harvest.losses)
 
-    def finish(self, unit: float) -> tuple[Trees, Array]:
-        """The trees, with their answers times `unit`, and each feature's gain."""
+    def finish(self, scale: float) -> tuple[Trees, Array]:
+        """The trees, with their answers times `scale`, and each feature's gain."""
         parts, sizes, positions, gains = zip(*self._batches, strict=True)
         nodes, node_starts = np.concatenate(parts, dtype=NODE), starts_of(np.concatenate(sizes))
-        value, is_leaf = nodes["value"], nodes["step"] < 0
+        value, is_leaf = nodes["value"], nodes["left_offset"] < 0
         with np.errstate(over="ignore"):
-            value[is_leaf] = np.clip(value[is_leaf] * unit, -LARGEST, LARGEST)
-        on_numbers = ~is_leaf & (nodes["test"] & CATEGORICAL == 0) & (value < np.inf)
-        features = nodes["test"] >> FLAG_BITS
+            value[is_leaf] = np.clip(value[is_leaf] * scale, -LARGEST, LARGEST)
+        on_numbers = ~is_leaf & (nodes["feature_and_flags"] & CATEGORICAL == 0) & (value < np.inf)
+        features = nodes["feature_and_flags"] >> FLAG_BITS
         value[on_numbers] = self._thresholds[features[on_numbers], value[on_numbers].astype(int)]
         trees = Trees(
-            nodes, node_starts, np.empty(0), np.zeros_like(node_starts), np.concatenate(positions), 0, unit
+            nodes,
+            node_starts,
+            np.empty(0),
+            np.zeros_like(node_starts),
+            np.concatenate(positions),
+            0,
+            NUMBER,
+            1,
+            scale,
         )
         return trees, np.bincount(features, np.concatenate(gains), len(self._thresholds))

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
-from bagwood.runtime.lanes import LANES, aligned_empty
-from bagwood.trees.boosting.bundles import Columns, Features
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.jit.simd import LANES, aligned_empty
+from bagwood.trees.boosting.feature_bundling import Columns, Features
 from bagwood.trees.boosting.losses import CHUNK, Objective
 
 # Leaves past this much memory keep no histogram, and so both their children are counted afresh.
@@ -15,7 +15,7 @@ _CACHE_BYTES, _CELLS_FOR_A_BIN = 1 << 21, 2
 SPARE_SLOTS = 2
 
 
-class Rules(NamedTuple):
+class BoostingParams(NamedTuple):
     """Weights and targets are in the units of the `Objective`."""
 
     seed: int  # unsigned
@@ -66,7 +66,7 @@ class Shards(NamedTuple):
     histograms: Array  # by shard
 
 
-class Tree(NamedTuple):
+class BoostedTree(NamedTuple):
     """The tree being grown."""
 
     nodes: Array
@@ -76,7 +76,7 @@ class Tree(NamedTuple):
     positions: Array  # by feature and code: a number's bin, or a level's place in the tree's order
 
 
-class Search(NamedTuple):
+class BoostingSearch(NamedTuple):
     """Room for choosing a node's cut."""
 
     candidates: Array  # by feature and child
@@ -87,13 +87,13 @@ class Search(NamedTuple):
     digit_counts: Array  # by thread
 
 
-class Workspace(NamedTuple):
+class BoostingWorkspace(NamedTuple):
     plan: Array  # one record
     gradients: Array  # by row, its weighted gradient and then its weighted hessian
     chunk_sums: Array
     shards: Shards
-    tree: Tree
-    search: Search
+    tree: BoostedTree
+    search: BoostingSearch
 
 
 def _zeros(*shape: int) -> Array:
@@ -103,11 +103,11 @@ def _zeros(*shape: int) -> Array:
 
 
 def new_workspace(
-    columns: Columns, features: Features, objective: Objective, rules: Rules, n_threads: int
-) -> Workspace:
-    n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * rules.max_leaves - 1
+    columns: Columns, features: Features, objective: Objective, params: BoostingParams, n_threads: int
+) -> BoostingWorkspace:
+    n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * params.max_leaves - 1
     n_bins, most_bins = int(columns.starts[-1]), int(features.records["n_bins"].max())
-    n_slots = SPARE_SLOTS + min(rules.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
+    n_slots = SPARE_SLOTS + min(params.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
     # Few rows are counted afresh sooner than a histogram is fetched from far memory.
     if (
         16 * n_bins > _CACHE_BYTES
@@ -125,14 +125,14 @@ def new_workspace(
         np.zeros((n_threads, 2), np.int64),
         _zeros(n_own, 2 * n_bins) if n_own else np.empty((0, 0), np.int64),
     )
-    tree = Tree(
+    tree = BoostedTree(
         np.zeros(n_nodes, _NODE),
         np.zeros(n_nodes, _CUT),
-        np.empty(rules.max_leaves, np.int64),
+        np.empty(params.max_leaves, np.int64),
         aligned_empty((n_slots, 2 * n_bins), np.int64),
         features.bins.copy(),
     )
-    search = Search(
+    search = BoostingSearch(
         np.zeros((n_features, 2), _CUT),
         np.empty(n_features, np.int64),
         np.empty(1, np.uint64),
@@ -144,7 +144,7 @@ def new_workspace(
     plan["count_bits"] = objective.n_training.bit_length()
     # Threads must pass each other either their histograms or their rows. They pass the smaller.
     plan["many_rows"] = n_bins if n_own else n_rows
-    return Workspace(
+    return BoostingWorkspace(
         plan,
         aligned_empty((2 * (n_rows + LANES),), np.float64),
         np.zeros((n_rows // CHUNK + 1, 2)),

@@ -3,10 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-from bagwood.runtime.compiling import inlined, kernel, signed
-from bagwood.trees.multiway.cases import count_classes, enter, enter_child, enter_next, keep_tally
-from bagwood.trees.multiway.draft import NONE, TOLERANCE, Draft, is_halted
-from bagwood.trees.ranking import Ranks
+from bagwood.runtime.arrays import signed
+from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.trees.multiway.partition import count_classes, enter, enter_child, enter_next, keep_tally
+from bagwood.trees.multiway.workspace import NONE, TOLERANCE, Draft, is_halted
+from bagwood.trees.ranks.table import Ranks
 
 # The smaller tree is kept unless it is charged more than this many errors extra.
 _PREFERENCE = 0.1 + TOLERANCE

@@ -1,7 +1,7 @@
 """The format of a finished multiway tree, and its form in a model file.
 
 Nodes are numbered breadth first, so a node's children lie together, in the order of their branches.
-A branch is a level's number, or `AT_MOST` or `ABOVE` a threshold, or `GAP`. A branch that no training
+A branch is a level's number, or `AT_MOST` or `ABOVE` a threshold, or `MISSING`. A branch that no training
 case took has no node: a row that takes it gets the parent's answer.
 
 Every node has a tally: the classes of its training cases, and their weights.
@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.compiling import Array
-from bagwood.tables.stored import require, stored_array
-from bagwood.trees.nodes import starts_of
+from bagwood.runtime.arrays import Array, starts_of
+from bagwood.runtime.stored_checks import require, stored_array
 
-GAP, AT_MOST, ABOVE = range(3)
+MISSING, AT_MOST, ABOVE = range(3)
 # Below this, no sum of w log w can overflow.
 MAX_WEIGHT = 1e300
 
@@ -157,7 +156,7 @@ def _unpack_tests(arrays: Mapping[str, Array], nodes: Array, level_counts: Array
         branches <= level_starts[parents["feature"] + 1]
     )
     require(
-        np.where(parents["by_level"], is_level | (branches == GAP), branches <= ABOVE).all(),
+        np.where(parents["by_level"], is_level | (branches == MISSING), branches <= ABOVE).all(),
         "a branch does not fit its test",
     )
     is_first = parents["first_child"] == np.arange(1, len(nodes))

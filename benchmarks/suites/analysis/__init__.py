@@ -1,0 +1,1 @@
+"""The analysis of a fitted model, and the bootstrap."""

@@ -1,0 +1,1 @@
+"""Find the reasons to distrust an error."""

@@ -1,0 +1,1 @@
+"""Estimate a model's error: out of bag, by cross-validation, or on later rows."""

@@ -1,0 +1,1 @@
+"""SHAP values, partial dependence and interactions."""

@@ -1,0 +1,130 @@
+"""Which features act together? Friedman's H statistic, not normalised."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import numpy as np
+
+from bagwood.analysis.explain.grid_predictions import Probe
+from bagwood.models.additive import require_model
+from bagwood.models.params.constraints import ARGUMENTS, NONE, check_argument, whole_from
+from bagwood.models.params.resolve import draw_seed
+from bagwood.models.snapshots import snapshot
+from bagwood.runtime.arrays import Array
+from bagwood.tables.sparse import refuse_sparse
+from bagwood.views.charts import ranked_bars
+from bagwood.views.shown import Shown
+
+# The work grows with the square of the sample, and is far less for a sum of trees.
+_ROWS_FOR_TREES, _ROWS_FOR_OTHERS = 200, 60
+_CANDIDATES_FOR_A_PLACE = 3
+# With many classes, fewer rows' curves are read to find the leading features.
+_ANSWERS_FOR_A_SWING, _FEWEST_CURVES = 1 << 17, 16
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Interactions(Shown):
+    """Pairs of features, the strongest interaction first.
+
+    Attributes
+    ----------
+    pairs : array
+        By pair, its two features' names.
+    strength : array
+        By pair, in the units of the model's answer.
+    """
+
+    pairs: Array
+    strength: Array
+
+    def _heading(self) -> str:
+        return "The part of each pair's joint effect that its two separate effects do not explain."
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        first, second = self.pairs.T.tolist()
+        return {"first": first, "second": second, "strength": self.strength.tolist()}
+
+    def plot(self, ax: Any = None, max_pairs: int = 10) -> Any:
+        """Bars for the strongest pairs."""
+        check_argument("max_pairs", max_pairs, whole_from(1))
+        names = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in self.pairs[:max_pairs]]
+        return ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
+
+
+def _root_mean_square(numbers: Array) -> float:
+    largest = np.abs(numbers).max() or 1.0  # Squares in this unit neither overflow nor vanish.
+    return float(largest * np.sqrt(np.mean((numbers / largest) ** 2)))
+
+
+def _centred(curves: Array) -> Array:
+    """Curves by point and output, less their means. A flat one gives exactly zero, whatever its height."""
+    curves = curves - curves[..., :1, :]
+    curves -= curves.mean(axis=-2, keepdims=True)
+    return curves
+
+
+def _leading_features(probe: Probe, rows: Array, n_places: int) -> list[int]:
+    """Those that move the rows' own curves most, in which even an effect that averages out shows."""
+    candidates = _candidates(probe.model, n_places)
+    if len(candidates) <= n_places:
+        return candidates
+    n_answers = len(rows) * (1 if probe.classes is None else len(probe.classes))
+    some = probe.of(rows[: max(_ANSWERS_FOR_A_SWING // n_answers, _FEWEST_CURVES)])
+    swings = {column: _root_mean_square(_centred(some.scores({column: rows}))) for column in candidates}
+    return sorted(sorted(swings, key=lambda column: -swings[column])[:n_places])
+
+
+def _candidates(model: Any, n_places: int) -> list[int]:
+    """On a wide table, the model's own importances spare most features from being probed."""
+    n_wanted, n_features = _CANDIDATES_FOR_A_PLACE * n_places, model.n_features_in_
+    if n_features <= n_wanted or not hasattr(model, "feature_importances_"):
+        return list(range(n_features))
+    return np.argsort(-model.feature_importances_, kind="stable")[:n_wanted].tolist()
+
+
+def interactions(
+    model: Any, X: Any, *, max_features: int = 8, n_rows: int | None = None, random_state: Any = 0
+) -> Interactions:
+    """Measure how far each pair of the leading features is from acting separately.
+
+    A pair's strength is the root mean square, over a sample of rows, of its centred partial
+    dependence less that of each of its two features.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted one of bagwood's. Those that `shap_values` takes are measured on its scale.
+    X : table
+        The rows to sample.
+    max_features : int
+        How many features to pair. Those that move the rows' answers most are taken.
+    n_rows : int, optional
+        The size of the sample: by default 200 for the models that `shap_values` takes, and 60 for others.
+    random_state : int, NumPy generator or None
+        The seed of the sample.
+
+    Returns
+    -------
+    Interactions
+    """
+    model = snapshot(model)
+    require_model(model, "interactions")
+    check_argument("max_features", max_features, whole_from(2))
+    check_argument("n_rows", n_rows, NONE | whole_from(2))
+    check_argument("random_state", random_state, ARGUMENTS["random_state"])
+    refuse_sparse(X, "interactions")
+    probe = Probe(model, X)
+    n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
+    rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]
+    sample = probe.of(rows)
+    leading = _leading_features(sample, rows, max_features)
+
+    def effect(*columns: int) -> Array:
+        """The centred partial dependence at each sampled row's values."""
+        return _centred(sample.mean_scores(dict.fromkeys(columns, rows)))
+
+    alone, pairs = {column: effect(column) for column in leading}, list(itertools.combinations(leading, 2))
+    strength = np.array([_root_mean_square(effect(i, j) - alone[i] - alone[j]) for i, j in pairs])
+    order, names = np.argsort(-strength, kind="stable"), np.array(model._fitted.schema.display_names, object)
+    return Interactions(names[np.array(pairs, np.intp).reshape(-1, 2)[order]], strength[order])

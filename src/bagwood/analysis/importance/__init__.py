@@ -1,0 +1,1 @@
+"""Feature importance on out-of-bag rows."""

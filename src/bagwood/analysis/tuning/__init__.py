@@ -1,0 +1,1 @@
+"""Forests that choose their own settings."""

@@ -1,0 +1,1 @@
+"""AdaBoost. Start at `algorithm.py`."""

@@ -1,0 +1,158 @@
+"""The steps of gradient boosting: trees grown best leaf first, each a Newton step on the loss."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from bagwood.models.base import Model
+from bagwood.models.boosting.early_stopping import Patience, arrange_rows
+from bagwood.models.boosting.fit import INVERSE_LINKS, BoostingFit
+from bagwood.models.boosting.losses import Problem, pose_problem
+from bagwood.models.params.resolve import count_features, count_rows, draw_seed
+from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.progress import progress_bar
+from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.boosting.binning import bin_columns
+from bagwood.trees.boosting.rounds import Rounds
+from bagwood.trees.boosting.workspace import BoostingParams
+
+# Levels with fewer rows share a bin, unless a leaf may be smaller still.
+_ROWS_FOR_A_LEVEL = 10
+# Where the hessian is near zero, a Newton step on a log scale overshoots by any amount.
+_LONGEST_LOG_STEP = 1.0
+# Past this the penalty has long since made every step zero, and it must stay finite when scaled.
+_HEAVIEST_L2 = 1e30
+
+
+class GradientBoosting(Model):
+    """A sum of small trees, each fitted to the gradient of the loss that those before it leave."""
+
+    _FITTED = BoostingFit
+    loss: str
+    n_estimators: int
+    learning_rate: float
+    max_leaf_nodes: int | None
+    max_depth: int | None
+    min_samples_leaf: float
+    subsample: float
+    max_features: Any
+    l2_regularization: float
+    max_bins: int
+    early_stopping: bool | str
+    validation_fraction: float
+    n_iter_no_change: int
+    tol: float
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the trees, round after round.
+
+        Parameters
+        ----------
+        X : table
+            A NumPy array, or a pandas, Polars or Arrow table.
+        y : array-like
+            The class or number to predict, for each row.
+        sample_weight : array-like, optional
+            Multiplies each row's loss. A row of weight 0 takes no part.
+        groups : array-like, optional
+            A label for each row. Early stopping holds out whole groups.
+        """
+        return self._fit_table(self._read(X, y, sample_weight, groups))
+
+    def _fit_table(self, table: TrainingTable) -> Self:
+        seed = draw_seed(self.random_state)
+        rows, n_training = arrange_rows(table, self.early_stopping, self.validation_fraction, seed)
+        problem = pose_problem(table, rows, n_training, self.loss, getattr(self, "quantile", 0.5))
+        params = self._growth_rules(table, problem, seed)
+        bins = bin_columns(
+            table.values,
+            table.schema.level_counts,
+            rows,
+            n_training,
+            int(self.max_bins),
+            min(params.min_leaf, _ROWS_FOR_A_LEVEL),
+            self.n_jobs,
+        )
+        rounds = Rounds(bins, problem.objective, params, self.n_jobs)
+        self._run(rounds)
+        trees, gains = rounds.finish(problem.score_unit)
+        with np.errstate(over="ignore"):
+            losses = functools.reduce(np.multiply, problem.loss_factors, np.array(rounds.losses))
+        self._fit_result = BoostingFit(
+            table.schema,
+            table.classes,
+            trees,
+            problem.initial_scores,
+            problem.link,
+            gains / (gains.sum() or 1.0),
+            losses,
+            seed,
+        )
+        return self
+
+    def _growth_rules(self, table: TrainingTable, problem: Problem, seed: int) -> BoostingParams:
+        n_rows = problem.objective.n_training
+        min_leaf, max_depth = count_rows(self.min_samples_leaf, n_rows), int(self.max_depth or n_rows)
+        return BoostingParams(
+            seed=unsigned(seed),
+            learning_rate=float(self.learning_rate),
+            max_leaves=min(
+                int(self.max_leaf_nodes or n_rows), max(1, n_rows // min_leaf), 2 ** min(max_depth, 32)
+            ),
+            max_depth=max_depth,
+            min_leaf=min_leaf,
+            min_hessian=problem.min_hessian,
+            l2=min(float(self.l2_regularization) / max(problem.hessian_unit, math.ulp(0)), _HEAVIEST_L2),
+            max_step=math.inf if problem.link == "identity" else _LONGEST_LOG_STEP,
+            subsample=float(self.subsample),
+            features_per_node=count_features(self.max_features, table.values.shape[1]),
+            is_weighted=table.weights is not None,
+        )
+
+    def _run(self, rounds: Rounds) -> None:
+        n_rounds, patience = int(self.n_estimators), Patience(int(self.n_iter_no_change), float(self.tol))
+        with progress_bar("Boosting", n_rounds, bool(self.verbose)) as advance:
+            while most := min(
+                n_rounds - rounds.n_done, patience.rounds_left(rounds.losses) if rounds.losses else n_rounds
+            ):
+                advance(rounds.run(most))
+
+    def _answers(self, values: Array) -> Array:
+        return INVERSE_LINKS[self._fitted.link](self._fitted.raw_scores(values, self.n_jobs))
+
+    def _staged_scores(self, X: Any) -> Iterator[Array]:
+        return self._fitted.staged_scores(self._align(X), self.n_jobs)
+
+    def _staged_answers(self, X: Any) -> Iterator[Array]:
+        return map(INVERSE_LINKS[self._fitted.link], self._staged_scores(X))
+
+    @property
+    def n_iter_(self) -> int:
+        """The rounds that were run. Early stopping may leave it below `n_estimators`."""
+        return self._fitted.n_rounds
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        """One, or one for each class where there are more than two."""
+        return len(self._fitted.initial_scores)
+
+    @property
+    def do_early_stopping_(self) -> bool:
+        """Whether rows were held out."""
+        return len(self._fitted.held_out_losses) > 0
+
+    @property
+    def validation_score_(self) -> Array:
+        """Minus the held-out rows' mean loss, if there are any, before the first round and after each."""
+        return -self._fitted.held_out_losses
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the gain of all splits. It favours many-valued features."""
+        return self._fitted.importances.copy()

@@ -1,0 +1,1 @@
+"""What forests and bagging share: bags, members and the out-of-bag error."""

@@ -1,0 +1,1 @@
+"""Estimators of other libraries as members of an ensemble."""

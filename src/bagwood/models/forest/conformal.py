@@ -1,0 +1,105 @@
+"""The bounds of intervals and sets that hold the truth as often as asked.
+
+They are conformal: a new row is taken to miss no worse than most held-out rows did. So they need no
+calibration split, and nothing but the held-out answers.
+"""
+
+import math
+import numbers
+from typing import NamedTuple
+
+import numpy as np
+
+from bagwood.models.forest.forecasting import Forecasts
+from bagwood.models.held_out import HeldOut, effective_count, weighted_mean
+from bagwood.models.params.constraints import Allowed
+from bagwood.runtime.arrays import Array
+
+COVERAGE = Allowed(
+    lambda value: isinstance(value, numbers.Real) and 0 < float(value) < 1,
+    "a number above 0 and below 1, such as 0.9",
+)
+# Keeps a level of exactly k / n from rounding up to the next row.
+_NUDGE = 1 - 2.0**-40
+# Of the miss at the mean horizon, the most that is put down to the horizon. The rest is there from the start.
+_MOST_GROWTH = 0.7
+# All the forecasts come from one history, which may have drifted less than the future will.
+_MARGIN_ON_DRIFT = 1.5
+
+
+def _count_units(held_out: HeldOut, rows: Array) -> tuple[int, float]:
+    """The independent units among some rows, and how many equal ones their weights are worth."""
+    weights = held_out.relative_weights[rows]
+    weights = weights / weights.max(initial=0)
+    if held_out.groups is not None:
+        weights = np.bincount(np.unique(held_out.groups[rows], return_inverse=True)[1], weights)
+    return len(weights), effective_count(weights)
+
+
+def _is_enough(n: float, coverage: float) -> bool:
+    return coverage * (n + 1) * _NUDGE <= n
+
+
+def _are_enough(held_out: HeldOut, rows: Array, coverage: float) -> bool:
+    return _is_enough(_count_units(held_out, rows)[1], coverage)
+
+
+def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: float) -> float:
+    """The miss that a new row stays within, judging by some rows. `misses` has an item for every row.
+
+    The new row is one more among n, and may be the worst, so the quantile is at coverage * (n + 1) / n.
+    """
+    count, n = _count_units(held_out, rows)
+    if not _is_enough(n, coverage):
+        units = "rows" if held_out.groups is None else "groups"
+        worth = "" if n == count else f", so uneven that they are worth {n:.1f}"
+        raise ValueError(
+            f"A coverage of {coverage} needs at least {math.ceil(coverage / (1 - coverage) * _NUDGE):,} "
+            f"{units} with an out-of-bag answer, but this forest has too few: {count:,}{worth}. Ask for a "
+            f"lower coverage, or fit on more {units}."
+        )
+    weights = None if held_out.weights is None else held_out.relative_weights[rows]
+    level = coverage * (n + 1) * _NUDGE / n
+    return float(np.quantile(misses[rows], level, method="inverted_cdf", weights=weights))
+
+
+def least_shares_by_class(own_shares: Array, held_out: HeldOut, coverage: float) -> tuple[Array, Array]:
+    """By class, the least share that puts it in a set; and the classes too small for a bound of their own.
+
+    Those share the bound of all their rows together, or if even they are too few, that of every row.
+    """
+    misses, scored = -own_shares, np.flatnonzero(held_out.is_scored)
+    labels = held_out.target[scored]
+    sizes = np.bincount(labels, minlength=held_out.answers.shape[1])
+    least_shares = np.full(len(sizes), np.nan)
+    for label, rows in enumerate(np.split(scored[np.argsort(labels, kind="stable")], sizes.cumsum()[:-1])):
+        if _are_enough(held_out, rows, coverage):
+            least_shares[label] = -conformal_bound(misses, held_out, rows, coverage)
+    is_small = np.isnan(least_shares)
+    if is_small.any():
+        pooled = scored[is_small[labels]]
+        pooled = pooled if _are_enough(held_out, pooled, coverage) else scored
+        least_shares[is_small] = -conformal_bound(misses, held_out, pooled, coverage)
+    return least_shares, np.flatnonzero(is_small)
+
+
+class Widening(NamedTuple):
+    """Past the last training date, an interval's half width is at least `start + slope * horizon`."""
+
+    start: float
+    slope: float
+
+
+def fit_widening(forecasts: Forecasts, scale: float, coverage: float) -> Widening:
+    """A line through the misses against their horizons, scaled until it covers enough of them. In `scale`."""
+    misses, horizons, weights = forecasts.misses / scale, forecasts.horizons, forecasts.weights
+    mean_miss, mean_horizon = weighted_mean(misses, weights), weighted_mean(horizons, weights)
+    if not mean_miss:
+        return Widening(0.0, 0.0)
+    centred = horizons / mean_horizon - 1
+    variance = weighted_mean(centred**2, weights)
+    growth = weighted_mean(centred * misses / mean_miss, weights) / variance if variance else 0.0
+    growth = min(max(growth, 0.0), _MOST_GROWTH)
+    ratios = misses / (1 + growth * centred)
+    factor = float(np.quantile(ratios, coverage, method="inverted_cdf", weights=weights))
+    return Widening(factor * (1 - growth), _MARGIN_ON_DRIFT * factor * growth / mean_horizon)

@@ -1,0 +1,1 @@
+"""Check the estimators' arguments, and turn them into the numbers of one fit."""

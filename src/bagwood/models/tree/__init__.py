@@ -1,0 +1,1 @@
+"""Single trees: CART, ID3 and C4.5."""

@@ -1,0 +1,1 @@
+"""Compile kernels with Numba, cache them, and give them vector instructions."""

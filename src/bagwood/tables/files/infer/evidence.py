@@ -1,0 +1,137 @@
+"""Count the ways in which each column's cells can be read."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+import polars as pl
+
+from bagwood.tables.files.parse import cells as parsing
+from bagwood.tables.files.parse.cells import gap_words, is_gap
+from bagwood.tables.files.parse.column_batches import tally
+from bagwood.tables.parse_settings import DateOrder, DecimalMark
+
+_SAMPLE_ROWS = 2000
+# Every number, truth value, date and time has one of these shapes.
+_MAY_BE_VALUE = re.compile(r"^[^a-z\d\n]*(\d[^a-z\n]*$|true|false|inf)|\d[^\d\n]+\d", re.MULTILINE)
+
+
+class Clues(NamedTuple):
+    """How many of a column's cells, gaps aside, can be read in each way."""
+
+    cells: int = 0
+    truths: int = 0
+    numbers: int = 0
+    distinct_numbers: int = 0
+    distinct_words: int = 0
+    only_point: int = 0
+    only_comma: int = 0
+    either_mark: str | None = None  # an example, such as 1,234
+    durations: int = 0
+    dmy: int = 0
+    mdy: int = 0
+    ymd: int = 0
+    either_order: str | None = None  # an example, such as 01/02/2024
+
+    @property
+    def dates(self) -> int:
+        return max(self.dmy, self.mdy, self.ymd)
+
+    @property
+    def decimal(self) -> DecimalMark | None:
+        """The mark that the column itself shows."""
+        if self.only_point == self.only_comma:
+            return None
+        return "." if self.only_point > self.only_comma else ","
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        """The order that the column itself shows. A short year comes first only if nothing else fits."""
+        if self.ymd > max(self.dmy, self.mdy):
+            return "ymd"
+        if self.dmy == self.mdy:
+            return None
+        return "dmy" if self.dmy > self.mdy else "mdy"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more rows could change how the column is read."""
+        return not self.cells or bool(
+            (self.either_mark and not self.decimal) or (self.either_order and not self.date_order)
+        )
+
+
+def gather_clues(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    """By name. A sample of the rows is enough, unless it leaves something open."""
+    if not columns or len(columns[0]) <= _SAMPLE_ROWS:
+        return _count_few(columns, na)
+    rows = pl.int_range(len(columns[0]), eager=True).sample(_SAMPLE_ROWS, seed=0)
+    clues = _count_few([column.gather(rows) for column in columns], na)
+    return clues | _count([column for column in columns if clues[column.name].is_open], na)
+
+
+def _count_few(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    """Trying every reading takes milliseconds however few the cells, so plain words are spared it."""
+    words = {column.name: _count_words(column, na) for column in columns}
+    return words | _count([column for column in columns if not words[column.name].cells], na)
+
+
+def _count_words(column: pl.Series, na: Sequence[str]) -> Clues:
+    """No clues at all, unless every cell is a word or a gap."""
+    cells = set(column.to_list()) - {None}
+    text = unicodedata.normalize("NFKC", "\n".join(cells)).lower()
+    if _MAY_BE_VALUE.search(text):
+        return Clues()
+    n_words = len({line.strip().strip("\0") for line in text.split("\n")} - gap_words(na))
+    return Clues(cells=n_words, distinct_words=n_words)
+
+
+def _count(columns: Sequence[pl.Series], na: Sequence[str]) -> dict[str, Clues]:
+    if not columns:
+        return {}
+    cells = tally(columns)
+    readings = _readings(cells["cell"].unique(), na)
+    count, cell, point, comma = pl.col("count"), pl.col("cell"), pl.col("point"), pl.col("comma")
+    is_number = point.is_not_null() | comma.is_not_null()
+    counts = (
+        cells.join(readings, "cell")
+        .group_by("column")
+        .agg(
+            cells=count.sum(),
+            truths=(count * pl.col("truth")).sum(),
+            numbers=(count * is_number).sum(),
+            distinct_numbers=is_number.sum(),
+            distinct_words=(~is_number).sum(),
+            only_point=(count * (is_number & comma.is_null())).sum(),
+            only_comma=(count * (is_number & point.is_null())).sum(),
+            either_mark=pl.when(point != comma).then(cell).min(),
+            durations=(count * pl.col("duration").is_not_null()).sum(),
+            **{order: (count * pl.col(order).is_not_null()).sum() for order in get_args(DateOrder)},
+            either_order=pl.when(pl.col("dmy") != pl.col("mdy")).then(cell).min(),
+        )
+    )
+    found = {place: Clues(*values) for place, *values in counts.iter_rows()}
+    return {column.name: found.get(place, Clues()) for place, column in enumerate(columns)}
+
+
+def _readings(cells: pl.Series, na: Sequence[str]) -> pl.DataFrame:
+    """Each distinct cell that is no gap, read in every way."""
+    table = pl.DataFrame({"cell": cells, "text": parsing.tidy(cells)})
+    table = table.filter(~is_gap(table["text"], na))
+    text = table["text"]
+    point, comma = parsing.numbers(text, "."), parsing.numbers(text, ",")
+    may_be_time = point.is_null() & comma.is_null() & text.str.contains(r"\d\D+\d")
+    rest = pl.select(pl.when(may_be_time).then(text)).to_series()
+    # The order plays no part in a date that starts with a long year.
+    if rest.str.contains(r"^\d{4}\D").all():
+        dates = dict.fromkeys(get_args(DateOrder), parsing.dates(rest, "ymd"))
+    else:
+        dates = {order: parsing.dates(rest, order) for order in get_args(DateOrder)}
+    return table.with_columns(
+        point=point,
+        comma=comma,
+        truth=text.is_in(["true", "false"]),
+        duration=parsing.durations(rest),
+        **dates,
+    )

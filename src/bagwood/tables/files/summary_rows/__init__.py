@@ -1,0 +1,1 @@
+"""Find the totals and other summary rows among a file's rows."""

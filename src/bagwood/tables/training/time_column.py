@@ -1,0 +1,35 @@
+"""Find the date column that is likeliest to be a table's time, and not, say, a birthday."""
+
+import numpy as np
+
+from bagwood.runtime.arrays import Array
+from bagwood.tables.training.table import TrainingTable
+
+# The rows follow a column if this share of its changes go one way. A panel starts again for each subject.
+_SHARE_IN_ORDER = 0.75
+
+
+def find_time_column(table: TrainingTable) -> int | None:
+    """Of the date columns that vary: one that most rows have, then one that they follow, then the latest."""
+    if table.schema.is_numeric:
+        return None
+    merits = {}
+    for column in table.features.tolist():
+        if table.schema.kinds[column] == "date":
+            dates = table.values[dated_rows(table, column), column]
+            if len(dates) and dates.min() < dates.max():
+                is_common = 2 * len(dates) > len(table.target)
+                merits[column] = (is_common, is_in_order(dates), np.median(dates))
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def dated_rows(table: TrainingTable, column: int) -> Array:
+    """The rows that have a weight, and a date in this column."""
+    return np.flatnonzero((table.relative_weights > 0) & np.isfinite(table.values[:, column]))
+
+
+def is_in_order(dates: Array) -> bool:
+    """Whether they come oldest first or newest first, for the most part."""
+    steps = np.diff(dates)
+    n_rises, n_falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(max(n_rises, n_falls) >= _SHARE_IN_ORDER * (n_rises + n_falls))

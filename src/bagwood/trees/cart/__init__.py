@@ -1,0 +1,1 @@
+"""Grow CART trees. Start at `grower.py`."""

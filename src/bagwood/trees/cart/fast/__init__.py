@@ -1,0 +1,1 @@
+"""Shortcuts that make the grower faster. Leave them out of a first reading."""

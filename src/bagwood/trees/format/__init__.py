@@ -1,0 +1,1 @@
+"""The binary tree format. Only these modules know its bits."""

@@ -1,0 +1,1 @@
+"""Send rows down trees, and combine the leaves that they reach."""

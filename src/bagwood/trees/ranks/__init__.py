@@ -1,0 +1,1 @@
+"""Replace values by their ranks, once for all the trees of a fit."""

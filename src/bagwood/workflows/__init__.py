@@ -1,0 +1,1 @@
+"""Steps that only the command and the report take."""
