@@ -19,6 +19,8 @@ markdown_extensions:
   - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
 
+hooks: [docs/theme/source_pages.py]
+
 plugins:
   - search
   - mkdocstrings:
@@ -44,6 +46,7 @@ plugins:
 
 nav:
   - Start: index.md
+  - how-a-forest-works.md
   - Models:
       - forests.md
       - bagging.md

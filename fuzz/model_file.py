@@ -24,16 +24,18 @@ from sklearn.base import is_classifier
 
 import bagwood
 from bagwood.formats import archive, model_file
-from bagwood.models.tree import fit as fitted
-from bagwood.runtime import stored_checks as stored
+from bagwood.models.tree import fit as tree_fit
+from bagwood.runtime import stored_checks
 from bagwood.tables import schema
 
 CAPS = ["-rss_limit_mb=3000", "-malloc_limit_mb=1000", "-timeout=60", "-len_control=0", "-max_len=64"]
 FOLDER = tempfile.TemporaryDirectory()
-PATH, AGAIN = Path(FOLDER.name, "model"), Path(FOLDER.name, "again")
+PATH = Path(FOLDER.name, "model")
+AGAIN = Path(FOLDER.name, "again")
 
 _rng = np.random.default_rng(0)
-_size, _shade = _rng.normal(size=60), _rng.integers(3, size=60)
+_size = _rng.normal(size=60)
+_shade = _rng.integers(3, size=60)
 X = pl.DataFrame(
     {
         "size": np.where(_rng.random(60) < 0.1, np.nan, _size),
@@ -42,74 +44,28 @@ X = pl.DataFrame(
     }
 )
 AMOUNTS = np.exp(_size + _shade + _rng.normal(size=60))
-TWO, THREE = AMOUNTS > 3, np.array(["low", "middle", "high"])[np.digitize(AMOUNTS, [1.5, 5])]
-WEIGHED = {"sample_weight": np.linspace(1, 2, 60)}
-GROUPED = WEIGHED | {"groups": np.arange(60) // 2}
+TWO = AMOUNTS > 3
+THREE = np.array(["low", "middle", "high"])[np.digitize(AMOUNTS, [1.5, 5])]
+WEIGHTED = {"sample_weight": np.linspace(1, 2, 60)}
+GROUPED = WEIGHTED | {"groups": np.arange(60) // 2}
 
+# fmt: off
 ODD_VALUES = [
-    *(
-        None,
-        True,
-        False,
-        "",
-        "x",
-        "\ud800",
-        "\0",
-        "category",
-        "number",
-        "date",
-        "O",
-        "<i1",
-        "<f2",
-        "<M8",
-        "U9",
-    ),
-    *(
-        0,
-        1,
-        -1,
-        2,
-        3,
-        61,
-        2**27,
-        2**31,
-        499_999_999,
-        2**63 - 1,
-        2**64,
-        10**400,
-        0.0,
-        0.5,
-        99.0,
-        1e308,
-        5e-324,
-    ),
-    *(np.nan, np.inf, -np.inf, [], [[]], [None], [0], ["x", "x"], {}, {"pairs": []}, {"x": 1}),
+    None, True, False, "", "x", "\ud800", "\0", "category", "number", "date", "O", "<i1", "<f2", "<M8", "U9",
+    0, 1, -1, 2, 3, 61, 2**27, 2**31, 499_999_999, 2**63 - 1, 2**64, 10**400, 0.0, 0.5, 99.0, 1e308, 5e-324,
+    np.nan, np.inf, -np.inf, [], [[]], [None], [0], ["x", "x"], {}, {"pairs": []}, {"x": 1},
 ]
 ODD_NUMBERS = [
-    0,
-    1,
-    -1,
-    2,
-    3,
-    0.5,
-    1.5,
-    -1.5,
-    255,
-    2**16 - 1,
-    2**31 - 1,
-    2**62,
-    1e308,
-    -1e308,
-    5e-324,
-    np.nan,
-    np.inf,
+    0, 1, -1, 2, 3, 0.5, 1.5, -1.5, 255, 2**16 - 1, 2**31 - 1, 2**62, 1e308, -1e308, 5e-324, np.nan, np.inf,
 ]
+# fmt: on
 ODD_TYPES = ["?", "i1", "u8", "i8", "f2", "f4", "f8", ">f8", "c16", "U1", "M8[s]"]
 
 
 def fitted_models():
     """One of each family, with the table's target."""
-    b, grid = bagwood, {"min_samples_leaf": [3, 9]}
+    b = bagwood
+    grid = {"min_samples_leaf": [3, 9]}
     members = [b.C45Classifier(), b.DecisionTreeClassifier(max_depth=2)]
     for model, y, extras in [
         (b.RandomForestClassifier(9, max_depth=2, class_weight="balanced"), THREE, GROUPED),
@@ -122,7 +78,7 @@ def fitted_models():
         (b.DecisionTreeClassifier(max_depth=3), THREE, {}),
         (b.DecisionTreeRegressor(max_depth=3), AMOUNTS, {}),
         (b.ID3Classifier(), TWO, {}),
-        (b.C45Classifier(), THREE, WEIGHED),
+        (b.C45Classifier(), THREE, WEIGHTED),
         (b.BaggingClassifier(members, 4, weighting="oob"), THREE, {}),
         (b.BaggingRegressor(b.DecisionTreeRegressor(max_depth=2), 5, max_features=2), AMOUNTS, GROUPED),
         (b.AdaBoostClassifier(n_estimators=3), THREE, {}),
@@ -130,7 +86,7 @@ def fitted_models():
         (b.GradientBoostingClassifier(2, min_samples_leaf=9), THREE, {}),
         (b.GradientBoostingClassifier(2, min_samples_leaf=9, early_stopping=True), TWO, {}),
         (b.GradientBoostingRegressor(2, min_samples_leaf=9, loss="poisson"), AMOUNTS, {}),
-        (b.IsolationForest(n_estimators=3, max_samples=8), None, WEIGHED),
+        (b.IsolationForest(n_estimators=3, max_samples=8), None, WEIGHTED),
         (b.TunedForestClassifier(9, param_grid=grid), THREE, {}),
         (b.TunedForestRegressor(9, param_grid=grid), AMOUNTS, {}),
     ]:
@@ -165,7 +121,8 @@ def change_header(choose, header, donor):
         its_container, its_key = choose(list(places_in(donor)))
         container[its_key if isinstance(container, dict) else key] = copy.deepcopy(its_container[its_key])
     elif how == "class":
-        header["class"], header["arguments"] = donor["class"], copy.deepcopy(donor["arguments"])
+        header["class"] = donor["class"]
+        header["arguments"] = copy.deepcopy(donor["arguments"])
 
 
 def change_array(choose, arrays, donor):
@@ -173,7 +130,8 @@ def change_array(choose, arrays, donor):
     array = arrays[name].copy()
     how = choose(["cell", "cell", "cell", "swap", "nudge", "fill", "type", "shape", "drop", "borrow"])
     if how in ("cell", "swap", "nudge", "fill") and array.size and array.dtype.kind in "iuf":
-        place, odd = choose(range(array.size)), np.array(choose(ODD_NUMBERS)).astype(array.dtype)
+        place = choose(range(array.size))
+        odd = np.array(choose(ODD_NUMBERS)).astype(array.dtype)
         value = {"swap": choose(array.flat), "nudge": array.flat[place] + 1}.get(how, odd)
         array.flat[slice(None) if how == "fill" else place] = value
     elif how == "type" and array.dtype.kind in "iuf":
@@ -207,7 +165,8 @@ def follow_recipe(data):
         return choices[recipe.ConsumeIntInRange(0, len(choices) - 1)]
 
     (header, arrays), y = choose(STARTS)
-    header, arrays = copy.deepcopy(header), dict(arrays)
+    header = copy.deepcopy(header)
+    arrays = dict(arrays)
     changes = [
         choose(["header", "array"] * 4 + ["member", "file"]) for _ in range(choose([1, 1, 1, 2, 2, 3]))
     ]
@@ -238,17 +197,19 @@ def unless_refused(call, *arguments):
         return None
 
 
-def answers(model):
+def predictions_of(model):
     found = unless_refused(getattr(model, "predict_proba" if is_classifier(model) else "predict"), X)
     return [] if found is None else found if isinstance(found, list) else [found]
 
 
 def use(model, y):
-    first = answers(model)
-    for answer in first:
-        assert len(answer) == len(X)
-        assert not np.isnan(answer).any()
-        assert not is_classifier(model) or (answer.min() >= 0 and np.allclose(answer.sum(axis=1), 1))
+    first = predictions_of(model)
+    for predictions in first:
+        assert len(predictions) == len(X)
+        assert not np.isnan(predictions).any()
+        assert not is_classifier(model) or (
+            predictions.min() >= 0 and np.allclose(predictions.sum(axis=1), 1)
+        )
     for name in "predict", "predict_set", "predict_interval", "decision_function", "apply", "decision_path":
         if hasattr(model, name):
             unless_refused(getattr(model, name), X)
@@ -265,7 +226,7 @@ def use(model, y):
     unless_refused(bagwood.to_onnx, model)
     unless_refused(bagwood.to_treelite, model)
     bagwood.save(model, AGAIN)
-    assert all(map(np.array_equal, answers(bagwood.load(AGAIN)), first))
+    assert all(map(np.array_equal, predictions_of(bagwood.load(AGAIN)), first))
 
 
 def try_one(data):
@@ -279,8 +240,11 @@ def watch_the_loader():
     """Coverage guides the search. Kernels are left alone, since Numba compiles from their bytecode."""
     modules = [module for name, module in sys.modules.items() if name.startswith("bagwood.")]
     owners = [value for module in modules for value in vars(module).values() if isinstance(value, type)]
-    functions = {owner.from_state.__func__ for owner in owners if hasattr(owner, "from_state")}
-    for module in archive, model_file, fitted, schema, stored:
+    restorers = "from_state", "_restore_fields"
+    functions = {
+        getattr(owner, name).__func__ for owner in owners for name in restorers if name in vars(owner)
+    }
+    for module in archive, model_file, tree_fit, schema, stored_checks:
         own = (
             value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__
         )

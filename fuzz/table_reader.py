@@ -6,6 +6,7 @@ a line feed is a file as it is.
 """
 
 import csv
+import dataclasses
 import datetime
 import gzip
 import io
@@ -26,6 +27,7 @@ import pyarrow.parquet
 import xlsxwriter
 
 import bagwood
+from bagwood.runtime.messages import ArgumentError
 from bagwood.tables.schema import align, learn_schema
 
 with atheris.instrument_imports(include=["bagwood.tables.files"]):
@@ -35,6 +37,7 @@ with atheris.instrument_imports(include=["bagwood.tables.files"]):
     from bagwood.tables.files.with_schema import FileWithSchema
 
 CAPS = ["-rss_limit_mb=2500", "-malloc_limit_mb=1000", "-timeout=20", "-len_control=0", "-max_len=96"]
+OWN_ERRORS = ValueError, ArgumentError
 FOLDER = tempfile.TemporaryDirectory()
 PATH = Path(FOLDER.name, "table")
 
@@ -78,12 +81,18 @@ MAKERS = {
 
 
 def make_table(choose, rng):
-    """Columns by name. The first has no gaps, so that no row is empty, and the first row has none."""
-    n_rows, gaps = choose([1, 2, 3, 12, 12, 12, 70, 2100]), choose([0, 0, 0.1, 0.6])
+    """Columns by name. The first column and the first row have no missing values, so that no row is empty."""
+    n_rows = choose([1, 2, 3, 12, 12, 12, 70, 2100])
+    missing_rate = choose([0, 0, 0.1, 0.6])
     names = rng.sample(NAMES, choose([2, 3, 3, 6]))
     kinds = ["whole", *(choose(list(MAKERS)) for _ in names[1:])]
+
+    def make_cell(kind, row, place):
+        is_missing = row > 0 and place > 0 and rng.random() < missing_rate
+        return None if is_missing else MAKERS[kind](rng)
+
     return {
-        name: [None if row and place and rng.random() < gaps else MAKERS[kind](rng) for row in range(n_rows)]
+        name: [make_cell(kind, row, place) for row in range(n_rows)]
         for place, (name, kind) in enumerate(zip(names, kinds, strict=True))
     }
 
@@ -93,18 +102,20 @@ def as_rows(table):
 
 
 def as_csv(choose, table):
-    separator, gap = choose(",,;\t|"), choose(["", "", "NA", "?", "null"])
-    mark, date_form = (
-        choose(".." + "," * (separator != ",")),
-        choose(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"]),
-    )
+    separator = choose(",,;\t|")
+    missing_word = choose(["", "", "NA", "?", "null"])
+    decimal_mark = choose(".." if separator == "," else "..,")
+    date_form = choose(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y"])
 
     def spell(cell):
+        if cell is None:
+            return missing_word
         if isinstance(cell, float):
-            return repr(cell).replace(".", mark)
-        return cell.strftime(date_form) if type(cell) is datetime.date else gap if cell is None else cell
+            return repr(cell).replace(".", decimal_mark)
+        return cell.strftime(date_form) if type(cell) is datetime.date else cell
 
-    text, quoting = io.StringIO(), choose([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL])
+    text = io.StringIO()
+    quoting = choose([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL])
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=choose(["\n", "\r\n"]))
     writer.writerows([spell(cell) for cell in row] for row in as_rows(table))
     text = text.getvalue().rstrip("\r\n") + choose(["", "\n", "\n", "\r\n\r\n"])
@@ -112,7 +123,8 @@ def as_csv(choose, table):
 
 
 def as_workbook(choose, table):
-    top, left = choose([0, 0, 2]), choose([0, 0, 1])
+    top = choose([0, 0, 2])
+    left = choose([0, 0, 1])
     options = {"in_memory": True, "strings_to_formulas": False, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     with xlsxwriter.Workbook(file := io.BytesIO(), options) as book:
         sheet = book.add_worksheet()
@@ -122,8 +134,10 @@ def as_workbook(choose, table):
 
 
 def as_parquet(choose, table):
-    frame, file = pl.DataFrame(table, strict=False), io.BytesIO()
-    compression, size = choose(["snappy", "zstd", None]), choose([5, 5000]) + frame.height // 9
+    frame = pl.DataFrame(table, strict=False)
+    file = io.BytesIO()
+    compression = choose(["snappy", "zstd", None])
+    size = choose([5, 5000]) + frame.height // 9
     if choose([True, False]):
         frame.write_parquet(file, compression=compression or "uncompressed", row_group_size=size)
     else:
@@ -136,11 +150,10 @@ WRITERS = [as_csv, as_csv, as_csv, lambda *table: gzip.compress(as_csv(*table)),
 
 def change_bytes(choose, rng, content):
     for _ in range(choose([1, 1, 2, 5])):
-        place, patch = (
-            rng.randrange(len(content) + 1),
-            choose([*ODD_BYTES, rng.randbytes(1), rng.randbytes(1)]),
-        )
-        content = content[:place] + (patch and patch + content[place + len(patch) :])
+        place = rng.randrange(len(content) + 1)
+        patch = choose([*ODD_BYTES, rng.randbytes(1), rng.randbytes(1)])
+        rest = content[place + len(patch) :] if patch else b""  # An empty patch cuts the file short.
+        content = content[:place] + patch + rest
     return content
 
 
@@ -159,7 +172,8 @@ def change_workbook(choose, rng, content):
 
 
 def damaged_file(choose, rng, table):
-    write, how = choose(WRITERS), choose(["cells", "cells", "inside", "bytes"])
+    write = choose(WRITERS)
+    how = choose(["cells", "cells", "inside", "bytes"])
     if how == "cells" and write is as_parquet:
         numbers = pl.Series(
             [choose([0, 1, -1, 2**40, 2**63 - 1]) or None for _ in range(len(as_rows(table)) - 1)],
@@ -172,14 +186,15 @@ def damaged_file(choose, rng, table):
         return file.getvalue()
     if how == "cells":
         table = {name: list(cells) for name, cells in table.items()}
-        cells, odd = choose(list(table.values())), [choose(ODD_CELLS) for _ in range(choose([1, 2, 3]))]
+        cells = choose(list(table.values()))
+        odd = [choose(ODD_CELLS) for _ in range(choose([1, 2, 3]))]
         for row in rng.sample(range(len(cells)), min(len(cells), choose([1, 3, 70]))):
             cells[row] = rng.choice(odd)
         return write(choose, table)
     content = write(choose, table)
-    return (change_workbook if how == "inside" and write is as_workbook else change_bytes)(
-        choose, rng, content
-    )
+    if how == "inside" and write is as_workbook:
+        return change_workbook(choose, rng, content)
+    return change_bytes(choose, rng, content)
 
 
 def unless_refused(call, *arguments, **named):
@@ -188,20 +203,19 @@ def unless_refused(call, *arguments, **named):
         return call(*arguments, **named)
     except ValueError as error:
         for link in error, error.__cause__:
-            if type(link) is ValueError:
+            if type(link) in OWN_ERRORS:
                 last = traceback.extract_tb(link.__traceback__)[-1]
                 if not (last.filename.startswith(bagwood.__path__[0]) and last.line.startswith("raise ")):
                     raise
-        if type(error) is not ValueError:
+        if type(error) not in OWN_ERRORS:
             raise
         return None
 
 
 def model_of(dataset):
     """All that the reader asks of a model."""
-    model = types.SimpleNamespace(schema_=learn_schema(dataset.features)[0])
-    dataset.attach_to(model)
-    return model
+    schema, _ = learn_schema(dataset.features)
+    return types.SimpleNamespace(schema_=dataclasses.replace(schema, reading=dataset.reading))
 
 
 def read_later(model, **settings):
@@ -212,11 +226,13 @@ def read_later(model, **settings):
 def check_sound_file(choose, rng, table):
     PATH.write_bytes(choose(WRITERS)(choose, table))
     assert {column.name.strip(): column.to_list() for column in bagwood.read_table(PATH)} == table
-    if not (dataset := unless_refused(read_dataset, PATH)):
+    dataset = unless_refused(read_dataset, PATH)
+    if not dataset:
         return  # Every column may be of no use.
-    model, write = model_of(dataset), choose(WRITERS)
+    model = model_of(dataset)
+    write = choose(WRITERS)
     rows = rng.choices(range(dataset.features.height), k=choose([1, 2, 30]))
-    if len(rows) > 2:  # A row of nothing but gaps keeps its place.
+    if len(rows) > 2:  # A row of nothing but missing values keeps its place.
         rows[rng.randrange(len(rows) - 1)] = None
     later = {
         name: [row if row is None else table[name][row] for row in rows]
@@ -237,7 +253,8 @@ def check_any_file(choose, content, table):
     )
     name = choose(list(table))
     roles = choose([{}, {"target": name}, {"numeric": [name]}, {"groups": name}, {"weights": name}])
-    if dataset := unless_refused(read_dataset, PATH, Roles(**roles), FileOptions(**options)):
+    dataset = unless_refused(read_dataset, PATH, Roles(**roles), FileOptions(**options))
+    if dataset:
         assert len(dataset.rows) == dataset.features.height
         model_of(dataset)
     if trained_on:
@@ -245,17 +262,21 @@ def check_any_file(choose, content, table):
 
 
 def try_input(data):
-    recipe, rng = atheris.FuzzedDataProvider(data), random.Random(data)
+    recipe = atheris.FuzzedDataProvider(data)
+    rng = random.Random(data)
 
     def choose(choices):
         number = recipe.ConsumeIntInRange(0, 255) if recipe.remaining_bytes() else rng.randrange(256)
         return choices[number % len(choices)]
 
-    is_sound, table = choose([True, False, False]), make_table(choose, rng)
-    # Small blocks put many seams in a small file.
-    opening._CHARACTERS_IN_A_BLOCK = choose([40, 300, 1 << 21]) + 20 * len(as_rows(table)) * (
-        len(as_rows(table)) > 20
-    )
+    is_sound = choose([True, False, False])
+    table = make_table(choose, rng)
+    # Small blocks put many boundaries in a small file. A long file gets larger ones, to stay quick.
+    block_size = choose([40, 300, 1 << 21])
+    n_rows = len(as_rows(table))
+    if n_rows > 20:
+        block_size += 20 * n_rows
+    opening._CHARACTERS_IN_A_BLOCK = block_size
     if data.startswith(b"\n"):
         check_any_file(choose, data[1:], table)
     elif is_sound:

@@ -30,12 +30,13 @@ def headings(site):
 
 
 def public_things():
-    """By the name of its heading: each public name, and each class of result that one gives."""
+    """By the name of its heading: each public name. The classes of results must be among them."""
     things = {f"bagwood.{name}": getattr(bagwood, name) for name in bagwood.__all__}
     given = [thing.__annotations__["return"] for thing in things.values() if inspect.isfunction(thing)]
     results = [kind for kind in given if isinstance(kind, type) and issubclass(kind, Shown)]
     assert results
-    return things | {f"{kind.__module__}.{kind.__name__}": kind for kind in results}
+    assert set(results) <= set(things.values())
+    return things
 
 
 def test_every_public_name_has_a_heading_and_a_docstring(headings):

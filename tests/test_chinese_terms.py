@@ -32,7 +32,8 @@ def evaluate(node):
 @functools.cache
 def call(code):
     node = ast.parse(code, mode="eval").body
-    function, name = evaluate(node.func), ast.unparse(node.func)
+    function = evaluate(node.func)
+    name = ast.unparse(node.func)
     names = NAMES | {name: getattr(bagwood, name) for name in bagwood.__all__}
     settings = {keyword.arg: eval(ast.unparse(keyword.value), names) for keyword in node.keywords}
     y = np.median(Y) < Y if "Classifier" in name else Y
@@ -42,14 +43,19 @@ def call(code):
         return function(Y, "mean", **settings)
     if name.endswith(".fit"):
         return function(X, y, **settings)
-    more = [y] if name.startswith("oob_") else [1] if name == "partial_dependence" else []
-    return function(call("RandomForestRegressor(n_estimators=50, random_state=0)"), X, *more, **settings)
+    forest = call("RandomForestRegressor(n_estimators=50, random_state=0)")
+    if name.startswith("oob_"):
+        return function(forest, X, y, **settings)
+    if name == "partial_dependence":
+        return function(forest, X, 1, **settings)
+    return function(forest, X, **settings)
 
 
 def test_every_call_runs():
     for code in CALLS:
         evaluate(ast.parse(code, mode="eval").body)
-    assert {name for code in CALLS for name in re.findall(r"\w+", code)} >= set(bagwood.__all__)
+    callables = {name for name in bagwood.__all__ if not hasattr(getattr(bagwood, name), "to_dict")}
+    assert {name for code in CALLS for name in re.findall(r"\w+", code)} >= callables
 
 
 @pytest.mark.parametrize("code", COMMANDS)

@@ -37,7 +37,7 @@ OWN_DEFAULTS = {
     "BaggingClassifier": {"n_estimators": 100, "oob_score": "auto"},
     "BaggingRegressor": {"n_estimators": 100, "oob_score": "auto"},
 }
-LEFT_OUT = {"monotonic_cst", "tree_", "class_weight", "estimator_params"}
+LEFT_OUT = {"monotonic_cst", "class_weight", "estimator_params"}
 # Their isolation forest inherits these from their bags, and does not take them as arguments.
 INHERITED = {"estimator", "oob_score", "bootstrap_features"}
 
@@ -52,7 +52,9 @@ known_version = pytest.mark.skipif(
 def test_scikit_learns_own_tests_pass(tmp_path):
     (tmp_path / "pytest.ini").touch()
     paths = [str(Path(__file__).parent / "support"), str(Path(bagwood.__file__).parents[1])]
-    options = ["-q", "--tb=short", "-W", "ignore", "-p", "scikit_learn_runner"]
+    paths += os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    # pytest's own tracebacks are slow to build, and it builds one for each expected failure too.
+    options = ["-q", "--tb=native", "--assert=plain", "-W", "ignore", "-p", "scikit_learn_runner"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *options, "--pyargs", *scikit_learn_runner.FILES],
         cwd=tmp_path,

@@ -1,15 +1,21 @@
 """The examples in the README and the manual run as written, and their links lead somewhere."""
 
+import inspect
 import re
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
 from running import succeed
 
+from bagwood import reference
+
 ROOT = Path(__file__).parents[1]
-README, TOPICS = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
+README = ROOT / "README.md"
+TOPICS = sorted(ROOT.glob("docs/*.md"))
+TUTORIAL = ROOT / "docs" / "how-a-forest-works.md"
 # Several pages start from the model that the README saves.
 FIRST_FIT = "fit examples/penguins.csv --target species --model penguins.bagwood --trees 30"
 
@@ -63,13 +69,30 @@ def test_a_list_of_pages_has_every_topic_and_no_dead_link(page):
     assert not [link for link in links if not link.exists()]
 
 
+def test_the_tutorial_quotes_every_step_of_the_reference_forest_as_it_is():
+    """A quotation is fenced as `py`, and an example to run as `python`."""
+    steps = [
+        thing
+        for name, thing in vars(reference).items()
+        if inspect.isfunction(thing) and thing.__module__ == reference.__name__ and not name.startswith("_")
+    ]
+    sources = [inspect.getsource(thing) for thing in [*steps, reference.TreeNode, reference.Forest.fit]]
+    quoted = re.split(r"\n\n+(?=def |@)", blocks(TUTORIAL, "py"))
+    assert {code.strip() for code in quoted} == {textwrap.dedent(code).strip() for code in sources}
+
+
+def test_the_tutorial_links_only_to_source_files_that_exist():
+    links = re.findall(r"\[`([\w/.]+)`\]\((\.\./src/[^)]+)\)", TUTORIAL.read_text("utf-8"))
+    assert len(links) > 10
+    assert not [name for name, link in links if link != f"../src/bagwood/{name}"]
+    assert not [link for _, link in links if not (TUTORIAL.parent / link).exists()]
+
+
 def test_the_architecture_page_names_only_files_and_folders_that_exist():
-    """A bare name is looked for in the folders that its section names, and in the package's own."""
-    package, named, missing = ROOT / "src" / "bagwood", [], []
-    for section in (ROOT / "docs" / "architecture.md").read_text("utf-8").split("\n## "):
-        paths = re.findall(r"(?<![\w/.])((?:\w+/)*\w+\.py|(?:\w+/)+(?=[`:,\s]))", section)
-        folders = {ROOT, package, *(package / path.rpartition("/")[0] for path in paths)}
-        named += paths
-        missing += [path for path in paths if not any((folder / path).exists() for folder in folders)]
-    assert len(named) > 100
-    assert set(missing) <= {"site/"}  # which `make docs` makes
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    paths = re.findall(r"([\w/]+(?:\.py|/))`", page)
+    missing = {
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "src/bagwood"))
+    }
+    assert "trees/cart/grower.py" in paths
+    assert missing <= {"site/"}  # which `make docs` makes

@@ -5,10 +5,9 @@ import pickle
 import traceback
 
 import numpy as np
-import pandas as pd
 import pytest
 from random_cases import random_case
-from scipy.sparse import issparse
+from samples import ESTIMATORS, bits
 from sklearn.base import clone
 
 import bagwood
@@ -16,7 +15,6 @@ from bagwood.runtime import threads
 from bagwood.trees.boosting import rounds
 
 SEEDS = range(*map(int, os.environ.get("BAGWOOD_SEEDS", "0:20").split(":")))
-ESTIMATORS = [name for name in bagwood.__all__ if hasattr(getattr(bagwood, name), "fit")]
 METHODS = [
     "predict",
     "predict_proba",
@@ -54,18 +52,10 @@ def outputs_of(model, X):
     return found
 
 
-def bits(output):
-    if isinstance(output, list):
-        return list(map(bits, output))
-    if hasattr(output, "columns"):
-        return pd.DataFrame(output.rows() if hasattr(output, "rows") else output).to_csv()
-    array = np.asarray(output.toarray() if issparse(output) else output)
-    return repr(array.tolist()) if array.dtype.kind in "OU" else (array.dtype, array.shape, array.tobytes())
-
-
 def check_sense(model, outputs):
-    if (shares := outputs.get("predict_proba")) is not None:
-        for of_an_output in shares if isinstance(shares, list) else [shares]:
+    probabilities = outputs.get("predict_proba")
+    if probabilities is not None:
+        for of_an_output in probabilities if isinstance(probabilities, list) else [probabilities]:
             assert of_an_output.min() >= 0
             np.testing.assert_allclose(of_an_output.sum(axis=1), 1, rtol=1e-9)
     elif outputs.get("predict") is not None:
@@ -79,7 +69,7 @@ def check_sense(model, outputs):
 
 
 def check_case(case, path):
-    """Gives whether the model was fitted and answered."""
+    """Gives whether the model was fitted and gave an output."""
     model = unless_refused(clone(case.model).set_params(n_jobs=1).fit, case.X, case.y, **case.extras)
     if model is None:
         return False
@@ -89,9 +79,8 @@ def check_case(case, path):
         "pickled": pickle.loads(pickle.dumps(model)),
         "threaded": clone(case.model).set_params(n_jobs=3).fit(case.X, case.y, **case.extras),
     }
-    if not hasattr(model, "transform"):
-        bagwood.save(model, path)
-        copies["loaded"] = bagwood.load(path)
+    bagwood.save(model, path)
+    copies["loaded"] = bagwood.load(path)
     for how, copy in copies.items():
         for name, output in outputs_of(copy, case.later).items():
             assert bits(output) == bits(outputs[name]), f"{name} differs in the {how} model"
@@ -99,19 +88,20 @@ def check_case(case, path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_any_table_gives_sensible_answers_and_the_same_bits(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("model_class", ESTIMATORS)
+def test_any_table_gives_sensible_outputs_and_the_same_bits(model_class, tmp_path, monkeypatch):
     # Tables this small would otherwise never be given a second thread.
     monkeypatch.setattr(threads, "_WORK_FOR_A_THREAD", 1)
     monkeypatch.setattr(rounds, "_TREE_WORK_FOR_A_THREAD", 1)
-    n_answered, faults = 0, []
+    n_fitted = 0
+    faults = []
     for seed in SEEDS:
-        case = random_case(getattr(bagwood, name), seed)
+        case = random_case(model_class, seed)
         try:
-            n_answered += check_case(case, tmp_path / "model")
+            n_fitted += check_case(case, tmp_path / "model")
         except Exception as error:
             error.add_note(f"seed {seed}: {case.model}")
             faults.append(error)
     if faults:
         raise ExceptionGroup(f"{len(faults)} of {len(SEEDS)} cases failed", faults)
-    assert n_answered > len(SEEDS) / 3
+    assert n_fitted > len(SEEDS) / 3

@@ -1,10 +1,13 @@
-"""The bag sampler: a seed and a member's number give the times that each row is drawn.
+"""The sampler: a seed and a member's number decide which rows the member gets.
+
+`plan_bags` turns weights and groups into a plan, `draw_bag` draws one bag from it, and `draw_oob_mask` finds
+the rows that are out of each bag. `subsampler` is for samples far smaller than the table.
 
 Bags are regenerated and never stored, so what is drawn here is part of the model file's format.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +15,21 @@ from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import prefetch
 from bagwood.runtime.memory import require_memory
-from bagwood.runtime.random import draw_below, draw_many_below, draw_unit, start_generator
+from bagwood.runtime.random import draw_below, draw_many_below, draw_uniform, start_generator
 from bagwood.runtime.threads import per_thread, run_tasks, spans
 
-# No unit is drawn more than this many times as often as the average one. Each is then left
-# out of about exp(-3), or 5%, of the bags at least.
+# No unit is drawn more than this many times as often as the average one. Each is then out of
+# about exp(-3), or 5%, of the bags at least.
 _CAP_OVER_MEAN = 3
-# A weight this far below the largest is lost in any sum with it. Any lighter, its square would be 0.
-_LIGHTEST = 2.0**-120
+# A lighter weight is raised to this fraction of the largest, so that its square does not underflow to 0.
+# Either way it is lost in any sum with the largest.
+_MIN_WEIGHT = 2.0**-120
 _BYTES_TO_DRAW_A_ROW = 24
-_DRAWN_TOGETHER, _UNITS_IN_CACHE = 256, 1 << 20
+_DRAWS_IN_A_BATCH = 256
+# The counts of this many units fit in the processor's cache, and need no prefetching.
+_UNITS_IN_CACHE = 1 << 20
+_WORK_FOR_A_ROW_OR_DRAW = 3  # nanoseconds, in `draw_oob_mask`
+_WORK_IN_A_TASK = 1_000_000
 
 
 class Bags(NamedTuple):
@@ -32,44 +40,62 @@ class Bags(NamedTuple):
     n_units: int
     n_draws: int  # 0: no drawing, every member gets every row once
     replace: bool
-    unit_of_row: Array  # empty: each row is a unit. Rows that take no part have unit `n_units`
-    acceptance: Array  # by unit, the chance that a draw of it stands; empty: always
-    weight_per_draw: Array  # by row; empty: 1
+    unit_of_row: Array  # (n_rows,), or empty if each row is a unit. `n_units` for a row that is never drawn
+    acceptance: Array  # (n_units,): the probability that a draw of the unit is accepted. Empty: 1
+    weight_per_draw: Array  # (n_rows,). Empty: 1
 
 
 def plan_bags(
     seed: int,
     n_rows: int,
-    share: float | None,
+    fraction: float | None,
     weights: Array | None,
     groups: Array | None,
     replace: bool = True,
 ) -> Bags:
-    """Plan bags that each make `share` draws for every unit. With None, nothing is drawn.
+    """Plan bags of `fraction * n_units` draws each. With None, nothing is drawn.
 
-    Without replacement a unit's chance cannot follow its weight, so its rows keep their weights.
+    With replacement, a unit is drawn in proportion to its mean weight. Without, its probability cannot
+    follow its weight, so its rows keep their weights. A unit with no weight is never drawn.
     """
-    unit_of_row = np.empty(0, np.uint32) if groups is None else groups.astype(np.uint32)
     n_units = n_rows if groups is None else int(groups.max()) + 1
-    acceptance = weight_per_draw = np.empty(0)
+    unit_of_row = np.empty(0, np.uint32) if groups is None else groups.astype(np.uint32)
+    acceptance = np.empty(0)
+    weight_per_draw = np.empty(0)
     if weights is not None:
-        weight_per_draw = weights = np.maximum(weights / weights.max(), _LIGHTEST * (weights > 0))
+        weight_per_draw = np.maximum(weights / weights.max(), _MIN_WEIGHT * (weights > 0))
         units = np.arange(n_rows) if groups is None else groups
-        members = np.bincount(units, weights > 0)
-        taking_part = members > 0
-        if not taking_part.all():
-            n_units = int(taking_part.sum())
-            unit_of_row = np.where(taking_part, taking_part.cumsum() - 1, n_units)[units].astype(np.uint32)
-        if share is not None and replace:
-            mean_weights = np.bincount(units, weights) / np.maximum(members, 1)
-            capped = np.minimum(mean_weights, _weight_cap(mean_weights[taking_part]))
-            if capped[taking_part].min() < capped.max():
-                acceptance = capped[taking_part] / capped.max()
-            # What the cap takes from a row's chance comes back as its weight in the bag.
-            weight_per_draw = weights / np.where(taking_part, capped, 1)[units]
-    # The nudge keeps n * (k / n) from rounding down to k - 1.
-    n_draws = 0 if share is None else max(1, int(n_units * share * (1 + 2**-50)))
-    return Bags(unsigned(seed), n_rows, n_units, n_draws, replace, unit_of_row, acceptance, weight_per_draw)
+        n_weighted_rows = np.bincount(units, weight_per_draw > 0)
+        has_weight = n_weighted_rows > 0
+        if not has_weight.all():
+            n_units = int(has_weight.sum())
+            renumbered = np.where(has_weight, has_weight.cumsum() - 1, n_units)
+            unit_of_row = renumbered[units].astype(np.uint32)
+        if fraction is not None and replace:
+            acceptance, weight_per_draw = _plan_weighted_draws(weight_per_draw, units, n_weighted_rows)
+    # The last factor keeps n * (k / n) from rounding down to k - 1.
+    n_draws = 0 if fraction is None else max(1, int(n_units * fraction * (1 + 2**-50)))
+    return Bags(
+        seed=unsigned(seed),
+        n_rows=n_rows,
+        n_units=n_units,
+        n_draws=n_draws,
+        replace=replace,
+        unit_of_row=unit_of_row,
+        acceptance=acceptance,
+        weight_per_draw=weight_per_draw,
+    )
+
+
+def _plan_weighted_draws(weights: Array, units: Array, n_weighted_rows: Array) -> tuple[Array, Array]:
+    """Split the weights so that `acceptance[unit] * weight_per_draw[row]` is proportional to them."""
+    has_weight = n_weighted_rows > 0
+    mean_weights = np.bincount(units, weights) / np.maximum(n_weighted_rows, 1)
+    capped = np.minimum(mean_weights, _weight_cap(mean_weights[has_weight]))
+    is_uniform = capped[has_weight].min() >= capped.max()
+    acceptance = np.empty(0) if is_uniform else capped[has_weight] / capped.max()
+    # What the cap takes from a row's probability comes back as its weight in the bag.
+    return acceptance, weights / np.where(has_weight, capped, 1)[units]
 
 
 def _weight_cap(weights: Array) -> float:
@@ -80,45 +106,77 @@ def _weight_cap(weights: Array) -> float:
     """
     ascending = np.sort(weights)
     n_capped = np.arange(-(-len(weights) // _CAP_OVER_MEAN))
-    caps = _CAP_OVER_MEAN * ascending.cumsum()[::-1][n_capped] / (len(weights) - _CAP_OVER_MEAN * n_capped)
-    return float(caps[np.argmax(ascending[::-1][n_capped] <= caps)])
+    sum_of_others = ascending.cumsum()[::-1][n_capped]
+    largest_of_others = ascending[::-1][n_capped]
+    caps = _CAP_OVER_MEAN * sum_of_others / (len(weights) - _CAP_OVER_MEAN * n_capped)
+    return float(caps[np.argmax(largest_of_others <= caps)])
+
+
+# Drawing a bag, in compiled code
 
 
 def new_counts(bags: Bags) -> Array:
-    """Room for `draw_bag`."""
-    return np.empty(bags.n_units + 1 + _DRAWN_TOGETHER, np.uint32)
-
-
-@inlined
-def _count_plain_draws(bags: Bags, generator: Array, counts: Array) -> None:
-    """The draws of `draw_bag` where each stands, many at a time so that their cache misses overlap."""
-    units = counts[bags.n_units + 1 :]
-    for n_drawn in range(0, bags.n_draws, len(units)):
-        n_next = min(len(units), bags.n_draws - n_drawn)
-        draw_many_below(generator, bags.n_units, units, n_next)
-        for unit in units[: n_next * (bags.n_units > _UNITS_IN_CACHE)]:
-            prefetch(counts, unit)
-        for unit in units[:n_next]:
-            counts[unit] += 1
+    """Room for `draw_bag`: each unit's count, a 0 for the rows that are never drawn, and a batch of draws."""
+    return np.empty(bags.n_units + 1 + _DRAWS_IN_A_BATCH, np.uint32)
 
 
 @inlined
 def draw_bag(bags: Bags, member: int, generator: Array, counts: Array) -> None:
     """Count each unit's draws. The member may go on to use `generator`, which is started here."""
     start_generator(generator, bags.seed, member)
+    initial_count = 1 if bags.n_draws == 0 else 0
     for unit in range(bags.n_units):
-        counts[unit] = bags.n_draws == 0
+        counts[unit] = initial_count
     counts[bags.n_units] = 0
-    if bags.replace and len(bags.acceptance) == 0:
-        return _count_plain_draws(bags, generator, counts)
-    drawn = 0
-    while drawn < bags.n_draws:
+    accepts_every_draw = bags.replace and len(bags.acceptance) == 0
+    if accepts_every_draw:
+        _count_uniform_draws(bags, generator, counts)
+    else:
+        _count_accepted_draws(bags, generator, counts)
+
+
+@inlined
+def _count_uniform_draws(bags: Bags, generator: Array, counts: Array) -> None:
+    """The plain bootstrap. It draws a batch at a time, so that their cache misses overlap."""
+    batch = counts[bags.n_units + 1 :]
+    for n_drawn in range(0, bags.n_draws, len(batch)):
+        n_next = min(len(batch), bags.n_draws - n_drawn)
+        draw_many_below(generator, bags.n_units, batch, n_next)
+        units = batch[:n_next]
+        if bags.n_units > _UNITS_IN_CACHE:
+            for unit in units:
+                prefetch(counts, unit)
+        for unit in units:
+            counts[unit] += 1
+
+
+@inlined
+def _count_accepted_draws(bags: Bags, generator: Array, counts: Array) -> None:
+    """Rejection sampling, which needs no table. The cap on weights accepts at least a third of the draws."""
+    n_drawn = 0
+    while n_drawn < bags.n_draws:
         unit = unsigned(draw_below(generator, bags.n_units))
-        # Rejection needs no table, and under the cap at least a third of the draws stand.
-        stands = len(bags.acceptance) == 0 or draw_unit(generator) < bags.acceptance[unit]
-        stands &= bags.replace or counts[unit] == 0
-        counts[unit] += stands
-        drawn += stands
+        is_accepted = len(bags.acceptance) == 0 or draw_uniform(generator) < bags.acceptance[unit]
+        is_accepted &= bags.replace or counts[unit] == 0
+        # A branch on a random outcome would be mispredicted, so 0 or 1 is added.
+        counts[unit] += is_accepted
+        n_drawn += is_accepted
+
+
+@inlined
+def times_drawn(bags: Bags, counts: Array, row: int) -> int:
+    """How often the bag in `counts` holds a row, or the row's group."""
+    return counts[bags.unit_of_row[row]] if len(bags.unit_of_row) else counts[row]
+
+
+@inlined
+def draw_features(generator: Array, features: Array, n_drawn: int) -> None:
+    """Bring a member's own features to the front, by a partial Fisher-Yates shuffle, after its bag."""
+    if n_drawn >= len(features):
+        return
+    for position in range(n_drawn):
+        drawn = position + draw_below(generator, len(features) - position)
+        features[position], features[drawn] = features[drawn], features[position]
 
 
 @inlined
@@ -134,172 +192,188 @@ def draw_next_units(bags: Bags, member: int, n_drawn: int, generator: Array, uni
     return n_next
 
 
+# Drawing a bag, from Python
+
+
+def draw_member(bags: Bags, member: int, features: Array, n_features: int) -> tuple[Array, Array]:
+    """How often one bag holds each row, and the member's `n_features` of the features, in order."""
+    row_counts = np.empty(bags.n_rows, np.intp)
+    features = features.astype(np.uint32)
+    _count_rows(bags, member, np.empty(1, np.uint64), new_counts(bags), row_counts, features, n_features)
+    if len(bags.weight_per_draw):
+        # A group that was drawn may have rows of no weight.
+        row_counts[bags.weight_per_draw == 0] = 0
+    return row_counts, np.sort(features[:n_features]).astype(np.intp)
+
+
+@kernel
+def _count_rows(
+    bags: Bags,
+    member: int,
+    generator: Array,
+    counts: Array,
+    row_counts: Array,
+    features: Array,
+    n_features: int,
+) -> None:
+    draw_bag(bags, member, generator, counts)
+    draw_features(generator, features, n_features)
+    for row in range(bags.n_rows):
+        row_counts[row] = times_drawn(bags, counts, row)
+
+
+def drawn_rows(bags: Bags, member: int) -> Array:
+    """The rows of one bag in ascending order, each as often as it was drawn."""
+    _require_room_to_draw(bags.n_rows)
+    row_counts, _ = draw_member(bags, member, features=np.empty(0), n_features=0)
+    return np.repeat(np.arange(bags.n_rows), row_counts)
+
+
+def _require_room_to_draw(n_rows: int) -> None:
+    """A model file only says how many rows there were, so a small file can ask for much memory."""
+    require_memory(_BYTES_TO_DRAW_A_ROW * n_rows, f"Drawing from {n_rows:,} rows", "Use a larger machine.")
+
+
+def drawn_units(bags: Bags, first_member: int, stop_member: int) -> Array:
+    """(n_members, n_draws): the units of bags without weights, in the order in which they were drawn."""
+    units = np.empty((stop_member - first_member, bags.n_draws), np.intp)
+    _list_units(bags, first_member, np.empty(1, np.uint64), units)
+    return units
+
+
 @kernel
 def _list_units(bags: Bags, first_member: int, generator: Array, units: Array) -> None:
     for i in range(len(units)):
         draw_next_units(bags, first_member + i, 0, generator, units[i])
 
 
-def drawn_units(bags: Bags, first_member: int, stop_member: int) -> Array:
-    """Members by draws: the units of bags without weights, in the order in which they were drawn."""
-    units = np.empty((stop_member - first_member, bags.n_draws), np.intp)
-    _list_units(bags, first_member, np.empty(1, np.uint64), units)
-    return units
-
-
-@inlined
-def times_drawn(bags: Bags, counts: Array, row: int) -> Any:
-    """How often the bag in `counts` holds a row, or the row's group."""
-    return counts[bags.unit_of_row[row]] if len(bags.unit_of_row) else counts[row]
-
-
-@inlined
-def draw_features(generator: Array, features: Array, n_drawn: int) -> None:
-    """Bring a member's own features to the front, once its bag is drawn."""
-    for place in range(n_drawn if n_drawn < len(features) else 0):
-        drawn = place + draw_below(generator, len(features) - place)
-        features[place], features[drawn] = features[drawn], features[place]
-
-
-@kernel
-def _count_rows(
-    bags: Bags, member: int, generator: Array, counts: Array, by_row: Array, features: Array, n_features: int
-) -> None:
-    draw_bag(bags, member, generator, counts)
-    draw_features(generator, features, n_features)
-    for row in range(bags.n_rows):
-        by_row[row] = times_drawn(bags, counts, row)
-
-
-def draw_member(bags: Bags, member: int, features: Array, n_features: int) -> tuple[Array, Array]:
-    """How often one bag holds each row, and the member's `n_features` of the features, in order."""
-    by_row, features = np.empty(bags.n_rows, np.intp), features.astype(np.uint32)
-    _count_rows(bags, member, np.empty(1, np.uint64), new_counts(bags), by_row, features, n_features)
-    if len(bags.weight_per_draw):
-        by_row[bags.weight_per_draw == 0] = 0
-    return by_row, np.sort(features[:n_features]).astype(np.intp)
-
-
-def _require_room_to_draw(n_rows: int) -> None:
-    """A model file only says how many rows there were, so a small one can ask for much."""
-    require_memory(_BYTES_TO_DRAW_A_ROW * n_rows, f"Drawing from {n_rows:,} rows", "Use a larger machine.")
-
-
-def drawn_rows(bags: Bags, member: int) -> Array:
-    """The rows of one bag in ascending order, each as often as it was drawn."""
-    _require_room_to_draw(bags.n_rows)
-    return np.repeat(np.arange(bags.n_rows), draw_member(bags, member, np.empty(0), 0)[0])
-
-
-def oob_mask_by_group(marks: Array, groups: Array) -> Array:
-    """The marks of only those rows whose whole group the member left out."""
-    together, n_groups = np.empty_like(marks), int(groups.max()) + 1
-    for member, its_marks in enumerate(marks):
-        is_left_out = np.unpackbits(its_marks.view(np.uint8), bitorder="little").view(bool)
-        by_row = is_left_out[: len(groups)]
-        is_learnt = np.zeros(n_groups, bool)
-        is_learnt[groups[~by_row]] = True
-        by_row[:] = ~is_learnt[groups]
-        together[member] = np.packbits(is_left_out, bitorder="little").view(np.uint64)
-    return together
-
-
-def rows_in_mask(marks: Array, n_rows: int) -> Array:
-    """One member's marks as the numbers of their rows."""
-    # NumPy finds true values far faster than it finds ones.
-    return np.flatnonzero(np.unpackbits(marks.view(np.uint8), count=n_rows, bitorder="little").view(bool))
-
-
-@kernel
-def _mark_left_out(bags: Bags, first_member: int, generator: Array, counts: Array, marks: Array) -> None:
-    for i in range(len(marks)):
-        draw_bag(bags, first_member + i, generator, counts)
-        for word in range(marks.shape[1]):
-            bits = unsigned(0)
-            for bit in range(min(64, bags.n_rows - 64 * word)):
-                bits |= unsigned(times_drawn(bags, counts, 64 * word + bit) == 0) << unsigned(bit)
-            marks[i, word] = bits
+# Out-of-bag masks
 
 
 def draw_oob_mask(bags: Bags, n_members: int, n_jobs: int | None, first: int = 0) -> Array:
-    """For each member a bit for each row, set if its bag left the row out. 64 rows to a word."""
-    marks = np.empty((n_members, -(-bags.n_rows // 64)), np.uint64)
+    """(n_members, ceil(n_rows / 64)) words: bit `row % 64` of word `row // 64` is set if out of the bag."""
+    oob_mask = np.empty((n_members, -(-bags.n_rows // 64)), np.uint64)
 
-    def mark(span: tuple[int, int]) -> None:
-        _mark_left_out(bags, first + span[0], np.empty(1, np.uint64), new_counts(bags), marks[slice(*span)])
+    def fill(span: tuple[int, int]) -> None:
+        start, stop = span
+        _fill_oob_mask(bags, first + start, np.empty(1, np.uint64), new_counts(bags), oob_mask[start:stop])
 
-    work = 3 * (bags.n_rows + bags.n_draws)
-    run_tasks(mark, spans(n_members, 1_000_000 // work), n_jobs, work * n_members)
-    return marks
-
-
-@inlined
-def _set_chance(sums: Array, item: int, chance: float) -> None:
-    """Sums are made afresh and never subtracted from, so putting a chance back restores their bits."""
-    node = unsigned(len(sums) // 2 + item)
-    sums[node] = chance
-    while node > 1:
-        chance += sums[node ^ unsigned(1)]
-        node >>= unsigned(1)
-        sums[node] = chance
-
-
-@inlined
-def _draw_item(sums: Array, generator: Array) -> int:
-    node, point = 1, draw_unit(generator) * sums[1]
-    while node < len(sums) // 2:
-        left = sums[unsigned(2 * node)]
-        # Rounding must not lead into a branch with nothing left in it.
-        goes_right = (point >= left) & (sums[unsigned(2 * node + 1)] > 0)
-        node, point = 2 * node + goes_right, point - left * goes_right
-    return node - len(sums) // 2
+    member_work = _WORK_FOR_A_ROW_OR_DRAW * (bags.n_rows + bags.n_draws)
+    run_tasks(fill, spans(n_members, _WORK_IN_A_TASK // member_work), n_jobs, member_work * n_members)
+    return oob_mask
 
 
 @kernel
-def _sum_chances(sums: Array) -> None:
-    """Make a binary tree of sums over the second half. Node i has the children 2i and 2i + 1."""
-    for node in range(len(sums) // 2 - 1, 0, -1):
-        sums[node] = sums[2 * node] + sums[2 * node + 1]
+def _fill_oob_mask(bags: Bags, first_member: int, generator: Array, counts: Array, oob_mask: Array) -> None:
+    for i in range(len(oob_mask)):
+        draw_bag(bags, first_member + i, generator, counts)
+        for word in range(oob_mask.shape[1]):
+            bits = unsigned(0)
+            for bit in range(min(64, bags.n_rows - 64 * word)):
+                is_oob = times_drawn(bags, counts, 64 * word + bit) == 0
+                bits |= unsigned(is_oob) << unsigned(bit)
+            oob_mask[i, word] = bits
 
 
-@kernel
-def _draw_subsamples(
-    seed: int, first_member: int, replace: bool, chances: Array, sums: Array, generator: Array, drawn: Array
-) -> None:
-    for i in range(len(drawn)):
-        start_generator(generator, seed, first_member + i)
-        for j in range(drawn.shape[1]):
-            drawn[i, j] = _draw_item(sums, generator)
-            if not replace:
-                _set_chance(sums, drawn[i, j], 0.0)
-        if not replace:
-            for item in drawn[i]:
-                _set_chance(sums, item, chances[item])
+def oob_mask_by_group(oob_mask: Array, groups: Array) -> Array:
+    """The mask of only those rows whose whole group is out of the member's bag."""
+    n_groups = int(groups.max()) + 1
+    by_group = np.empty_like(oob_mask)
+    for member, member_mask in enumerate(oob_mask):
+        bits = np.unpackbits(member_mask.view(np.uint8), bitorder="little").view(bool)
+        is_oob = bits[: len(groups)]  # a view, without the padding of the last word
+        group_is_in_bag = np.zeros(n_groups, bool)
+        group_is_in_bag[groups[~is_oob]] = True
+        is_oob[:] = ~group_is_in_bag[groups]
+        by_group[member] = np.packbits(bits, bitorder="little").view(np.uint64)
+    return by_group
+
+
+def rows_in_mask(member_mask: Array, n_rows: int) -> Array:
+    """The rows whose bits are set in one member's mask."""
+    bits = np.unpackbits(member_mask.view(np.uint8), count=n_rows, bitorder="little")
+    # NumPy finds true values far faster than it finds ones.
+    return np.flatnonzero(bits.view(bool))
+
+
+# Subsamples. These are drawn from a *sum tree*, an array of length 2n whose second half holds the items'
+# weights. Node i is the sum of nodes 2i and 2i + 1, so node 1 is the total.
 
 
 def subsampler(
     seed: int, n_items: int, weights: Array | None, n_draws: int, replace: bool
 ) -> Callable[[int, int], Array]:
-    """Give a function that draws the items of the members from `first` up to `stop`, as members by draws.
+    """Give a function that draws the items of the members from `first` up to `stop`: (n_members, n_draws).
 
     Each draw is in proportion to the weights, and takes log(n_items) steps. Without `replace`,
     `n_draws` items at least must have a positive weight.
     """
     _require_room_to_draw(n_items)
     items = np.arange(n_items) if weights is None else np.flatnonzero(weights)
-    if n_draws >= len(items) and not replace:
+    takes_every_item = n_draws >= len(items) and not replace
+    if takes_every_item:
         return lambda first, stop: np.tile(items, (stop - first, 1))
-    chances = np.ones(n_items) if weights is None else np.maximum(weights[items] / weights.max(), _LIGHTEST)
+    scaled = np.ones(n_items) if weights is None else np.maximum(weights[items] / weights.max(), _MIN_WEIGHT)
 
     @per_thread
-    def own_sums() -> Array:
-        sums = np.tile(chances, 2)
-        _sum_chances(sums)
+    def sum_tree() -> Array:
+        sums = np.tile(scaled, 2)
+        _fill_sum_tree(sums)
         return sums
 
     def draw(first: int, stop: int) -> Array:
         drawn = np.empty((stop - first, n_draws), np.intp)
-        _draw_subsamples(unsigned(seed), first, replace, chances, own_sums(), np.empty(1, np.uint64), drawn)
+        _draw_subsamples(unsigned(seed), first, replace, scaled, sum_tree(), np.empty(1, np.uint64), drawn)
         return items[drawn]
 
     return draw
+
+
+@kernel
+def _fill_sum_tree(sums: Array) -> None:
+    for node in range(len(sums) // 2 - 1, 0, -1):
+        sums[node] = sums[2 * node] + sums[2 * node + 1]
+
+
+@kernel
+def _draw_subsamples(
+    seed: int, first_member: int, replace: bool, weights: Array, sums: Array, generator: Array, drawn: Array
+) -> None:
+    for i in range(len(drawn)):
+        start_generator(generator, seed, first_member + i)
+        for j in range(drawn.shape[1]):
+            drawn[i, j] = _draw_item(sums, generator)
+            if not replace:
+                _set_weight(sums, drawn[i, j], 0.0)
+        if not replace:
+            for item in drawn[i]:
+                _set_weight(sums, item, weights[item])
+
+
+@inlined
+def _draw_item(sums: Array, generator: Array) -> int:
+    """Descend to the item in whose stretch of [0, total) a uniform point falls."""
+    n_items = len(sums) // 2
+    point = draw_uniform(generator) * sums[1]
+    node = 1
+    while node < n_items:
+        left_sum = sums[unsigned(2 * node)]
+        right_sum = sums[unsigned(2 * node + 1)]
+        # Rounding must not lead into a subtree with no weight. The side is random, so no branch is used.
+        goes_right = (point >= left_sum) & (right_sum > 0)
+        node = 2 * node + goes_right
+        point -= left_sum * goes_right
+    return node - n_items
+
+
+@inlined
+def _set_weight(sums: Array, item: int, weight: float) -> None:
+    """Sums are made afresh and never subtracted from, so putting a weight back restores their bits."""
+    node = unsigned(len(sums) // 2 + item)
+    subtree_sum = weight
+    sums[node] = subtree_sum
+    while node > 1:
+        sibling = node ^ unsigned(1)
+        subtree_sum += sums[sibling]
+        node >>= unsigned(1)
+        sums[node] = subtree_sum

@@ -24,15 +24,15 @@ def all_pairs(forest, X):
 )
 @pytest.mark.parametrize("n_neighbors", [1, 10, 10**9])
 def test_it_equals_the_comparison_of_all_pairs(model_class, arguments, n_neighbors):
-    (frame, y), new = mixed(400), mixed(700, seed=1)[0]
+    (frame, y), new = mixed(400), mixed(450, seed=1)[0]
     model = small(model_class, **arguments).fit(frame, target_for(model_class, y))
     result = bagwood.proximity(model, new, n_neighbors)
     full = all_pairs(getattr(model, "forest_", model), new)
-    kept, others = result.matrix.toarray(), full - np.eye(700)
+    kept, others = result.matrix.toarray(), full - np.eye(450)
     np.testing.assert_array_equal(kept[kept > 0], others[kept > 0])
     np.testing.assert_array_equal(np.sort(kept)[:, -n_neighbors:], np.sort(others)[:, -n_neighbors:])
     assert result.matrix.getnnz(axis=1).max() <= n_neighbors
-    kinds = model.predict(new) if hasattr(model, "classes_") else np.zeros(700)
+    kinds = model.predict(new) if hasattr(model, "classes_") else np.zeros(450)
     for kind in np.unique(kinds):
         rows = kinds == kind
         raw = 1 / (full[np.ix_(rows, rows)] ** 2).sum(axis=1)

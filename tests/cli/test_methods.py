@@ -13,7 +13,7 @@ from bagwood.cli.commands import bootstrap
 from bagwood.cli.main import main
 from bagwood.cli.methods import METHODS
 from bagwood.resampling import intervals, named
-from bagwood.workflows import assess as assessment
+from bagwood.workflows import assess
 
 CASES = [(method, "label") for method in METHODS if method != "id3"] + [
     (method, "amount") for method in METHODS if method not in ("id3", "c45")
@@ -133,8 +133,8 @@ def test_the_printed_ranking_is_not_by_impurity(tmp_path):
 def test_the_report_repeats_no_work_and_says_how_to_repeat_the_run(method, write_rows, tmp_path, monkeypatch):
     calls = []
     for name in "estimate_out_of_bag", "cross_validate":
-        real = getattr(assessment, name)
-        monkeypatch.setattr(assessment, name, lambda *given, real=real: calls.append(1) or real(*given))
+        real = getattr(assess, name)
+        monkeypatch.setattr(assess, name, lambda *given, real=real: calls.append(1) or real(*given))
     data = write_rows("label", same=["x"] * 300)
     succeed(
         "fit", data, "--target", "label", "--method", method, "--trees", 30, "--report", tmp_path / "a.html"

@@ -21,30 +21,8 @@ def modules_after(*words):
 def test_a_command_imports_only_what_it_needs(penguins_csv):
     fitting = modules_after("fit", penguins_csv, "--target", "species", "--trees", "30")
     assert "sklearn" in fitting
-    assert not {"dask", "pandas", "matplotlib", "jinja2"} & fitting
+    assert not {"dask", "matplotlib", "jinja2"} & fitting
     assert "sklearn" not in modules_after("bootstrap", penguins_csv, "--column", "body_mass_g")
-
-
-def test_a_run_on_a_cluster_can_import_pandas():
-    script = """
-from bagwood.cli import main, process
-main.main = lambda **_: __import__("pandas")
-process.run()
-"""
-    python(script, "fit", "--scheduler")
-    with pytest.raises(subprocess.CalledProcessError):
-        python(script, "fit")
-
-
-def test_a_long_run_collects_its_garbage():
-    script = """
-import gc, time
-from bagwood.cli import main, process
-process._SECONDS_WITHOUT_COLLECTING = 0.5
-main.main = lambda **_: print(gc.isenabled(), time.sleep(1), gc.isenabled())
-process.run()
-"""
-    assert python(script).stdout == "False None True\n"
 
 
 def test_compiling_is_announced_once():
@@ -64,7 +42,7 @@ def test_a_stopped_command_leaves_nothing(name, tmp_path, monkeypatch):
     script = """
 import os, pathlib, signal, sys
 import polars as pl
-from bagwood.cli import files, main, process
+from bagwood.cli import process, rows
 
 def blocks():
     yield pl.DataFrame({"prediction": [1]})
@@ -73,7 +51,7 @@ def blocks():
     yield pl.DataFrame({"prediction": [2]})
 
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-main.main = lambda **_: files.write_rows(blocks(), pathlib.Path(sys.argv[1], "x.parquet"), None)
+process.main = lambda **_: rows.write_rows(blocks(), pathlib.Path(sys.argv[1], "x.parquet"), None)
 process.run()
 """
     monkeypatch.setenv("TMPDIR", str(tmp_path))

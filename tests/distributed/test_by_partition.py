@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import bagwood
 from bagwood.distributed import fit, predict
+from bagwood.models.access import fit_of
 
 pytestmark = pytest.mark.process
 
@@ -49,7 +50,7 @@ def test_a_table_sorted_by_class_is_learnt_and_its_oob_error_is_honest(client, m
     assert model.oob_score_ == pytest.approx(model.score(*fresh), abs=0.015)
 
 
-def test_no_row_is_judged_by_a_tree_that_saw_it_or_its_group(client):
+def test_no_row_is_scored_by_a_tree_that_saw_it_or_its_group(client):
     rng = np.random.default_rng(0)
     noise = pd.DataFrame(rng.normal(size=(500, 4))).add_prefix("x").assign(y=rng.integers(2, size=500))
     copies = dd.from_pandas(pd.concat([noise.assign(who=noise.index.astype(str))] * 3, ignore_index=True), 3)
@@ -136,7 +137,7 @@ def test_weights_and_class_weights_count_over_the_whole_table(client):
     model = small(bagwood.RandomForestClassifier, class_weight="balanced")
     local = clone(model).fit(X, y, weights)
     fit(model, da.from_array(X, (300, 5)), y, client, sample_weight=weights)
-    np.testing.assert_allclose(model._fitted.class_weights, local._fitted.class_weights)
+    np.testing.assert_allclose(fit_of(model).class_weights, fit_of(local).class_weights)
     assert model.score(X[:300], y[:300]) < 0.2
     assert model.predict_set(X[:5]).any(axis=1).all()
 
@@ -161,11 +162,11 @@ def test_a_tree_sees_as_many_distinct_rows_as_in_a_local_bag_of_its_partitions_s
     assert merged == pytest.approx(wanted, rel=0.02)
 
 
-def test_a_large_table_is_judged_on_a_sample(client, monkeypatch):
-    monkeypatch.setattr("bagwood.distributed.oob.MOST_ROWS_JUDGED", 900)
+def test_a_large_table_is_scored_on_a_sample(client, monkeypatch):
+    monkeypatch.setattr("bagwood.distributed.oob.MAX_SCORED_ROWS", 900)
     (X, y), fresh = sorted_by_class(3000), sorted_by_class(5000, seed=1)
     model = fit(small(bagwood.RandomForestClassifier), da.from_array(X, (1000, 5)), y, client)
-    assert len(model._out_of_bag.fit) == 900
+    assert len(fit_of(model).out_of_bag.predictions) == 900
     assert model.oob_score_ == pytest.approx(model.score(*fresh), abs=0.04)
 
 
@@ -214,7 +215,7 @@ def test_a_member_that_fails_leaves_the_client_connected_and_the_cluster_clear(c
             fit(small(bagwood.BaggingClassifier, estimator=bad), lazy, y, client)
     deadline = time.monotonic() + 10
     while any(
-        "_fit_hand" in str(key) or "join_pieces" in str(key) for key in client.cluster.scheduler.tasks.copy()
+        "_fit_shard" in str(key) or "join_shards" in str(key) for key in client.cluster.scheduler.tasks.copy()
     ):
         assert time.monotonic() < deadline, failure
         time.sleep(0.05)
@@ -225,15 +226,16 @@ def test_predictions_are_lazy_and_keep_the_index(client):
     X, y = mixed()
     X.index += 1000
     model = small(bagwood.RandomForestClassifier).fit(X, np.array(["low", "high"])[as_classes(y)])
-    expected, shares = model.predict(X), model.predict_proba(X)
+    expected_labels = model.predict(X)
+    expected_probabilities = model.predict_proba(X)
     lazy = in_parts(X[:100], X[:0], X[100:])
     labels, probabilities = predict(model, lazy), predict(model, lazy, "predict_proba")
     with pytest.raises(ValueError, match="no column 'size'"):
         predict(model, lazy.drop(columns="size"))
     model.fit(X, y > 1)
-    assert client.compute(labels).result().to_dict() == dict(zip(X.index, expected, strict=True))
+    assert client.compute(labels).result().to_dict() == dict(zip(X.index, expected_labels, strict=True))
     pd.testing.assert_frame_equal(
-        client.compute(probabilities).result(), pd.DataFrame(shares, X.index, ["high", "low"])
+        client.compute(probabilities).result(), pd.DataFrame(expected_probabilities, X.index, ["high", "low"])
     )
 
 

@@ -18,7 +18,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import bagwood
 from bagwood.distributed.cluster import connect
-from bagwood.distributed.executor import divide
+from bagwood.distributed.executor import plan_batches
+from bagwood.models.forest.job import ForestJob
 
 pytestmark = pytest.mark.process
 
@@ -85,14 +86,30 @@ def test_a_warm_start_adds_members_on_the_current_client(client, model):
     np.testing.assert_array_equal(model.oob_prediction_, local.oob_prediction_)
 
 
+def forest_with(job_class, n_estimators):
+    """A forest whose job is of a subclass. Classes that are local to a test reach the workers by value."""
+
+    class Forest(bagwood.RandomForestRegressor):
+        def _plan_trees(self, table, bag_plan, context):
+            job = super()._plan_trees(table, bag_plan, context)
+            assert job.ranks is None  # The client leaves the ranking to the workers.
+            return job_class(**vars(job))
+
+    return Forest(n_estimators, random_state=0)
+
+
 def test_each_worker_ranks_the_table_once(client, tmp_path):
-    class Noting(bagwood.RandomForestRegressor):
-        def _rank(self, table):
+    class NotingJob(ForestJob):
+        def ranked(self):
             with open(tmp_path / "ranked", "a") as file:
                 print(os.getpid(), file=file)
-            return super()._rank(table)
+            return super().ranked()
 
-    bagwood.distributed.fit(Noting(100), *numbers(3000), client)
+        def fit(self, members):
+            assert self.ranks is not None
+            return super().fit(members)
+
+    bagwood.distributed.fit(forest_with(NotingJob, 100), *numbers(3000), client)
     processes = (tmp_path / "ranked").read_text().split()
     assert len(processes) == len(set(processes)) > 0
     assert str(os.getpid()) not in processes
@@ -100,7 +117,7 @@ def test_each_worker_ranks_the_table_once(client, tmp_path):
 
 @pytest.mark.parametrize(("n_members", "n_threads"), [(1, 8), (300, 2), (5000, 3)])
 def test_batches_hold_each_member_once_and_shrink(n_members, n_threads):
-    batches = divide(range(7, 7 + n_members), n_threads, 100)
+    batches = plan_batches(range(7, 7 + n_members), n_threads, 100)
     assert [member for batch in batches for member in batch] == list(range(7, 7 + n_members))
     assert sorted(map(len, batches), reverse=True) == list(map(len, batches))
 
@@ -147,17 +164,18 @@ def test_an_unreachable_scheduler_fails_soon(monkeypatch):
 
 
 def test_killing_the_workers_gives_the_same_model(client, tmp_path):
-    class Dying(bagwood.RandomForestRegressor):
+    class DyingJob(ForestJob):
         """Ends every worker that lived when the fit began, and with them every copy of the table."""
 
-        def _grow(self, table, ranks, bags, rules, members, verbose):
+        def fit(self, members):
             if members.start > 10 and os.getpid() in doomed:
                 (tmp_path / str(os.getpid())).touch()
                 os._exit(1)
-            return super()._grow(table, ranks, bags, rules, members, verbose)
+            return super().fit(members)
 
-    doomed, (X, y) = set(client.run(os.getpid).values()), numbers()
-    model = bagwood.distributed.fit(Dying(60, random_state=0), X, y, client)
+    doomed = set(client.run(os.getpid).values())
+    X, y = numbers()
+    model = bagwood.distributed.fit(forest_with(DyingJob, 60), X, y, client)
     local = bagwood.RandomForestRegressor(60, random_state=0).fit(X, y)
     assert list(tmp_path.iterdir())
     np.testing.assert_array_equal(model.predict_interval(X), local.predict_interval(X))

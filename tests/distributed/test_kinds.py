@@ -23,6 +23,7 @@ def fit_both_ways(X, client, **arguments):
     merged = fit(small(bagwood.RandomForestRegressor, **arguments), dd.from_pandas(X, 3), Y, client)
     assert merged.schema_ == local.schema_
     assert merged.schema_.unseen_shares == local.schema_.unseen_shares
+    assert merged.schema_.zones == local.schema_.zones
     for model in local, merged:
         lazily = predict(model, dd.from_pandas(X, 2)).compute(scheduler="sync")
         np.testing.assert_array_equal(lazily, model.predict(X))

@@ -38,13 +38,13 @@ def folder(tmp_path):
     return folder
 
 
-def test_a_file_gives_the_answer_of_a_local_run(on_cluster, penguins_csv):
+def test_a_file_gives_the_output_of_a_local_run(on_cluster, penguins_csv):
     words = "fit", penguins_csv, "--target", "species"
     assert as_json(*words, *on_cluster) == as_json(*words, "--trees", 40)
 
 
 def test_a_folder_is_fitted_by_partition(on_cluster, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("bagwood.distributed.folders._CELLS_IN_THE_SAMPLE", 1)
+    monkeypatch.setattr("bagwood.distributed.folder_sample._CELLS_IN_THE_SAMPLE", 1)
     path = tmp_path / "model.bagwood"
     found = as_json("fit", folder, "--target", "label", "--model", path, *on_cluster)
     assert (found["rows"], found["partitions"], found["classes"]) == (6000, 3, [0, 1, 2])

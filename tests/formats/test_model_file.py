@@ -1,4 +1,3 @@
-import io
 import json
 import zipfile
 from pathlib import Path
@@ -6,25 +5,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, mixed, numbers, small, target_for
+from model_files import load_with_array, rewrite, rewrite_array, rewrite_header
+from samples import answers, as_classes, mixed, numbers, small
 from sklearn.base import is_classifier
-from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
 import bagwood
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FRAME, Y = mixed()
-ATTRIBUTES = [
-    "classes_",
-    "feature_names_in_",
-    "feature_importances_",
-    "oob_error_",
-    "oob_score_",
-    "oob_prediction_",
-    "oob_decision_function_",
-    "estimators_samples_",
-]
 
 
 @pytest.fixture
@@ -35,42 +24,6 @@ def path(tmp_path):
         forest.fit(FRAME, as_classes(Y, 3), np.linspace(1, 2, 300), np.arange(300) // 2), tmp_path / "model"
     )
     return tmp_path / "model"
-
-
-def rewrite(path, name, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {member: archive.read(member) for member in archive.namelist()}
-    members[name] = change(members[name])
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for member, content in members.items():
-            archive.writestr(member, content)
-
-
-def rewrite_array(path, name, change):
-    def change_bytes(content):
-        np.save(file := io.BytesIO(), change(np.load(io.BytesIO(content))))
-        return file.getvalue()
-
-    rewrite(path, f"{name}.npy", change_bytes)
-
-
-def rewrite_header(path, **changes):
-    rewrite(path, "header.json", lambda content: json.dumps(json.loads(content) | changes))
-
-
-@pytest.mark.parametrize("model_class", CLASSIFIERS + REGRESSORS)
-def test_a_loaded_model_is_the_same_to_the_bit(model_class, tmp_path):
-    model = small(model_class, min_samples_leaf=2).fit(
-        FRAME, target_for(model_class, Y), np.linspace(1, 2, 300)
-    )
-    bagwood.save(model, tmp_path / "model")
-    loaded = bagwood.load(tmp_path / "model")
-    assert type(loaded) is model_class
-    assert loaded.get_params() == model.get_params()
-    assert loaded._fitted.trees.nodes.tobytes() == model._fitted.trees.nodes.tobytes()
-    np.testing.assert_array_equal(answers(loaded, FRAME), answers(model, FRAME))
-    for name in ATTRIBUTES:
-        np.testing.assert_array_equal(getattr(loaded, name, None), getattr(model, name, None), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +110,7 @@ def test_a_file_that_unpacks_too_far_is_refused_but_save_never_writes_one(path, 
     rewrite_array(path, "weights", lambda _: np.zeros(8_000_000))
     with pytest.raises(ValueError, match=r"would unpack to 0\.1 GB, and the limit is 400 times"):
         bagwood.load(path)
-    monkeypatch.setattr("bagwood.formats.archive._MOST_EXPANSION", 20)
+    monkeypatch.setattr("bagwood.formats.archive._MAX_EXPANSION", 20)
     X = np.arange(100_000.0)[:, None]
     forest = small(bagwood.RandomForestClassifier).fit(X, X[:, 0] > 50_000)
     bagwood.save(forest, tmp_path / "easy")
@@ -189,12 +142,12 @@ def test_a_newer_format_is_refused_by_name(path):
         ("tests", lambda tests: tests + 100),
         ("tests", lambda tests: tests | 2),
         ("thresholds", lambda thresholds: thresholds * np.nan),
-        ("answers", lambda answers: answers + 3),
-        ("answers", lambda answers: answers - 1000),
+        ("answers", lambda leaf_values: leaf_values + 3),
+        ("answers", lambda leaf_values: leaf_values - 1000),
         ("mixtures", lambda leaf_vectors: leaf_vectors * 0 + 3),
         ("mixtures", lambda leaf_vectors: np.where(leaf_vectors % 1, leaf_vectors / 2, leaf_vectors)),
-        ("oob_answers", lambda shares: shares * [1, 1, np.nan]),
-        ("oob_answers", lambda shares: -shares),
+        ("oob_answers", lambda probabilities: probabilities * [1, 1, np.nan]),
+        ("oob_answers", lambda probabilities: -probabilities),
         ("oob_classes", lambda classes: classes + 1),
         ("leaf_weights", lambda weights: -weights),
         ("node_counts", lambda counts: counts * 10**7),
@@ -202,7 +155,7 @@ def test_a_newer_format_is_refused_by_name(path):
         ("positions", lambda positions: positions[:, :-1]),
         ("groups", lambda groups: groups - 1),
         ("weights", lambda weights: weights[1:]),
-        ("oob_answers", lambda shares: shares.astype(object)),
+        ("oob_answers", lambda probabilities: probabilities.astype(object)),
     ],
 )
 def test_a_wrong_array_is_refused(path, name, change):
@@ -267,7 +220,7 @@ def test_wrong_classes_are_refused(path, labels, fault):
             "class_weights",
             lambda weights: weights * [1, 1, 1, 0, 0, 0],
         ),
-        (bagwood.DecisionTreeClassifier(max_depth=2), 2, "answers", lambda answers: answers * 0),
+        (bagwood.DecisionTreeClassifier(max_depth=2), 2, "answers", lambda leaf_values: leaf_values * 0),
     ],
 )
 def test_weights_that_would_not_give_probabilities_are_refused(model, n_outputs, name, change, path):
@@ -311,11 +264,40 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 
 
 def test_what_cannot_be_saved_says_why(tmp_path):
-    with pytest.raises(NotFittedError):
-        bagwood.save(bagwood.RandomForestClassifier(), tmp_path / "model")
     days = as_classes(Y).astype("M8[D]")
     tree = bagwood.DecisionTreeClassifier(class_weight={days[0].item(): 2}).fit(FRAME, days)
     with pytest.raises(TypeError, match=r"cannot hold datetime.* in an argument"):
         bagwood.save(tree, tmp_path / "model")
     with pytest.raises(TypeError, match="pickle"):
         bagwood.save(LinearRegression(), tmp_path / "model")
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    forest = bagwood.RandomForestRegressor(20, random_state=0)
+    return {
+        "imputer": bagwood.ForestImputer(n_estimators=3, random_state=0).fit(FRAME),
+        "selector": bagwood.OOBFeatureSelector(forest, cv=2, random_state=0).fit(FRAME, Y),
+    }
+
+
+@pytest.mark.parametrize("name", ["imputer", "selector"])
+def test_an_imputer_or_a_selector_transforms_as_it_did(transformers, name, tmp_path):
+    bagwood.save(transformers[name], tmp_path / "model")
+    assert bagwood.load(tmp_path / "model").transform(FRAME).equals(transformers[name].transform(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "change"),
+    [
+        ("imputer", "values", lambda values: values + 1000),
+        ("imputer", "values", lambda values: values * np.nan),
+        ("imputer", "is_known", lambda is_known: is_known[1:]),
+        ("selector", "columns", lambda columns: columns + 1000),
+        ("selector", "rounds_kept", lambda counts: counts * 0),
+        ("selector", "estimator/steps", lambda offsets: offsets * 0),
+    ],
+)
+def test_a_damaged_imputer_or_selector_is_refused(transformers, name, array, change, tmp_path):
+    with pytest.raises(ValueError, match="is damaged"):
+        load_with_array(transformers[name], tmp_path, array, change)

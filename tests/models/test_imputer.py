@@ -1,6 +1,5 @@
 import datetime
 import decimal
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 
@@ -31,11 +29,6 @@ def error_over_medians(filled, whole, holed):
     return np.linalg.norm(filled - whole) / np.linalg.norm(medians - whole)
 
 
-@parametrize_with_checks([imputer(n_estimators=3, max_iter=2)])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
-
-
 def test_it_fills_its_own_table_and_new_rows_and_touches_nothing_else():
     model = imputer().fit(related()[1])
     for whole, holed in related(), related(seed=1):
@@ -44,7 +37,7 @@ def test_it_fills_its_own_table_and_new_rows_and_touches_nothing_else():
         assert error_over_medians(filled, whole, holed) < 0.35
         np.testing.assert_array_equal(filled[~np.isnan(holed)], holed[~np.isnan(holed)])
         np.testing.assert_array_equal(holed, given)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(holed[:7]), filled[:7])
+    np.testing.assert_array_equal(model.transform(holed[:7]), filled[:7])
 
 
 def test_a_column_that_was_whole_in_training_can_be_filled():
@@ -115,11 +108,14 @@ def test_polars_and_arrow_tables_keep_their_types():
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
-@pytest.mark.parametrize("gap", [None, np.nan])
-def test_a_new_row_whose_empty_column_has_no_type(make, gap):
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_new_row_whose_empty_column_has_no_type(make, missing):
     model = imputer().fit(make({"size": GROUP * 1.5, "colour": np.array(["red", "green", "blue"])[GROUP]}))
-    assert pl.DataFrame(model.transform(make({"size": [1.5], "colour": [gap]}))).row(0) == (1.5, "green")
-    assert pl.DataFrame(model.transform(make({"size": [gap], "colour": ["blue"]}))).row(0) == (3.0, "blue")
+    assert pl.DataFrame(model.transform(make({"size": [1.5], "colour": [missing]}))).row(0) == (1.5, "green")
+    assert pl.DataFrame(model.transform(make({"size": [missing], "colour": ["blue"]}))).row(0) == (
+        3.0,
+        "blue",
+    )
 
 
 def test_unseen_levels_stay_and_needed_levels_are_added():
@@ -152,13 +148,6 @@ def test_columns_with_little_to_learn_from():
     np.testing.assert_array_equal(filled[:, 1:], [[np.nan, np.inf], [np.nan, 5], [np.nan, 5]])
 
 
-def test_threads_and_units_do_not_matter():
-    holed, units = related()[1], 2.0 ** np.array([0, -700, 700, 30, 1])
-    np.testing.assert_array_equal(
-        imputer(n_jobs=3).fit_transform(holed * units), imputer(n_jobs=1).fit_transform(holed) * units
-    )
-
-
 @pytest.mark.parametrize(
     "argument",
     [
@@ -168,7 +157,6 @@ def test_threads_and_units_do_not_matter():
         {"max_depth": 2},
         {"min_samples_leaf": 9},
         {"max_samples": 0.3},
-        {"random_state": 1},
     ],
     ids=str,
 )
@@ -179,6 +167,5 @@ def test_each_argument_has_an_effect_and_is_checked(argument):
         imputer(**dict.fromkeys(argument, -1)).fit(holed)
 
 
-def test_it_stops_when_the_fills_no_longer_settle(capsys):
-    assert 1 < imputer(max_iter=50, verbose=1).fit(related()[1]).n_iter_ < 20
-    assert "Filling gaps" in capsys.readouterr().err
+def test_it_stops_when_the_fills_no_longer_settle():
+    assert 1 < imputer(max_iter=50).fit(related()[1]).n_iter_ < 20

@@ -4,9 +4,8 @@ from scipy.sparse import csr_array
 from sklearn import ensemble
 
 import bagwood
-from bagwood.models.tree import cart
 from bagwood.runtime import memory
-from bagwood.trees.cart import forest as planting
+from bagwood.trees.cart.forest import place_thresholds
 from bagwood.trees.format.forest_buffer import ForestBuffer
 from bagwood.trees.format.nodes import NODE
 
@@ -19,9 +18,10 @@ def table():
 
 @pytest.mark.parametrize("arguments", [{}, {"ccp_alpha": 1e-9}])
 def test_a_forest_too_large_for_memory_is_refused_from_its_first_trees(monkeypatch, table, arguments):
-    grown, place = [], planting.place_thresholds
+    grown = []
     monkeypatch.setattr(
-        planting, "place_thresholds", lambda nodes, X: grown.append(len(nodes)) or place(nodes, X)
+        "bagwood.trees.cart.forest.place_thresholds",
+        lambda nodes, X: grown.append(len(nodes)) or place_thresholds(nodes, X),
     )
     monkeypatch.setattr(memory, "available_memory", lambda: 2e9)
     forest = bagwood.RandomForestRegressor(100_000, n_jobs=1, **arguments)
@@ -108,9 +108,9 @@ def test_a_node_takes_under_a_quarter_of_scikit_learn_s_memory(table):
     assert held < sum(state["nodes"].nbytes + state["values"].nbytes for state in states) / 4
 
 
-def test_out_of_bag_shares_too_large_for_memory_are_refused_before_any_tree(monkeypatch):
+def test_out_of_bag_probabilities_too_large_for_memory_are_refused_before_any_tree(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 1e9)
-    monkeypatch.setattr(planting, "grow_trees", None)
+    monkeypatch.setattr("bagwood.trees.cart.forest.grow_trees", None)
     y = np.arange(100_000) % 10_000
     with pytest.raises(MemoryError, match=r"about 8\.0 GB .* oob_score=False"):
         bagwood.RandomForestClassifier().fit(y[:, None], y)
@@ -120,5 +120,5 @@ def test_out_of_bag_shares_too_large_for_memory_are_refused_before_any_tree(monk
 def test_classes_are_predicted_a_block_of_rows_at_a_time(monkeypatch, table, form):
     X, y = form(table[0]), table[1].round()
     forest = bagwood.RandomForestClassifier(5, oob_score=False).fit(X, y)
-    monkeypatch.setattr(cart, "_SHARES_IN_A_BLOCK", 10_000)
+    monkeypatch.setattr("bagwood.models.base._PROBABILITIES_IN_A_BLOCK", 10_000)
     np.testing.assert_array_equal(forest.predict(X), forest.classes_[forest.predict_proba(X).argmax(axis=1)])

@@ -1,4 +1,4 @@
-"""A call gives the answer of one fit, whatever another thread does, and what it hands out is the caller's."""
+"""A call gives the result of one fit, whatever another thread does, and what it returns is the caller's."""
 
 import contextlib
 import dataclasses
@@ -7,18 +7,15 @@ import threading
 
 import numpy as np
 import pytest
-from samples import answers, as_classes, mixed, numbers, small
+from samples import ESTIMATORS, answers, as_classes, mixed, numbers, quick, small
 from sklearn.base import BaseEstimator, is_classifier
 
 import bagwood
 from bagwood.models.base import Model
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*were in every bag")
+
 FRAME, Y = mixed(120)
-MODEL_CLASSES = [
-    found
-    for found in map(bagwood.__getattr__, bagwood.__all__)
-    if isinstance(found, type) and issubclass(found, Model)
-]
 NOT_ABOUT_A_FIT = ("fit", "set_", "get_params", "get_metadata_routing", "cost_complexity_pruning_path")
 AS_A_LIST = ("__len__", "__iter__", "__getitem__")
 FUNCTIONS = {
@@ -35,9 +32,7 @@ FUNCTIONS = {
 
 
 def fitted(model_class):
-    model = small(model_class)
-    if model_class is bagwood.OOBFeatureSelector:
-        model.set_params(estimator=small(bagwood.RandomForestRegressor), cv=2, min_features=5)
+    model = quick(model_class)
     y = as_classes(Y, 3) if is_classifier(model) else Y
     return model.fit(FRAME, y), y
 
@@ -68,7 +63,7 @@ def counting_reads(model, monkeypatch):
         yield reads
 
 
-@pytest.mark.parametrize("model_class", MODEL_CLASSES, ids=lambda found: found.__name__)
+@pytest.mark.parametrize("model_class", ESTIMATORS, ids=lambda found: found.__name__)
 def test_no_method_or_function_reads_the_fit_twice(model_class, monkeypatch, tmp_path):
     (model, y), repeated = fitted(model_class), []
     for name, call in public_calls(model, y):
@@ -130,15 +125,16 @@ def spoil(value):
         spoil(tuple(getattr(value, field.name) for field in dataclasses.fields(value)))
 
 
-@pytest.mark.parametrize("model_class", MODEL_CLASSES, ids=lambda found: found.__name__)
-def test_what_is_handed_out_cannot_damage_the_model(model_class, tmp_path):
+@pytest.mark.parametrize("model_class", ESTIMATORS, ids=lambda found: found.__name__)
+def test_what_is_returned_cannot_damage_the_model(model_class, tmp_path):
     model, y = fitted(model_class)
 
     def state():
-        if hasattr(model, "transform"):
-            return model.transform(FRAME).to_csv(), str(getattr(model, "stability_", None))
         bagwood.save(model, tmp_path / "model")
-        return (tmp_path / "model").read_bytes(), answers(model, FRAME).tobytes()
+        stored = (tmp_path / "model").read_bytes()
+        if hasattr(model, "transform"):
+            return stored, model.transform(FRAME).to_csv(), str(getattr(model, "stability_", None))
+        return stored, answers(model, FRAME).tobytes()
 
     before = state()
     calls = dict(public_calls(model, y))

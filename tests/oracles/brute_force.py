@@ -9,10 +9,10 @@ def impurity(y, weights, criterion):
     """Weighted impurity."""
     if criterion == "squared_error":
         return np.sum(weights * (y - np.average(y, weights=weights)) ** 2)
-    shares = np.array([weights[y == label].sum() for label in np.unique(y)]) / weights.sum()
-    return weights.sum() * (
-        1 - np.sum(shares**2) if criterion == "gini" else -np.sum(shares * np.log(shares))
-    )
+    probabilities = np.array([weights[y == label].sum() for label in np.unique(y)]) / weights.sum()
+    if criterion == "gini":
+        return weights.sum() * (1 - np.sum(probabilities**2))
+    return weights.sum() * -np.sum(probabilities * np.log(probabilities))
 
 
 def gain(left, y, weights, criterion):
@@ -25,10 +25,13 @@ def gain_ratio(left, y, weights):
 
 
 def numeric_splits(column, min_leaf=1):
-    """Every mask of left rows: each cut with the gaps on either side, and values against gaps."""
-    gaps = np.isnan(column)
-    for value in np.unique(column[~gaps]):
-        for left in (column <= value, (column <= value) | gaps) if gaps.any() else (column <= value,):
+    """Every mask of left rows: each cut with missing values on either side, and present versus missing."""
+    is_missing = np.isnan(column)
+    for value in np.unique(column[~is_missing]):
+        masks = [column <= value]
+        if is_missing.any():
+            masks.append((column <= value) | is_missing)
+        for left in masks:
             if min(left.sum(), (~left).sum()) >= min_leaf:
                 yield left
 

@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 
 
 def derivatives(loss, y, scores, quantile):
-    """By row and output."""
+    """The gradients and hessians, each of shape (n_rows, n_outputs)."""
     y = y[:, None]
     if loss == "squared_error":
         return scores - y, np.ones_like(scores)
@@ -15,8 +15,8 @@ def derivatives(loss, y, scores, quantile):
         return np.exp(scores) - y, np.exp(scores)
     if scores.shape[1] == 1:
         return expit(scores) - y, expit(scores) * expit(-scores)
-    shares = softmax(scores, axis=1)
-    return shares - (y == np.arange(scores.shape[1])), shares * (1 - shares)
+    probabilities = softmax(scores, axis=1)
+    return probabilities - (y == np.arange(scores.shape[1])), probabilities * (1 - probabilities)
 
 
 def weighted_quantile(values, weights, quantile):
@@ -33,21 +33,30 @@ def best_constant(loss, y, weights, quantile):
     return [np.log(mean) if loss == "poisson" else mean]
 
 
+def left_masks(column):
+    """The left side of every cut, with the missing values on the right and then on the left."""
+    is_missing = np.isnan(column)
+    for value in np.unique(column[~is_missing]):
+        yield column <= value
+        if is_missing.any():
+            yield (column <= value) | is_missing
+
+
 def best_cut(X, rows, g, h, min_leaf, l2):
     """The gain, and the rows of each side."""
 
-    def term(part):
+    def score(part):
         return g[part].sum() ** 2 / (h[part].sum() + l2)
 
     best = (1e-9, None, None)
     for column in X[rows].T:
-        for value in np.unique(column[~np.isnan(column)]):
-            for is_left in (column <= value, ~(column > value))[: 1 + np.isnan(column).any()]:
-                left, right = rows[is_left], rows[~is_left]
-                if min(len(left), len(right)) >= min_leaf:
-                    best = max(
-                        best, (term(left) + term(right) - term(rows), left, right), key=lambda cut: cut[0]
-                    )
+        for is_left in left_masks(column):
+            left, right = rows[is_left], rows[~is_left]
+            if min(len(left), len(right)) < min_leaf:
+                continue
+            gain = score(left) + score(right) - score(rows)
+            if gain > best[0]:
+                best = gain, left, right
     return best
 
 
@@ -65,7 +74,7 @@ def grow(X, g, h, max_leaves, min_leaf, l2):
 
 
 def boost(X, y, weights, loss, n_rounds, rate, max_leaves, min_leaf, l2, quantile=None):
-    """The training rows' raw scores, by row and output."""
+    """The training rows' raw scores, of shape (n_rows, n_outputs)."""
     scores = np.tile(best_constant(loss, y, weights, quantile), (len(y), 1))
     for _ in range(n_rounds):
         gradients, hessians = (weights * part.T for part in derivatives(loss, y, scores, quantile))

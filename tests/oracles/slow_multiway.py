@@ -1,6 +1,6 @@
 """ID3 and C4.5 by plain recursion, as twins of the compiled ones.
 
-A table is floats, with NaN for a gap. `levels` maps each categorical column to its number of levels.
+A table is floats, with NaN where missing. `levels` maps each categorical column to its number of levels.
 Every node sees a weight for every row, which is 0 for those that are not in it.
 """
 
@@ -15,19 +15,22 @@ SMALL = 1e-6
 
 
 def entropy(weights):
-    shares = np.array([weight for weight in weights if weight > 0]) / sum(weights)
-    return -float(shares @ np.log2(shares))
+    fractions = np.array([weight for weight in weights if weight > 0]) / sum(weights)
+    return -float(fractions @ np.log2(fractions))
 
 
-def charge(n, e, confidence):
+def estimate_errors(n, e, confidence):
+    """C4.5's upper bound on the errors of a leaf that is wrong on e of its n cases."""
     if n < SMALL:
         return 0.0
     if e < 1:
         at_zero = n * (1 - confidence ** (1 / n))
-        return e + at_zero + e * (charge(n, 1, confidence) - 1 - at_zero if n > 1 else -at_zero)
+        at_one = estimate_errors(n, 1, confidence) - 1 if n > 1 else 0
+        return e + at_zero + e * (at_one - at_zero)
     if e + 0.5 >= n:
         return n
-    z, f = norm.isf(confidence), (e + 0.5) / n
+    z = norm.isf(confidence)
+    f = (e + 0.5) / n
     return (
         n * (f + z * z / (2 * n) + z * math.sqrt(f / n - f * f / n + z * z / (4 * n * n))) / (1 + z * z / n)
     )
@@ -35,12 +38,12 @@ def charge(n, e, confidence):
 
 @dataclasses.dataclass
 class Node:
-    tally: np.ndarray
+    class_weights: np.ndarray
     test: tuple | None = None  # a column, and a threshold or None
     children: list = dataclasses.field(default_factory=list)
 
     def errors(self):
-        return self.tally.sum() - self.tally.max()
+        return self.class_weights.sum() - self.class_weights.max()
 
     def leaves(self):
         return [leaf for child in self.children for leaf in child.leaves()] or [self]
@@ -51,9 +54,10 @@ class Node:
 
 class Twin:
     def __init__(self, X, y, levels):
-        self.X, self.y, self.levels = X, y, levels
+        self.X, self.y = X, y
+        self.levels = levels
 
-    def tally(self, weights):
+    def class_weights(self, weights):
         return np.bincount(self.y, weights, self.y.max() + 1)
 
     def sides(self, test, X):
@@ -64,8 +68,8 @@ class Twin:
 
     def gain(self, parts):
         whole = sum(parts)
-        left = sum(part.sum() * entropy(self.tally(part)) for part in parts if part.any())
-        return entropy(self.tally(whole)) - left / whole.sum()
+        remaining = sum(part.sum() * entropy(self.class_weights(part)) for part in parts if part.any())
+        return entropy(self.class_weights(whole)) - remaining / whole.sum()
 
     def neighbours(self, column, weights):
         values = np.unique(self.X[(weights > 0) & ~np.isnan(self.X[:, column]), column])
@@ -77,28 +81,35 @@ class SlowID3(Twin):
         return [*super().sides(test, X), np.isnan(X[..., test[0]])]
 
     def grow(self, weights):
-        node, best = Node(self.tally(weights)), -1
-        for column in range(self.X.shape[1] if np.count_nonzero(node.tally) > 1 else 0):
+        node = Node(self.class_weights(weights))
+        if np.count_nonzero(node.class_weights) <= 1:
+            return node
+        best_gain = -1
+        for column in range(self.X.shape[1]):
             cuts = [(low + high) / 2 for low, high in self.neighbours(column, weights)] or [math.inf]
             for threshold in [None] if column in self.levels else cuts:
                 parts = [weights * side for side in self.sides((column, threshold), self.X)]
-                if sum(part.any() for part in parts) > 1 and self.gain(parts) > best + SMALL:
-                    node.test, best = (column, threshold), self.gain(parts)
+                if sum(part.any() for part in parts) > 1 and self.gain(parts) > best_gain + SMALL:
+                    node.test = column, threshold
+                    best_gain = self.gain(parts)
         if node.test:
             node.children = [self.grow(weights * side) for side in self.sides(node.test, self.X)]
         return node
 
-    def answer(self, node, row):
-        for child, taken in zip(node.children, self.sides(node.test, row) if node.test else [], strict=True):
-            if taken and child.tally.any():
-                return self.answer(child, row)
-        return node.tally / node.tally.sum()
+    def predict(self, node, row):
+        if node.test:
+            for child, is_taken in zip(node.children, self.sides(node.test, row), strict=True):
+                if is_taken and child.class_weights.any():
+                    return self.predict(child, row)
+        return node.class_weights / node.class_weights.sum()
 
 
 class SlowC45(Twin):
     def __init__(self, X, y, levels, n_cases, min_cases, confidence):
         super().__init__(X, y, levels)
-        self.min_cases, self.confidence, self.n_raised = min_cases, confidence, 0
+        self.min_cases = min_cases
+        self.confidence = confidence
+        self.n_raised = 0
         columns = range(X.shape[1])
         self.averaged = [column for column in columns if levels.get(column, 0) < 0.3 * n_cases] or columns
 
@@ -106,39 +117,51 @@ class SlowC45(Twin):
         return [weights * side for side in self.sides(test, self.X)]
 
     def send(self, test, weights):
-        parts, gaps = self.known_parts(test, weights), weights * np.isnan(self.X[:, test[0]])
-        return [part + gaps * part.sum() / sum(parts).sum() for part in parts]
+        parts = self.known_parts(test, weights)
+        missing = weights * np.isnan(self.X[:, test[0]])
+        return [part + missing * part.sum() / sum(parts).sum() for part in parts]
 
     def best_test(self, column, weights):
         """A valid test and its gain, or None."""
-        total, known = weights.sum(), weights[~np.isnan(self.X[:, column])].sum()
+        values = self.X[:, column]
+        total = weights.sum()
+        known = weights[~np.isnan(values)].sum()
         if column in self.levels:
             parts = self.known_parts((column, None), weights)
             is_valid = sum(part.sum() > self.min_cases - SMALL for part in parts) > 1
             return ((column, None), self.gain(parts) * known / total) if is_valid else None
         tenth = 0.1 * known / (self.y.max() + 1)
-        least, best, n_cuts = self.min_cases if tenth <= self.min_cases else min(tenth, 25), (None, 0), 0
+        least = self.min_cases if tenth <= self.min_cases else min(tenth, 25)
+        threshold = None
+        best_gain = 0
+        n_cuts = 0
         for low, high in self.neighbours(column, weights):
             parts = self.known_parts((column, low), weights)
             if min(part.sum() for part in parts) > least - SMALL:
                 n_cuts += 1
-                if (gain := self.gain(parts) * known / total) > best[1] + SMALL:
-                    values = self.X[:, column]
-                    best = (column, values[values <= (low + high) / 2].max()), gain
-        gain = best[1] - math.log2(n_cuts or 1) / total
-        return (best[0], gain) if gain > SMALL else None
+                gain = self.gain(parts) * known / total
+                if gain > best_gain + SMALL:
+                    threshold = values[values <= (low + high) / 2].max()
+                    best_gain = gain
+        gain = best_gain - math.log2(n_cuts or 1) / total
+        return ((column, threshold), gain) if gain > SMALL else None
 
     def grow(self, weights):
-        node = Node(self.tally(weights))
+        node = Node(self.class_weights(weights))
         if weights.sum() < 2 * self.min_cases - SMALL or node.errors() < SMALL:
             return node
-        tests = [found for column in range(self.X.shape[1]) if (found := self.best_test(column, weights))]
-        gains, best = [gain for test, gain in tests if test[0] in self.averaged], 0
-        for test, gain in tests if gains else []:
+        found = [self.best_test(column, weights) for column in range(self.X.shape[1])]
+        tests = [test for test in found if test is not None]
+        gains = [gain for test, gain in tests if test[0] in self.averaged]
+        if not gains:
+            return node
+        best_ratio = 0
+        for test, gain in tests:
             sizes = [part.sum() for part in self.known_parts(test, weights)]
             ratio = gain / entropy([*sizes, weights.sum() - sum(sizes)])
-            if gain >= np.mean(gains) - 0.001 and ratio > best + SMALL:
-                node.test, best = test, ratio
+            if gain >= np.mean(gains) - 0.001 and ratio > best_ratio + SMALL:
+                node.test = test
+                best_ratio = ratio
         if node.test:
             node.children = [self.grow(part) for part in self.send(node.test, weights)]
         return node
@@ -149,20 +172,23 @@ class SlowC45(Twin):
         for child in node.children:
             self.collapse(child)
 
-    def charge(self, node, weights):
+    def estimated_errors(self, node, weights):
         if not node.test:
-            return charge(weights.sum(), weights.sum() - self.tally(weights).max(), self.confidence)
-        return sum(map(self.charge, node.children, self.send(node.test, weights)))
+            errors = weights.sum() - self.class_weights(weights).max()
+            return estimate_errors(weights.sum(), errors, self.confidence)
+        return sum(map(self.estimated_errors, node.children, self.send(node.test, weights)))
 
     def prune(self, node, weights):
-        node.tally = self.tally(weights)
+        node.class_weights = self.class_weights(weights)
         if not node.test:
             return
         for child, part in zip(node.children, self.send(node.test, weights), strict=True):
             self.prune(child, part)
-        most = max(child.tally.sum() for child in node.children)
-        branch = [child for child in node.children if child.tally.sum() > most - SMALL][-1]
-        as_leaf, as_it_is, raised = (self.charge(tree, weights) for tree in (Node(node.tally), node, branch))
+        most = max(child.class_weights.sum() for child in node.children)
+        branch = [child for child in node.children if child.class_weights.sum() > most - SMALL][-1]
+        as_leaf = self.estimated_errors(Node(node.class_weights), weights)
+        as_it_is = self.estimated_errors(node, weights)
+        raised = self.estimated_errors(branch, weights)
         if as_leaf <= min(as_it_is, raised) + 0.1:
             node.test, node.children = None, []
         elif raised <= as_it_is + 0.1:
@@ -170,12 +196,13 @@ class SlowC45(Twin):
             self.n_raised += 1
             self.prune(node, weights)
 
-    def answer(self, node, row):
-        shares = node.tally / node.tally.sum()
+    def predict(self, node, row):
+        probabilities = node.class_weights / node.class_weights.sum()
         if not node.test:
-            return shares
+            return probabilities
         if np.isnan(row[node.test[0]]):
-            reached = [child for child in node.children if child.tally.any()]
-            return sum(child.tally.sum() * self.answer(child, row) for child in reached) / node.tally.sum()
+            reached = [child for child in node.children if child.class_weights.any()]
+            weighted = sum(child.class_weights.sum() * self.predict(child, row) for child in reached)
+            return weighted / node.class_weights.sum()
         child = node.children[np.argmax(self.sides(node.test, row))]
-        return self.answer(child, row) if child.tally.any() else shares
+        return self.predict(child, row) if child.class_weights.any() else probabilities

@@ -44,7 +44,7 @@ def test_the_jackknife_by_folds_is_as_good_as_the_full_one_even_on_sorted_data()
     assert result.confidence_interval == pytest.approx(expected, abs=0.02 * result.standard_error)
 
 
-def test_groups_of_copies_give_the_interval_of_their_values():
+def test_groups_of_duplicates_give_the_interval_of_their_values():
     grouped = bootstrap(
         np.tile(X, 3), "mean", groups=np.tile([f"g{i:02}" for i in range(80)], 3), random_state=0
     )
@@ -87,7 +87,8 @@ def test_blocks_recover_the_error_of_a_correlated_series():
 
 @pytest.mark.parametrize("groups", [None, np.repeat(np.arange(50), 4)], ids=["exponential", "clusters"])
 def test_bca_covers_the_true_mean(groups):
-    rng, covered = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    covered = 0
     for run in range(600):
         data = (
             rng.exponential(size=100)
@@ -121,7 +122,7 @@ def test_constant_data_has_an_interval_of_no_width(value, statistic, method):
 
 def test_rounding_does_not_break_ties():
     counts = np.random.default_rng(0).poisson(1, 15)
-    whole, tenths = (bootstrap(counts * unit, "mean", random_state=0) for unit in (1, 0.1))
+    whole, tenths = (bootstrap(counts * scale, "mean", random_state=0) for scale in (1, 0.1))
     np.testing.assert_allclose(np.multiply(tenths.confidence_interval, 10), whole.confidence_interval)
 
 

@@ -13,10 +13,11 @@ import pytest
 from matplotlib import pyplot
 
 import bagwood
+from bagwood.runtime.messages import ArgumentError
 
 bootstrap = functools.partial(bagwood.bootstrap, n_resamples=200, random_state=0)
 X = np.random.default_rng(0).normal(size=30)
-GAPPED = np.where(np.arange(30) == 4, np.nan, X)
+ONE_MISSING = np.where(np.arange(30) == 4, np.nan, X)
 
 
 def test_a_result_is_frozen_and_prints_its_figures():
@@ -77,13 +78,13 @@ def test_constant_replicates_are_drawn_as_one_bar():
         (pl.Series([], dtype=pl.Float64), "data is empty"),
         ([1.0], "from 2 to"),
         ((X, X), "tuple of sequences"),
-        (GAPPED, r"data is missing \(NaN or None\) in 1 of 30 rows, first in row 4"),
+        (ONE_MISSING, r"data is missing \(NaN or None\) in 1 of 30 rows, first in row 4"),
         ([1, None, 3], "missing.*first in row 1"),
         (["a", np.nan], "missing.*first in row 1"),
-        (np.ma.masked_invalid(GAPPED), "missing.*first in row 4"),
+        (np.ma.masked_invalid(ONE_MISSING), "missing.*first in row 4"),
         (pa.array([1, 2, None]), "missing.*first in row 2"),
         (pd.Series([1, pd.NA], dtype="Int64"), "missing.*first in row 1"),
-        (pd.DataFrame({"a": X, "b": GAPPED}), "column 'b' is missing"),
+        (pd.DataFrame({"a": X, "b": ONE_MISSING}), "column 'b' is missing"),
         (pl.DataFrame({"a": [1, 2], "b": ["x", None]}), "column 'b' is missing"),
     ],
 )
@@ -114,8 +115,8 @@ def test_data_without_rows_is_refused(data):
         (X, "mean", {"groups": [1, 2]}, "each of the 30 rows of data, but has 2"),
         (X, "mean", {"groups": "shop"}, "but is 'shop'"),
         (X, "mean", {"groups": [1] * 30}, "one group"),
-        (X, "mean", {"groups": GAPPED}, "groups is missing"),
-        (GAPPED, "mean", {"allow_missing": True}, "data is missing"),
+        (X, "mean", {"groups": ONE_MISSING}, "groups is missing"),
+        (ONE_MISSING, "mean", {"allow_missing": True}, "data is missing"),
         ([1, np.inf], "mean", {}, "infinite.*first in row 1"),
         ({"a": [1, 2], "b": ["x", "y"]}, "mean", {}, "column 'b' must hold numbers"),
         (X, "corr", {}, "2 columns, but data has 1"),
@@ -130,6 +131,22 @@ def test_data_without_rows_is_refused(data):
 def test_bad_arguments_are_refused(data, statistic, options, message):
     with pytest.raises(ValueError, match=message):
         bootstrap(data, statistic, **options)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options", "start"),
+    [
+        ("mean", {"block_length": 30}, "<block_length> is 30"),
+        ("mean", {"block_length": 3, "groups": X}, "<groups> and <block_length> are"),
+        ("mean", {"groups": [1, 2]}, "<groups> must have"),
+        ("mean", {"groups": [1] * 30}, "<groups> holds one group"),
+        ("corr", {}, "<statistic> needs data of 2 columns"),
+    ],
+)
+def test_the_command_can_spell_the_arguments_that_an_error_names(statistic, options, start):
+    with pytest.raises(ArgumentError) as caught:
+        bootstrap(X, statistic, **options)
+    assert caught.value.message.spelt(lambda argument: f"<{argument.name}>").startswith(start)
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
@@ -147,10 +164,12 @@ def test_a_statistic_that_raises_is_reported_with_its_place(fails, place, n_jobs
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
 
 
-@pytest.mark.parametrize(("data", "statistic"), [(GAPPED, np.nanmean), (pd.Series(GAPPED), np.mean)])
-def test_gaps_reach_a_function_on_request(data, statistic):
+@pytest.mark.parametrize(
+    ("data", "statistic"), [(ONE_MISSING, np.nanmean), (pd.Series(ONE_MISSING), np.mean)]
+)
+def test_missing_values_reach_a_function_on_request(data, statistic):
     result = bootstrap(data, statistic, allow_missing=True)
-    assert result.estimate == pytest.approx(np.nanmean(GAPPED))
+    assert result.estimate == pytest.approx(np.nanmean(ONE_MISSING))
     assert np.isfinite(result.distribution).all()
 
 

@@ -85,13 +85,13 @@ def test_short_data_with_ties(name, n_rows):
     np.testing.assert_allclose(bootstrap(data, name).distribution, twin, rtol=1e-12)
 
 
-@pytest.mark.parametrize("unit", [1e-300, 1e300])
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
 @pytest.mark.parametrize("name", ["mean", "median", "sum", "std", "corr"])
-def test_units_do_not_matter(name, unit):
-    plain, scaled = bootstrap(PAIRS, name), bootstrap(PAIRS * unit, name)
-    unit = 1 if name == "corr" else unit
-    np.testing.assert_allclose(np.divide(scaled.confidence_interval, unit), plain.confidence_interval)
-    np.testing.assert_allclose(scaled.standard_error / unit, plain.standard_error)
+def test_the_scale_of_the_data_does_not_matter(name, scale):
+    plain, scaled = bootstrap(PAIRS, name), bootstrap(PAIRS * scale, name)
+    factor = 1 if name == "corr" else scale
+    np.testing.assert_allclose(np.divide(scaled.confidence_interval, factor), plain.confidence_interval)
+    np.testing.assert_allclose(scaled.standard_error / factor, plain.standard_error)
 
 
 @pytest.mark.parametrize("data", [X + 1e9, np.append(1e15, X)], ids=["offset", "outlier"])

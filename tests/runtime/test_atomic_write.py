@@ -19,7 +19,8 @@ def model(tmp_path, penguins_csv, monkeypatch):
 
 
 def test_a_kill_during_save_leaves_the_old_file_and_nothing_in_the_way(model):
-    before, load = model.read_bytes(), "import bagwood; model = bagwood.load('model')"
+    before = model.read_bytes()
+    load = "import bagwood; model = bagwood.load('model')"
     assert died_in_a_write(start(load, DIE_IN_A_WRITE, "bagwood.save(model, 'model')"))
     assert model.read_bytes() == before
     bagwood.save(bagwood.load(model), model)

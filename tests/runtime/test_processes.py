@@ -47,7 +47,8 @@ def test_ctrl_c_stops_a_fit_inside_a_tree_and_leaves_the_estimator_as_it_was(n_j
     endless = f"""
         import os, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        before, x = forest.oob_error_, np.arange(2e6)
+        before = forest.oob_error_
+        x = np.arange(2e6)
         threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT}]).start()
         tree = bagwood.DecisionTreeRegressor(n_jobs={n_jobs})
         try:
@@ -84,16 +85,15 @@ def test_help_loads_no_heavy_library():
 def test_ctrl_c_stops_a_chain_on_a_table_that_looks_quick_to_fit(model):
     # A signal is handled only once the main thread leaves compiled code, and then the tree is whole.
     script = f"""
-        import os, signal, threading, numpy as np, bagwood
+        import os, signal, sys, threading, numpy as np, bagwood
         from bagwood.runtime import threads
-        from bagwood.trees.cart import forest as planting
-        from bagwood.trees.cart import reusable_grower as replanting
-        from bagwood.trees.multiway import fit as multiway
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = np.arange(120_000.0)
         {model}.fit(x[:500, None], x[:500] % 2)
         stop = threads.new_stop_flag()
-        planting.new_stop_flag = replanting.new_stop_flag = multiway.new_stop_flag = lambda: stop
+        for name, module in sys.modules.items():
+            if name.startswith("bagwood.trees.") and "new_stop_flag" in vars(module):
+                module.new_stop_flag = lambda: stop
         threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT}]).start()
         try:
             {model}.fit(x[:, None], x % 2)

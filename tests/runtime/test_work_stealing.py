@@ -8,7 +8,7 @@ from bagwood.runtime.work_stealing import claim_task, finish_task, post_tasks, r
 
 
 @kernel
-def tick_off(sizes, step, times_done, board, thread, stop):
+def count_tasks(sizes, step, times_done, board, thread, stop):
     n_done = 0
     while not stop[0]:
         task = claim_task(board, thread)
@@ -28,7 +28,7 @@ def tick_off(sizes, step, times_done, board, thread, stop):
 def test_each_task_of_each_step_is_done_once(n_threads):
     sizes = np.append(1, np.random.default_rng(0).integers(1, 13, size=20_000))
     times_done = np.zeros((len(sizes), 12), np.int64)
-    run_team(functools.partial(tick_off, sizes, np.zeros(1, np.int64), times_done), n_threads, 1e7)
+    run_team(functools.partial(count_tasks, sizes, np.zeros(1, np.int64), times_done), n_threads, 1e7)
     np.testing.assert_array_equal(times_done, np.arange(12) < sizes[:, None])
 
 

@@ -39,5 +39,5 @@ def _as_plain(value):
     if isinstance(value, list | tuple):
         return list(map(_as_plain, value))
     if isinstance(value, pd.DataFrame):
-        return value.astype(str).to_numpy().tolist()
+        return value.astype(str).mask(value.isna()).to_numpy().tolist()
     return np.asarray(value).tolist()

@@ -25,6 +25,7 @@ signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 
 
 def start(*parts, **environment):
+    """Start Python on a script made of `parts`, with more environment variables."""
     script = "\n".join(map(textwrap.dedent, parts))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, "-c", script], env=os.environ | environment, text=True, **pipes)
@@ -37,6 +38,7 @@ def output_of(process):
 
 
 def python(*parts, **environment):
+    """What the script prints. It must succeed."""
     return output_of(start(*parts, **environment))
 
 

@@ -48,7 +48,7 @@ def _numbers(rng, n_rows, dtype):
     return rng.integers(low, high, n_rows, dtype, endpoint=True)
 
 
-def _gaps(rng, n_rows):
+def _missing_mask(rng, n_rows):
     return rng.random(n_rows) < pick(rng, 0, 0, 0, 0.1, 0.1, 0.6, 1)
 
 
@@ -62,20 +62,20 @@ def _cells(rng, n_rows):
     return rng.integers(-(10**4), 10**4, n_rows).astype(pick(rng, "M8[D]", "M8[ms]", "M8[ns]", "m8[us]"))
 
 
-def _for_pandas(rng, cells, gaps):
+def _for_pandas(rng, cells, is_missing):
     column = pd.Series(cells)
     if cells.dtype.kind in "iub" and rng.random() < 0.5:
         column = column.convert_dtypes()
-    elif cells.dtype.kind == "b" and gaps.any():
+    elif cells.dtype.kind == "b" and is_missing.any():
         column = column.astype(object)
     elif cells.dtype.kind == "M" and rng.random() < 0.3:
         column = column.dt.tz_localize("UTC")
-    return column.mask(gaps).astype(pick(rng, *[column.mask(gaps).dtype] * 5, "category", object))
+    return column.mask(is_missing).astype(pick(rng, *[column.mask(is_missing).dtype] * 5, "category", object))
 
 
-def _for_polars(rng, cells, gaps):
+def _for_polars(rng, cells, is_missing):
     column = pl.Series(cells)
-    column = pl.select(pl.when(pl.Series(~gaps)).then(column)).to_series()
+    column = pl.select(pl.when(pl.Series(~is_missing)).then(column)).to_series()
     if cells.dtype.kind == "U":
         return column.cast(pick(rng, pl.String, pl.Categorical, pl.Enum(sorted(set(cells.tolist())))))
     return column
@@ -85,7 +85,7 @@ def _matrix(rng, n_rows, n_columns, dtypes):
     dtype = pick(rng, *dtypes)
     matrix = np.column_stack([_numbers(rng, n_rows, dtype) for _ in range(n_columns)])
     if matrix.dtype.kind == "f":
-        matrix[np.column_stack([_gaps(rng, n_rows) for _ in range(n_columns)])] = np.nan
+        matrix[np.column_stack([_missing_mask(rng, n_rows) for _ in range(n_columns)])] = np.nan
     return matrix
 
 
@@ -100,7 +100,9 @@ def random_table(rng, n_rows, takes_sparse):
         matrix[rng.random(matrix.shape) < 0.6] = 0
         return pick(rng, sparse.csr_array, sparse.csc_array, sparse.csr_matrix, sparse.lil_array)(matrix)
     convert, frame = (_for_pandas, pd.DataFrame) if form == "pandas" else (_for_polars, pl.DataFrame)
-    return frame({f"c{i}": convert(rng, _cells(rng, n_rows), _gaps(rng, n_rows)) for i in range(n_columns)})
+    return frame(
+        {f"c{i}": convert(rng, _cells(rng, n_rows), _missing_mask(rng, n_rows)) for i in range(n_columns)}
+    )
 
 
 def _classes(rng, n_rows):
@@ -188,9 +190,11 @@ def _own_values(rng, model):
 
 def random_model(rng, model_class):
     model = model_class(random_state=int(rng.integers(2**63)))
-    names, zeal = model.get_params(deep=False), pick(rng, 0.1, 0.3, 0.5)
+    names, chance_of_change = model.get_params(deep=False), pick(rng, 0.1, 0.3, 0.5)
     values = _VALUES | _own_values(rng, model)
-    chosen = {name: pick(rng, *values[name]) for name in names if name in values and rng.random() < zeal}
+    chosen = {
+        name: pick(rng, *values[name]) for name in names if name in values and rng.random() < chance_of_change
+    }
     always = {"n_estimators": pick(rng, 1, 3, 12, 33), "max_iter": 2, "cv": pick(rng, None, 2)}
     if chosen.get("loss") == "quantile":
         always["quantile"] = pick(rng, 0.01, 0.5, 0.9)

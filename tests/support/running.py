@@ -28,7 +28,7 @@ def as_table(*words):
 
 
 def refusal(*words):
-    """The message of a run that fails in one or two lines, and prints no answer."""
+    """The message of a run that fails in one or two lines, and prints no result."""
     result = run(*words)
     message = result.stderr[result.stderr.index("Error: ") :]
     assert result.exit_code

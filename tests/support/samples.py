@@ -1,23 +1,45 @@
-"""Generated tables that several tests use."""
+"""The estimators, generated tables and comparisons that several tests use."""
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 
 import bagwood
 
+ESTIMATORS = [
+    exported
+    for exported in (getattr(bagwood, name) for name in bagwood.__all__)
+    if isinstance(exported, type) and issubclass(exported, BaseEstimator)
+]
 CLASSIFIERS = [bagwood.RandomForestClassifier, bagwood.ExtraTreesClassifier, bagwood.DecisionTreeClassifier]
 REGRESSORS = [bagwood.RandomForestRegressor, bagwood.ExtraTreesRegressor, bagwood.DecisionTreeRegressor]
-WEIGHTS_STEER_A_DRAW = {
-    f"check_sample_weight_equivalence_on_{form}_data": "weights steer a random draw"
-    for form in ("dense", "sparse")
+# Given to each estimator that has them, so that it fits quickly and still learns.
+_QUICK_ARGUMENTS = {
+    "n_estimators": 10,
+    "random_state": 0,
+    "learning_rate": 0.5,
+    "max_iter": 2,
+    "param_grid": {"splitter": ["best", "random"]},
+    "drop_fraction": 0.6,
+    "cv": 2,
 }
 
 
 def small(model_class, **arguments):
-    """A seeded estimator that fits quickly, with enough trees to leave every row out."""
+    """A seeded estimator that fits quickly, with enough trees to give every row an out-of-bag prediction."""
     size = {"n_estimators": 40} if "n_estimators" in model_class().get_params() else {}
     return model_class(**{**size, "random_state": 0, **arguments})
+
+
+def quick(model_class, **arguments):
+    """Any estimator, seeded and smaller still than `small`. Some rows may be in every bag."""
+    names = model_class().get_params()
+    model = model_class(**{name: value for name, value in _QUICK_ARGUMENTS.items() if name in names})
+    if model_class is bagwood.OOBFeatureSelector:
+        model.set_params(estimator=quick(bagwood.RandomForestRegressor), min_features=2)
+    return model.set_params(**arguments)
 
 
 def numbers(n_rows=300, n_features=5, seed=0):
@@ -36,7 +58,7 @@ def target_for(model_class, y, n_classes=3):
 
 
 def mixed(n_rows=300, seed=0):
-    """A frame with a column of every kind, gaps in most, and a numeric target."""
+    """A frame with a column of every kind, missing values in half, and a numeric target."""
     rng = np.random.default_rng(seed)
     size, colour, days = rng.normal(size=n_rows), rng.integers(4, size=n_rows), rng.integers(900, size=n_rows)
     frame = pd.DataFrame(
@@ -54,7 +76,7 @@ def mixed(n_rows=300, seed=0):
     return frame, size + 2 * (colour % 2) + days / 300 + rng.normal(scale=0.3, size=n_rows)
 
 
-def left_out(model, n_rows):
+def oob_mask(model, n_rows):
     """By member and row, whether the row is out of bag."""
     return np.array([np.bincount(rows, minlength=n_rows) == 0 for rows in model.estimators_samples_])
 
@@ -64,8 +86,20 @@ def answers(model, X):
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
 
 
+def bits(value):
+    """An array, a frame or a container of them, in a form that is equal only if types and bits are."""
+    if isinstance(value, list):
+        return list(map(bits, value))
+    if isinstance(value, dict):
+        return {key: bits(item) for key, item in value.items()}
+    if hasattr(value, "columns"):
+        return pd.DataFrame(value.rows() if hasattr(value, "rows") else value).to_csv()
+    array = np.asarray(value.toarray() if issparse(value) else value)
+    return repr(array.tolist()) if array.dtype.kind in "OU" else (array.dtype, array.shape, array.tobytes())
+
+
 def rare_event(seed, n_rows=8000):
-    """Five near-copies of one noise column, and a count that raises the chance of a rare event."""
+    """Five near-duplicates of one noise column, and a count that raises the chance of a rare event."""
     rng = np.random.default_rng(seed)
     noise = rng.normal(size=(n_rows, 1)) + rng.normal(scale=0.1, size=(n_rows, 5))
     late = rng.poisson(0.4, n_rows)

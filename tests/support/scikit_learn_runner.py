@@ -1,6 +1,6 @@
 """A pytest plugin that runs scikit-learn's own installed tests with bagwood's classes in place of theirs.
 
-    PYTHONPATH=tests pytest -c /dev/null -p scikit_learn_runner \\
+    PYTHONPATH=tests/support pytest -c /dev/null -p scikit_learn_runner \\
         --pyargs sklearn.ensemble.tests.test_forest sklearn.ensemble.tests.test_bagging
 
 A case that is listed here must fail, so the list cannot go stale. One that only expects
@@ -20,7 +20,7 @@ VERSION = "1.9"
 FILES = ["sklearn.ensemble.tests.test_forest", "sklearn.ensemble.tests.test_bagging"]
 
 PRIVATE = "a private name"
-LEFT_OUT = "tree_, monotonic_cst or absolute_error"
+LEFT_OUT = "parts of tree_, monotonic_cst or absolute_error"
 EMBEDDING = "RandomTreesEmbedding"
 DEPRECATED = "a deprecated argument"
 STREAM = "their random stream"
@@ -37,8 +37,6 @@ EXCLUDED = {
         "test_distribution",
         "test_min_samples_(split|leaf)",
         "test_min_weight_fraction_leaf",
-        "test_decision_path",
-        "test_little_tree_with_small_max_samples",
         r"test_estimators_samples\[.*",
     ],
     PRIVATE: [
@@ -52,16 +50,16 @@ EXCLUDED = {
     ],
     STREAM: [],
     DIFFERENCE: [
-        # Weights steer the draw up to a cap, and a fractional max_samples is a share of the rows.
+        # Weights steer the draw up to a cap, and a fractional max_samples is a fraction of the rows.
         "test_draw_indices_using_sample_weight",
         "test_invalid_sample_weight_max_samples_bootstrap_combinations",
         "test_warning_bootstrap_sample_weight",
         # Infinity is an ordinary value.
         "test_bagging_(regressor|classifier)_with_missing_inputs",
-        # Left-out rows are scored whenever there are any.
+        # Out-of-bag rows are scored whenever there are any.
         "test_classifier_error_oob_score_multiclass_multioutput",
         "test_bagging_get_estimators_indices",
-        # A member gets the table as it came, labels included, and these answer with positions.
+        # A member gets the table as it came, labels included, and these predict positions.
         "test_metadata_routing_with_dynamic_method_selection",
         # n_jobs counts our own threads.
         "test_backend_respected",
@@ -116,6 +114,13 @@ def _ignore_wording(request, monkeypatch):
         for name in "raises", "warns":
             expect = getattr(pytest, name)
             monkeypatch.setattr(pytest, name, lambda kind, match=None, expect=expect: expect(kind))
+
+
+@pytest.fixture(autouse=True)
+def _smaller_sparse_bags(request, monkeypatch):
+    """These 64 cases compare sparse input with dense, which two members show as well as ten."""
+    if request.node.name.startswith("test_sparse_classification["):
+        monkeypatch.setattr(bagwood.BaggingClassifier.__init__, "__defaults__", (None, 2))
 
 
 def pytest_terminal_summary(terminalreporter):

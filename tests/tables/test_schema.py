@@ -1,5 +1,8 @@
 import datetime
 import decimal
+import enum
+import fractions
+import json
 import pickle
 import tracemalloc
 
@@ -11,7 +14,7 @@ import pytest
 from samples import mixed, small
 
 from bagwood import DecisionTreeClassifier, RandomForestRegressor
-from bagwood.tables.schema import MAX_LEVELS, align, learn_schema
+from bagwood.tables.schema import MAX_LEVELS, Schema, align, learn_schema
 
 FRAME, Y = mixed()
 SCHEMA, VALUES = learn_schema(FRAME)
@@ -108,16 +111,16 @@ def test_a_repeated_name_is_refused():
         learn_schema(FRAME[["size", "size"]])
 
 
-def test_an_unseen_level_is_a_gap():
+def test_an_unseen_level_is_read_as_missing():
     forest = small(RandomForestRegressor).fit(FRAME, Y)
     with pytest.warns(UserWarning, match="'colour' holds unseen levels"):
-        answers = forest.predict(FRAME.assign(colour="pink"))
-    np.testing.assert_array_equal(answers, forest.predict(FRAME.assign(colour=None)))
+        predictions = forest.predict(FRAME.assign(colour="pink"))
+    np.testing.assert_array_equal(predictions, forest.predict(FRAME.assign(colour=None)))
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
-def test_a_column_of_gaps_fits_any_kind(gap):
-    values = align(SCHEMA, pd.DataFrame({name: [gap] for name in FRAME}), "model")
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
+def test_a_column_of_missing_values_fits_any_kind(missing):
+    values = align(SCHEMA, pd.DataFrame({name: [missing] for name in FRAME}), "model")
     np.testing.assert_array_equal(values, [[np.nan, 0, np.nan, np.nan, np.nan, np.nan]])
 
 
@@ -180,7 +183,7 @@ def test_a_row_has_the_same_numbers_in_a_table_of_any_length(form):
 
 
 @pytest.mark.parametrize("form", LIBRARIES)
-def test_a_remembered_frame_does_not_answer_for_another(form):
+def test_a_remembered_frame_is_not_taken_for_another(form):
     frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
     schema = learn_schema(frame)[0]
     for later in frame, frame[["b", "a"]], frame.astype({"a": "Int64"}), frame.astype(np.float32), frame:
@@ -230,7 +233,7 @@ def test_a_float32_frame_costs_at_most_one_float32_copy(form, beside):
 
 
 @pytest.mark.parametrize("form", LIBRARIES)
-def test_a_long_column_of_text_may_hold_unseen_levels_and_gaps(form):
+def test_a_long_column_of_text_may_hold_unseen_levels_and_missing_values(form):
     schema = learn_schema(pd.DataFrame({"shade": ["red", "", "blue"]}))[0]
     later = pd.DataFrame({"shade": ["blue", "pink", None, "", "red"] * 200})
     for dtype in "string[pyarrow]", pd.ArrowDtype(pa.string()), "string[python]", "category":
@@ -273,3 +276,28 @@ def test_categories_are_matched_by_their_text_in_whatever_order_they_are_listed(
     for listed in ["a", "c", "unseen"], ["unseen", "c", "a"], pd.Index(["c", "a", "unseen"], dtype=object):
         frame = convert(pd.DataFrame({"letter": pd.Categorical(cells, listed)}))
         assert align(schema, frame, "model")[:, 0].tolist() == [3, 0, 1, 0] * 200
+
+
+def test_a_schema_from_before_zones_and_unseen_levels_were_kept_still_aligns():
+    schema, values = learn_schema({"code": ["1", "2", "x"], "day": [datetime.date(2020, 1, 1)] * 3})
+    old = pickle.loads(pickle.dumps(schema))
+    del vars(old)["zones"], vars(old)["unseen_shares"]
+    later = {"code": ["1", "2", None] * 2, "day": ["2020-01-01"] * 6}
+    np.testing.assert_array_equal(align(old, later, "model")[:2], values[:2])
+
+
+def test_levels_and_names_of_any_type_come_back_from_json_as_they_were():
+    columns = {
+        "\udc80": ["\ud800", np.str_("a"), b"bytes", (1, 2), 1j],
+        7: [10**400, -(2**63), np.uint64(2**64 - 1), enum.IntEnum("Size", "SMALL").SMALL, False],
+        None: [np.inf, -np.inf, np.float32(0.1), decimal.Decimal("1e999"), fractions.Fraction(1, 3)],
+        (1, 2): [datetime.date.max, datetime.time(1), pd.Period("2020-01"), np.timedelta64(1, "ns"), None],
+        "empty": [None] * 5,
+        "zoned": pd.date_range("2020", periods=5, tz="Asia/Tokyo"),
+    }
+    frame = pd.DataFrame(np.array(list(columns.values()), object).T, dtype=object)
+    schema, _ = learn_schema(frame.set_axis(pd.Index(list(columns), object), axis=1), [0, 1, 2, 3])
+    assert schema.zones == {5: "Asia/Tokyo"}
+    for stored in schema.to_json(), json.loads(json.dumps(schema.to_json())):
+        # `repr` tells 1 from 1.0 and True, and the state has the fields that `==` leaves out.
+        assert repr(Schema.from_json(stored).__getstate__()) == repr(schema.__getstate__())

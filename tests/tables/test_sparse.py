@@ -9,14 +9,14 @@ import bagwood
 from bagwood.tables.sparse import read_sparse
 
 
-def scattered(n_rows=300, n_columns=200, gaps=True):
+def scattered(n_rows=300, n_columns=200, has_missing=True):
     """Columns from nearly empty to nearly full, with both signs. The first two decide the target."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_columns)) * (
         rng.random((n_rows, n_columns)) < 0.9 / np.arange(1, n_columns + 1)
     )
     y = X[:, 0] + 2 * X[:, 1] + rng.normal(scale=0.3, size=n_rows)
-    X[(X != 0) & (rng.random(X.shape) < 0.05 * gaps)] = np.nan
+    X[(X != 0) & (rng.random(X.shape) < 0.05 * has_missing)] = np.nan
     return X, y
 
 
@@ -100,7 +100,7 @@ def test_out_of_bag_analysis_takes_either_form():
 
 
 def test_selection_and_foreign_members_find_the_columns_that_matter():
-    X, y = scattered(n_columns=8, gaps=False)
+    X, y = scattered(n_columns=8, has_missing=False)
     table = sparse.coo_matrix(X)
     selector = bagwood.OOBFeatureSelector(small(bagwood.RandomForestRegressor), 0.5, rule="1se", cv=2)
     assert np.array_equal(selector.fit_transform(table, y).toarray(), X[:, :2])

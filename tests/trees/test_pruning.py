@@ -10,10 +10,11 @@ import bagwood
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
 
 
-def twins(criterion, n_outputs, **arguments):
+def both_trees(criterion, n_outputs, **arguments):
     """Our tree and theirs, with a table on which weights and large leaves leave no two splits equal."""
     X, y = numbers(400)
-    X, y = X.astype(np.float32), np.column_stack([y, X[:, 2] + y / 4])[:, :n_outputs]
+    y = np.column_stack([y, X[:, 2] + y / 4])[:, :n_outputs]
+    X = X.astype(np.float32)
     has_classes = criterion in ("gini", "entropy")
     y = np.apply_along_axis(as_classes, 0, y, 3) if has_classes else 100 * np.exp(y / 3)
     name = "DecisionTreeClassifier" if has_classes else "DecisionTreeRegressor"
@@ -27,8 +28,9 @@ def twins(criterion, n_outputs, **arguments):
 
 
 def assert_alike(ours, theirs, data):
-    ours.fit(*data), theirs.fit(*data)
-    # Rounding can make them split a pure node, which changes no answer.
+    ours.fit(*data)
+    theirs.fit(*data)
+    # Rounding can make them split a pure node, which changes no prediction.
     impure = theirs.tree_.impurity[theirs.tree_.children_left > 0] > 1e-12
     assert ours.get_n_leaves() == impure.sum() + 1
     np.testing.assert_allclose(answers(ours, data[0]), answers(theirs, data[0]), rtol=1e-6, atol=1e-7)
@@ -38,10 +40,10 @@ def assert_alike(ours, theirs, data):
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_trees_and_their_pruning_are_scikit_learns(criterion, n_outputs):
-    ours, theirs, data = twins(criterion, n_outputs)
+    ours, theirs, data = both_trees(criterion, n_outputs)
     path, expected = (tree.cost_complexity_pruning_path(*data) for tree in (ours, theirs))
     for name in "ccp_alphas", "impurities":
-        # Their splits of pure nodes come first, and are worth only rounding.
+        # Their splits of pure nodes come first, and remove only rounding error.
         steps = np.append(0, np.flatnonzero(expected.ccp_alphas > 1e-12))
         np.testing.assert_allclose(path[name], expected[name][steps], rtol=1e-5, atol=1e-9)
     middle = np.mean(path.ccp_alphas[-5:-3])
@@ -52,7 +54,7 @@ def test_trees_and_their_pruning_are_scikit_learns(criterion, n_outputs):
         {"max_leaf_nodes": 6},
         {"max_leaf_nodes": 9, "ccp_alpha": middle, "min_impurity_decrease": middle / 2},
     ):
-        assert_alike(*twins(criterion, n_outputs, **arguments))
+        assert_alike(*both_trees(criterion, n_outputs, **arguments))
 
 
 def test_each_alpha_of_the_path_gives_the_impurity_beside_it():
@@ -66,7 +68,7 @@ def test_each_alpha_of_the_path_gives_the_impurity_beside_it():
 
 
 @pytest.mark.parametrize("n_classes", [1, 2, 5])
-def test_a_pruned_leaf_holds_the_shares_of_its_rows_and_survives_a_file(n_classes, tmp_path):
+def test_a_pruned_leaf_holds_the_class_fractions_of_its_rows_and_survives_a_file(n_classes, tmp_path):
     frame, y = mixed()
     y = as_classes(y, n_classes)
     bagwood.save(bagwood.DecisionTreeClassifier(max_leaf_nodes=20).fit(frame, y), tmp_path / "tree")

@@ -7,15 +7,16 @@ from sklearn.model_selection import cross_val_predict
 import bagwood
 from bagwood.analysis.evaluation import cross_validation
 from bagwood.analysis.evaluation.folds import make_folds
+from bagwood.tables.training.table import read_training_table
 from bagwood.workflows.assess import assess
 
 WITHOUT_BAGS = [
     small(bagwood.DecisionTreeClassifier),
     small(bagwood.ID3Classifier),
     small(bagwood.C45Classifier),
-    small(bagwood.AdaBoostClassifier),
+    small(bagwood.AdaBoostClassifier, n_estimators=10),
     small(bagwood.AdaBoostClassifier, estimator=LogisticRegression(), n_estimators=3),
-    small(bagwood.GradientBoostingClassifier),
+    small(bagwood.GradientBoostingClassifier, n_estimators=10),
     small(bagwood.RandomForestClassifier, bootstrap=False),
     small(bagwood.BaggingClassifier, bootstrap=False, n_estimators=3),
     small(bagwood.BaggingClassifier, estimator=LogisticRegression(), bootstrap=False, n_estimators=2),
@@ -36,7 +37,8 @@ def test_the_error_is_that_of_scikit_learns_cross_validation(model):
     y = as_classes(y, 3)
     before = model.fit(X, y).predict_proba(X)
     found = assess(model, X, y)
-    expected = cross_val_predict(model, X, y, cv=make_folds(model._read(X, y), 5, 0))
+    table = read_training_table(X, y, None, None, classify=True, categorical_features=None)
+    expected = cross_val_predict(model, X, y, cv=make_folds(table, 5, 0))
     assert found.evaluation.error == pytest.approx(np.mean(expected != y))
     assert found.importance.mean.argmax() == 0
     assert (model.predict_proba(X) == before).all()
@@ -69,7 +71,7 @@ def test_groups_stay_whole_and_a_forest_remembers_them():
     groups = np.arange(300) // 5
     groups = np.random.default_rng(0).permutation(groups)
     X, y = numbers(60)[0][groups], np.random.default_rng(1).normal(size=60)[groups]
-    X = X + np.random.default_rng(2).normal(scale=1e-6, size=X.shape)  # No check can find such copies.
+    X = X + np.random.default_rng(2).normal(scale=1e-6, size=X.shape)  # No check can find such duplicates.
     tree = small(bagwood.DecisionTreeRegressor).fit(X, y)
     assert assess(tree, X, y).evaluation.error < 0.3
     assert assess(tree, X, y, groups=groups).evaluation.error > 0.7

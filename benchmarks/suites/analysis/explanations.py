@@ -10,6 +10,7 @@ import sklearn.inspection
 from sklearn.datasets import make_friedman1
 
 import bagwood
+from bagwood.models.access import fit_of
 from benchmarks.measuring import THREADS, print_table, race, seconds, with_means
 from benchmarks.tables import Table, Tables
 
@@ -47,7 +48,7 @@ def time_shap(table: Table, ours, theirs, rows: np.ndarray) -> dict:
         )
         for some in (rows, rows[:1])
     )
-    size = len(ours._fitted.trees.nodes) / sum(tree.tree_.node_count for tree in theirs.estimators_)
+    size = len(fit_of(ours).trees.nodes) / sum(tree.tree_.node_count for tree in theirs.estimators_)
     return found | {
         "for one row": one_row["times as fast"],
         "nodes, ours / theirs": size,

@@ -11,6 +11,7 @@ import psutil
 from sklearn import ensemble
 
 import bagwood
+from bagwood.models.access import fit_of
 from benchmarks.measuring import THREADS, print_table, race
 from benchmarks.tables import Tables
 
@@ -44,8 +45,11 @@ def peak_beyond_input(oob_score: bool) -> dict:
     X, y = make_table(ROWS[-1])
     before, model = resident_mb(), forest(oob_score=oob_score).fit(X, y)
     model.predict(X)
-    peak, fitted = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6, model._fitted
-    arrays = [fitted.trees.nodes, *([fitted.out_of_bag.answers, fitted.out_of_bag.fit] if oob_score else [])]
+    peak, fitted = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6, fit_of(model)
+    arrays = [
+        fitted.trees.nodes,
+        *([fitted.out_of_bag.predictions, fitted.out_of_bag.row_scores] if oob_score else []),
+    ]
     held = sum(array.nbytes for array in arrays) / 1e6
     return {
         "out-of-bag error": "on" if oob_score else "off",
@@ -103,6 +107,6 @@ def run(tables: Tables) -> None:
             in_new_process(fitted_mb, library, n_classes) for library in ("bagwood", "scikit-learn")
         )
         rows.append(
-            {"target": target, "bagwood, MB": ours, "scikit-learn, MB": theirs, "share": ours / theirs}
+            {"target": target, "bagwood, MB": ours, "scikit-learn, MB": theirs, "ratio": ours / theirs}
         )
     print_table(rows)

@@ -100,7 +100,7 @@ def fitting(folder: Path) -> None:
         },
         turns=1,
     )
-    print_table([{"threads": joblib.cpu_count()} | times | {"share": times["bagwood fit"] / times["script"]}])
+    print_table([{"threads": joblib.cpu_count()} | times | {"ratio": times["bagwood fit"] / times["script"]}])
 
 
 def run(tables: Tables) -> None:

@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 import bagwood
+from bagwood.models.access import align_rows
 from benchmarks.measuring import THREADS, print_table, race, warm_race, with_means
 from benchmarks.tables import SPEED_TABLES, Table, Tables
 
@@ -77,7 +78,7 @@ def measure(table: Table) -> tuple[dict, dict]:
         _forest(table).set_params(n_estimators=1).fit(X, y)
     fits = race({name: partial(forests[name].fit, X, y) for name, X in learnt.items()})
     calls = {name: partial(forests[name].predict, X) for name, X in fresh.items()}
-    predictions = warm_race(calls | {"reading": partial(forests["pandas"]._align, fresh["pandas"])})
+    predictions = warm_race(calls | {"reading": partial(align_rows, forests["pandas"], fresh["pandas"])})
     fit_row, predict_row = (
         {"table": table.name, "array, ms": 1e3 * times["array"]}
         | {name: times[name] / times["array"] for name in LIBRARIES}

@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from bagwood.analysis.tuning.estimators import TunedForestClassifier, TunedForestRegressor
-from bagwood.models.forest.random_forest import Forest
+from bagwood.analysis.tuning.estimators import TunedForest
+from bagwood.models.access import align_rows, fit_of, require_one_output
+from bagwood.models.base import Model, likeliest_classes
+from bagwood.models.forest.base import BaseForest
+from bagwood.models.forest.fit import ForestFit
 from bagwood.models.params.constraints import check_argument, whole_from
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array, starts_of
-from bagwood.runtime.threads import spans
 from bagwood.trees.explain.proximity import Neighbours, find_neighbours
 from bagwood.views import charts
 from bagwood.views.shown import Shown
 from bagwood.views.tabular import ROWS_SHOWN
+from bagwood.views.text import with_article
 
 # For normal data, these turn the median and the mean absolute deviation into a standard deviation.
-_PER_MEDIAN_DEVIATION, _PER_MEAN_DEVIATION = 1.4826, 1.2533
-_SHARES_IN_A_BLOCK = 1 << 24
+_PER_MEDIAN_DEVIATION = 1.4826
+_PER_MEAN_DEVIATION = 1.2533
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +32,7 @@ class Proximity(Shown):
     Attributes
     ----------
     matrix : SciPy CSR matrix
-        Rows by rows: the share of the trees in which the two meet in a leaf, for each row's nearest.
+        Rows by rows: the fraction of the trees in which the two share a leaf, for each row's nearest.
     outlier_score : array
         By row: 0 for a usual one, and the higher the stranger.
     """
@@ -41,14 +44,15 @@ class Proximity(Shown):
         return np.argsort(-self.outlier_score, kind="stable")
 
     def to_dict(self) -> dict[str, list[Any]]:
-        """The rows from the strangest down. `nearest_row` is -1 for one that met no other."""
-        rows, closeness = self._strangest_first(), self.matrix.max(axis=1).toarray().ravel()
-        nearest = np.where(closeness > 0, np.asarray(self.matrix.argmax(axis=1)).ravel(), -1)
+        """The rows from the strangest down. `nearest_row` is -1 for one that shares no leaf."""
+        rows = self._strangest_first()
+        highest = self.matrix.max(axis=1).toarray().ravel()
+        nearest = np.where(highest > 0, np.asarray(self.matrix.argmax(axis=1)).ravel(), -1)
         return {
             "row": rows.tolist(),
             "outlier_score": self.outlier_score[rows].tolist(),
             "nearest_row": nearest[rows].tolist(),
-            "proximity": closeness[rows].tolist(),
+            "proximity": highest[rows].tolist(),
         }
 
     def _heading(self) -> str:
@@ -78,40 +82,50 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     Proximity
     """
     model = snapshot(model)
-    forest = model.forest_ if isinstance(model, TunedForestClassifier | TunedForestRegressor) else model
-    if not isinstance(forest, Forest):
-        raise ValueError(f"proximity needs one of bagwood's forests, but was given a {type(model).__name__}.")
-    model._require_one_output("proximity")
+    if not isinstance(model, BaseForest | TunedForest):
+        raise ValueError(
+            f"proximity needs one of bagwood's forests, but was given {with_article(type(model).__name__)}."
+        )
+    require_one_output(model, "proximity")
     check_argument("n_neighbors", n_neighbors, whole_from(1))
-    values, fitted = model._align(X), forest._fitted
-    kinds = np.zeros(len(values), np.intp)
-    if fitted.classes is not None:
-        for start, stop in spans(len(values), _SHARES_IN_A_BLOCK // len(fitted.classes)):
-            kinds[start:stop] = model._answers(values[start:stop]).argmax(axis=1)
-    found = find_neighbours(fitted.trees, values, kinds, min(int(n_neighbors), len(values)), forest.n_jobs)
-    return Proximity(_as_sparse(found, forest._n_members), _standardise_by_kind(1 / found.squares, kinds))
+    forest: Model[Any] = model
+    fit: ForestFit = fit_of(forest)
+    values = align_rows(model, X)
+    # For numbers, all the rows count as one class.
+    labels = likeliest_classes(fit, values, model.n_jobs) if fit.n_classes else np.zeros(len(values), np.intp)
+    n_kept = min(int(n_neighbors), len(values))
+    neighbours = find_neighbours(fit.trees, values, labels, n_kept, model.n_jobs)
+    # Breiman's raw outlier score is 1 / (the sum of a row's squared proximities within its class).
+    outlier_score = _standardise_by_class(1 / neighbours.squares, labels)
+    return Proximity(_as_sparse(neighbours, fit.n_members), outlier_score)
 
 
-def _as_sparse(found: Neighbours, n_trees: int) -> Any:
-    met, n_rows = found.counts > 0, len(found.counts)
-    parts = found.counts[met] / n_trees, found.rows[met], starts_of(met.sum(axis=1))
-    matrix = csr_matrix(parts, shape=(n_rows, n_rows))
+def _as_sparse(neighbours: Neighbours, n_trees: int) -> Any:
+    n_rows = len(neighbours.counts)
+    is_neighbour = neighbours.counts > 0
+    proximities = neighbours.counts[is_neighbour] / n_trees
+    row_starts = starts_of(is_neighbour.sum(axis=1))
+    matrix = csr_matrix((proximities, neighbours.rows[is_neighbour], row_starts), shape=(n_rows, n_rows))
     matrix.sort_indices()
     return matrix
 
 
-def _standardise_by_kind(remoteness: Array, kinds: Array) -> Array:
+def _standardise_by_class(scores: Array, labels: Array) -> Array:
     """Classes differ in size and in how tight they are, so a row is measured against its own."""
-    _, kinds, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
-    excess = remoteness - _medians(remoteness, kinds, sizes)[kinds]
-    deviations = np.abs(excess)
-    scales = _PER_MEDIAN_DEVIATION * _medians(deviations, kinds, sizes)
-    scales = np.where(scales > 0, scales, _PER_MEAN_DEVIATION * np.bincount(kinds, deviations) / sizes)
-    return excess / np.where(scales > 0, scales, 1)[kinds]
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    centred = scores - _medians_by_class(scores, labels, sizes)[labels]
+    deviations = np.abs(centred)
+    from_median = _PER_MEDIAN_DEVIATION * _medians_by_class(deviations, labels, sizes)
+    from_mean = _PER_MEAN_DEVIATION * np.bincount(labels, deviations) / sizes
+    scales = np.where(from_median > 0, from_median, from_mean)
+    return centred / np.where(scales > 0, scales, 1)[labels]
 
 
-def _medians(numbers: Array, kinds: Array, sizes: Array) -> Array:
+def _medians_by_class(numbers: Array, labels: Array, sizes: Array) -> Array:
     order = np.argsort(numbers)
-    order = order[np.argsort(kinds[order].astype(np.min_scalar_type(len(sizes))), kind="stable")]
+    small_labels = labels[order].astype(np.min_scalar_type(len(sizes)))  # NumPy radix-sorts small integers.
+    order = order[np.argsort(small_labels, kind="stable")]
     starts = starts_of(sizes)[:-1]
-    return (numbers[order[starts + (sizes - 1) // 2]] + numbers[order[starts + sizes // 2]]) / 2
+    lower = numbers[order[starts + (sizes - 1) // 2]]
+    upper = numbers[order[starts + sizes // 2]]
+    return (lower + upper) / 2

@@ -1,9 +1,12 @@
-"""`--scheduler`: what it goes with, and the way to the cluster."""
+"""`--scheduler`: the options that it allows, and the connection to the Dask cluster."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _METHODS_ON_DASK = "forest", "extra-trees", "bagging"
 
@@ -22,7 +25,7 @@ def check_cluster_options(
 
 
 @contextlib.contextmanager
-def connected(scheduler: str | None) -> Iterator[Any]:
+def connected(scheduler: str | None) -> Iterator["Client | None"]:
     """A client of the scheduler, or None without one."""
     if not scheduler:
         yield None

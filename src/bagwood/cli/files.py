@@ -1,46 +1,20 @@
-"""How the commands open and write models, pages and rows."""
+"""How the commands read a training file, and open and write models and reports."""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.terminal import (
-    OUTPUT,
-    as_json_text,
-    command_line,
-    notice,
-    shows_progress,
-    tell,
-    warnings_so_far,
-)
-from bagwood.runtime.atomic_write import replacing
-from bagwood.tables.files.options import FileOptions, Roles, counted
+from bagwood.cli.spelling import for_the_command
+from bagwood.cli.terminal import command_line, notice, shows_progress, tell, warnings_so_far
+from bagwood.tables.files.options import FileOptions, Roles
+from bagwood.views.text import with_article
 
 if TYPE_CHECKING:
-    import polars as pl
-
+    from bagwood.models.base import Model
     from bagwood.tables.files.dataset import Dataset
 
-_PARQUET = (".parquet", ".pq")
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".zip", ".json")
-_TABLES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", *_PARQUET)
-
-
-def _check_ending(context: click.Context, option: click.Parameter, output: Path | None) -> Path | None:
-    if output and output.suffix.lower() in _NOT_WRITTEN:
-        raise ValueError(f"Rows are not written as {output.suffix}. End --output in .csv or .parquet.")
-    return output
-
-
-output_option = click.option(
-    "--output",
-    type=OUTPUT,
-    callback=_check_ending,
-    help="Write to this CSV or .parquet file, and not to standard output.",
-)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", ".parquet", ".pq")
 
 
 def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
@@ -56,45 +30,52 @@ def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
     return dataset
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path) -> "Model[Any]":
     from bagwood.formats.model_file import load
 
     try:
         return load(path)
     except ValueError as error:
-        if path.suffix.lower() in _TABLES:
+        if path.suffix.lower() in _TABLE_SUFFIXES:
             raise ValueError(
                 f"{path} is not a bagwood model file. Give the model first, as fit --model saved it."
             ) from error
         raise
 
 
-def open_model(path: Path, jobs: int | None) -> Any:
+def load_predictor(path: Path, jobs: int | None) -> "Model[Any]":
     """A saved model, ready to predict."""
+    from bagwood.models.access import require_one_output
+
     model = load_model(path)
     if not hasattr(model, "predict"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which predicts nothing.")
-    model._require_one_output(f"bagwood {click.get_current_context().info_name}")
+        advice = " Save its estimator_ instead." if hasattr(model, "estimator_") else ""
+        raise ValueError(
+            f"{path} holds {with_article(type(model).__name__)}, which predicts nothing.{advice}"
+        )
+    require_one_output(model, f"bagwood {click.get_current_context().info_name}")
     return model.set_params(n_jobs=jobs)
 
 
-def write_model(model: Any, path: Path | None) -> None:
-    """This run's threads and progress bar are no part of the model."""
-    if path:
-        from bagwood.formats.model_file import save
+def write_model(model: "Model[Any]", path: Path | None) -> None:
+    """This run's threads and progress bar are not saved with the model."""
+    if path is None:
+        return
+    from bagwood.formats.model_file import save
 
-        quiet = {"verbose": 0} if hasattr(model, "verbose") else {}
-        jobs = model.n_jobs
-        save(model.set_params(n_jobs=None, **quiet), path)
-        model.set_params(n_jobs=jobs)
-        notice(f"Saved the model to {path}.")
+    if "verbose" in model.get_params(deep=False):
+        model.set_params(verbose=0)
+    jobs = model.n_jobs
+    save(model.set_params(n_jobs=None), path)
+    model.set_params(n_jobs=jobs)
+    notice(f"Saved the model to {path}.")
 
 
-def account_of_run(dataset: "Dataset") -> dict[str, Any]:
-    """What every page tells of how it came about."""
+def describe_run(dataset: "Dataset") -> dict[str, Any]:
+    """The arguments by which every report says how it came about."""
     return {
         "dropped": dataset.dropped,
-        "notices": dataset.notices,
+        "notices": [for_the_command(text) for text in dataset.notices],
         "warnings": warnings_so_far(),
         "command": command_line(),
     }
@@ -106,25 +87,3 @@ def write_page(page: str | None, path: Path | None) -> None:
 
         pages.write_page(page, path)
         notice(f"Wrote the report to {path}.")
-
-
-def write_rows(blocks: Iterable["pl.DataFrame"], output: Path | None, json_key: str | None) -> None:
-    """To a file, to standard output as CSV, or as the first key of an object that `close_rows` ends."""
-    from bagwood.tables.files.write import write_csv, write_json_rows, write_parquet
-
-    if output:
-        with replacing(output) as file:
-            (write_parquet if output.suffix.lower() in _PARQUET else write_csv)(blocks, file)
-    elif json_key:
-        write_json_rows(blocks, sys.stdout.buffer, f'{{"{json_key}": '.encode())
-    else:
-        write_csv(blocks, sys.stdout.buffer, to_terminal=sys.stdout.isatty())
-    sys.stdout.buffer.flush()
-
-
-def close_rows(summary: dict[str, Any], output: Path | None, as_json: bool) -> None:
-    if output:
-        notice(f"Wrote {counted(summary['rows'], 'row')} to {output}.")
-    if as_json:
-        text = as_json_text(summary)
-        click.echo(text if output else ", " + text.removeprefix("{"))

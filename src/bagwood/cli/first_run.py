@@ -3,22 +3,16 @@
 import functools
 
 import click
-from numba.core import event
+
+from bagwood.runtime.jit.numba_internals import call_before_compiling
 
 
-class _CompilingNotice(event.Listener):
-    is_given = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.is_given:
-            self.is_given = True
-            click.echo("Compiling for first use. Later runs will not wait for this.", err=True)
-
-    def on_end(self, _: event.Event) -> None:
-        """Numba requires both methods."""
+@functools.cache
+def _say_compiling_once() -> None:
+    click.echo("Compiling for first use. Later runs will not wait for this.", err=True)
 
 
 @functools.cache
 def announce_compiling() -> None:
-    """The event does not fire for code that comes from the cache."""
-    event.register("numba:compile", _CompilingNotice())
+    """Nothing is said if all the code comes from the cache."""
+    call_before_compiling(_say_compiling_once)

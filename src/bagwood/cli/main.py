@@ -18,19 +18,21 @@ from bagwood.cli.commands.predict import predict
 from bagwood.cli.commands.select import select
 from bagwood.cli.commands.show import show
 from bagwood.cli.commands.warmup import warmup
-from bagwood.cli.terminal import warn
-from bagwood.cli.wording import for_the_command
+from bagwood.cli.spelling import for_the_command
+from bagwood.cli.terminal import remember_command_line, warn
+from bagwood.runtime.messages import message_of
 from bagwood.views.text import printable
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     """Shows the library's errors and warnings as plain lines, with no traceback."""
 
     def list_commands(self, context: click.Context) -> list[str]:
+        """In the order given. Click would sort them."""
         return list(self.commands)
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
-        context.meta["bagwood.words"] = list(words)
+        remember_command_line(context, words)
         try:
             return super().parse_args(context, words)
         except click.NoSuchOption as error:
@@ -38,12 +40,10 @@ class _Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot spell
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot show
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            # The reader of a file counts them in a notice of its own.
-            warnings.filterwarnings("ignore", ".* holds unseen levels in most")
-            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            warnings.showwarning = _show_warning
             try:
                 return super().invoke(context)
             except BrokenPipeError:
@@ -51,13 +51,23 @@ class _Commands(click.Group):
             except click.UsageError as error:
                 raise _in_two_lines(error) from error
             except (ValueError, OSError, ImportError) as error:
-                raise click.ClickException(printable(for_the_command(str(error)))) from error
+                message = for_the_command(message_of(error))
+                raise click.ClickException(printable(message)) from error
             except MemoryError as error:
                 raise click.ClickException("There is not enough memory. Try fewer rows or trees.") from error
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    # This loads NumPy, which must wait until --jobs has been read.
+    from bagwood.tables.unseen_levels import UnseenLevelsWarning
+
+    # The reader of a file counts unseen levels in a notice of its own.
+    if not isinstance(message, UnseenLevelsWarning):
+        warn(message_of(message))
+
+
 def _in_two_lines(error: click.UsageError) -> click.ClickException:
-    """Click's own form takes four."""
+    """Click's own form of a usage error takes four lines."""
     command = error.ctx.command_path if error.ctx else "bagwood"
     message = " ".join(error.format_message().split())
     short = click.ClickException(f"{printable(message)}\nSee '{command} --help'.")
@@ -66,7 +76,7 @@ def _in_two_lines(error: click.UsageError) -> click.ClickException:
 
 
 @click.group(
-    cls=_Commands,
+    cls=_CommandGroup,
     commands=[fit, predict, evaluate, show, compare, select, outliers, bootstrap, export, warmup],
     epilog="Example: bagwood fit penguins.csv --target species --report penguins.html",
 )

@@ -1,6 +1,6 @@
 """The options that several commands share.
 
-`file_options` and `role_options` each hand a command one record in place of their many values.
+`file_options` and `role_options` each pass a command one record in place of their many values.
 """
 
 import ast
@@ -13,13 +13,20 @@ from typing import Any
 
 import click
 
-from bagwood.cli.terminal import OUTPUT
+from bagwood.cli.paths import OUTPUT
 from bagwood.tables.files.options import FileOptions, Roles
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 _CONSTANTS = {"true": "True", "false": "False", "none": "None", "null": "None"}
+_THREAD_VARIABLES = (
+    "POLARS_MAX_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 seed_option = click.option(
@@ -45,8 +52,9 @@ def trees_option(default: str) -> Decorator:
 def _limit_libraries(context: click.Context, option: click.Parameter, jobs: int | None) -> int | None:
     """Polars and the linear algebra libraries size their own pools of threads when they are imported."""
     if jobs and "numpy" not in sys.modules:
-        for library in "POLARS_MAX", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM":
-            os.environ[f"{library}_THREADS"] = str(min(jobs, os.cpu_count() or 1))
+        n_threads = min(jobs, os.cpu_count() or 1)
+        for variable in _THREAD_VARIABLES:
+            os.environ[variable] = str(n_threads)
     return jobs
 
 
@@ -58,10 +66,10 @@ jobs_option = click.option(
 )
 
 
-def _setting(word: str) -> tuple[str, Any]:
+def _parse_setting(word: str) -> tuple[str, Any]:
     """The value is a Python literal, or else text."""
-    name, sign, text = map(str.strip, _table_text(word).partition("="))
-    if not (name and sign):
+    name, equals_sign, text = map(str.strip, _table_text(word).partition("="))
+    if not (name and equals_sign):
         raise click.BadParameter(f"{word!r} is not of the form NAME=VALUE, such as max_depth=8.")
     try:
         return name, ast.literal_eval(_CONSTANTS.get(text.lower(), text))
@@ -73,22 +81,21 @@ set_option = click.option(
     "--set",
     "settings",
     multiple=True,
-    callback=lambda context, option, words: dict(map(_setting, words)),
+    callback=lambda context, option, words: dict(map(_parse_setting, words)),
     metavar="NAME=VALUE",
     help="An argument of the model, such as max_depth=8. Repeatable.",
 )
 
 
-def _as_record(record: Any, argument: str, options: list[Decorator]) -> Decorator:
+def _as_record(record: type[FileOptions | Roles], keyword: str, options: list[Decorator]) -> Decorator:
+    """Add the options to a command, which receives their values as one record under `keyword`."""
+    field_names = [field.name for field in dataclasses.fields(record)]
+
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_record(**values: Any) -> Any:
-            given = {
-                field.name: values.pop(field.name)
-                for field in dataclasses.fields(record)
-                if field.name in values
-            }
-            return command(**values, **{argument: record(**given)})
+            given = {name: values.pop(name) for name in field_names if name in values}
+            return command(**values, **{keyword: record(**given)})
 
         decorated: Command = with_record
         for option in reversed(options):
@@ -99,7 +106,7 @@ def _as_record(record: Any, argument: str, options: list[Decorator]) -> Decorato
 
 
 def _table_text(word: str) -> str:
-    """Under an ASCII locale, Python leaves the other bytes of an argument undecoded."""
+    """A word as UTF-8. Under an ASCII locale, Python leaves an argument's other bytes undecoded."""
     return word.encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -151,13 +158,13 @@ file_options = _as_record(
 
 def role_options(*, with_target: bool = True) -> Decorator:
     """What each column is for, as the argument `roles`."""
-    features = [
+    feature_options = [
         column_option("--drop", "Leave a column out. Repeatable.", multiple=True),
         column_option("--categorical", "Take a column as categories. Repeatable.", multiple=True),
         column_option("--numeric", "Take a column as numbers. Repeatable.", multiple=True),
     ]
     if not with_target:
-        return _as_record(Roles, "roles", features)
+        return _as_record(Roles, "roles", feature_options)
     tasks = click.Choice(["classification", "regression"])
     return _as_record(
         Roles,
@@ -165,7 +172,7 @@ def role_options(*, with_target: bool = True) -> Decorator:
         [
             column_option("--target", "The column to predict.", required=True),
             click.option("--task", type=tasks, help="By default the target decides."),
-            *features,
+            *feature_options,
             column_option("--groups", "Rows that share this column's value are drawn together."),
             column_option("--weights", "Each row's weight."),
         ],

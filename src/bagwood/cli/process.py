@@ -1,39 +1,30 @@
-"""The command as a process of its own. On a small table, starting and ending take most of its time."""
+"""The command as a process of its own: how it stops on a signal, and how it exits."""
 
 import contextlib
 import gc
 import signal
 import sys
-import threading
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from types import FrameType
 
-_SECONDS_WITHOUT_COLLECTING = 3
+from bagwood.cli.main import main
 
-
-class _FinderWithoutPandas(PathFinder):
-    """Only Dask needs pandas, but scikit-learn imports it wherever it is installed."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return None if name == "pandas" else super().find_spec(name, path, target)
+_STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
 
 
 @contextlib.contextmanager
-def _tidying_when_stopped() -> Iterator[None]:
-    """By default these signals end Python on the spot, which would leave drafts and scratch folders."""
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """By default these signals end Python at once, which would leave temporary files behind."""
     received: list[int] = []
 
-    def unwind(number: int, frame: Any) -> None:
+    def unwind(number: int, frame: FrameType | None) -> None:
         received.append(number)
-        if len(received) == 1:  # A second signal must not cut the tidying short.
+        if len(received) == 1:  # A second signal must not interrupt the cleanup.
             raise SystemExit(128 + number)
 
-    for name in "SIGTERM", "SIGHUP":
-        # Windows has no SIGHUP, and nohup has it ignored.
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), unwind)
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP must stay ignored.
+            signal.signal(number, unwind)
     try:
         yield
     finally:
@@ -43,17 +34,9 @@ def _tidying_when_stopped() -> Iterator[None]:
 
 
 def run() -> None:
-    # Imports make half a million objects and next to no garbage, so searching them is wasted work.
-    gc.disable()
-    wake = threading.Timer(_SECONDS_WITHOUT_COLLECTING, gc.enable)
-    wake.daemon = True
-    wake.start()
-    if not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.meta_path[:] = [_FinderWithoutPandas if one is PathFinder else one for one in sys.meta_path]
-    from bagwood.cli.main import main
-
     try:
-        with _tidying_when_stopped():
+        with _cleaning_up_on_signals():
             main(prog_name="bagwood")
     finally:
-        gc.freeze()  # Python would search them again, several times, as it exits.
+        # As it exits, Python would search the imports' half a million objects for garbage, several times.
+        gc.freeze()

@@ -18,30 +18,34 @@ _METRIC_NAMES = {
 }
 
 
+def error_unit(has_classes: bool) -> str:
+    return "of rows misclassified" if has_classes else "mean squared"
+
+
 def print_scores(scores: "Evaluation") -> None:
-    error, low, high, baseline = map(
-        scores.format_error, (scores.error, *scores.error_interval, scores.baseline_error)
-    )
-    unit, guess = (
-        ("mean squared", "the mean")
-        if scores.classes is None
-        else ("of rows misclassified", "the commonest class")
-    )
-    metrics = (
+    from bagwood.analysis.evaluation.metrics import baseline_guess, error_title, remarks_on
+
+    has_classes = scores.classes is not None
+    error = scores.format_error(scores.error)
+    low, high = map(scores.format_error, scores.error_interval)
+    baseline = scores.format_error(scores.baseline_error)
+    metrics = [
         f"{title} {format_number(scores.metrics[name])}"
         for name, title in _METRIC_NAMES.items()
         if not math.isnan(scores.metrics.get(name, math.nan))
-    )
+    ]
     say(
-        f"{scores._title('error')}: {error} {unit} (95% interval {low} to {high}).",
-        f"Baseline: {baseline}, from always guessing {guess}.",
+        f"{error_title(scores)}: {error} {error_unit(has_classes)} (95% interval {low} to {high}).",
+        f"Baseline: {baseline}, from always guessing {baseline_guess(scores)}.",
         f"{', '.join(metrics)}.",
-        *scores._remarks(),
+        *remarks_on(scores),
     )
 
 
 def scores_as_json(scores: "Evaluation") -> dict[str, Any]:
-    return {
+    from bagwood.analysis.evaluation.oob_evaluation import OOBEvaluation
+
+    result = {
         "error": scores.error,
         "error_interval": scores.error_interval,
         "error_source": scores.error_source,
@@ -50,4 +54,7 @@ def scores_as_json(scores: "Evaluation") -> dict[str, Any]:
         "metrics": scores.metrics,
         "classes": scores.classes,
         "confusion": scores.confusion,
-    } | ({"oob_error": scores.oob_error} if hasattr(scores, "oob_error") else {})
+    }
+    if isinstance(scores, OOBEvaluation):
+        result["oob_error"] = scores.oob_error
+    return result

@@ -1,10 +1,11 @@
-"""`fit` and `predict`: what is checked before Dask is loaded, and the way that each kind of table takes."""
+"""`fit` and `predict`: what is checked before Dask is loaded, and which fit each kind of table gets."""
 
 from typing import Any, TypeVar
 
 from bagwood.models.base import Model
-from bagwood.models.ensemble.base import DrawsBags
+from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.params.constraints import NONE, check_argument, one_of, whole_from
+from bagwood.views.text import with_article
 
 Ensemble = TypeVar("Ensemble")
 
@@ -22,7 +23,7 @@ def fit(
     """Fit a forest or a bag on the workers of a Dask cluster.
 
     A table in memory goes to each worker once, and gives the same bits as `model.fit`. The rows of a
-    Dask DataFrame or array are shuffled, and each partition then fits its share of the members.
+    Dask DataFrame or array are shuffled, and each partition then fits some of the members.
 
     Parameters
     ----------
@@ -46,21 +47,25 @@ def fit(
         `model`. If the fit fails, it is left as it was.
     """
     require_dask()
-    require_members(model)
+    if not isinstance(model, BaggedEnsemble):
+        raise TypeError(
+            f"This {type(model).__name__} cannot be fitted on Dask. Only bagwood's random forests, extra "
+            "trees, quantile forests and bags can, since their members do not depend on one another."
+        )
     check_argument("n_partitions", n_partitions, NONE | whole_from(1))
     from bagwood.distributed.cluster import current_client
-    from bagwood.distributed.executor import Workers
+    from bagwood.distributed.executor import fit_on_workers
     from bagwood.distributed.partitioned import fit_partitions
-    from bagwood.distributed.partitions import is_lazy, list_partitions, with_columns_in_memory
+    from bagwood.distributed.partitions import is_lazy, lazy_partitions, with_columns_in_memory
 
-    client, columns = current_client(client), {"y": y, "sample_weight": sample_weight, "groups": groups}
-    ensemble: Any = model
+    client = current_client(client)
+    columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
     if is_lazy(X):
-        fit_partitions(ensemble, list_partitions(X, columns, client), client, n_partitions)
+        fit_partitions(model, lazy_partitions(X, columns, client), client, n_partitions)
     elif n_partitions is not None:
         raise ValueError("n_partitions needs a Dask DataFrame or array, but X is in memory. Leave it out.")
     else:
-        ensemble._fit_with(Workers(client=client), X, **with_columns_in_memory(columns, client))
+        fit_on_workers(model, client, X, **with_columns_in_memory(columns, client))
     return model
 
 
@@ -85,7 +90,9 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     require_dask()
     check_argument("method", method, one_of("predict", "predict_proba"))
     if not (isinstance(model, Model) and hasattr(model, method)):
-        raise TypeError(f"model must be a bagwood estimator with {method}, but is a {type(model).__name__}.")
+        raise TypeError(
+            f"model must be a bagwood estimator with {method}, but is {with_article(type(model).__name__)}."
+        )
     from bagwood.distributed.prediction import predict_lazily
 
     return predict_lazily(model, X, method)
@@ -100,11 +107,3 @@ def require_dask() -> None:
             "pip install 'dask[array,dataframe,distributed]'",
             name="distributed",
         ) from error
-
-
-def require_members(model: Any) -> None:
-    if not isinstance(model, DrawsBags):
-        raise TypeError(
-            f"A {type(model).__name__} cannot be fitted on Dask. Only bagwood's random forests, extra trees, "
-            "quantile forests and bags can, since their members do not depend on one another."
-        )

@@ -4,16 +4,17 @@ import contextlib
 import functools
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask
-from distributed import Client, get_client
+from dask.delayed import Delayed
+from distributed import Client, Future, get_client
 
 _SECONDS_TO_CONNECT = 5
 
 
-def connect(address: str) -> Any:
+def connect(address: str) -> Client:
     try:
         return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -23,7 +24,7 @@ def connect(address: str) -> Any:
         ) from error
 
 
-def current_client(client: Any) -> Any:
+def current_client(client: object) -> Client:
     if client is None:
         try:
             client = get_client()
@@ -40,34 +41,35 @@ def current_client(client: Any) -> Any:
     return client
 
 
-def count_slots(client: Any) -> int:
+def count_threads(client: Client) -> int:
     """How many tasks the cluster runs at once."""
-    if not (n_threads := sum(client.nthreads().values())):
+    n_threads = sum(client.nthreads().values())
+    if not n_threads:
         warnings.warn("The Dask cluster has no workers yet. The fit waits for one.", stacklevel=2)
     return max(n_threads, 1)
 
 
-def _itself(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
 @contextlib.contextmanager
-def sending_much() -> Iterator[None]:
+def allowing_large_graphs() -> Iterator[None]:
     """Dask warns of large graphs, and advises scattering. But scattered data dies with its workers."""
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         yield
 
 
-def send(client: Any, value: Any) -> Any:
+def send(client: Client, value: Any) -> Future:
     """A future of the value. A worker fetches it once, and the scheduler can always supply it again."""
-    with sending_much():
-        return client.submit(functools.partial(_itself, value), key=f"bagwood-send-{uuid.uuid4().hex}")
+    with allowing_large_graphs():
+        return client.submit(functools.partial(_identity, value), key=f"bagwood-send-{uuid.uuid4().hex}")
 
 
 @contextlib.contextmanager
-def cancelling(client: Any) -> Iterator[list[Any]]:
-    """A list for futures. A traceback would keep them alive, and the workers at a fit that has failed."""
-    futures: list[Any] = []
+def releasing_on_error(client: Client) -> Iterator[list[Future]]:
+    """A list for futures. A traceback would keep them alive, and the workers busy with a failed fit."""
+    futures: list[Future] = []
     try:
         yield futures
     except BaseException:
@@ -76,3 +78,25 @@ def cancelling(client: Any) -> Iterator[list[Any]]:
             for future in futures:
                 future.release()
         raise
+
+
+class TaskGroup:
+    """Starts tasks, and adds their futures to the list from `releasing_on_error`."""
+
+    def __init__(self, client: Client, futures: list[Future]) -> None:
+        self.client = client
+        self.n_threads = count_threads(client)
+        self._futures = futures
+
+    def send(self, value: Any) -> Future:
+        self._futures.append(send(self.client, value))
+        return self._futures[-1]
+
+    def submit(self, task: Callable[..., Any], *arguments: Any, **keywords: Any) -> Future:
+        self._futures.append(self.client.submit(task, *arguments, **keywords, pure=False))
+        return self._futures[-1]
+
+    def compute(self, delayed: list[Delayed]) -> list[Future]:
+        futures = self.client.compute(delayed)
+        self._futures += futures
+        return futures

@@ -1,58 +1,57 @@
-"""The out-of-bag error of a merged model.
+"""The out-of-bag predictions of a merged model.
 
-A row is judged by every member that never saw it: those of its own partition that left it out, and all those
+A row is predicted by every member that never saw it: those of its own shard that left it out, and all those
 of the others. Its own alone are a small ensemble, and would make the error look too high.
 """
 
-import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.distributed.shuffle import Shard, ShufflePlan
-from bagwood.models.tree.fit import Training
+from bagwood.distributed.shuffle import Shard, ShufflePlan, concatenate, join_shards
+from bagwood.models.ensemble.bags import BagPlan
+from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.runtime.arrays import Array
 from bagwood.sampling import draw_oob_mask
-from bagwood.tables.training.table import TrainingTable
 
-# Past this many rows a random sample is judged. It fixes an error rate to 0.05 points, and keeps what the
+# Past this many rows a random sample is scored. It fixes an error rate to 0.05 points, and keeps what the
 # model stores of its rows from growing with the table.
-MOST_ROWS_JUDGED = 1_000_000
+MAX_SCORED_ROWS = 1_000_000
 
 
-class Verdicts(NamedTuple):
-    """Some rows without their features, and what the members that never saw them say of each."""
+class OOBSample(NamedTuple):
+    """Some rows, and what the members that never saw them predict."""
 
-    target: Array
-    weights: Array | None
-    groups: Array | None
-    answers: Array
+    rows: Shard  # of no columns, since features are never sent to the client
+    predictions: Array
     spread: Array | None
 
 
-def judge(
-    hand: Shard, deal: ShufflePlan, merged: Any, own: Training, members: range, share: float, n_jobs: int
-) -> Verdicts:
-    """Judge a `share` of one partition's rows. It fitted these `members` of `merged`, as `own` tells."""
-    model = copy.copy(deal.model).set_params(n_jobs=n_jobs)
-    model._fit_result = merged
-    n_judged = max(1, int(share * own.n_rows))
-    rows = np.sort(np.random.default_rng(own.seed).choice(own.n_rows, n_judged, replace=False))
-    marks = np.tile(_pack(np.ones(n_judged, bool)), (model._n_members, 1))
-    for member, left_out in zip(members, draw_oob_mask(own.bags(), len(members), n_jobs), strict=True):
-        marks[member] = _pack(np.unpackbits(left_out.view(np.uint8), bitorder="little")[rows])
-    hand = hand if n_judged == own.n_rows else hand.take(rows)
-    return Verdicts(*hand[1:4], *model._answer_marked(deal.as_table(hand), marks, hand.X))
+def predict_out_of_bag(
+    shard: Shard,
+    plan: ShufflePlan,
+    merged: BaggedFit,
+    own_members: range,
+    own_bags: BagPlan,
+    fraction: float,
+    n_jobs: int,
+) -> OOBSample:
+    """For a random `fraction` of a shard's rows. The shard fitted `own_members` of `merged` on `own_bags`."""
+    n_sampled = max(1, int(fraction * own_bags.n_rows))
+    rows = np.sort(np.random.default_rng(own_bags.seed).choice(own_bags.n_rows, n_sampled, replace=False))
+    oob_mask = np.tile(_pack_bits(np.ones(n_sampled, bool)), (merged.n_members, 1))
+    own_masks = draw_oob_mask(own_bags.bags(), len(own_members), n_jobs)
+    for member, mask in zip(own_members, own_masks, strict=True):
+        oob_mask[member] = _pack_bits(np.unpackbits(mask.view(np.uint8), bitorder="little")[rows])
+    sample = shard if n_sampled == own_bags.n_rows else shard.take(rows)
+    predictions, spread = merged.oob_predictions(plan.as_table(sample), oob_mask, sample.X, n_jobs)
+    return OOBSample(sample._replace(values=np.empty((n_sampled, 0)), X=None), predictions, spread)
 
 
-def _pack(bits: Array) -> Array:
+def _pack_bits(bits: Array) -> Array:
     return np.packbits(np.pad(bits, (0, -len(bits) % 64)), bitorder="little").view(np.uint64)
 
 
-def gather_verdicts(deal: ShufflePlan, parts: list[Verdicts]) -> tuple[TrainingTable, Array, Array | None]:
-    """The judged rows as a table of no columns, their answers, and the spread of those."""
-    joined: list[Any] = [
-        None if some[0] is None else np.concatenate(some) for some in zip(*parts, strict=True)
-    ]
-    target, weights, groups, answers, spread = joined
-    return deal.as_table(Shard(np.empty((len(target), 0)), target, weights, groups, None)), answers, spread
+def join_oob_samples(samples: list[OOBSample]) -> OOBSample:
+    rows, predictions, spreads = zip(*samples, strict=True)
+    return OOBSample(join_shards(*rows), concatenate(predictions), concatenate(spreads))

@@ -1,1 +1,1 @@
-"""The model file."""
+"""Models outside the process: the model file, old pickles and export."""

@@ -1,66 +1,52 @@
-"""What every estimator shares: how it reads tables, holds its fit, and hands it to a model file."""
+"""What every estimator shares: how it reads tables, holds its fit, and is pickled."""
 
 import contextlib
-import types
-from collections.abc import Mapping
+import functools
+import inspect
 from copy import deepcopy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import has_fit_parameter
 
+from bagwood import _unpickle_model
+from bagwood.models.fit import AnyFit, FitContext
 from bagwood.models.params.constraints import Allowed, check_arguments
-from bagwood.models.params.multi_output import Outputs, likeliest_labels
-from bagwood.models.snapshots import reads_one_fit
-from bagwood.models.tree.fit import State
+from bagwood.models.params.multi_output import likeliest_labels
+from bagwood.models.snapshots import reads_one_fit, snapshot
+from bagwood.models.state import FORMAT_VERSION, State
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.pickling import reduce_by_public_name
 from bagwood.runtime.stored_checks import require
 from bagwood.tables.columns import names_columns
 from bagwood.tables.rereading import Rereading
 from bagwood.tables.schema import Schema, align
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training.table import TrainingTable, read_training_table
+from bagwood.trees.ranks.table import Ranks
+
+_PROBABILITIES_IN_A_BLOCK = 1 << 23
 
 
-class Model(BaseEstimator):
-    """An estimator whose whole fit is one record, which has at least `schema` and `classes`.
+class Model(BaseEstimator, Generic[AnyFit]):
+    """An estimator whose whole fit is one record.
 
-    The record is set in one assignment, so a failed fit leaves the estimator as it was.
+    The record is set in one assignment, so a failed fit leaves the estimator as it was. The private methods
+    are for subclasses. Other code reaches them through `access.py`.
     """
 
-    _FITTED: ClassVar[Any]  # the record's class, with `to_state` and `from_state`
+    _FIT: ClassVar[Any]  # the record's class
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {}  # beside, or in place of, the usual ones
     _TAKES_SPARSE: ClassVar[bool] = False
     _SEVERAL_OUTPUTS: ClassVar[bool] = False  # whether `fit` takes a y of several columns
-    _fit_result: Any
+    _fit_result: AnyFit
     categorical_features: Any
+    n_jobs: int | None
+    random_state: Any
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        if has_fit_parameter(cls, "groups"):
-            # A search's groups are for its splitter, so scikit-learn routes them here only on request.
-            cls.__metadata_request__fit = {"groups": False}
-        super().__init_subclass__(**options)
-        # Copy an inherited constructor, so that the error for a misspelt argument names this class.
-        inherited = cls.__init__
-        is_ours = cls.__module__.startswith("bagwood.") and isinstance(inherited, types.FunctionType)
-        if is_ours and "__init__" not in vars(cls):
-            own = types.FunctionType(
-                inherited.__code__, inherited.__globals__, None, inherited.__defaults__, inherited.__closure__
-            )
-            own.__kwdefaults__, own.__annotations__ = inherited.__kwdefaults__, inherited.__annotations__
-            own.__qualname__ = f"{cls.__qualname__}.__init__"
-            cls.__init__ = own  # type: ignore[method-assign]
-
-    def _fit_table(self, table: TrainingTable) -> Self:
-        """Fit a table that is already read."""
-        raise NotImplementedError
-
-    def _answers(self, values: Array) -> Array:
-        """Class shares or predictions, for a table that is already aligned."""
-        raise NotImplementedError
+    # Fitting.
 
     def _take_arguments(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as they came, which is all that scikit-learn allows it."""
@@ -72,12 +58,20 @@ class Model(BaseEstimator):
         check_arguments(self, **self._OWN_ARGUMENTS)
 
     def _read(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, several_outputs: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        several_outputs: bool = False,
+        earlier: AnyFit | None = None,
     ) -> TrainingTable:
+        """`several_outputs` allows them if the model takes them. A warm start reads as `earlier` did."""
         self._check_arguments()
+        X = self._as_table(X)
         self._refuse_sparse(X)
-        adds_members = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        with Rereading(self._fitted.schema) if adds_members else contextlib.nullcontext():
+        with Rereading(earlier.schema) if earlier else contextlib.nullcontext():
             return read_training_table(
                 X,
                 y,
@@ -85,60 +79,77 @@ class Model(BaseEstimator):
                 groups,
                 classify=is_classifier(self),
                 categorical_features=self._named_categories(),
-                several_outputs=several_outputs,
+                several_outputs=several_outputs and self._SEVERAL_OUTPUTS,
                 reads_text=self._reads_text(),
             )
 
+    def _rank(self, table: TrainingTable) -> Ranks | None:
+        """Ranks that serve every fit of this model to the table's features. None if it takes none."""
+        return None
+
+    def _fit_table(self, table: TrainingTable, context: FitContext[AnyFit]) -> AnyFit:
+        """Fit a table that is already read. The estimator itself is not changed."""
+        raise NotImplementedError
+
+    # Reading tables.
+
+    def _own_members(self) -> list["Model[Any]"]:
+        """The unfitted members that learn from this model's reading of the table."""
+        return []
+
+    def _foreign_members(self) -> list[Any]:
+        """The unfitted members that get the table as it came."""
+        return []
+
     def _named_categories(self) -> Any:
-        choices = (model.categorical_features for model in (self, *self._trees_read_for()))
+        choices = (model.categorical_features for model in (self, *self._own_members()))
         return next(filter(names_columns, choices), None)
 
     def _reads_text(self) -> bool:
-        """False if only members from other libraries learn from the table, and text is theirs to read."""
-        return True
+        """False if only members of other libraries learn from the table, and text is theirs to read."""
+        foreign = self._foreign_members()
+        if self._own_members() or not foreign:
+            return True
+        return any(map(_holds_own_reader, foreign))
 
-    def _trees_read_for(self) -> list[Any]:
-        """Members that share this model's reading of the table, and so may name its categories."""
-        return []
+    def _as_table(self, X: Any) -> Any:
+        """The table that stands for `X`, which a bag lets be texts or images."""
+        return X
 
     def _refuse_sparse(self, X: Any) -> None:
-        """Members from other libraries are left to speak for themselves."""
+        """Members of other libraries are left to speak for themselves."""
         if issparse(X):
-            for model in self, *self._trees_read_for():
+            for model in self, *self._own_members():
                 if not model._TAKES_SPARSE:
                     refuse_sparse(X, type(model).__name__)
 
     def _align(self, X: Any) -> Array:
+        """A later table as numbers, with the training table's columns and levels."""
+        X = self._as_table(X)
         if type(X) is not np.ndarray:
             self._refuse_sparse(X)
-        return align(self._fitted.schema, X, type(self).__name__, getattr(self, "n_jobs", 1))
+        return align(self._fitted.schema, X, type(self).__name__, self.n_jobs)
+
+    def _inputs(self, X: Any) -> Any:
+        """What the fit predicts from."""
+        return self._align(X) if self._fitted.reads_numbers else X
+
+    # The fit.
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted(self) -> AnyFit:
         try:
             return self._fit_result
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
 
-    @property
-    def _outputs(self) -> Outputs | None:
-        """None if there is only one."""
-        fitted = self._fitted
-        return fitted.outputs if self._SEVERAL_OUTPUTS else None
-
-    def _require_one_output(self, purpose: str) -> None:
-        if self._outputs is not None:
-            raise ValueError(
-                f"This {type(self).__name__} has several outputs, but {purpose} needs a model of one. "
-                "Fit a model for each column of y."
-            )
-
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit_result")
+        return "_fit_result" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         tags.input_tags.sparse = self._TAKES_SPARSE
         tags.target_tags.multi_output = self._SEVERAL_OUTPUTS
         return tags
@@ -151,60 +162,117 @@ class Model(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of columns in training."""
-        return len(self._fitted.schema.kinds)
+        return self._fitted.n_features
 
     @property
-    @reads_one_fit
     def n_outputs_(self) -> int:
         """The number of columns of y."""
-        return 1 if self._outputs is None else self._outputs.count
+        outputs = self._fitted.outputs
+        return 1 if outputs is None else outputs.count
 
     @property
-    @reads_one_fit
     def feature_names_in_(self) -> Array:
         """The columns' names, if the training table had names that were all text."""
-        if not self._fitted.schema.names_are_text:
+        schema = self._fitted.schema
+        if not schema.names_are_text:
             raise AttributeError(
                 "feature_names_in_ is not set, since the training table had no column names."
             )
-        return np.array(self._fitted.schema.names, object)
+        return np.array(schema.names, object)
 
-    def _to_state(self) -> State:
-        """The fit, as JSON and arrays."""
-        return self._fitted.to_state()
+    # Storing.
 
-    def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-        self._check_arguments()
-        require(header.get("outputs") is None or self._SEVERAL_OUTPUTS, "its kind of model has one output")
-        fitted = self._FITTED.from_state(header, arrays)
-        outputs = fitted.outputs if self._SEVERAL_OUTPUTS else None
-        require(
-            ((outputs or fitted).classes is not None) == is_classifier(self),
-            "its classes do not fit its kind of model",
-        )
-        self._fit_result = fitted
+    def _to_state(self, for_file: bool) -> State:
+        return self._fitted.to_state(for_file)
+
+    def _restore_fit(self, state: State) -> None:
+        outputs = state.header.get("outputs")
+        require(outputs is None or self._SEVERAL_OUTPUTS, "its kind of model has one output")
+        if is_classifier(self) or is_regressor(self):
+            has_classes = (outputs or state.header)["classes"] is not None
+            require(has_classes == is_classifier(self), "its classes do not fit its kind of model")
+        self._fit_result = self._fit_from_state(state)
+
+    def _fit_from_state(self, state: State) -> AnyFit:
+        return self._FIT.from_state(state)
+
+    def __copy__(self) -> Self:
+        return snapshot(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copy = memo[id(self)] = object.__new__(type(self))
+        copy.__setstate__(deepcopy(self.__getstate__(), memo))
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The fit goes in its stored form, so no internal name is in a pickle.
+
+        A subclass's `__getstate__` and `__setstate__` see the record itself, as one of the attributes.
+        """
+        model = snapshot(self)
+        create, arguments, attributes = reduce_by_public_name(model)
+        stored_fit = None
+        if isinstance(attributes, dict) and "_fit_result" in attributes:
+            attributes = {name: value for name, value in attributes.items() if name != "_fit_result"}
+            stored_fit = tuple(model._to_state(for_file=False))
+        return create, arguments, (FORMAT_VERSION, attributes, stored_fit), None, None, _unpickle_model
+
+    # scikit-learn's own hooks warn whenever its version differs, which the stored form does not depend on.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self).copy()
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__.update(attributes)
 
 
-def log_shares(shares: Array | list[Array]) -> Any:
+def unpickle_model(model: Model[Any], version: int, attributes: Any, stored_fit: Any) -> None:
+    """Fill a blank estimator with what `Model.__reduce__` gave."""
+    if version > FORMAT_VERSION:
+        raise ValueError("This pickle was written by a newer bagwood than this one. Upgrade bagwood.")
+    if isinstance(attributes, dict):
+        # An argument that is newer than the pickle gets its default.
+        model_class: Any = type(model)
+        attributes = _default_arguments(model_class) | attributes
+    if stored_fit is not None:
+        reader = object.__new__(type(model))
+        vars(reader).update(attributes)
+        reader._restore_fit(State(*stored_fit))
+        attributes["_fit_result"] = reader._fit_result
+    model.__setstate__(attributes)
+
+
+@functools.cache
+def _default_arguments(model_class: type[Any]) -> dict[str, Any]:
+    parameters = inspect.signature(model_class).parameters.values()
+    return {one.name: one.default for one in parameters if one.default is not one.empty}
+
+
+def _holds_own_reader(template: Any) -> bool:
+    """Whether an estimator, or one inside it, reads tables as bagwood does."""
+    parts = template, *template.get_params().values()
+    return any(part._reads_text() for part in parts if hasattr(type(part), "_reads_text"))
+
+
+def log_probabilities(probabilities: Array | list[Array]) -> Any:
     with np.errstate(divide="ignore"):
-        return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+        return list(map(np.log, probabilities)) if isinstance(probabilities, list) else np.log(probabilities)
 
 
-class Classifier(ClassifierMixin, Model):
-    """A model whose answers are shares of classes."""
+class Classifier(ClassifierMixin, Model[AnyFit]):
+    """A model that predicts the probabilities of classes."""
 
     @property
-    @reads_one_fit
     def classes_(self) -> Any:
         """The classes, sorted. They are the columns of `predict_proba`. Several outputs give a list."""
-        outputs = self._outputs
-        return self._fitted.classes.copy() if outputs is None else deepcopy(outputs.classes)
+        fit = self._fitted
+        return deepcopy((fit.outputs or fit).classes)
 
     @property
-    @reads_one_fit
     def n_classes_(self) -> Any:
         """The number of classes. Several outputs give a list."""
-        return len(self.classes_) if self._outputs is None else self._outputs.sizes.tolist()
+        fit = self._fitted
+        return fit.n_classes if fit.outputs is None else fit.outputs.sizes.tolist()
 
     @reads_one_fit
     def predict_proba(self, X: Any) -> Any:
@@ -220,12 +288,12 @@ class Classifier(ClassifierMixin, Model):
         ndarray of shape (n_rows, n_classes)
             The columns are in the order of `classes_`. Several outputs give a list of these.
         """
-        return self._answers(self._align(X))
+        return self._fitted.predict(self._inputs(X), self.n_jobs)
 
     @reads_one_fit
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
-        return log_shares(self.predict_proba(X))
+        return log_probabilities(self.predict_proba(X))
 
     @reads_one_fit
     def predict(self, X: Any) -> Array:
@@ -235,12 +303,12 @@ class Classifier(ClassifierMixin, Model):
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs)
         """
-        shares = self.predict_proba(X)
-        return (
-            self._fitted.classes[shares.argmax(axis=1)]
-            if self._outputs is None
-            else likeliest_labels(self.classes_, shares)
-        )
+        fit = self._fitted
+        if fit.classes is None:
+            return likeliest_labels(self.classes_, self.predict_proba(X))
+        if type(self).predict_proba is not Classifier.predict_proba:  # A subclass has its own.
+            return fit.classes[self.predict_proba(X).argmax(axis=1)]
+        return fit.classes[likeliest_classes(fit, self._align(X), self.n_jobs)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -248,8 +316,20 @@ class Classifier(ClassifierMixin, Model):
         return tags
 
 
-class Regressor(RegressorMixin, Model):
-    """A model whose answers are numbers."""
+def likeliest_classes(fit: AnyFit, values: Array, n_jobs: int | None) -> Array:
+    """Each row's most probable class, as its position.
+
+    The rows go in blocks, since the probabilities of all could take far more memory than the table.
+    """
+    n_rows = _PROBABILITIES_IN_A_BLOCK // fit.n_classes
+    if len(values) <= n_rows:
+        return fit.predict(values, n_jobs).argmax(axis=1)
+    blocks = (values[start : start + n_rows] for start in range(0, len(values), n_rows))
+    return np.concatenate([fit.predict(block, n_jobs).argmax(axis=1) for block in blocks])
+
+
+class Regressor(RegressorMixin, Model[AnyFit]):
+    """A model that predicts numbers."""
 
     @reads_one_fit
     def predict(self, X: Any) -> Array:
@@ -264,4 +344,4 @@ class Regressor(RegressorMixin, Model):
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs)
         """
-        return self._answers(self._align(X))
+        return self._fitted.predict(self._inputs(X), self.n_jobs)

@@ -1,4 +1,4 @@
-"""Each row's answer from members that did not learn it, whether out of bag or out of fold.
+"""Each row's prediction from members that did not learn it, whether out of bag or out of fold.
 
 Errors, calibration, intervals and sets all come from these, by code that does not ask which model gave them.
 """
@@ -17,16 +17,16 @@ from bagwood.tables.training.table import TrainingTable
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HeldOut:
-    answers: Array  # class shares as (n_rows, n_classes), or predictions; NaN in a row that has none
+    predictions: Array  # numbers, or probabilities as (n_rows, n_classes); NaN in a row that has none
     target: Array  # numbers, or each row's position in `classes`
     classes: Array | None
     weights: Array | None
     groups: Array | None  # rows of one group are not independent; numbered from 0
 
     @classmethod
-    def of(cls, table: TrainingTable, answers: Array) -> Self:
+    def of(cls, table: TrainingTable, predictions: Array) -> Self:
         return cls(
-            answers=answers,
+            predictions=predictions,
             target=table.target,
             classes=table.classes,
             weights=table.weights,
@@ -36,25 +36,25 @@ class HeldOut:
     @functools.cached_property
     def relative_weights(self) -> Array:
         """A weight for every row, the largest being 1."""
-        return np.ones(len(self.answers)) if self.weights is None else self.weights / self.weights.max()
+        return np.ones(len(self.predictions)) if self.weights is None else self.weights / self.weights.max()
 
     @functools.cached_property
     def is_scored(self) -> Array:
-        """By row, whether it has both an answer and a weight."""
-        first_answers = self.answers if self.classes is None else self.answers[:, 0]
-        return (self.relative_weights > 0) & ~np.isnan(first_answers)
+        """By row, whether it has both a prediction and a weight."""
+        first_predictions = self.predictions if self.classes is None else self.predictions[:, 0]
+        return (self.relative_weights > 0) & ~np.isnan(first_predictions)
 
     @functools.cached_property
     def errors(self) -> Array:
-        return row_errors(self.answers, self.target)
+        return row_errors(self.predictions, self.target)
 
     @property
     def losses(self) -> Array:
-        return squared_losses(self.answers, self.target)
+        return squared_losses(self.predictions, self.target)
 
     @functools.cached_property
     def error(self) -> float:
-        """The share misclassified, or the mean squared error."""
+        """The fraction misclassified, or the mean squared error."""
         return self.mean(self.errors)
 
     def mean(self, by_row: Array) -> float:
@@ -68,12 +68,16 @@ class HeldOut:
         with np.errstate(invalid="ignore"):
             differences = self.errors - other.errors
         spread, n_units = standard_error(differences, self.relative_weights, self.groups)
-        return n_units > 1.5 and bool(self.mean(differences) > stdtrit(n_units - 1, 0.975) * spread)
+        if n_units <= 1.5:
+            return False
+        critical_t = stdtrit(n_units - 1, 0.975)
+        return bool(self.mean(differences) > critical_t * spread)
 
 
-def no_answers(table: TrainingTable) -> Array:
-    """Room for the answers for every row, all NaN."""
-    return np.full((len(table.target), table.n_classes) if table.n_classes else len(table.target), np.nan)
+def no_predictions(table: TrainingTable) -> Array:
+    """An array of NaN, with room for every row's prediction."""
+    n_rows = len(table.target)
+    return np.full((n_rows, table.n_classes) if table.n_classes else n_rows, np.nan)
 
 
 def weighted_sums(by_row: Array, weights: Array) -> tuple[float, float]:
@@ -88,56 +92,61 @@ def weighted_mean(by_row: Array, weights: Array) -> float:
 
 
 def effective_count(weights: Array) -> float:
-    """How many equal weights these are worth."""
+    """Kish's effective sample size."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0.0
 
 
-def row_errors(answers: Array, target: Array) -> Array:
-    """1 for a wrong class and 0 for a right one, or the squared error. NaN where there is no answer."""
-    if answers.ndim == 2:
-        return np.where(np.isnan(answers[:, 0]), np.nan, answers.argmax(axis=1) != target)
-    return (target - answers) ** 2
+def row_errors(predictions: Array, target: Array) -> Array:
+    """1 for a wrong class and 0 for a right one, or the squared error. NaN with no prediction."""
+    if predictions.ndim == 2:
+        return np.where(np.isnan(predictions[:, 0]), np.nan, predictions.argmax(axis=1) != target)
+    with np.errstate(over="ignore"):  # A row of weight 0 may hold any target.
+        return (target - predictions) ** 2
 
 
-def squared_losses(answers: Array, target: Array) -> Array:
+def squared_losses(predictions: Array, target: Array) -> Array:
     """By row, the Brier score summed over classes, or the squared error."""
-    if answers.ndim == 1:
-        return row_errors(answers, target)
-    own_shares = answers[np.arange(len(target)), target]
-    return np.maximum(np.einsum("ij,ij->i", answers, answers) - 2 * own_shares + 1, 0)
+    if predictions.ndim == 1:
+        return row_errors(predictions, target)
+    own_probabilities = predictions[np.arange(len(target)), target]
+    return np.maximum(np.einsum("ij,ij->i", predictions, predictions) - 2 * own_probabilities + 1, 0)
 
 
-def errors_less_chance(answers: Array, target: Array, weights: Array) -> Array:
-    """By row, the error less the chance error: that of the same answers against unrelated targets.
+def errors_less_chance(predictions: Array, target: Array, weights: Array) -> Array:
+    """By row, the error less the chance error: that of the same predictions against unrelated targets.
 
-    For numbers, the mean of this is -2 cov(answer, target). Class shares count as a draw of one class.
+    For numbers, the mean of this is -2 cov(prediction, target). Probabilities count as a draw of one class.
     """
-    if answers.ndim == 1:
+    if predictions.ndim == 1:
         mean = weighted_mean(target, weights)
-        return -2 * (answers - mean) * (target - mean)
-    class_shares = np.bincount(target, weights, answers.shape[1]) / weights.sum()
-    return np.einsum("ij,j->i", answers, class_shares) - answers[np.arange(len(target)), target]
+        return -2 * (predictions - mean) * (target - mean)
+    frequencies = np.bincount(target, weights, predictions.shape[1]) / weights.sum()
+    right_by_chance = np.einsum("ij,j->i", predictions, frequencies)
+    return right_by_chance - predictions[np.arange(len(target)), target]
 
 
 def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
     """The error of always guessing the commonest class, or the mean."""
     if n_classes:
         return float(1 - np.bincount(target, weights).max() / weights.sum())
-    return weighted_mean((target - weighted_mean(target, weights)) ** 2, weights)
+    means = np.broadcast_to(weighted_mean(target, weights), target.shape)
+    return weighted_mean(row_errors(means, target), weights)
 
 
 def standard_error(errors: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
-    """That of the rows' mean error, with groups as the units; and how many equal units they are worth."""
+    """The standard error of the rows' mean error, clustered by group, and the effective sample size."""
     scored = (weights > 0) & ~np.isnan(errors)
     if not scored.any():
         return 0.0, 0.0
-    errors, weights = errors[scored], weights[scored] / weights[scored].sum()
+    errors = errors[scored]
+    weights = weights[scored] / weights[scored].sum()
     mean = (weights * errors).sum()
-    # As shares of the mean, so that no square overflows.
-    pulls = weights * (errors / mean - 1 if mean else errors)
+    # As fractions of the mean, so that no square overflows.
+    deviations = weights * (errors / mean - 1 if mean else errors)
     if groups is not None:
-        pulls, weights = np.bincount(groups[scored], pulls), np.bincount(groups[scored], weights)
+        deviations = np.bincount(groups[scored], deviations)
+        weights = np.bincount(groups[scored], weights)
     n_units = np.count_nonzero(weights)
-    variance = (pulls**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
+    variance = (deviations**2).sum() * n_units / (n_units - 1) if n_units > 1 else math.inf
     spread = math.sqrt(variance) * abs(mean or 1.0) if errors.any() else 0.0
     return float(spread), float(1 / (weights**2).sum())

@@ -12,11 +12,15 @@ import jinja2
 from sklearn.base import is_classifier
 
 from bagwood import __version__
+from bagwood.analysis.evaluation.oob_evaluation import OOBEvaluation
 from bagwood.analysis.selection.selector import OOBFeatureSelector
+from bagwood.models.access import fit_of
 from bagwood.models.snapshots import snapshot
 from bagwood.report import wording
 from bagwood.report.figures import draw
+from bagwood.report.repeat_code import python_to_repeat
 from bagwood.runtime.atomic_write import replacing
+from bagwood.views.shown import heading_of
 from bagwood.views.tabular import format_cell, html_table
 from bagwood.views.text import printable
 from bagwood.workflows.assess import Assessment, assess
@@ -40,7 +44,7 @@ def _render(template: str, dropped: Mapping[str, str] | None, warnings: Sequence
 
 
 def _target_name(model: Any, y: Any = None) -> Any:
-    reading = model._fitted.schema.reading
+    reading = fit_of(model).schema.reading
     return getattr(y, "name", None) or (reading and reading.target)
 
 
@@ -60,18 +64,19 @@ def fit_page(
         dropped,
         [*warnings, *assessment.evaluation.warnings],
         notices=notices,
-        command=command or wording.python_to_repeat(model),
+        command=command or python_to_repeat(model),
         target=_target_name(model, y),
         method=type(model).__name__,
         shape=(len(y), model.n_features_in_),
         evaluation=assessment.evaluation,
+        is_out_of_bag=isinstance(assessment.evaluation, OOBEvaluation),
         importance=assessment.importance,
         highlights=highlight(model, X, assessment.importance, assessment.weights),
     )
 
 
 def selection_page(
-    selector: Any,
+    selector: OOBFeatureSelector,
     dropped: Mapping[str, str] | None = None,
     notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
@@ -79,7 +84,7 @@ def selection_page(
     target: str | None = None,
 ) -> str:
     """The page of a fitted `OOBFeatureSelector`, with its elimination path and its own warnings."""
-    evaluation = selector._fitted.evaluation
+    evaluation = fit_of(selector).evaluation
     # The command has given them already, in its own words.
     own_warnings = evaluation.warnings if evaluation and command is None else []
     return _render(
@@ -88,7 +93,7 @@ def selection_page(
         [*warnings, *own_warnings],
         evaluation=evaluation,
         notices=notices,
-        command=command or wording.python_to_repeat(selector),
+        command=command or python_to_repeat(selector),
         target=target or _target_name(selector),
         selector=selector,
         kept=selector.support_,
@@ -113,6 +118,7 @@ def comparison_page(
         command=command,
         target=target,
         result=comparison,
+        heading=heading_of(comparison),
     )
 
 
@@ -149,8 +155,10 @@ def write_report(
     """
     model = snapshot(model)
     if isinstance(model, OOBFeatureSelector):
-        write_page(selection_page(model, target=_target_name(model, y)), path)
-        return
-    assessment, reading = assess(model, X, y, sample_weight, groups), model._fitted.schema.reading
-    code = wording.python_to_repeat(model, sample_weight, groups)
-    write_page(fit_page(model, X, y, assessment, reading.dropped if reading else None, command=code), path)
+        page = selection_page(model, target=_target_name(model, y))
+    else:
+        assessment = assess(model, X, y, sample_weight, groups)
+        reading = fit_of(model).schema.reading
+        code = python_to_repeat(model, sample_weight, groups)
+        page = fit_page(model, X, y, assessment, dropped=reading.dropped if reading else None, command=code)
+    write_page(page, path)

@@ -1,14 +1,10 @@
 """A page's sentences and tables of figures, in words that need no statistics."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
-
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.analysis.evaluation.cross_validation import CrossValidation
-from bagwood.analysis.evaluation.metrics import Evaluation
+from bagwood.analysis.evaluation.metrics import Evaluation, has_two_errors, scored_rows_chose_settings
+from bagwood.analysis.selection.selector import OOBFeatureSelector
 from bagwood.views.tabular import format_cell, format_number
 
 _NAMES_LISTED = 4
@@ -31,23 +27,22 @@ _SOURCES = {
 }
 
 
-def percent(share: float) -> str:
+def percent(fraction: float) -> str:
     """One decimal, or as many as keep a small error from reading as none."""
-    return f"{share:.1%}" if share == 0 or share >= 0.001 else f"{100 * share:.2g}%"
+    return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"
 
 
 def plain_error(error: float, has_classes: bool) -> str:
-    """A share, or the root of a mean squared error, which has the target's units."""
+    """A percentage, or the root of a mean squared error, which has the target's units."""
     return percent(error) if has_classes else format_number(math.sqrt(error))
 
 
 def verdict(evaluation: Evaluation) -> str:
     """The error, its uncertainty and the baseline."""
     has_classes = evaluation.classes is not None
-    error, low, high, baseline = (
-        plain_error(figure, has_classes)
-        for figure in (evaluation.error, *evaluation.error_interval, evaluation.baseline_error)
-    )
+    error = plain_error(evaluation.error, has_classes)
+    low, high = (plain_error(bound, has_classes) for bound in evaluation.error_interval)
+    baseline = plain_error(evaluation.baseline_error, has_classes)
     if has_classes:
         return (
             f"The model is wrong on {error} of the rows that it has not seen (95% interval {low} to {high}), "
@@ -69,14 +64,14 @@ def source_of_error(evaluation: Evaluation) -> str:
         if evaluation.n_folds_scored < evaluation.n_folds:
             folds += f" The table is large, so {evaluation.n_folds_scored} of the folds sufficed."
         words = f"{folds} {words}"
-    if evaluation.chose_settings and evaluation.error_source != "later rows":
+    if scored_rows_chose_settings(evaluation):
         words += " The same rows chose its settings."
     return words.strip()
 
 
 def later_verdict(evaluation: Evaluation) -> str | None:
     """The error for later dates, where the verdict is for dates within the table's."""
-    if not evaluation._has_two_errors:
+    if not has_two_errors(evaluation):
         return None
     has_classes = evaluation.classes is not None
     error = plain_error(evaluation.later_error or 0.0, has_classes)
@@ -96,7 +91,7 @@ def figures_of(evaluation: Evaluation) -> dict[str, str]:
     }
 
 
-def selection_verdict(selector: Any, has_classes: bool) -> str:
+def selection_verdict(selector: OOBFeatureSelector, has_classes: bool) -> str:
     kept = f"The selection keeps {selector.support_.sum():,} of the {selector.n_features_in_:,} columns."
     if selector.nested_error_ is None:
         return f"{kept} Its error on new rows was not measured, since it was run without folds."
@@ -113,38 +108,3 @@ def names_lost(before: list[str], after: list[str]) -> str:
     kept = set(after)
     lost = [format_cell(name) for name in before if name not in kept]
     return ", ".join(lost) if len(lost) <= _NAMES_LISTED else f"{len(lost):,} columns"
-
-
-def python_to_repeat(model: Any, sample_weight: Any = None, groups: Any = None) -> str:
-    """The fit and its report as code. A forest or a bag knows its seed, even one that was not given."""
-    settings = model.get_params(deep=False)
-    if (training := getattr(model._fitted, "training", None)) is not None:
-        settings["random_state"] = training.seed
-        sample_weight = training.weights if sample_weight is None else sample_weight
-        groups = training.groups if groups is None else groups
-    roles = [
-        name for name, given in [("sample_weight", sample_weight), ("groups", groups)] if given is not None
-    ]
-    to_report = "".join(f", {name}={name}" for name in roles)
-    to_fit = "".join(f", {name}={name}" for name in roles if has_fit_parameter(model, name))
-    call = " ".join(line.strip() for line in type(model)(**settings).__repr__(100_000).splitlines())
-    imports = "\n".join(sorted({_import_line(kind) for kind in _classes_in(model)}))
-    return (
-        f"import bagwood\n{imports}\n\nmodel = {call}\nmodel.fit(X, y{to_fit})\n"
-        f'bagwood.write_report(model, X, y, "report.html"{to_report})'
-    )
-
-
-def _classes_in(setting: Any) -> Iterator[type]:
-    """Those of the estimators that a setting is or holds."""
-    if isinstance(setting, BaseEstimator):
-        yield type(setting)
-        setting = list(setting.get_params(deep=False).values())
-    if isinstance(setting, list | tuple):
-        for part in setting:
-            yield from _classes_in(part)
-
-
-def _import_line(kind: type) -> str:
-    module = "bagwood" if kind.__module__.startswith("bagwood.") else kind.__module__.partition("._")[0]
-    return f"from {module} import {kind.__name__}"

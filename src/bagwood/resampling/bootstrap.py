@@ -1,10 +1,9 @@
 """The bootstrap: resample the data, work out the statistic each time, and read off its uncertainty."""
 
-import itertools
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sized
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +19,16 @@ from bagwood.models.params.constraints import (
 )
 from bagwood.models.params.resolve import draw_seed
 from bagwood.resampling.functions import FunctionStatistic
-from bagwood.resampling.intervals import METHODS, confidence_interval, in_order, mean_and_deviation
+from bagwood.resampling.intervals import METHODS, summarise
 from bagwood.resampling.named import NAMES, NamedStatistic, numpy_name
 from bagwood.resampling.result import BootstrapResult, ConfidenceInterval
-from bagwood.resampling.sample import Sample
-from bagwood.resampling.schemes import Scheme, plan_blocks, plan_folds, plan_groups, plan_rows
+from bagwood.resampling.sample import OriginalSample
+from bagwood.resampling.schemes import ResamplingScheme, plan_blocks, plan_folds, plan_groups, plan_rows
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
-from bagwood.runtime.threads import spans
 from bagwood.tables.training.table import MAX_ROWS, read_labels
 
-Statistic = NamedStatistic | FunctionStatistic
-
-_REPLICATES_IN_A_BLOCK = 1 << 16
+_Evaluator = NamedStatistic | FunctionStatistic
 
 _ALLOWED = {
     "statistic": one_of(*NAMES) | Allowed(callable, "a function"),
@@ -83,7 +79,7 @@ def bootstrap(
     method : "bca", "percentile", "basic" or "normal"
         The kind of interval.
     confidence_level : float
-        The share of samples whose interval should hold the true value.
+        The fraction of samples whose interval should hold the true value.
     groups : a label for each row, optional
         Draw whole groups.
     block_length : int, optional
@@ -102,51 +98,62 @@ def bootstrap(
     given = locals()
     for name, allowed in _ALLOWED.items():
         check_argument(name, given[name], allowed)
-    n_resamples, level = int(n_resamples), float(confidence_level)
-    sample = Sample(data)
-    scheme, resample = _plan(sample.n_rows, size and int(size), groups, block_length, draw_seed(random_state))
-    measure = _prepare(statistic, sample, scheme, allow_missing, n_jobs)
-    names = _name_components(measure)
-    _refuse_undefined(measure.estimate, names)
+    # NumPy's narrow integers would overflow in what follows.
+    n_resamples = int(n_resamples)
+    size = None if size is None else int(size)
+    level = float(confidence_level)
 
-    replicates = measure.resample(n_resamples)
+    sample = OriginalSample(data)
+    scheme, description = _plan_resamples(sample.n_rows, size, groups, block_length, draw_seed(random_state))
+    evaluator = _choose_evaluator(statistic, sample, scheme, allow_missing, n_jobs)
+    estimate = evaluator.estimate
+    names = _name_components(evaluator)
+    _refuse_undefined(estimate, names)
+
+    replicates = evaluator.resample(n_resamples)
     notes = _warn_of_undefined(replicates)
-    if scheme.share != 1:
+    if scheme.fraction != 1:
         notes.append("The standard error and the interval are rescaled to the size of the data.")
-    jackknife = measure.jackknife(plan_folds(scheme, block_length)) if method == "bca" else replicates[:0]
+    if method == "bca":
+        jackknife = evaluator.jackknife(plan_folds(scheme, block_length))
+    else:
+        jackknife = np.empty((0, estimate.size))
 
-    # A sum of n rows estimates only n / N of the sum of all N.
-    growth = scheme.share if isinstance(statistic, str) and statistic == "sum" else 1.0
-    estimates, shape = measure.estimate.reshape(-1, 1), measure.estimate.shape
-    blocks = [
-        _summarise(
-            estimates[some], replicates.T[some], jackknife.T[some], scheme.share, growth, method, level
-        )
-        for some in itertools.starmap(slice, spans(len(estimates), _REPLICATES_IN_A_BLOCK // n_resamples))
-    ]
-    by_figure = np.concatenate(blocks).T.reshape(-1, *shape)
-    figures = _Figures(*(by_figure if shape else by_figure.tolist()))
+    is_sum = isinstance(statistic, str) and statistic == "sum"
+    figures = summarise(
+        estimate.reshape(-1, 1),
+        replicates.T,
+        jackknife.T,
+        method=method,
+        level=level,
+        fraction=scheme.fraction,
+        growth=scheme.fraction if is_sum else 1.0,
+    )
+
+    def shaped(figure: Array) -> float | Array:
+        return figure.reshape(estimate.shape) if estimate.ndim else figure.item()
+
     return BootstrapResult(
-        estimate=figures.estimate,
-        distribution=replicates.reshape(n_resamples, *shape),
-        mean=figures.mean,
-        bias=figures.bias,
-        variance=figures.variance,
-        standard_error=figures.standard_error,
-        confidence_interval=ConfidenceInterval(figures.low, figures.high),
+        estimate=shaped(estimate),
+        distribution=replicates.reshape(n_resamples, *estimate.shape),
+        mean=shaped(figures.mean),
+        bias=shaped(figures.bias),
+        variance=shaped(figures.variance),
+        standard_error=shaped(figures.standard_error),
+        confidence_interval=ConfidenceInterval(shaped(figures.low), shaped(figures.high)),
         confidence_level=level,
         method=method,
-        statistic=measure.name,
+        statistic=evaluator.name,
         names=names,
-        resample=resample,
+        resample=description,
         notes=tuple(notes),
     )
 
 
-def _plan(
+def _plan_resamples(
     n_rows: int, size: int | None, groups: Any, block_length: int | None, seed: int
-) -> tuple[Scheme, str]:
-    """How resamples are drawn, and that in words."""
+) -> tuple[ResamplingScheme, str]:
+    """How resamples are drawn, and what one draws in words."""
     if groups is not None and block_length is not None:
         raise ArgumentError(
             argument("groups")
@@ -155,12 +162,7 @@ def _plan(
             + " are two ways to keep rows together. Give only one of them."
         )
     if groups is not None:
-        if isinstance(groups, str) or not hasattr(groups, "__len__") or len(groups) != n_rows:
-            found = f"is {groups!r}" if np.ndim(groups) == 0 else f"has {len(groups):,}"
-            raise ValueError(
-                f"groups must have a label for each of the {n_rows:,} rows of data, but {found}."
-            )
-        scheme = plan_groups(seed, read_labels(groups, n_rows, "groups")[1], size)
+        scheme = plan_groups(seed, _read_groups(groups, n_rows), size)
         return scheme, f"{scheme.bags.n_draws:,} groups"
     rows = f"{size or n_rows:,} rows"
     if block_length is not None:
@@ -168,22 +170,42 @@ def _plan(
     return plan_rows(seed, n_rows, size), rows
 
 
-def _prepare(
-    statistic: Any, sample: Sample, scheme: Scheme, allow_missing: bool, n_jobs: int | None
-) -> Statistic:
+def _read_groups(groups: Any, n_rows: int) -> Array:
+    """Each row's group, numbered from 0."""
+    is_column = isinstance(groups, Sized) and not isinstance(groups, str)
+    if not is_column or len(groups) != n_rows:
+        found = f"is {groups!r}" if np.ndim(groups) == 0 else f"has {len(groups):,}"
+        raise ArgumentError(
+            argument("groups") + f" must have a label for each of the {n_rows:,} rows of data, but {found}."
+        )
+    _, codes = read_labels(groups, n_rows, "groups")
+    return codes
+
+
+def _choose_evaluator(
+    statistic: str | Callable[..., Any],
+    sample: OriginalSample,
+    scheme: ResamplingScheme,
+    allow_missing: bool,
+    n_jobs: int | None,
+) -> _Evaluator:
     if isinstance(statistic, str):
         return NamedStatistic(statistic, sample, scheme, n_jobs)
-    if name := numpy_name(statistic, sample):
+    name = numpy_name(statistic, sample)
+    if name is not None:
+        # NumPy's variance divides by n.
         return NamedStatistic(name, sample, scheme, n_jobs, ddof=0)
     if not allow_missing:
-        sample.refuse_gaps("Drop those rows, or pass allow_missing=True if the statistic handles them.")
+        sample.refuse_missing("Drop those rows, or pass allow_missing=True if the statistic handles them.")
     return FunctionStatistic(statistic, sample, scheme, n_jobs)
 
 
-def _name_components(measure: Statistic) -> tuple[str, ...]:
-    if measure.labels:
-        return tuple(map(str, measure.labels))
-    return tuple(str(list(index)) if index else measure.name for index in np.ndindex(measure.estimate.shape))
+def _name_components(evaluator: _Evaluator) -> tuple[str, ...]:
+    if evaluator.labels:
+        return tuple(map(str, evaluator.labels))
+    if evaluator.estimate.ndim == 0:
+        return (evaluator.name,)
+    return tuple(str(list(index)) for index in np.ndindex(evaluator.estimate.shape))
 
 
 def _refuse_undefined(estimate: Array, names: tuple[str, ...]) -> None:
@@ -196,47 +218,14 @@ def _refuse_undefined(estimate: Array, names: tuple[str, ...]) -> None:
 
 
 def _warn_of_undefined(replicates: Array) -> list[str]:
-    finite = np.isfinite(replicates)
-    if finite.all():
+    """Give the warning as a note too. A component with under 2 finite replicates is refused."""
+    is_finite = np.isfinite(replicates)
+    if is_finite.all():
         return []
-    fault = (
-        f"The statistic is NaN or infinite on {(~finite.all(axis=1)).sum():,} of {len(finite):,} resamples."
-    )
-    if finite.sum(axis=0).min() < 2:
+    n_undefined = (~is_finite.all(axis=1)).sum()
+    fault = f"The statistic is NaN or infinite on {n_undefined:,} of {len(replicates):,} resamples."
+    if is_finite.sum(axis=0).min() < 2:
         raise ValueError(f"{fault} It may need more distinct rows than a resample holds.")
     note = f"{fault} Those values are left out, so the interval may be too narrow."
     warnings.warn(note, RuntimeWarning, stacklevel=3)
     return [note]
-
-
-class _Figures(NamedTuple):
-    estimate: Any
-    mean: Any
-    bias: Any
-    variance: Any
-    standard_error: Any
-    low: Any
-    high: Any
-
-
-def _summarise(
-    estimate: Array,
-    replicates: Array,
-    jackknife: Array,
-    share: float,
-    growth: float,
-    method: str,
-    level: float,
-) -> Array:
-    """For some numbers of the statistic, a row each, the fields of `_Figures`."""
-    ascending = in_order(replicates)
-    with np.errstate(over="ignore"):
-        mean, deviation = mean_and_deviation(ascending)
-        variance = deviation * deviation
-    # Spread falls with the root of the sample's size, so that at n rows times √(n / N) is that at N.
-    shrink = math.sqrt(share)
-    if share != 1:
-        ascending = ascending._replace(values=estimate + shrink * (ascending.values / growth - estimate))
-    error = shrink * deviation / growth
-    ends = confidence_interval(estimate, ascending, error, jackknife, method, level)
-    return np.concatenate([estimate, mean, mean / growth - estimate, variance, error, ends], axis=1)

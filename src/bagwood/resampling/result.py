@@ -12,6 +12,8 @@ from bagwood.views.shown import Shown
 
 
 class ConfidenceInterval(NamedTuple):
+    """Each end is a float, or an array shaped as the statistic is."""
+
     low: float | Array
     high: float | Array
 
@@ -52,12 +54,18 @@ class BootstrapResult(Shown):
     resample: str
     notes: tuple[str, ...]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no class that is not public."""
+        return vars(self) | {"confidence_interval": tuple(self.confidence_interval)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, confidence_interval=ConfidenceInterval(*state["confidence_interval"]))
+
     def to_dict(self) -> dict[str, list[Any]]:
         figures = {"estimate": self.estimate, "bias": self.bias, "standard_error": self.standard_error}
         figures |= self.confidence_interval._asdict()
-        return {"name": list(self.names)} | {
-            name: np.ravel(figure).tolist() for name, figure in figures.items()
-        }
+        columns = {name: np.ravel(figure).tolist() for name, figure in figures.items()}
+        return {"name": list(self.names)} | columns
 
     def plot(self, ax: Any = None, component: int | str = 0) -> Any:
         """A histogram of the replicates. `component` picks a vector's number, by position or name."""
@@ -66,16 +74,15 @@ class BootstrapResult(Shown):
                 f"component must be a position below {len(self.names)} or one of {list(self.names[:20])}, "
                 f"but is {component!r}."
             )
-        at = self.names.index(component) if isinstance(component, str) else component
-        row = {name: column[at] for name, column in self.to_dict().items()}
+        index = self.names.index(component) if isinstance(component, str) else component
+        row = {name: column[index] for name, column in self.to_dict().items()}
+        value_label = self.statistic if row["name"] == self.statistic else f"{self.statistic}: {row['name']}"
         return plot_histogram(
             ax,
-            self.distribution.reshape(len(self.distribution), -1)[:, at],
+            self.distribution.reshape(len(self.distribution), -1)[:, index],
             row["estimate"],
             (row["low"], row["high"]),
-            value_label=self.statistic
-            if row["name"] == self.statistic
-            else f"{self.statistic}: {row['name']}",
+            value_label=value_label,
             count_label=f"resamples of {self.resample}",
             interval_label=self._interval_words(),
         )

@@ -1,1 +1,1 @@
-"""Threads, the compile decorators and their cache, vector lanes, and progress."""
+"""What every layer runs on: compiling, threads, random numbers, memory, files, messages and progress."""

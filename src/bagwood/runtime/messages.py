@@ -61,8 +61,24 @@ class _CarriesMessage(Exception):
 
 
 class ArgumentError(_CarriesMessage, ValueError):
-    """An error whose cause or mend is an argument."""
+    """An error whose cause or remedy is an argument."""
 
 
 class ArgumentWarning(_CarriesMessage, UserWarning):
-    """A warning whose cause or mend is an argument."""
+    """A warning whose cause or remedy is an argument."""
+
+
+def message_of(error: Exception | str) -> str:
+    """The text of an error or a warning, with any arguments that it carries. `str` would lose them."""
+    if isinstance(error, _CarriesMessage):
+        return error.message
+    if isinstance(error, MemoryError) and error.args and isinstance(error.args[0], Message):
+        return error.args[0]
+    return str(error)
+
+
+def prefixed(prefix: str, error: ValueError) -> ValueError:
+    """An error that says `prefix` first, and keeps any arguments."""
+    if isinstance(error, ArgumentError):
+        return ArgumentError(prefix, error.message)
+    return ValueError(f"{prefix}{error}")

@@ -9,12 +9,13 @@ from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import Lanes, convert, counting_from
 
+# 2**64 / the golden ratio. Draw k from a state is `scramble(state + k * INCREMENT)`.
 INCREMENT = unsigned(0x9E3779B97F4A7C15)
 
 
 @inlined
 def scramble(bits: int) -> int:
-    """A one-to-one map of 64-bit numbers in which each input bit stirs every output bit."""
+    """A one-to-one map of 64-bit numbers in which each input bit affects every output bit."""
     bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
     return bits ^ (bits >> unsigned(31))
@@ -27,17 +28,17 @@ def start_generator(generator: Array, seed: int, member: int) -> None:
 
 
 @inlined
-def draw_unit(generator: Array) -> float:
-    """A number in [0, 1)."""
+def draw_uniform(generator: Array) -> float:
+    """A uniform number in [0, 1), from the top 53 bits of a draw."""
     generator[0] += INCREMENT
     return signed(scramble(generator[0]) >> unsigned(11)) * 2.0**-53
 
 
 @inlined
 def _scale_below(bits: int, limit: int) -> int:
+    """floor(bits * limit / 2**64). The product needs 96 bits, so each half of `bits` is multiplied alone."""
     half = unsigned(32)
-    # The top 64 bits of bits * limit, from its two halves.
-    carry = (bits & unsigned(0xFFFFFFFF)) * limit >> half
+    carry = ((bits & unsigned(0xFFFFFFFF)) * limit) >> half
     return ((bits >> half) * limit + carry) >> half
 
 
@@ -50,7 +51,7 @@ def draw_below(generator: Array, limit: int) -> int:
 
 @inlined
 def draw_many_below(generator: Array, limit: int, numbers: Array, n_numbers: int) -> None:
-    """What that many calls of `draw_below` give. No number waits for the last, so LLVM uses vectors."""
+    """Write what `n_numbers` calls of `draw_below` give. None depends on another, so LLVM uses vectors."""
     state = generator[0]
     # Once it knows that the limit has 32 bits, LLVM picks a cheaper multiplication.
     narrow = unsigned(limit) & unsigned(0xFFFFFFFF)
@@ -69,4 +70,5 @@ def peek_below(generator: Array, limits: Lanes) -> Lanes:
 
 @inlined
 def skip(generator: Array, n_draws: int) -> None:
+    """Move on as `n_draws` draws would."""
     generator[0] += unsigned(n_draws) * INCREMENT

@@ -1,22 +1,37 @@
-"""The thread runner: short tasks for kernels that release the GIL."""
+"""The thread runner: short tasks for kernels that release the GIL.
+
+*Work* is an estimate of time, in nanoseconds on one core. A caller counts what it is about to do, such as
+cells to rank or walks of a row down a tree, and multiplies that by a `_WORK_FOR_*` constant of its own.
+Work decides how many threads start, how large their tasks are, and who waits for Ctrl-C. It never changes
+a result, so an estimate within a factor of two or three will do.
+
+The constants are rough estimates, set by hand. To measure one, make the call once so that it is compiled,
+time it with `n_jobs=1` on an input that takes 0.1 s or more, and divide the nanoseconds by the count. To
+measure `_WORK_FOR_A_THREAD`, set it to 1 and find the smallest call that is faster with `n_jobs=2` than
+with `n_jobs=1`. It is half of that call's work.
+"""
 
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import joblib
 import numba
 import numpy as np
 
+from bagwood.runtime.arrays import Array
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Work is counted in steps of about a nanosecond. A thread must earn the cost of starting it.
+# A thread with less work than this saves less time than it takes to start.
 _WORK_FOR_A_THREAD = 700_000
 # Past this much work the caller's thread only waits, so that it notices Ctrl-C.
 _LONG_WORK = 100_000_000
+# The default of `count_threads`: so much that only `n_jobs` limits the threads.
+_WORK_FOR_EVERY_CORE = 1e11
 
 
 def usable_cores() -> int:
@@ -24,20 +39,22 @@ def usable_cores() -> int:
     return int(min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS))
 
 
-def count_threads(n_jobs: int | None, work: float = _LONG_WORK * 1e3) -> int:
-    """The threads to use. As in joblib, -1 is every core and -2 all but one."""
-    worthwhile = int(work // _WORK_FOR_A_THREAD)
-    if worthwhile < 2:
+def count_threads(n_jobs: int | None, work: float = _WORK_FOR_EVERY_CORE) -> int:
+    """The threads to use. None is every core. As in joblib, so is -1, and -2 is all but one."""
+    n_worthwhile = int(work // _WORK_FOR_A_THREAD)
+    if n_worthwhile < 2:
         return 1
-    if n_jobs is None or n_jobs < 0:
-        n_jobs = max(1, usable_cores() + 1 + (n_jobs or -1))
-    return min(n_jobs, worthwhile)
+    if n_jobs is None:
+        n_jobs = -1
+    if n_jobs < 0:
+        n_jobs = max(1, usable_cores() + 1 + n_jobs)
+    return min(n_jobs, n_worthwhile)
 
 
 def spans(length: int, size: int) -> list[tuple[int, int]]:
     """Cut `range(length)` into even pieces of at most `size`, as (start, stop)."""
-    pieces = -(-length // max(1, size))
-    return [(length * i // pieces, length * (i + 1) // pieces) for i in range(pieces)]
+    n_pieces = -(-length // max(1, size))
+    return [(length * i // n_pieces, length * (i + 1) // n_pieces) for i in range(n_pieces)]
 
 
 def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
@@ -52,7 +69,7 @@ def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
     return get
 
 
-def new_stop_flag() -> Any:
+def new_stop_flag() -> Array:
     """A one-item array that the runner sets when it gives up. A long kernel polls it."""
     return np.zeros(1, np.uint8)
 
@@ -62,7 +79,7 @@ def run_tasks(
     tasks: Sequence[Task],
     n_jobs: int | None,
     work: float,
-    stop: Any = None,
+    stop: Array | None = None,
     worst_work: float = 0,
 ) -> list[Result]:
     """Run every task, and give the results in the tasks' order whichever thread ran them.
@@ -70,29 +87,38 @@ def run_tasks(
     The threads live only as long as the call, so a forked child inherits no broken pool.
     `worst_work` is that of one task on an unlucky table, if it could be far more than expected.
     """
-    threads = min(count_threads(n_jobs, work), len(tasks))
+    n_threads = min(count_threads(n_jobs, work), len(tasks))
     caller_works = max(work, worst_work) < _LONG_WORK
-    if not tasks or (threads == 1 and caller_works):
+    n_started = n_threads - 1 if caller_works else n_threads
+    if n_started <= 0:
         return [run(task) for task in tasks]
-    stop = new_stop_flag() if stop is None else stop
+    if stop is None:
+        stop = new_stop_flag()
     results: list[Any] = [None] * len(tasks)
-    tickets = itertools.count()
+    indices = itertools.count()  # The threads all draw from it, so each task is taken once.
 
     def take_tasks() -> None:
-        while (ticket := next(tickets)) < len(tasks) and not stop[0]:
-            results[ticket] = run(tasks[ticket])
+        for index in indices:
+            if index >= len(tasks) or stop[0]:
+                return
+            results[index] = run(tasks[index])
 
-    with ThreadPoolExecutor(threads, thread_name_prefix="bagwood") as pool:
+    with ThreadPoolExecutor(n_started, thread_name_prefix="bagwood") as pool:
         try:
-            pending = {pool.submit(take_tasks) for _ in range(threads - caller_works)}
+            futures = {pool.submit(take_tasks) for _ in range(n_started)}
             if caller_works:
                 take_tasks()
-            while pending:
-                # An endless wait cannot be interrupted on Windows.
-                done, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+            _wait_for_all(futures)
         except BaseException:
             stop[0] = 1
             raise
     return results
+
+
+def _wait_for_all(pending: set[Future[None]]) -> None:
+    """The first failure is raised at once."""
+    while pending:
+        # An endless wait cannot be interrupted on Windows.
+        done, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
+        for future in done:
+            future.result()

@@ -8,15 +8,17 @@ import numpy as np
 
 from bagwood.views.text import some_names
 
+_NAMES_IN_A_HINT = 8
+
 
 def refuse_repeats(names: list[str], needed: list[str]) -> None:
-    if len(set(names)) < len(names):
-        counts = Counter(names)
-        for name in needed:
-            if counts[name] > 1:
-                raise ValueError(
-                    f"The table has {counts[name]} columns named {name!r}. Give each its own name."
-                )
+    """A name may repeat among `names` only if it is not needed."""
+    if len(set(names)) == len(names):
+        return
+    counts = Counter(names)
+    for name in needed:
+        if counts[name] > 1:
+            raise ValueError(f"The table has {counts[name]} columns named {name!r}. Give each its own name.")
 
 
 def refuse_name(column: Any, argument: str) -> None:
@@ -28,27 +30,36 @@ def refuse_name(column: Any, argument: str) -> None:
 
 def missing_columns(wanted: list[str], found: list[str]) -> ValueError:
     """The error for columns that a table lacks, with the names that may have been meant."""
+    return ValueError(f"The table has no column {some_names(wanted)}.{_hint(wanted[0], found)}")
+
+
+def _hint(wanted: str, found: list[str]) -> str:
+    """The names that are nearest to the wanted one, or else the table's first few."""
+    if not found:
+        return ""
     by_folded = {name.casefold(): name for name in found}
-    near = [by_folded[name] for name in difflib.get_close_matches(wanted[0].casefold(), by_folded)]
-    hint = (
-        f" Did you mean {' or '.join(map(repr, near))}?"
-        if near
-        else f" It has {', '.join(map(repr, found[:8]))}{' and more' * (len(found) > 8)}."
-    )
-    return ValueError(f"The table has no column {some_names(wanted)}.{hint if found else ''}")
+    near = [by_folded[name] for name in difflib.get_close_matches(wanted.casefold(), by_folded)]
+    if near:
+        return f" Did you mean {' or '.join(map(repr, near))}?"
+    more = " and more" if len(found) > _NAMES_IN_A_HINT else ""
+    return f" It has {', '.join(map(repr, found[:_NAMES_IN_A_HINT]))}{more}."
 
 
 def find_columns(chosen: Any, names: list[str] | None, n_columns: int, argument: str) -> list[int]:
     """The positions of columns that are given by names, by positions or by a mask."""
     is_list = hasattr(chosen, "__iter__") and not isinstance(chosen, str)
-    items: list[Any] = list(chosen) if is_list else [None]
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
+    items: list[Any] = list(chosen) if is_list else [None]  # None is no column, and is refused below.
+    is_mask = bool(items) and all(isinstance(item, bool | np.bool_) for item in items)
+    if is_mask:
         if len(items) != n_columns:
             raise ValueError(
                 f"{argument} is a mask of {len(items)} values, but the table has {n_columns} columns."
             )
         return np.flatnonzero(items).tolist()
-    if all(isinstance(item, int | np.integer) and -n_columns <= item < n_columns for item in items):
+    are_positions = all(
+        isinstance(item, int | np.integer) and -n_columns <= item < n_columns for item in items
+    )
+    if are_positions:
         return [int(item) % n_columns for item in items]
     if not all(isinstance(item, str) for item in items):
         raise ValueError(
@@ -60,10 +71,13 @@ def find_columns(chosen: Any, names: list[str] | None, n_columns: int, argument:
             f"{argument} gives names, but the table has none. Give positions, or pass a DataFrame."
         )
     position_of = {name: position for position, name in enumerate(names)}
-    if unknown := [item for item in items if item not in position_of]:
+    unknown = [item for item in items if item not in position_of]
+    if unknown:
         raise ValueError(f"{argument}: {missing_columns(unknown, names)}")
     return [position_of[item] for item in items]
 
 
 def names_columns(categorical_features: Any) -> bool:
-    return not (isinstance(categorical_features, str | None) and categorical_features in (None, "from_dtype"))
+    """Whether the argument lists columns, and does not leave it to their types."""
+    is_from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    return categorical_features is not None and not is_from_dtype

@@ -8,10 +8,10 @@ from bagwood.tables.sparse import ROW_SHIFT, Entries, SparseTable, look_up
 
 
 class Matrix(NamedTuple):
-    """Cells in one read-only run, so that every layout of an array shares its compiled code.
+    """Cells in one flat read-only array, so that one compiled kernel serves every memory layout.
 
-    A gap is NaN. A categorical cell holds the level's number, counted from 1 through all the
-    columns, or 0 for a gap.
+    The cell at (row, column) is `cells[row * row_step + column * column_step]`. A missing number is NaN.
+    A categorical cell holds its level's number, counted from 1 through all the columns, or 0 if missing.
     """
 
     cells: Any  # an array, or a sparse table's `Entries`
@@ -31,7 +31,7 @@ def as_matrix(values: Array) -> Matrix:
 
 
 def row_bytes(values: Array) -> int:
-    """The memory in which a walk looks for one row's cells."""
+    """The bytes of cache that one row takes while it traverses a tree."""
     return values.entries.n_buckets // 8 + 1 if isinstance(values, SparseTable) else values[0].nbytes
 
 

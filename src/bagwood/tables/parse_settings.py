@@ -25,16 +25,17 @@ Percent = Literal["signed", "implied"]  # whether a number with no sign is a fra
 USUAL_FIRST_YEAR = 1969  # as in POSIX: 68 is 2068, and 69 is 1969
 FIRST_YEARS = range(1000, 9901)
 
-# The first revision left merged cells, a header's second row and totals as they were.
-_FIRST_REVISION, _LATEST_REVISION = 1, 2
+# Revisions of the rules for reading files. The first ignores merged cells, two-row headers and totals.
+_FIRST_REVISION = 1
+_LATEST_REVISION = 2
 
 
 class Spelling(NamedTuple):
-    """How one column's values are written. None is what nothing has settled."""
+    """How one column's values are written. None means that nothing has settled it."""
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    has_strays: bool = False  # words among its numbers or dates, which were read as gaps
+    has_strays: bool = False  # words among its numbers or dates, which were read as missing
     keeps_case: bool = False  # 'a' and 'A' are different levels
     unit: str | None = None  # what follows each number, such as mm
     notations: tuple[Notation, ...] = ()
@@ -56,12 +57,12 @@ class Reading:
     sheet: str | None = None
     na: list[str] = dataclasses.field(default_factory=list)
     dropped: dict[str, str] = dataclasses.field(default_factory=dict)  # name to reason
-    spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # bar the default ones
-    error: float | None = None  # the model's honest error on the file, to tell one that is too good
-    # By column of numbers, its least and its greatest.
+    spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # except the default ones
+    error: float | None = None  # the model's held-out error, to tell a later one that is too good
+    # By column of numbers, [minimum, maximum].
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     keeps_totals: bool = False
-    revision: int = _LATEST_REVISION  # of the rules, so that a model meets its later files as it learnt
+    revision: int = _LATEST_REVISION  # so that later files are read by the training file's rules
 
     @property
     def is_first_revision(self) -> bool:
@@ -75,41 +76,45 @@ class Reading:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
-        spellings = {name: Spelling(**one) for name, one in stored["spellings"].items()}
-        spellings = {name: one._replace(notations=tuple(one.notations)) for name, one in spellings.items()}
+        spellings = {name: _spelling_from_json(one) for name, one in stored["spellings"].items()}
         revision = stored.get("revision", _FIRST_REVISION)
         reading = dataclasses.replace(cls(**stored), spellings=spellings, revision=revision)
-        names = (
-            reading.target,
-            reading.weights,
-            reading.groups,
-            reading.encoding,
-            reading.sheet,
-        )
-        is_sound = (
-            all(isinstance(name, str | None) for name in names)
-            and isinstance(reading.na, list)
-            and all(isinstance(text, str) for text in [*reading.na, *reading.dropped.values()])
-            and type(reading.width) is int
-            and isinstance(reading.ranges, dict)
-            and all(map(_is_range, reading.ranges.values()))
-            and reading.revision in (_FIRST_REVISION, _LATEST_REVISION)
-            and isinstance(reading.error, float | None)
-            and (reading.separator is None or is_separator(reading.separator))
-            and all(
-                one.decimal in (None, *get_args(DecimalMark))
-                and isinstance(one.unit, str | None)
-                and one.date_order in (None, *get_args(DateOrder))
-                and all(notation in get_args(Notation) for notation in one.notations)
-                and one.percent in (None, *get_args(Percent))
-                and type(one.first_year) is int
-                and one.first_year in FIRST_YEARS
-                for one in spellings.values()
-            )
-        )
-        if not is_sound:
+        if not _is_valid_reading(reading):
             raise ValueError("its record of how the training file was read is wrong")
         return reading
+
+
+def _spelling_from_json(stored: dict[str, Any]) -> Spelling:
+    spelling = Spelling(**stored)
+    return spelling._replace(notations=tuple(spelling.notations))
+
+
+def _is_valid_reading(reading: Reading) -> bool:
+    names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet
+    return (
+        all(isinstance(name, str | None) for name in names)
+        and isinstance(reading.na, list)
+        and all(isinstance(text, str) for text in [*reading.na, *reading.dropped.values()])
+        and type(reading.width) is int
+        and isinstance(reading.ranges, dict)
+        and all(map(_is_range, reading.ranges.values()))
+        and reading.revision in (_FIRST_REVISION, _LATEST_REVISION)
+        and isinstance(reading.error, float | None)
+        and (reading.separator is None or is_separator(reading.separator))
+        and all(map(_is_valid_spelling, reading.spellings.values()))
+    )
+
+
+def _is_valid_spelling(spelling: Spelling) -> bool:
+    return (
+        spelling.decimal in (None, *get_args(DecimalMark))
+        and isinstance(spelling.unit, str | None)
+        and spelling.date_order in (None, *get_args(DateOrder))
+        and all(notation in get_args(Notation) for notation in spelling.notations)
+        and spelling.percent in (None, *get_args(Percent))
+        and type(spelling.first_year) is int
+        and spelling.first_year in FIRST_YEARS
+    )
 
 
 def _is_range(ends: Any) -> bool:

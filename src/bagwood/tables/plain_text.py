@@ -8,7 +8,7 @@ from typing import Any
 
 from bagwood.tables.values import Kind, kind_of
 
-# How Dask spells a column of truth values with gaps.
+# How Dask spells a column of booleans with missing values.
 TRUTHS = {"False": False, "True": True}
 
 # A leading zero marks a code, such as 007.
@@ -53,7 +53,7 @@ def read_plain(cell: Any) -> Any:
 
 
 def read_as(cell: Any, kind: Kind) -> Any:
-    """A cell of a column whose kind is settled."""
+    """`read_plain` for a column whose kind is known. Among numbers, True and False are read too."""
     if kind == "number" and isinstance(cell, str) and cell in TRUTHS:
         return TRUTHS[cell]
     return read_plain(cell)

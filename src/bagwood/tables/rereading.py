@@ -7,7 +7,9 @@ reaches them, so they learn of the first reading from the context.
 
 import contextvars
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from bagwood.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from bagwood.tables.schema import Schema
@@ -21,8 +23,9 @@ class Rereading:
     `columns` are the schema's columns that such a table holds, if not all. It does not reach other threads.
     """
 
-    def __init__(self, schema: "Schema | None" = None, columns: Any = None) -> None:
-        self._schema, self._columns = schema, columns
+    def __init__(self, schema: "Schema | None" = None, columns: Sequence[int] | Array | None = None) -> None:
+        self._schema = schema
+        self._columns = columns
 
     def __enter__(self) -> None:
         self._token = _CURRENT.set(self)
@@ -31,13 +34,14 @@ class Rereading:
         _CURRENT.reset(self._token)
 
     def categories(self, names: list[str] | None, n_columns: int) -> set[int]:
+        """The positions of the schema's categorical columns in a table with these names and columns."""
         schema = self._schema
         if schema is None:
             return set()
         if names and schema.names:
-            kept = {schema.names[column] for column in schema.levels}
-            return {position for position, name in enumerate(names) if name in kept}
-        columns: Sequence[int] = range(len(schema.kinds)) if self._columns is None else self._columns
+            categorical = {schema.names[column] for column in schema.levels}
+            return {position for position, name in enumerate(names) if name in categorical}
+        columns = range(len(schema.kinds)) if self._columns is None else self._columns
         if len(columns) != n_columns:
             return set()
         return {position for position, column in enumerate(columns) if column in schema.levels}
@@ -49,4 +53,5 @@ def is_rereading() -> bool:
 
 def settled_categories(names: list[str] | None, n_columns: int) -> set[int]:
     """The positions of a table's columns that its first reading took as categories."""
-    return (_CURRENT.get() or Rereading()).categories(names, n_columns)
+    rereading = _CURRENT.get()
+    return set() if rereading is None else rereading.categories(names, n_columns)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, get_args
 
@@ -19,12 +20,12 @@ from bagwood.tables.parse_settings import Reading
 from bagwood.tables.rereading import settled_categories
 from bagwood.tables.sources import Distinct, Source, open_table
 from bagwood.tables.sparse import read_sparse, refuse_sparse
-from bagwood.tables.unseen_levels import expected_unseen_share, warn_of_unseen_levels
+from bagwood.tables.unseen_levels import expected_unseen_fractions, warn_of_unseen_levels
 from bagwood.tables.values import Kind, Level, as_level
 
 # A level's position in a tree's order takes 16 bits.
 MAX_LEVELS = 65_000
-_RECENT_FRAMES = 3
+_CACHED_ENCODERS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,24 +47,19 @@ class Schema:
     names: list[str] | None
     names_are_text: bool
     kinds: list[Kind]
-    # By categorical column. Those past MAX_LEVELS are its rarest, and share the last number.
+    # By categorical column. The levels past MAX_LEVELS are the rarest, and all get the last level number.
     levels: dict[int, list[Level]]
     # How the training file's text was read, if the table came from one.
     reading: Reading | None = dataclasses.field(default=None, compare=False, repr=False)
-    # Tells the training rows, in any order, from new ones.
+    # A hash that tells the training rows, in any order, from new ones.
     rows_mark: str | None = dataclasses.field(default=None, compare=False, repr=False)
-    # By column of dates that had one, its time zone.
+    # By column of dates, its time zone, if it had one.
     zones: dict[int, str] | None = dataclasses.field(default=None, compare=False, repr=False)
-    # By categorical column, the share of new rows that will ordinarily hold a new level, unless it is 0.
+    # By categorical column, the expected fraction of later rows with an unseen level, unless it is 0.
     unseen_shares: dict[int, float] | None = dataclasses.field(default=None, compare=False, repr=False)
 
-    def remember(self, **parts: Any) -> None:
-        """Set some of the fields that follow `levels`, which are found later."""
-        for name, part in parts.items():
-            object.__setattr__(self, name, part)
-
     def copy(self) -> "Schema":
-        """One whose lists may be changed freely."""
+        """A copy that shares no list or dict with this one."""
         return dataclasses.replace(
             self,
             names=self.names and list(self.names),
@@ -75,12 +71,12 @@ class Schema:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """What is cached stays behind: it may hold objects of a library that the reader lacks."""
+        """Only the fields. The caches may hold objects of a library that the reader lacks."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @functools.cached_property
     def recent_encoders(self) -> list[Encoder]:
-        """Those of the last few shapes of frame, since the next frame is likely to have one of them."""
+        """The encoders of the last few headers, since the next frame is likely to have one of them."""
         return []
 
     @functools.cached_property
@@ -113,7 +109,7 @@ class Schema:
 
     def title(self, column: int) -> str:
         """How a message names a column."""
-        return f"Column {self.names[column]!r}" if self.names else f"Column {column}"
+        return _title(self.names, column)
 
     def zone(self, column: int) -> str | None:
         return self.zones.get(column) if self.zones else None
@@ -137,40 +133,58 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        names, kinds, levels = stored["names"], stored["kinds"], stored["levels"]
-        require(
-            isinstance(kinds, list) and kinds and set(kinds) <= set(get_args(Kind)),
-            "a column's kind is unknown",
-        )
-        names_fit = names is None or (
-            isinstance(names, list)
-            and len(set(names)) == len(kinds) == len(names)
-            and all(isinstance(name, str) for name in names)
-        )
-        require(names_fit, "the columns' names do not fit the columns")
-        require(
-            all(isinstance(level, Level) for level in itertools.chain(*levels)),
-            "a level is not a plain value",
-        )
-        zones, shares = dict(stored.get("zones", [])), dict(stored.get("unseen_shares", []))
-        dates = {column for column, kind in enumerate(kinds) if kind == "date"}
-        require(set(zones) <= dates, "a time zone is not that of a column of dates")
-        require(all(0 <= share <= 1 for share in shares.values()), "a share of unseen levels is out of range")
-        require(
-            all(type(column) is int and 0 <= column < len(kinds) for column in shares),
-            "a share of unseen levels is not that of a column",
-        )
-        categorical = (column for column, kind in enumerate(kinds) if kind == "category")
+        names = stored["names"]
+        kinds = stored["kinds"]
+        levels = stored["levels"]
+        zones = dict(stored.get("zones", []))
+        unseen_shares = dict(stored.get("unseen_shares", []))
+        _check_stored_columns(names, kinds, levels)
+        _check_stored_zones(zones, kinds)
+        _check_stored_unseen_fractions(unseen_shares, len(kinds))
         return cls(
-            names,
-            bool(stored["names_are_text"]),
-            kinds,
-            dict(zip(categorical, map(list, levels), strict=True)),
-            Reading.from_json(stored["reading"]) if "reading" in stored else None,
-            str(stored["rows_mark"]) if stored.get("rows_mark") else None,
+            names=names,
+            names_are_text=bool(stored["names_are_text"]),
+            kinds=kinds,
+            levels=dict(zip(_columns_of_kind(kinds, "category"), map(list, levels), strict=True)),
+            reading=Reading.from_json(stored["reading"]) if "reading" in stored else None,
+            rows_mark=str(stored["rows_mark"]) if stored.get("rows_mark") else None,
             zones=zones or None,
-            unseen_shares=shares or None,
+            unseen_shares=unseen_shares or None,
         )
+
+
+def _title(names: list[str] | None, column: int) -> str:
+    return f"Column {names[column]!r}" if names else f"Column {column}"
+
+
+def _columns_of_kind(kinds: list[Kind], wanted: Kind) -> list[int]:
+    return [column for column, kind in enumerate(kinds) if kind == wanted]
+
+
+def _check_stored_columns(names: Any, kinds: Any, levels: Any) -> None:
+    are_kinds_known = isinstance(kinds, list) and kinds and set(kinds) <= set(get_args(Kind))
+    require(are_kinds_known, "a column's kind is unknown")
+    names_fit = names is None or (
+        isinstance(names, list)
+        and len(set(names)) == len(kinds) == len(names)
+        and all(isinstance(name, str) for name in names)
+    )
+    require(names_fit, "the columns' names do not fit the columns")
+    are_levels_plain = all(isinstance(level, Level) for level in itertools.chain(*levels))
+    require(are_levels_plain, "a level is not a plain value")
+
+
+def _check_stored_zones(zones: dict[Any, Any], kinds: list[Kind]) -> None:
+    require(
+        set(zones) <= set(_columns_of_kind(kinds, "date")), "a time zone is not that of a column of dates"
+    )
+
+
+def _check_stored_unseen_fractions(fractions: dict[Any, Any], n_columns: int) -> None:
+    are_in_range = all(0 <= fraction <= 1 for fraction in fractions.values())
+    require(are_in_range, "a share of unseen levels is out of range")
+    are_columns = all(type(column) is int and 0 <= column < n_columns for column in fractions)
+    require(are_columns, "a share of unseen levels is not that of a column")
 
 
 def _open_features(table: Any) -> Source:
@@ -184,6 +198,7 @@ def _open_features(table: Any) -> Source:
 
 
 def _names_of(source: Source) -> tuple[list[str] | None, bool]:
+    """The columns' labels as text, and whether they were all text already."""
     if source.labels is None:
         return None, False
     types = set(map(type, source.labels))
@@ -191,15 +206,21 @@ def _names_of(source: Source) -> tuple[list[str] | None, bool]:
     return names, all(issubclass(one, str) for one in types)
 
 
+def _count_values(column: Distinct) -> Array:
+    """The rows of each distinct value. Missing cells, whose code is -1, are not counted."""
+    return np.bincount(column.codes + 1)[1:]
+
+
 def count_levels(column: Distinct) -> Counter[Level]:
+    """The rows of each level. Several values may be one level, as 1 and 1.0 are."""
     counts: Counter[Level] = Counter()
-    for value, count in zip(column.values, np.bincount(column.codes + 1)[1:].tolist(), strict=True):
+    for value, count in zip(column.values, _count_values(column).tolist(), strict=True):
         counts[as_level(value)] += count
     return counts
 
 
 def sort_levels(counts: Counter[Level]) -> list[Level]:
-    """By value, or with too many by count, so that the rarest come last."""
+    """Numbers and then text, ascending. Past MAX_LEVELS they go by count, so that the rarest come last."""
     levels = sorted(counts, key=lambda level: (isinstance(level, str), level))
     return levels if len(levels) <= MAX_LEVELS else sorted(levels, key=lambda level: -counts[level])
 
@@ -210,40 +231,6 @@ def _levels_of(column: Distinct) -> list[Level]:
     return sort_levels(count_levels(column))
 
 
-def remember_unseen_shares(schema: Schema, counts: dict[int, Array]) -> None:
-    """`counts` has, by categorical column, the training rows of each level."""
-    shares = {column: expected_unseen_share(its_counts) for column, its_counts in counts.items()}
-    schema.remember(unseen_shares={column: share for column, share in shares.items() if share} or None)
-
-
-def _settle_by_values(
-    schema: Schema, source: Source, named: set[int], reads_text: bool
-) -> dict[int, Distinct]:
-    """Give the schema the kinds and levels that types do not tell. Gives the columns that were read."""
-    found, distinct, counts = source.kinds(), {}, {}
-    settled = settled_categories(schema.names, len(found))
-    for column in sorted(named | {column for column, kind in enumerate(found) if kind in (None, "category")}):
-        cells = distinct[column] = source.distinct(column)
-        if column in named or column in settled or source.is_categorical(column):
-            schema.kinds[column] = "category"
-        else:
-            schema.kinds[column] = kind_from_values(cells.values, schema.title(column), reads_text)
-        if schema.kinds[column] == "category":
-            schema.levels[column] = _levels_of(cells)
-            counts[column] = np.bincount(cells.codes + 1)[1:]
-    remember_unseen_shares(schema, counts)
-    return distinct
-
-
-def _remember_zones(schema: Schema, source: Source, distinct: dict[int, Distinct]) -> None:
-    zones = {
-        column: zone_of_values(distinct[column].values) if column in distinct else source.zone(column)
-        for column, kind in enumerate(schema.kinds)
-        if kind == "date"
-    }
-    schema.remember(zones={column: zone for column, zone in zones.items() if zone} or None)
-
-
 def learn_schema(
     table: Any, categorical_features: Any = "from_dtype", reads_text: bool = True
 ) -> tuple[Schema, Array]:
@@ -252,36 +239,82 @@ def learn_schema(
     With `reads_text`, a column of text that spells nothing but numbers, or dates, is taken as those.
     """
     source = _open_features(table)
+    n_columns = source.shape[1]
     names, names_are_text = _names_of(source)
     refuse_repeats(names or [], names or [])
-    found, columns = source.kinds(), range(source.shape[1])
-    is_numeric = found.count("number") == len(found)
-    kinds: list[Kind] = ["number"] * len(found)
-    schema = Schema(names, names_are_text, kinds if is_numeric else [kind or "number" for kind in found], {})
-    named = set()
+    declared: set[int] = set()
     if names_columns(categorical_features):
-        named = set(find_columns(categorical_features, names, len(found), "categorical_features"))
-    if named:
+        declared = set(find_columns(categorical_features, names, n_columns, "categorical_features"))
+    if declared:
         refuse_sparse(table, "categorical_features")
+
+    is_numeric = not declared and source.kinds().count("number") == n_columns
+    if is_numeric or issparse(table):
+        distinct = {}
+        schema = Schema(names=names, names_are_text=names_are_text, kinds=["number"] * n_columns, levels={})
+    else:
+        distinct = _read_untyped_columns(source, declared)
+        kinds = _infer_kinds(source, names, distinct, declared, reads_text)
+        categorical = {column: distinct[column] for column in _columns_of_kind(kinds, "category")}
+        counts = {column: _count_values(cells) for column, cells in categorical.items()}
+        schema = Schema(
+            names=names,
+            names_are_text=names_are_text,
+            kinds=kinds,
+            levels={column: _levels_of(cells) for column, cells in categorical.items()},
+            zones=_find_zones(source, kinds, distinct),
+            unseen_shares=expected_unseen_fractions(counts),
+        )
+        warn_of_text(schema, [column for column in distinct if was_text(schema, column, distinct[column])])
+
     if issparse(table):
         return schema, read_sparse(source.native)
-    distinct = {}
-    if named or not is_numeric:
-        distinct = _settle_by_values(schema, source, named, reads_text)
-        _remember_zones(schema, source, distinct)
-        warn_of_text(schema, [column for column in distinct if was_text(schema, column, distinct[column])])
-    return schema, Encoder(schema, source, columns).encode(schema, source, distinct=distinct)
+    encoder = Encoder(schema, source, range(n_columns))
+    return schema, encoder.encode(schema, source, distinct=distinct)
+
+
+def _read_untyped_columns(source: Source, declared: set[int]) -> dict[int, Distinct]:
+    """The columns whose type does not tell their kind, or their levels."""
+    untyped = {column for column, kind in enumerate(source.kinds()) if kind in (None, "category")}
+    return {column: source.distinct(column) for column in sorted(untyped | declared)}
+
+
+def _infer_kinds(
+    source: Source,
+    names: list[str] | None,
+    distinct: dict[int, Distinct],
+    declared: set[int],
+    reads_text: bool,
+) -> list[Kind]:
+    """Each column's kind: from its values if they are in `distinct`, and else from its type."""
+    kinds: list[Kind] = [kind or "number" for kind in source.kinds()]
+    known_categories = declared | settled_categories(names, len(kinds))
+    for column, cells in distinct.items():
+        if column in known_categories or source.is_categorical(column):
+            kinds[column] = "category"
+        else:
+            kinds[column] = kind_from_values(cells.values, _title(names, column), reads_text)
+    return kinds
+
+
+def _find_zones(source: Source, kinds: list[Kind], distinct: dict[int, Distinct]) -> dict[int, str] | None:
+    zones = {}
+    for column in _columns_of_kind(kinds, "date"):
+        zone = zone_of_values(distinct[column].values) if column in distinct else source.zone(column)
+        if zone:
+            zones[column] = zone
+    return zones or None
 
 
 def align(schema: Schema, table: Any, owner: str, n_jobs: int | None = 1) -> Array:
     """A later table as numbers, with the training table's columns and levels."""
     n_columns = len(schema.kinds)
-    is_ready = (
+    is_float_array = (
         type(table) is np.ndarray
         and table.shape[1:] == (n_columns,)
         and table.dtype in (np.float64, np.float32)
     )
-    if is_ready and schema.is_numeric and len(table) and table.flags.aligned:
+    if is_float_array and schema.is_numeric and len(table) and table.flags.aligned:
         return table
     source = _open_features(table)
     recent = schema.recent_encoders
@@ -294,7 +327,7 @@ def align(schema: Schema, table: Any, owner: str, n_jobs: int | None = 1) -> Arr
         return read_sparse(source.native)
     encoder = Encoder(schema, source, match_columns(schema, source, owner))
     if source.labels is not None:
-        recent[:] = [encoder, *recent][:_RECENT_FRAMES]
+        recent[:] = [encoder, *recent][:_CACHED_ENCODERS]
     return _encode_later(schema, source, encoder, n_jobs)
 
 
@@ -304,24 +337,33 @@ def _encode_later(schema: Schema, source: Source, encoder: Encoder, n_jobs: int 
     return values
 
 
-def _one_is_only_numbered(schema: Schema, names: list[str], names_are_text: bool) -> bool:
-    """Labels 0, 1, 2 are what pandas gives a table without names, so they match any others by position."""
-    sides = (schema.names or [], schema.names_are_text), (names, names_are_text)
-    is_numbered = any(
-        not are_text and labels == list(map(str, range(len(labels)))) for labels, are_text in sides
-    )
-    return is_numbered and set(names).isdisjoint(schema.names or [])
+def _are_default_labels(names: list[str], names_are_text: bool) -> bool:
+    """Whether they are 0, 1, 2 and so on, which pandas gives to a table without names."""
+    return not names_are_text and names == list(map(str, range(len(names))))
 
 
-def match_columns(schema: Schema, source: Source, owner: str, columns: Any = None) -> list[int]:
-    """Where in a table each of the schema's columns is, or each of some of them."""
+def _differ_by_default_labels(schema: Schema, names: list[str], names_are_text: bool) -> bool:
+    """Whether one table has only default labels, and the other has none of those."""
+    trained_names = schema.names or []
+    was_unnamed = _are_default_labels(trained_names, schema.names_are_text)
+    is_unnamed = _are_default_labels(names, names_are_text)
+    return (was_unnamed or is_unnamed) and set(names).isdisjoint(trained_names)
+
+
+def match_columns(
+    schema: Schema, source: Source, owner: str, columns: Iterable[int] | None = None
+) -> list[int]:
+    """Where in a table each of the schema's columns is, or each of some of them.
+
+    Columns are matched by name if both tables have names, and else by position.
+    """
     columns = range(len(schema.kinds)) if columns is None else columns
     names, names_are_text = _names_of(source)
     if (
         schema.names is None
         or names is None
         or names == schema.names
-        or _one_is_only_numbered(schema, names, names_are_text)
+        or _differ_by_default_labels(schema, names, names_are_text)
     ):
         if source.shape[1] != len(schema.kinds):
             raise ValueError(
@@ -332,6 +374,7 @@ def match_columns(schema: Schema, source: Source, owner: str, columns: Any = Non
     wanted = [schema.names[column] for column in columns]
     refuse_repeats(names, wanted)
     position_of = {name: position for position, name in enumerate(names)}
-    if absent := [name for name in wanted if name not in position_of]:
+    absent = [name for name in wanted if name not in position_of]
+    if absent:
         raise missing_columns(absent, sorted(set(names) - set(schema.names)))
     return [position_of[name] for name in wanted]

@@ -1,6 +1,7 @@
 """A sparse table: its one form, and how compiled code finds a cell in it."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,12 @@ from bagwood.runtime.jit.simd import where
 # A split keeps its column in 30 bits.
 MAX_COLUMNS = 1 << 30
 # A cell's index is row << ROW_SHIFT | column.
-ROW_SHIFT, COLUMN_MASK = 32, 0xFFFFFFFF
-_BUCKETS_FOR_AN_ENTRY, _CHEAP_BUCKETS = 32, 1 << 16
+ROW_SHIFT = 32
+COLUMN_MASK = 0xFFFFFFFF
+# With 32 buckets for each entry of an average row, about one hint in 32 is a false positive.
+_BUCKETS_PER_ENTRY = 32
+# This many buckets are allowed even in a table with fewer entries.
+_CHEAP_BUCKETS = 1 << 16
 
 
 class Entries(NamedTuple):
@@ -24,10 +29,10 @@ class Entries(NamedTuple):
     each 64 rows and each bucket of columns, with a bit for each row that has an entry there.
     """
 
-    starts: Array  # by row, and one more
-    columns: Array
-    values: Array
-    hints: Array
+    starts: Array  # (n_rows + 1,)
+    columns: Array  # (n_entries,)
+    values: Array  # (n_entries,)
+    hints: Array  # (ceil(n_rows / 64) * n_buckets,)
     n_buckets: int  # a power of two; a column's bucket is its low bits
 
 
@@ -40,14 +45,15 @@ class SparseTable(csr_array):
     @functools.cached_property
     def entries(self) -> Entries:
         n_rows, n_columns = self.shape
-        wanted = min(n_columns, _BUCKETS_FOR_AN_ENTRY * self.nnz // n_rows, max(self.nnz, _CHEAP_BUCKETS))
-        n_buckets = 1 << max(wanted - 1, 0).bit_length()
+        wanted = min(n_columns, _BUCKETS_PER_ENTRY * self.nnz // n_rows, max(self.nnz, _CHEAP_BUCKETS))
+        n_buckets = 1 << max(wanted - 1, 0).bit_length()  # the next power of two
+        n_words = math.ceil(n_rows / 64) * n_buckets
         entries = Entries(
-            np.require(self.indptr, np.int64, ["C", "W"]),
-            np.require(self.indices, np.int32, ["C", "W"]).view(np.uint32),
-            np.require(self.data, np.float64, ["C", "W"]),
-            np.zeros(-(-n_rows // 64) * n_buckets, np.uint64),
-            n_buckets,
+            starts=np.require(self.indptr, np.int64, ["C", "W"]),
+            columns=np.require(self.indices, np.int32, ["C", "W"]).view(np.uint32),
+            values=np.require(self.data, np.float64, ["C", "W"]),
+            hints=np.zeros(n_words, np.uint64),
+            n_buckets=n_buckets,
         )
         _fill_hints(entries)
         return entries
@@ -92,8 +98,9 @@ def read_sparse(table: Any) -> SparseTable:
 
 @inlined
 def hint_place(entries: Entries, row: int, column: int) -> int:
+    """The word of `hints` that has a cell's bit: (row // 64) * n_buckets + column % n_buckets."""
     n_buckets = unsigned(entries.n_buckets)
-    return (unsigned(row) >> unsigned(6)) * n_buckets + (unsigned(column) & n_buckets - unsigned(1))
+    return (unsigned(row) >> unsigned(6)) * n_buckets + (unsigned(column) & (n_buckets - unsigned(1)))
 
 
 @kernel
@@ -106,7 +113,9 @@ def _fill_hints(entries: Entries) -> None:
 @inlined
 def last_up_to(ascending: Array, start: int, stop: int, limit: int) -> int:
     """In a range that is not empty, the place of the last item up to `limit`, or else of the first."""
-    place, span = start, stop - start
+    place = start
+    span = stop - start
+    # A binary search with no branch on the data, which the processor could not predict.
     while span > 1:
         half = span >> 1
         place = where(ascending[unsigned(place + half)] <= limit, place + half, place)
@@ -116,9 +125,10 @@ def last_up_to(ascending: Array, start: int, stop: int, limit: int) -> int:
 
 @inlined
 def look_up(entries: Entries, row: int, column: int) -> float:
-    if not entries.hints[hint_place(entries, row, column)] >> unsigned(row & 63) & unsigned(1):
+    """A cell's value. The row's entries are searched only if its hint is set."""
+    word = entries.hints[hint_place(entries, row, column)]
+    if not (word >> unsigned(row & 63)) & unsigned(1):
         return 0.0
-    place = last_up_to(
-        entries.columns, entries.starts[unsigned(row)], entries.starts[unsigned(row + 1)], column
-    )
+    start, stop = entries.starts[unsigned(row)], entries.starts[unsigned(row + 1)]
+    place = last_up_to(entries.columns, start, stop, column)
     return entries.values[place] if entries.columns[place] == column else 0.0

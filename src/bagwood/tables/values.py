@@ -17,6 +17,9 @@ HELD = {"number": "numbers", "category": "categories", "date": "dates", "duratio
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
+# Both are rounded down: to below the largest float32, and to dates whose microseconds fit 64 bits.
+_MAX_FLOAT32 = 1e38
+_MAX_DATE_SECONDS = 1e12
 _KIND_OF_COMMON_TYPE: dict[type, Kind] = {
     str: "category",
     float: "number",
@@ -26,7 +29,7 @@ _KIND_OF_COMMON_TYPE: dict[type, Kind] = {
 
 
 def is_missing(value: Any) -> bool:
-    # pandas is never imported here, and its NA refuses to be true or false.
+    # NaN and NaT differ from themselves. pandas' NA refuses to be true or false, so it is known by name.
     return (
         value is None
         or type(value).__name__ == "NAType"
@@ -41,7 +44,8 @@ def _is_period(value: Any) -> bool:
 
 
 def kind_of(value: Any) -> Kind:
-    if kind := _KIND_OF_COMMON_TYPE.get(type(value)):
+    kind = _KIND_OF_COMMON_TYPE.get(type(value))
+    if kind:
         return kind
     if isinstance(value, str):
         return "category"
@@ -85,9 +89,9 @@ def as_number(value: Any) -> float:
         value = datetime.datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
     if isinstance(value, datetime.timedelta):
         return _in_seconds(value)
-    return float(
-        seconds(np.array([value]))[0] if isinstance(value, np.datetime64 | np.timedelta64) else value
-    )
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(seconds(np.array([value]))[0])
+    return float(value)
 
 
 def zone_name(zone: Any) -> str | None:
@@ -103,21 +107,19 @@ def as_level(value: Any) -> Level:
         return str(value)
     if kind != "number":
         return describe(as_number(value), kind)
-    return int(value) if math.isfinite(value) and value == int(value) else float(value)
+    is_whole = math.isfinite(value) and value == int(value)
+    return int(value) if is_whole else float(value)
 
 
 def roughly(level: Level) -> Level:
     """A level as float32 would hold it."""
-    return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e38 else level
+    fits_float32 = isinstance(level, float) and abs(level) < _MAX_FLOAT32
+    return float(np.float32(level)) if fits_float32 else level
 
 
 def describe(number: float, kind: Kind) -> str:
     """A column's value as a person would write it."""
-    if kind == "date" and abs(number) < 1e12:
-        return (
-            str(np.datetime64(round(number * 1e6), "us"))
-            .rstrip("0")
-            .removesuffix(".")
-            .removesuffix("T00:00:00")
-        )
-    return f"{number:.15g}" + (" s" if kind == "duration" else "")
+    if kind == "date" and abs(number) < _MAX_DATE_SECONDS:
+        in_full = str(np.datetime64(round(number * 1e6), "us"))
+        return in_full.rstrip("0").removesuffix(".").removesuffix("T00:00:00")
+    return f"{number:.15g} s" if kind == "duration" else f"{number:.15g}"

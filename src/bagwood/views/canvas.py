@@ -1,10 +1,12 @@
-"""What every chart shares: its axes, its colours, and labels that stay text."""
+"""What all charts have in common: its axes, its colours, and labels that stay text."""
 
 from typing import Any
 
 from bagwood.views.tabular import format_cell, format_number
 
-MAIN, ACCENT, MUTED = "#2a6f97", "#c8553d", "#8a8f98"
+MAIN = "#2a6f97"
+ACCENT = "#c8553d"
+MUTED = "#8a8f98"
 
 
 def prepare_axes(ax: Any, height: float = 3.6) -> Any:
@@ -17,8 +19,13 @@ def prepare_axes(ax: Any, height: float = 3.6) -> Any:
     return ax
 
 
-def format_errors(axis: Any, are_shares: bool) -> None:
-    axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%" if are_shares else format_number(value))
+def format_errors(axis: Any, has_classes: bool) -> None:
+    """Label an axis's ticks as percentages for classes, and else as rounded numbers."""
+
+    def format_tick(error: float, _position: int) -> str:
+        return f"{100 * error:.3g}%" if has_classes else format_number(error)
+
+    axis.set_major_formatter(format_tick)
 
 
 def chart_label(text: object) -> str:

@@ -1,25 +1,37 @@
 """The charts of evaluation, importance, selection and tuning. Each gives back the axes that it drew on."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bagwood.runtime.arrays import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes
 from bagwood.views.tabular import format_number
 
-_CLASSES_SHOWN, _CLASSES_WITH_COUNTS = 30, 12
+_CLASSES_SHOWN = 30
+# With more classes than this, a confusion matrix has a colour bar in place of its counts.
+_CLASSES_WITH_COUNTS = 12
 _POINTS_SHOWN = 3000
+_FEATURES_ON_A_LINEAR_AXIS = 30
+_LINE_STYLES = "-", "--", ":", "-."
 
 
-def _label_errors(ax: Any, prefix: str, are_shares: bool) -> None:
-    ax.set_ylabel(f"{prefix} error" if are_shares else f"{prefix} mean squared error")
-    format_errors(ax.yaxis, are_shares)
+def _label_errors(ax: Any, prefix: str, has_classes: bool) -> None:
+    ax.set_ylabel(f"{prefix} error" if has_classes else f"{prefix} mean squared error")
+    format_errors(ax.yaxis, has_classes)
 
 
 def error_curve(
-    ax: Any, curve: Any, interval: tuple[float, float] | None, baseline: float, are_shares: bool, source: str
+    ax: Any,
+    curve: Array,
+    interval: tuple[float, float] | None,
+    baseline: float,
+    has_classes: bool,
+    source: str,
 ) -> Any:
+    """The error as members are added. `source` says which rows it is of, such as "OOB"."""
     ax = prepare_axes(ax)
     ax.plot(np.arange(1, len(curve) + 1), curve, color=MAIN, label="Error so far")
     if interval is not None and np.isfinite(interval[1]):
@@ -29,60 +41,58 @@ def error_curve(
         ax.axhline(baseline, color=MUTED, linestyle="--", label="Baseline")
     ax.set(xlabel="Members", ylim=(0, None))
     ax.locator_params("x", integer=True)
-    _label_errors(ax, source, are_shares)
+    _label_errors(ax, source, has_classes)
     ax.legend(frameon=False)
     return ax
 
 
-def confusion_matrix(ax: Any, confusion: Any, classes: Any) -> Any:
-    """Each row is shaded by its own shares, so that a rare class can be read too."""
+def confusion_matrix(ax: Any, confusion: Array, classes: Array) -> Any:
+    """Each row is shaded by its own fractions, so that a rare class can be read too."""
     totals = confusion.sum(axis=1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN])
-    counts, labels = confusion[np.ix_(shown, shown)], [chart_label(label) for label in classes[shown]]
-    shares = counts / np.where(totals > 0, totals, 1)[shown, None]
-    ax = prepare_axes(ax, min(2.6 + 0.3 * len(shown), 6.0))
-    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    is_crowded = len(shown) * max(map(len, labels)) > 36
-    ax.set_xticks(
-        range(len(shown)),
-        labels,
-        **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}),
-    )
-    ax.set_yticks(range(len(shown)), labels)
-    ax.tick_params(length=0, labelsize="small" if len(shown) > _CLASSES_WITH_COUNTS else "medium")
+    n_shown = len(shown)
+    counts = confusion[np.ix_(shown, shown)]
+    fractions = counts / np.where(totals > 0, totals, 1)[shown, None]
+    labels = [chart_label(label) for label in classes[shown]]
+    shows_counts = n_shown <= _CLASSES_WITH_COUNTS
+
+    ax = prepare_axes(ax, min(2.6 + 0.3 * n_shown, 6.0))
+    image = ax.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
+    would_overlap = n_shown * max(map(len, labels)) > 36
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if would_overlap else {}
+    ax.set_xticks(range(n_shown), labels, **slant)
+    ax.set_yticks(range(n_shown), labels)
+    ax.tick_params(length=0, labelsize="medium" if shows_counts else "small")
     ax.set(
         xlabel="Predicted",
-        ylabel="Actual" if len(shown) == len(classes) else f"Actual (the {len(shown)} commonest classes)",
+        ylabel="Actual" if n_shown == len(classes) else f"Actual (the {n_shown} commonest classes)",
     )
     ax.spines[:].set_visible(False)
-    if len(shown) > _CLASSES_WITH_COUNTS:
+    if shows_counts:
+        _write_counts(ax, counts, fractions)
+    else:
         ax.figure.colorbar(image, ax=ax, label="Share of the actual class", shrink=0.7)
-        return ax
-    for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if shares[row, column] > 0.55 else "black" if count else MUTED
-        ax.text(
-            column,
-            row,
-            format_number(count),
-            ha="center",
-            va="center",
-            color=colour,
-            size="small" if len(shown) > 6 else "medium",
-        )
     return ax
 
 
-def predicted_against_actual(ax: Any, actual: Any, predicted: Any) -> Any:
-    ax, shown = prepare_axes(ax, 4.4), np.random.default_rng(0).permutation(len(actual))[:_POINTS_SHOWN]
-    ax.scatter(
-        actual[shown],
-        predicted[shown],
-        s=10,
-        color=MAIN,
-        alpha=0.6 if len(shown) < 500 else 0.25,
-        linewidths=0,
-        rasterized=True,
-    )
+def _write_counts(ax: Any, counts: Array, fractions: Array) -> None:
+    size = "small" if len(counts) > 6 else "medium"
+    for (row, column), count in np.ndenumerate(counts):
+        is_dark = fractions[row, column] > 0.55
+        if is_dark:
+            colour = "white"
+        elif count:
+            colour = "black"
+        else:
+            colour = MUTED
+        ax.text(column, row, format_number(count), ha="center", va="center", color=colour, size=size)
+
+
+def predicted_against_actual(ax: Any, actual: Array, predicted: Array) -> Any:
+    ax = prepare_axes(ax, 4.4)
+    shown = np.random.default_rng(0).permutation(len(actual))[:_POINTS_SHOWN]
+    alpha = 0.6 if len(shown) < 500 else 0.25
+    ax.scatter(actual[shown], predicted[shown], s=10, color=MAIN, alpha=alpha, linewidths=0, rasterized=True)
     ax.locator_params(nbins=5)
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter("{x:,.10g}")
@@ -94,12 +104,13 @@ def predicted_against_actual(ax: Any, actual: Any, predicted: Any) -> Any:
     return ax
 
 
-def ranked_bars(ax: Any, names: Sequence[str], lengths: Any, reaches: Any, label: str) -> Any:
+def ranked_bars(ax: Any, names: Sequence[str], lengths: Any, margins: Any, label: str) -> Any:
+    """A bar for each name, from the top down. `margins` are the half-widths of any error bars."""
     ax = prepare_axes(ax, 1.1 + 0.26 * len(names))
     ax.barh(
         range(len(names)),
         lengths,
-        xerr=None if reaches is None else np.nan_to_num(reaches),
+        xerr=None if margins is None else np.nan_to_num(margins),
         color=MAIN,
         height=0.7,
         error_kw={"linewidth": 1},
@@ -113,55 +124,57 @@ def ranked_bars(ax: Any, names: Sequence[str], lengths: Any, reaches: Any, label
 
 
 def elimination_path(
-    ax: Any, path: Mapping[str, Any], n_kept: int, nested_error: float | None, are_shares: bool
+    ax: Any, path: Mapping[str, Any], n_kept: int, nested_error: float | None, has_classes: bool
 ) -> Any:
+    """The OOB error against the number of features, as a selector removed them."""
     ax = prepare_axes(ax)
     sizes = path["n_features"]
     errors = np.array(path["oob_error"])
-    reaches = np.array(path["standard_error"])
+    margins = np.array(path["standard_error"])
     ax.fill_between(
-        sizes, np.maximum(errors - reaches, 0), errors + reaches, color=MAIN, alpha=0.15, linewidth=0
+        sizes, np.maximum(errors - margins, 0), errors + margins, color=MAIN, alpha=0.15, linewidth=0
     )
     ax.plot(sizes, errors, ".-", color=MAIN, label="OOB error, with one standard error")
     ax.plot(n_kept, errors[sizes.index(n_kept)], "o", color=ACCENT, label=f"Kept: {n_kept:,}")
     if nested_error is not None:
         ax.axhline(nested_error, color=ACCENT, linestyle="--", label="Nested error, the honest one")
-    ax.set(xlabel="Features", xscale="log" if sizes[0] > 30 else "linear", ylim=(0, None))
-    if sizes[0] <= 30:
+    is_linear = sizes[0] <= _FEATURES_ON_A_LINEAR_AXIS
+    ax.set(xlabel="Features", xscale="linear" if is_linear else "log", ylim=(0, None))
+    if is_linear:
         ax.locator_params("x", integer=True)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    _label_errors(ax, "OOB", are_shares)
+    _label_errors(ax, "OOB", has_classes)
     ax.legend(frameon=False)
     return ax
 
 
 def tuning_results(ax: Any, results: Mapping[str, Any], best: Mapping[str, Any], has_classes: bool) -> Any:
-    """A line for each kind of cut and size of leaf."""
-    ax, ticks = prepare_axes(ax), list(dict.fromkeys(results["max_features"]))
-    ticks = sorted(ticks) if all(isinstance(tick, int) for tick in ticks) else ticks
-    rows = [dict(zip(results, row, strict=True)) for row in zip(*results.values(), strict=True)]
-    sizes = list(dict.fromkeys(results["min_samples_leaf"]))
-    for splitter, size in dict.fromkeys((row["splitter"], row["min_samples_leaf"]) for row in rows):
-        points = sorted(
-            (ticks.index(row["max_features"]), row["oob_loss"])
-            for row in rows
-            if (row["splitter"], row["min_samples_leaf"]) == (splitter, size)
+    """The OOB loss against `max_features`, with a line for each splitter and size of leaf."""
+    ax = prepare_axes(ax)
+    ticks = list(dict.fromkeys(results["max_features"]))
+    if all(isinstance(tick, int) for tick in ticks):
+        ticks.sort()
+    leaf_sizes = list(dict.fromkeys(results["min_samples_leaf"]))
+    trials = [dict(zip(results, row, strict=True)) for row in zip(*results.values(), strict=True)]
+
+    def point_of(trial: dict[str, Any]) -> tuple[int, float]:
+        return ticks.index(trial["max_features"]), trial["oob_loss"]
+
+    points_by_line = defaultdict(list)
+    for trial in trials:
+        points_by_line[trial["splitter"], trial["min_samples_leaf"]].append(point_of(trial))
+    for (splitter, leaf_size), points in points_by_line.items():
+        places, losses = zip(*sorted(points), strict=True)
+        ax.plot(
+            places,
+            losses,
+            marker=".",
+            label=f"{splitter} cuts, leaves of {leaf_size}",
+            color=MAIN if splitter == "best" else ACCENT,
+            linestyle=_LINE_STYLES[leaf_sizes.index(leaf_size) % len(_LINE_STYLES)],
         )
-        style = {
-            "color": MAIN if splitter == "best" else ACCENT,
-            "linestyle": ("-", "--", ":", "-.")[sizes.index(size) % 4],
-        }
-        ax.plot(*zip(*points, strict=True), marker=".", label=f"{splitter} cuts, leaves of {size}", **style)
-    chosen = next(row for row in rows if all(str(row[name]) == str(value) for name, value in best.items()))
-    ax.plot(
-        ticks.index(chosen["max_features"]),
-        chosen["oob_loss"],
-        "o",
-        color="black",
-        fillstyle="none",
-        markersize=11,
-        label="chosen",
-    )
+    chosen = next(one for one in trials if all(str(one[name]) == str(value) for name, value in best.items()))
+    ax.plot(*point_of(chosen), "o", color="black", fillstyle="none", markersize=11, label="chosen")
     ax.set_xticks(range(len(ticks)), map(str, ticks))
     ax.set(xlabel="max_features", ylabel="OOB loss" if has_classes else "OOB mean squared error")
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

@@ -9,9 +9,10 @@ from bagwood.views.canvas import ACCENT, MAIN, chart_label, format_errors, prepa
 from bagwood.views.tabular import format_seconds
 
 
-def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool], are_shares: bool) -> Any:
+def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool], has_classes: bool) -> Any:
     """A dot and an interval for each method, with its time on the right."""
-    places, is_near = np.arange(len(near_best)), np.array(near_best)
+    places = np.arange(len(near_best))
+    is_near = np.array(near_best)
     errors, low, high = (np.array(table[name]) for name in ("error", "low", "high"))
     ax = prepare_axes(ax, 1.4 + 0.34 * len(places))
     for shown, colour, label in (
@@ -26,9 +27,9 @@ def errors_by_method(ax: Any, table: Mapping[str, Any], near_best: Sequence[bool
     for axis in ax, times:
         axis.tick_params(axis="y", length=0)
     times.spines["right"].set_visible(False)
-    what = "error" if are_shares else "mean squared error"
-    ax.set(xlabel=f"Held-out {what}, with its 95% interval", xlim=(0, None), ylim=(len(places) - 0.5, -0.5))
+    metric = "error" if has_classes else "mean squared error"
+    ax.set(xlabel=f"Held-out {metric}, with its 95% interval", xlim=(0, None), ylim=(len(places) - 0.5, -0.5))
     ax.locator_params("x", nbins=5)
-    format_errors(ax.xaxis, are_shares)
+    format_errors(ax.xaxis, has_classes)
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax

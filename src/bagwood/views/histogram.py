@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.runtime.arrays import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, prepare_axes
 
 _BINS = 50
@@ -11,7 +12,7 @@ _BINS = 50
 
 def plot_histogram(
     ax: Any,
-    values: Any,
+    values: Array,
     estimate: float,
     interval: tuple[float, float],
     *,
@@ -25,7 +26,7 @@ def plot_histogram(
     if len(distinct) > 2 * _BINS:
         ax.hist(values, _BINS, color=MAIN)
     else:
-        # Bins would hold one value or two by turns, and show a comb that is not there.
+        # With so few values, bins would hold one or two by turns, and show peaks that are not there.
         ax.vlines(distinct, 0, counts, color=MAIN, linewidth=min(6, 200 / len(distinct)))
     ax.axvspan(*interval, color=MUTED, alpha=0.2, zorder=0, label=interval_label)
     ax.axvline(estimate, color=ACCENT, label="estimate")

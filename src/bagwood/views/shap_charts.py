@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from bagwood.runtime.arrays import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, prepare_axes
 from bagwood.views.tabular import format_number
 
-_ROWS_SHOWN, _SWARM_BINS = 1000, 80
+_ROWS_SHOWN = 1000
+_SWARM_BINS = 80
 
 
 def _name_lines(ax: Any, names: Any) -> None:
@@ -19,22 +21,27 @@ def _name_lines(ax: Any, names: Any) -> None:
     ax.locator_params("x", nbins=6)
 
 
-def _spread(values: Any, span: float, rng: np.random.Generator) -> Any:
-    """Offsets that make a line of dots thickest where it is most crowded."""
-    _, bins, counts = np.unique(
-        np.round(values / span * _SWARM_BINS), return_inverse=True, return_counts=True
-    )
+def _jitter(values: Array, span: float, rng: np.random.Generator) -> Array:
+    """Vertical offsets that make a line of dots thickest where the values are densest."""
+    rounded = np.round(values / span * _SWARM_BINS)
+    _, bins, counts = np.unique(rounded, return_inverse=True, return_counts=True)
     return rng.uniform(-0.38, 0.38, len(values)) * np.sqrt((counts[bins] - 1) / counts.max())
 
 
-def swarm(ax: Any, names: Any, values: Any, cells: Any, scale: str) -> Any:
-    """A line of dots for each feature, coloured by the rank of its cell. NaN cells are grey."""
+def swarm(ax: Any, names: Any, values: Array, cells: Array, scale: str) -> Any:
+    """A line of dots for each feature, coloured by the rank of its cell. NaN cells are grey.
+
+    `values` are the SHAP values and `cells` the table's own, both (n_rows, n_features).
+    """
     from matplotlib.colors import LinearSegmentedColormap
 
-    ax, rng = prepare_axes(ax, max(2.4, 1.2 + 0.36 * len(names))), np.random.default_rng(0)
+    ax = prepare_axes(ax, max(2.4, 1.2 + 0.36 * len(names)))
+    rng = np.random.default_rng(0)
     shown = rng.permutation(len(values))[:_ROWS_SHOWN]
-    values, cells, span = values[shown], cells[shown], np.ptp(values[shown]) or 1.0
-    heights = np.array([line + _spread(column, span, rng) for line, column in enumerate(values.T)]).T
+    values = values[shown]
+    cells = cells[shown]
+    span = np.ptp(values) or 1.0
+    heights = np.array([line + _jitter(column, span, rng) for line, column in enumerate(values.T)]).T
     is_known = ~np.isnan(cells)
     ranks = (rankdata(cells, axis=0, nan_policy="omit") - 0.5) / np.maximum(is_known.sum(axis=0), 1)
     style = {"s": 9, "linewidths": 0, "alpha": 0.8, "rasterized": True}
@@ -45,25 +52,29 @@ def swarm(ax: Any, names: Any, values: Any, cells: Any, scale: str) -> Any:
         dots = ax.scatter(
             values[is_known], heights[is_known], c=ranks[is_known], cmap=colours, vmin=0, vmax=1, **style
         )
-        label = "Feature's value" + ("" if is_known.all() else "\n(grey: a category or a gap)")
+        label = "Feature's value"
+        if not is_known.all():
+            label += "\n(grey: a category or a gap)"
         ax.figure.colorbar(dots, ax=ax, label=label, aspect=30).set_ticks([0, 1], labels=["Low", "High"])
     _name_lines(ax, names)
     ax.set(xlabel=f"SHAP value: change in the {chart_label(scale)}", ylim=(len(names) - 0.4, -0.6))
     return ax
 
 
-def waterfall(ax: Any, labels: Sequence[str], steps: Any, base: float, scale: str) -> Any:
-    """Bars that lead from the base value at the bottom to the row's answer at the top."""
+def waterfall(ax: Any, labels: Sequence[str], steps: Array, base: float, scale: str) -> Any:
+    """Bars that lead from the base value at the bottom to the row's prediction at the top."""
     ax = prepare_axes(ax, 1.6 + 0.3 * len(labels))
     ends = base + steps[::-1].cumsum()[::-1]
     colours = np.where(steps > 0, ACCENT, MAIN)
     ax.use_sticky_edges = False
     ax.barh(range(len(steps)), steps, left=ends - steps, color=colours, height=0.65)
     for line, (step, end) in enumerate(zip(steps, ends, strict=True)):
+        sign = "+" if step > 0 else ""
+        right_edge = max(end, end - step)
         ax.annotate(
-            ("+" if step > 0 else "") + format_number(step),
-            (max(end, end - step), line),
-            (3, 0),
+            sign + format_number(step),
+            xy=(right_edge, line),
+            xytext=(3, 0),
             textcoords="offset points",
             va="center",
             size="small",
@@ -76,7 +87,7 @@ def waterfall(ax: Any, labels: Sequence[str], steps: Any, base: float, scale: st
     label = chart_label(scale)
     ax.set(
         xlabel=label[0].upper() + label[1:],
-        xlim=(low, high + 0.18 * (high - low)),
+        xlim=(low, high + 0.18 * (high - low)),  # room for the last number
         ylim=(len(steps) - 0.4, -0.6),
     )
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))

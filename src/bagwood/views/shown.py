@@ -3,6 +3,7 @@
 import html
 from typing import Any
 
+from bagwood.runtime.pickling import reduce_by_public_name
 from bagwood.views.tabular import html_table, text_table
 from bagwood.views.text import printable
 
@@ -26,6 +27,9 @@ class Shown:
     def _notes(self) -> list[str]:
         return []
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_by_public_name(self)
+
     def __repr__(self) -> str:
         return "\n".join(
             [printable(self._heading()), text_table(self.to_dict()), *map(printable, self._notes())]
@@ -34,3 +38,8 @@ class Shown:
     def _repr_html_(self) -> str:
         heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self._heading(), *self._notes()))
         return heading + html_table(self.to_dict()) + "".join(notes)
+
+
+def heading_of(result: Shown) -> str:
+    """The sentence above a result's table. As a function, it stays out of the methods that users see."""
+    return result._heading()

@@ -2,9 +2,10 @@
 
 import html
 import math
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from rich.cells import cell_len
 
 from bagwood.views.text import printable
 
@@ -43,39 +44,40 @@ def _holds_numbers(column: Sequence[Any]) -> bool:
     return all(isinstance(value, int | float) for value in column)
 
 
-def _width(text: str) -> int:
-    """Terminals give Chinese and Japanese letters two cells."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+def _note_hidden_rows(columns: Columns, most_rows: int) -> list[str]:
+    """A line that counts the rows past `most_rows`, or no line."""
+    n_rows = len(next(iter(columns.values()), ()))
+    return [f"and {n_rows - most_rows:,} more"] if n_rows > most_rows else []
 
 
-def _count_hidden(columns: Columns, most_rows: int) -> list[str]:
-    hidden = len(next(iter(columns.values()), ())) - most_rows
-    return [f"and {hidden:,} more"] if hidden > 0 else []
+def _pad_column(name: str, column: Sequence[Any], most_rows: int) -> list[str]:
+    """A column's name and cells at one width: numbers to the right, and the rest to the left."""
+    cells = [format_cell(value) for value in (name, *column[:most_rows])]
+    # In a terminal a Chinese letter takes two places, and a combining mark takes none.
+    width = max(map(cell_len, cells))
+    paddings = [" " * (width - cell_len(cell)) for cell in cells]
+    if _holds_numbers(column):
+        return [padding + cell for cell, padding in zip(cells, paddings, strict=True)]
+    return [cell + padding for cell, padding in zip(cells, paddings, strict=True)]
 
 
 def text_table(columns: Columns, most_rows: int = ROWS_SHOWN) -> str:
-    padded = []
-    for name, column in columns.items():
-        cells = [format_cell(value) for value in (name, *column[:most_rows])]
-        spaces = [" " * (max(map(_width, cells)) - _width(cell)) for cell in cells]
-        parts = (spaces, cells) if _holds_numbers(column) else (cells, spaces)
-        padded.append(list(map("".join, zip(*parts, strict=True))))
+    padded = [_pad_column(name, column, most_rows) for name, column in columns.items()]
     lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-    return "\n".join(lines + _count_hidden(columns, most_rows))
+    return "\n".join(lines + _note_hidden_rows(columns, most_rows))
 
 
 def html_table(columns: Columns, most_rows: int = ROWS_SHOWN) -> str:
     sides = ["right" if _holds_numbers(column) else "left" for column in columns.values()]
 
-    def row(tag: str, values: Any) -> str:
+    def html_row(tag: str, values: Iterable[Any]) -> str:
         cells = (
             f'<{tag} style="text-align:{side}">{html.escape(format_cell(value))}</{tag}>'
             for side, value in zip(sides, values, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
-    body = "".join(
-        row("td", values) for values in zip(*(column[:most_rows] for column in columns.values()), strict=True)
-    )
-    hidden = "".join(f"<p>{line}</p>" for line in _count_hidden(columns, most_rows))
-    return f"<table><thead>{row('th', columns)}</thead><tbody>{body}</tbody></table>{hidden}"
+    rows = zip(*(column[:most_rows] for column in columns.values()), strict=True)
+    body = "".join(html_row("td", row) for row in rows)
+    note = "".join(f"<p>{line}</p>" for line in _note_hidden_rows(columns, most_rows))
+    return f"<table><thead>{html_row('th', columns)}</thead><tbody>{body}</tbody></table>{note}"

@@ -9,7 +9,7 @@ CUT_SHORT = "..."
 
 
 class Line(NamedTuple):
-    """A branch's condition or a leaf's answer. A tree is its lines, depth first."""
+    """A branch's condition or a leaf's value. A tree is its lines, depth first."""
 
     depth: int
     text: str

@@ -1,1 +1,1 @@
-"""Steps that only the command and the report take."""
+"""The work of the command and the report, apart from their options and printing."""

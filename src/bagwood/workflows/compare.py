@@ -1,4 +1,4 @@
-"""Which method suits this table? Several models, scored on the same folds."""
+"""Compare several models on one table, by scoring them on the same folds."""
 
 import dataclasses
 import functools
@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from bagwood.analysis.diagnostics.warnings import evaluate_estimate
 from bagwood.analysis.evaluation.error_estimate import Measurement, estimate_error
-from bagwood.analysis.evaluation.folds import Fold, baseline_answers, make_folds
-from bagwood.analysis.evaluation.metrics import Evaluation, Source, answers_of, evaluate
-from bagwood.models.held_out import HeldOut, no_answers
+from bagwood.analysis.evaluation.folds import Fold, baseline_predictions, make_folds
+from bagwood.analysis.evaluation.metrics import Evaluation, Source, evaluate, predictions_of
+from bagwood.analysis.evaluation.warnings import evaluate_estimate
+from bagwood.models.access import fit_table, read_for, set_fit
+from bagwood.models.base import Model
+from bagwood.models.held_out import HeldOut, no_predictions
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import message_of
 from bagwood.runtime.progress import progress_bar
-from bagwood.tables.sources import take
+from bagwood.tables.edit import take
 from bagwood.tables.training.table import TrainingTable
 from bagwood.views.comparison_chart import errors_by_method
 from bagwood.views.shown import Shown
@@ -33,7 +36,7 @@ class Comparison(Shown):
     evaluations: list[Evaluation]
     standard_errors: list[float]
     seconds: list[float]  # to fit one fold and predict the rest; the median, which leaves compiling out
-    near_best: list[bool]  # whether chance could explain its gap to the lowest error
+    near_best: list[bool]  # whether chance could explain its difference from the lowest error
     later_errors: list[float] | None  # None with no date column and no sign of time order
     n_folds: int
     warnings: list[str]
@@ -72,12 +75,9 @@ class Comparison(Shown):
     def verdict(self) -> str:
         near = [name for name, is_near in zip(self.methods, self.near_best, strict=True) if is_near]
         near.remove(self.best)
-        rest = (
-            f"Within chance of it: {', '.join(near)}."
-            if near
-            else "Row by row, its lead is more than chance."
-        )
-        return f"Lowest error: {self.best}. {rest}"
+        if near:
+            return f"Lowest error: {self.best}. Within chance of it: {', '.join(near)}."
+        return f"Lowest error: {self.best}. Row by row, its lead is more than chance."
 
     def _notes(self) -> list[str]:
         return [self.verdict(), *(f"Warning: {warning}" for warning in self.warnings)]
@@ -87,18 +87,18 @@ class Comparison(Shown):
         return errors_by_method(ax, self.to_dict(), self.near_best, self.evaluations[0].classes is not None)
 
 
-class _Contest(NamedTuple):
-    """The methods on one set of folds."""
+class _MethodResults(NamedTuple):
+    """What the methods gave on one set of folds."""
 
-    by_method: dict[str, Array]  # the held-out answers
-    answers: Array  # those of the best method
+    by_method: dict[str, Array]  # the held-out predictions
+    predictions: Array  # those of the best method
     seconds: list[float]
     n_folds: int
     warnings: list[str]
 
 
 def compare(
-    models: Mapping[str, Any],
+    models: Mapping[str, Model[Any]],
     X: Any,
     y: Any,
     sample_weight: Any = None,
@@ -110,10 +110,11 @@ def compare(
 ) -> Comparison:
     """Score the baseline, and clones of some named models. Folds keep groups whole."""
     first = next(iter(models.values()))
-    table = first._read(X, y, sample_weight, groups)
-    measure = functools.partial(_run_contest, models, X, n_folds, seed, verbose)
+    table = read_for(first, X, y, sample_weight, groups)
+    measure = functools.partial(_run_methods, models, X, n_folds, seed, verbose)
     estimate = estimate_error(table, measure(table, None), "cross-validated", measure, first.n_jobs)
-    believed, held_out = estimate.believed, _by_method(estimate.believed)
+    believed = estimate.believed
+    held_out = _by_method(believed)
     later_errors = None
     if estimate.later is not None:
         later = _by_method(estimate.later)
@@ -130,42 +131,53 @@ def compare(
     )
 
 
-def _by_method(measurement: Measurement[_Contest]) -> dict[str, HeldOut]:
+def _by_method(measurement: Measurement[_MethodResults]) -> dict[str, HeldOut]:
     return {
-        name: dataclasses.replace(measurement.held_out, answers=answers)
-        for name, answers in measurement.result.by_method.items()
+        name: dataclasses.replace(measurement.held_out, predictions=predictions)
+        for name, predictions in measurement.result.by_method.items()
     }
 
 
-def _run_contest(
-    models: Mapping[str, Any],
+def _run_methods(
+    models: Mapping[str, Model[Any]],
     X: Any,
     n_folds: int,
     seed: int,
     verbose: bool,
     table: TrainingTable,
     only_fold: Fold | None,
-) -> _Contest:
+) -> _MethodResults:
     folds = make_folds(table, n_folds, seed) if only_fold is None else [only_fold]
-    by_method, seconds, warnings = {BASELINE: baseline_answers(table, folds)}, [0.0], []
+    by_method = {BASELINE: baseline_predictions(table, folds)}
+    seconds = [0.0]
+    warnings = []
     with progress_bar("Comparing", len(models), verbose) as advance:
         for name, model in models.items():
             try:
-                by_method[name], took = _held_out_answers(model, table, X, folds)
-                seconds.append(took)
+                by_method[name], fold_seconds = _held_out_predictions(model, table, X, folds)
+                seconds.append(fold_seconds)
             except ValueError as error:
-                warnings.append(f"The method {name} is left out: {error}")
+                warnings.append(f"The method {name} is left out: " + message_of(error))
             advance(1)
-    best = min(by_method.values(), key=lambda answers: HeldOut.of(table, answers).error)
-    return _Contest(by_method, best, seconds, len(folds), warnings)
+    best = min(by_method.values(), key=lambda predictions: HeldOut.of(table, predictions).error)
+    return _MethodResults(
+        by_method=by_method, predictions=best, seconds=seconds, n_folds=len(folds), warnings=warnings
+    )
 
 
-def _held_out_answers(model: Any, table: TrainingTable, X: Any, folds: list[Fold]) -> tuple[Array, float]:
-    answers, seconds, model = no_answers(table), [], clone(model)
+def _held_out_predictions(
+    model: Model[Any], table: TrainingTable, X: Any, folds: list[Fold]
+) -> tuple[Array, float]:
+    """The predictions, and the median of the seconds that a fold took."""
+    model = clone(model)
     model.verbose = 0
-    for learnt, held_out in folds:
-        part, asked = table.take_rows(learnt), take(X, held_out, axis=0)
+    predictions = no_predictions(table)
+    seconds = []
+    for training_rows, test_rows in folds:
+        training_table = table.take_rows(training_rows)
+        X_test = take(X, test_rows, axis=0)
         start = time.perf_counter()
-        answers[held_out] = answers_of(model._fit_table(part), asked)
+        set_fit(model, fit_table(model, training_table))
+        predictions[test_rows] = predictions_of(model, X_test)
         seconds.append(time.perf_counter() - start)
-    return answers, statistics.median_low(seconds)
+    return predictions, statistics.median_low(seconds)

@@ -1,74 +1,100 @@
-"""A model's answers for a later file, as the table that is written out."""
+"""A model's predictions for a later file, as the table that is written out."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_classifier, is_outlier_detector
 
 from bagwood.analysis.explain.shap import shap_values
+from bagwood.models.access import fit_of
+from bagwood.models.base import Model
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.files.options import quoted
 from bagwood.tables.files.with_schema import FileRows
 
 Columns = dict[str, pl.Series]
 
-# With many classes, or a SHAP value for each feature, the answers for a block would be far larger than it.
-_MOST_ANSWERS = 1 << 20
+# With many classes, or a SHAP value for each feature, a block's output would be far larger than the block.
+_MOST_VALUES_IN_A_BATCH = 1 << 20
 
 
 def predict_blocks(
-    model: Any, blocks: Iterable[FileRows], coverage: float | None = None, n_reasons: int | None = None
+    model: Model[Any], blocks: Iterable[FileRows], coverage: float | None = None, n_reasons: int | None = None
 ) -> Iterator[pl.DataFrame]:
-    """For each row in: the kept columns, the answer, its interval or set of classes, and its reasons."""
-    width = len(getattr(model, "classes_", [0])) * (model.n_features_in_ if n_reasons else 1)
-    step = max(1, _MOST_ANSWERS // width)
+    """For each row: the kept columns, the prediction, its interval or set of classes, and its reasons."""
+    values_per_row = len(model.classes_) if is_classifier(model) else 1
+    if n_reasons:
+        values_per_row *= model.n_features_in_
+    batch_size = max(1, _MOST_VALUES_IN_A_BATCH // values_per_row)
     for block in blocks:
-        for start in range(0, max(1, block.features.height), step):
-            features = block.features.slice(start, step)
-            # A file with no rows still gets a header, which a row of gaps supplies.
-            asked = features if features.height else features.clear(1)
-            answers = _answers(model, asked)
-            if coverage is not None:
-                answers |= _uncertainty(model, asked, coverage)
-            if n_reasons:
-                answers |= _reasons(model, asked, n_reasons)
-            for column in block.kept:
-                if column.name in answers:
-                    raise ValueError(
-                        f"--keep {quoted(column.name)} has the name of an answer. Rename that column."
-                    )
-            yield pl.DataFrame(
-                {column.name: column.slice(start, step) for column in block.kept}
-                | {name: column.head(features.height) for name, column in answers.items()}
+        # An empty block is one empty batch, so that a file with no rows still gets a header.
+        for start in range(0, max(1, block.features.height), batch_size):
+            outputs = _output_columns(model, block.features.slice(start, batch_size), coverage, n_reasons)
+            kept = {column.name: column.slice(start, batch_size) for column in block.kept}
+            _refuse_repeated_names(kept, outputs)
+            yield pl.DataFrame(kept | outputs)
+
+
+def scores_unseen_levels(model: Model[Any]) -> bool:
+    """Whether a level that training did not hold lowers a row's score. Other models read it as missing."""
+    return is_outlier_detector(model) and fit_of(model).rarest_levels is not None
+
+
+def _refuse_repeated_names(kept: Columns, outputs: Columns) -> None:
+    for name in kept:
+        if name in outputs:
+            raise ArgumentError(
+                argument("keep"), f" {quoted(name)} has the name of an answer. Rename that column."
             )
 
 
-def _answers(model: Any, features: pl.DataFrame) -> Columns:
-    if hasattr(model, "score_samples"):
+def _output_columns(
+    model: Model[Any], features: pl.DataFrame, coverage: float | None, n_reasons: int | None
+) -> Columns:
+    if features.height == 0:
+        # A model refuses an empty table, so a row of missing values supplies the names and the types.
+        columns = _output_columns(model, features.clear(1), coverage, n_reasons)
+        return {name: column.clear() for name, column in columns.items()}
+    columns = _predictions(model, features)
+    if coverage is not None:
+        at_coverage = _prediction_sets if is_classifier(model) else _intervals
+        columns |= at_coverage(model, features, coverage)
+    if n_reasons:
+        columns |= _reasons(model, features, n_reasons)
+    return columns
+
+
+def _predictions(model: Model[Any], features: pl.DataFrame) -> Columns:
+    if is_outlier_detector(model):
         scores = pl.Series(model.score_samples(features))
         return {"score": scores, "outlier": scores < model.offset_}
-    if not hasattr(model, "predict_proba"):
+    if not is_classifier(model):
         return {"prediction": pl.Series(model.predict(features))}
-    classes, shares = pl.Series(model.classes_.tolist()), model.predict_proba(features)
-    return {"prediction": classes.gather(shares.argmax(axis=1))} | {
-        f"probability_{label}": pl.Series(share)
-        for label, share in zip(classes.cast(pl.String), shares.T, strict=True)
-    }
+    classes = pl.Series(model.classes_.tolist())
+    probabilities = model.predict_proba(features)
+    columns = {"prediction": classes.gather(probabilities.argmax(axis=1))}
+    for label, of_class in zip(classes.cast(pl.String), probabilities.T, strict=True):
+        columns[f"probability_{label}"] = pl.Series(of_class)
+    return columns
 
 
-def _uncertainty(model: Any, features: pl.DataFrame, coverage: float) -> Columns:
-    if not hasattr(model, "predict_set"):
-        lower, upper = model.predict_interval(features, coverage).T
-        return {"lower": pl.Series(lower), "upper": pl.Series(upper)}
-    rows, chosen = np.nonzero(model.predict_set(features, coverage))
-    members = pl.DataFrame(
-        {"row": rows, "label": pl.Series(model.classes_.tolist()).cast(pl.String).gather(chosen)}
-    )
-    sets = members.group_by("row", maintain_order=True).agg(pl.col("label").str.join("|"))
+def _intervals(model: Model[Any], features: pl.DataFrame, coverage: float) -> Columns:
+    lower, upper = model.predict_interval(features, coverage).T
+    return {"lower": pl.Series(lower), "upper": pl.Series(upper)}
+
+
+def _prediction_sets(model: Model[Any], features: pl.DataFrame, coverage: float) -> Columns:
+    """Each row's set as text, such as 'a|b'."""
+    labels = pl.Series(model.classes_.tolist()).cast(pl.String)
+    rows, classes = np.nonzero(model.predict_set(features, coverage))
+    pairs = pl.DataFrame({"row": rows, "label": labels.gather(classes)})
+    sets = pairs.group_by("row", maintain_order=True).agg(pl.col("label").str.join("|"))
     return {"prediction_set": sets["label"]}
 
 
-def _reasons(model: Any, features: pl.DataFrame, n_reasons: int) -> Columns:
+def _reasons(model: Model[Any], features: pl.DataFrame, n_reasons: int) -> Columns:
     names, effects = shap_values(model, features).reasons(n_reasons)
     columns = {}
     for place in range(names.shape[1]):

@@ -5,49 +5,63 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.analysis.diagnostics.warnings import doubts_about_scores
-from bagwood.analysis.evaluation.metrics import Evaluation, answers_of, evaluate
+from bagwood.analysis.evaluation.metrics import Evaluation, evaluate, predictions_of
+from bagwood.analysis.evaluation.warnings import warnings_about_scores
+from bagwood.models.access import align_rows, fit_of
+from bagwood.models.base import Model
+from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.held_out import HeldOut
-from bagwood.tables.parse_settings import Reading
+from bagwood.runtime.arrays import Array
 from bagwood.tables.training.fingerprint import fingerprint, mark_of_rows
 from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers, read_weights
 from bagwood.workflows.assess import has_bags
+from bagwood.workflows.training_file import reading_of
 
-# An error whose whole interval is under this share of the one at the fit is too good to be believed.
-_TOO_GOOD = 0.6
+# An error whose whole interval is under this fraction of the error at the fit is suspiciously low.
+_SUSPICIOUS_FRACTION = 0.6
 
 
 def read_later_table(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    model: Model[Any], X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> TrainingTable:
-    """A class that the model does not know comes after its own, so its rows count as mistakes."""
-    values, classes = model._align(X), model._fitted.classes
+    values = align_rows(model, X)
+    n_rows = len(values)
+    classes = fit_of(model).classes
     if classes is None:
-        target = read_numbers(y, len(values), "The target")
+        target = read_numbers(y, n_rows, "The target")
     else:
-        labels, codes = read_labels(y, len(values), "The target")
-        places = {
-            label: place for place, label in enumerate(dict.fromkeys([*classes.tolist(), *labels.tolist()]))
-        }
-        classes = np.array(list(places), object)
-        target = np.array([places[label] for label in labels.tolist()])[codes]
-    units = None if groups is None else read_labels(groups, len(values), "groups")[1]
+        classes, target = _encode_classes(y, n_rows, classes)
+    group_codes = None
+    if groups is not None:
+        _, group_codes = read_labels(groups, n_rows, "groups")
     return TrainingTable(
-        model._fitted.schema, values, target, classes, read_weights(sample_weight, len(values)), units
+        schema=fit_of(model).schema,
+        values=values,
+        target=target,
+        classes=classes,
+        weights=read_weights(sample_weight, n_rows),
+        groups=group_codes,
     )
 
 
-def is_training_table(model: Any, table: TrainingTable) -> bool:
-    """Whether these are the training rows. A model with bags needs them in their order, or says so."""
-    training = getattr(model._fitted, "training", None)
-    if (
-        training
-        and fingerprint(table.values, table.target, model.n_jobs, training.fingerprint)
-        == training.fingerprint
-    ):
-        return True
-    mark = mark_of_rows(table.values, table.target)
-    if mark is None or mark != model._fitted.schema.rows_mark:
+def _encode_classes(y: Any, n_rows: int, known: Array) -> tuple[Array, Array]:
+    """All the classes, and each row's code. A new class follows the known ones, so its rows are mistakes."""
+    labels, label_codes = read_labels(y, n_rows, "The target")
+    classes = list(dict.fromkeys([*known.tolist(), *labels.tolist()]))
+    code_of = {label: code for code, label in enumerate(classes)}
+    class_codes = np.array([code_of[label] for label in labels.tolist()])
+    return np.array(classes, object), class_codes[label_codes]
+
+
+def is_training_table(model: Model[Any], table: TrainingTable) -> bool:
+    """Whether these are the training rows. For a model with bags, they are refused in any other order."""
+    fit = fit_of(model)
+    if isinstance(fit, BaggedFit):
+        at_fit = fit.bag_plan.fingerprint
+        if fingerprint(table.values, table.target, model.n_jobs, at_fit) == at_fit:
+            return True
+    rows_hash = mark_of_rows(table.values, table.target)
+    if rows_hash is None or rows_hash != fit.schema.rows_mark:
         return False
     if has_bags(model):
         raise ValueError(
@@ -57,23 +71,28 @@ def is_training_table(model: Any, table: TrainingTable) -> bool:
     return True
 
 
-def error_at_fit(model: Any) -> float | None:
-    """The honest error that the command found at the fit, or else that of the model's held-out answers."""
-    error = (model._fitted.schema.reading or Reading()).error
-    if error is not None or not hasattr(model, "oob_error_"):
-        return error
-    is_flattered = model._out_of_bag.independent_answers is not None
-    return model._held_out.error if is_flattered else model.oob_error_
+def error_at_fit(model: Model[Any]) -> float | None:
+    """The error that the command reported at the fit, or else that of the held-out predictions."""
+    reported = reading_of(model).error
+    if reported is not None:
+        return reported
+    fit = fit_of(model)
+    if not isinstance(fit, BaggedFit) or fit.out_of_bag is None or fit.bag_plan.is_mixed:
+        return None
+    is_oob_error_too_low = fit.out_of_bag.independent_predictions is not None
+    return fit.held_out().error if is_oob_error_too_low else fit.out_of_bag.error
 
 
-def evaluate_later_rows(model: Any, X: Any, table: TrainingTable) -> Evaluation:
-    answers = answers_of(model, X)
+def evaluate_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> Evaluation:
+    predictions = predictions_of(model, X)
     if table.n_classes:
-        answers = np.pad(answers, ((0, 0), (0, table.n_classes - answers.shape[1])))
-    scores = evaluate(HeldOut.of(table, answers), "held-out")
-    warnings = list(doubts_about_scores(scores))
+        # A class that the model does not know has probability 0.
+        n_new_classes = table.n_classes - predictions.shape[1]
+        predictions = np.pad(predictions, ((0, 0), (0, n_new_classes)))
+    scores = evaluate(HeldOut.of(table, predictions), "held-out")
+    warnings = list(warnings_about_scores(scores))
     expected = error_at_fit(model)
-    if expected and scores.error_interval[1] < _TOO_GOOD * expected:
+    if expected and scores.error_interval[1] < _SUSPICIOUS_FRACTION * expected:
         warnings.append(
             f"The error is far below the {scores.format_error(expected)} found when the model was fitted. If "
             "these rows were among its training rows, this is not its error on new data."

@@ -1,4 +1,4 @@
-"""The error to believe: copies, time order, dates and selection, for every way of measuring."""
+"""The error to believe: duplicates, time order, dates and selection, for every way of measuring."""
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ def evaluation(model_class, X, y, **roles):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("n_copies", [2, 3])
 @pytest.mark.parametrize("order", ["pasted", "adjacent", "shuffled"])
-def test_copies_of_noise_score_as_noise_in_any_order(order, n_copies, seed):
+def test_duplicates_of_noise_score_as_noise_in_any_order(order, n_copies, seed):
     X, y = pasted_noise(seed, n_copies)
     rows = {
         "pasted": np.arange(len(y)),
         "adjacent": np.argsort(np.arange(len(y)) % 200),
         "shuffled": np.random.default_rng(seed).permutation(len(y)),
     }[order]
-    forest = RandomForestClassifier(random_state=seed).fit(X[rows], y[rows])
+    forest = RandomForestClassifier(100, random_state=seed).fit(X[rows], y[rows])
     found = oob_evaluation(forest, X[rows], y[rows])
     assert (found.error_source, found.later_error) == ("copies held out", None)
     assert found.oob_error == forest.oob_error_ < 0.05
@@ -39,7 +39,7 @@ def test_copies_of_noise_score_as_noise_in_any_order(order, n_copies, seed):
     assert "leak" not in " ".join(found.warnings)
 
 
-def test_the_error_with_copies_is_that_of_a_fit_with_groups():
+def test_the_error_with_duplicates_is_that_of_a_fit_with_groups():
     (X, y), copies = numbers(), np.r_[:300, :150]
     found = evaluation(RandomForestRegressor, X[copies], y[copies])
     grouped = small(RandomForestRegressor).fit(X[copies], y[copies], groups=copies)
@@ -53,14 +53,14 @@ def test_a_pasted_table_of_few_values_is_found():
     assert evaluation(RandomForestClassifier, X, y).error == pytest.approx(0.5, abs=0.07)
 
 
-def test_copies_in_other_groups_join_those_groups():
+def test_duplicates_in_other_groups_join_those_groups():
     X, y = pasted_noise(0)
     found = evaluation(RandomForestClassifier, X, y, groups=np.arange(400) // 2)
     assert found.error_source == "copies held out"
     assert found.error > 0.4
 
 
-def test_copies_that_do_not_flatter_leave_the_error_out_of_bag():
+def test_duplicates_that_do_not_flatter_leave_the_error_out_of_bag():
     X = np.tile(numbers()[0], (2, 1))
     y = X[:, 0] > 0
     X[:, 0] += 2 * y
@@ -165,7 +165,7 @@ def test_foreign_members_and_weights_take_part_in_the_later_error():
     assert oob_evaluation(bag, X, y).later_error == pytest.approx(expected, rel=0.05)
 
 
-def test_cross_validation_comparison_and_selection_hold_copies_out():
+def test_cross_validation_comparison_and_selection_hold_duplicates_out():
     X, y = pasted_noise(0, 3)
     assert evaluation(bagwood.DecisionTreeClassifier, X, y).error > 0.4
     found = compare({"tree": bagwood.DecisionTreeClassifier(), "forest": small(RandomForestClassifier)}, X, y)
@@ -242,14 +242,14 @@ def test_a_series_with_a_row_number_is_still_scored_on_later_rows():
 
 
 @pytest.mark.parametrize("n_products", [5, 40])
-def test_a_target_that_follows_from_categories_is_not_taken_for_copies(n_products):
+def test_a_target_that_follows_from_categories_is_not_taken_for_duplicates(n_products):
     product = np.random.default_rng(0).integers(n_products, size=600)
     frame = pd.DataFrame({"product": product, "aisle": product // 4, "brand": product // 2}, dtype="category")
     found = evaluation(RandomForestClassifier, frame, product % 2)
     assert (found.error_source, found.error) == ("oob", 0)
 
 
-def test_copies_do_not_make_tuned_forests_or_quantiles_too_sure():
+def test_duplicates_do_not_make_tuned_forests_or_quantiles_too_sure():
     X = numbers(2500)[0]
     y = X[:, 0] + np.random.default_rng(1).normal(size=2500)
     pasted, new, truth = np.r_[:500, :500], X[500:], y[500:]
@@ -281,11 +281,11 @@ def test_runs_that_measure_the_same_samples_again_are_held_out_together():
     assert found.metrics["r2"] < 0.1
 
 
-@pytest.mark.parametrize("form", ["answers", "one-hot"])
-def test_rows_of_few_values_that_meet_by_chance_are_not_copies(form):
-    answers = np.random.default_rng(0).integers(3, size=(1000, 5))
-    X = answers if form == "answers" else np.eye(3)[answers].reshape(1000, -1)
-    found = evaluation(RandomForestClassifier, X, answers.sum(axis=1) > 5)
+@pytest.mark.parametrize("form", ["responses", "one-hot"])
+def test_rows_of_few_values_that_meet_by_chance_are_not_duplicates(form):
+    responses = np.random.default_rng(0).integers(3, size=(1000, 5))
+    X = responses if form == "responses" else np.eye(3)[responses].reshape(1000, -1)
+    found = evaluation(RandomForestClassifier, X, responses.sum(axis=1) > 5)
     assert (found.error_source, found.warnings) == ("oob", [])
 
 

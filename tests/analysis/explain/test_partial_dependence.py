@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import bagwood
-from bagwood.analysis.explain import grid_predictions as probing
-from bagwood.analysis.explain import partial_dependence as dependence
+from bagwood.analysis.explain import grid_predictions, partial_dependence
 from bagwood.workflows.assess import assess
 from bagwood.workflows.report_plots import highlight
 
@@ -34,7 +33,7 @@ MODELS = [
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-def test_curves_are_the_answers_for_altered_rows(model, n_classes):
+def test_curves_are_the_predictions_for_altered_rows(model, n_classes):
     X, y = mixed(120)
     model.fit(X, target_for(type(model), y, n_classes))
     for name in "size", "colour", "when", "wait":
@@ -50,7 +49,7 @@ def test_curves_are_the_answers_for_altered_rows(model, n_classes):
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pd.DataFrame.to_numpy])
 def test_an_isolation_forest_gives_scores_for_any_kind_of_table(convert, monkeypatch):
-    monkeypatch.setattr(probing, "_CELLS_IN_A_BATCH", 200)
+    monkeypatch.setattr(grid_predictions, "_CELLS_IN_A_BATCH", 200)
     X = mixed(60)[0][["size", "colour", "count"]].set_axis([5] * 60)
     forest = bagwood.IsolationForest(n_estimators=10, random_state=0).fit(X)
     result = bagwood.partial_dependence(forest, convert(X), 1)
@@ -85,8 +84,8 @@ def test_the_average_is_of_all_rows_when_only_some_curves_are_kept(monkeypatch):
     forest = small(bagwood.RandomForestRegressor, n_jobs=1).fit(X, y)
     whole = bagwood.partial_dependence(forest, X, "x0")
     assert (bagwood.partial_dependence(forest.set_params(n_jobs=7), X, [0]).average == whole.average).all()
-    monkeypatch.setattr(dependence, "_ANSWERS_KEPT", 50 * 30)
-    monkeypatch.setattr(dependence, "_ANSWERS_IN_A_BATCH", 50 * 70)
+    monkeypatch.setattr(partial_dependence, "_PREDICTIONS_KEPT", 50 * 30)
+    monkeypatch.setattr(partial_dependence, "_PREDICTIONS_IN_A_BATCH", 50 * 70)
     part = bagwood.partial_dependence(forest, X, 0)
     assert len(part.rows) == 30
     assert (part.individual == whole.individual[part.rows]).all()
@@ -151,13 +150,13 @@ def test_friedmans_pair_stands_out_and_an_additive_target_has_none():
     assert "x0" in repr(found)
 
 
-@pytest.mark.parametrize("unit", [1, 2.0**-700, 2.0**700])
-def test_a_product_without_main_effects_has_its_known_strength(unit):
+@pytest.mark.parametrize("scale", [1, 2.0**-700, 2.0**700])
+def test_a_product_without_main_effects_has_its_known_strength(scale):
     X = np.array(list(np.ndindex(2, 2, 2, 2))) * 2.0 - 1
-    tree = bagwood.DecisionTreeRegressor().fit(X, (3 * X[:, 1] * X[:, 3] + X[:, 0]) * unit)
+    tree = bagwood.DecisionTreeRegressor().fit(X, (3 * X[:, 1] * X[:, 3] + X[:, 0]) * scale)
     result = bagwood.interactions(tree, X, max_features=3)
     assert result.pairs[0].tolist() == ["x1", "x3"]
-    np.testing.assert_allclose(result.strength / unit, [3, 0, 0], atol=1e-12)
+    np.testing.assert_allclose(result.strength / scale, [3, 0, 0], atol=1e-12)
 
 
 def test_interactions_of_any_model_a_wide_table_and_a_narrow_one():
@@ -174,9 +173,9 @@ def test_interactions_of_any_model_a_wide_table_and_a_narrow_one():
     assert alone.to_dict() == {"first": [], "second": [], "strength": []}
 
 
-@pytest.mark.parametrize("answers_kept", [1 << 25, 100])
-def test_weights_count_as_repeated_rows(answers_kept, monkeypatch):
-    monkeypatch.setattr("bagwood.analysis.explain.partial_dependence._ANSWERS_KEPT", answers_kept)
+@pytest.mark.parametrize("predictions_kept", [1 << 25, 100])
+def test_weights_count_as_repeated_rows(predictions_kept, monkeypatch):
+    monkeypatch.setattr("bagwood.analysis.explain.partial_dependence._PREDICTIONS_KEPT", predictions_kept)
     X, y = numbers()
     counts, forest = np.arange(300) % 4, small(bagwood.RandomForestRegressor).fit(X, y)
     weighted = bagwood.partial_dependence(forest, X, 0, sample_weight=counts)

@@ -5,12 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, mixed, numbers, small, target_for
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from slow_shapley import expected_answer, shapley
+from slow_shapley import expected_prediction, shapley
 
 import bagwood
-from bagwood.trees.explain import shap_runner as explainer
+from bagwood.tables.schema import align
+from bagwood.trees.explain import shap_runner
 from bagwood.trees.format.leaves import leaf_vector
 from bagwood.trees.format.trees import count_trees, slice_trees
 
@@ -22,13 +24,13 @@ def totals(result):
 def brute_force(model, row):
     trees = [slice_trees(model._fitted.trees, i, i + 1) for i in range(count_trees(model._fitted.trees))]
 
-    def answer(tree, known):
+    def prediction(tree, known):
         def of_leaf(value):
-            return leaf_vector(tree, value) if tree.n_classes else value
+            return leaf_vector(tree, value) if is_classifier(model) else value
 
-        return expected_answer(tree.nodes, tree.positions[0], of_leaf, row, known)[1]
+        return expected_prediction(tree.nodes, tree.positions[0], of_leaf, row, known)[1]
 
-    return shapley(lambda known: np.mean([answer(tree, known) for tree in trees], axis=0), len(row))
+    return shapley(lambda known: np.mean([prediction(tree, known) for tree in trees], axis=0), len(row))
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
@@ -41,7 +43,9 @@ def test_values_are_those_of_the_definition(n_classes, max_depth):
     rows = mixed(4, seed=1)[0]
     rows.loc[0, "colour"], rows.loc[1, "size"], rows.loc[2, "size"] = "new", np.nan, np.inf
     result = bagwood.shap_values(forest, rows)
-    for row, values, base in zip(forest._align(rows), result.values, result.base_values, strict=True):
+    for row, values, base in zip(
+        align(forest.schema_, rows, "forest", 1), result.values, result.base_values, strict=True
+    ):
         expected, expected_base = brute_force(forest, row)
         np.testing.assert_allclose(values, expected, atol=1e-13)
         np.testing.assert_allclose(base, expected_base, atol=1e-13)
@@ -54,7 +58,7 @@ def test_a_conjunction_is_shared_equally():
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS + REGRESSORS)
-def test_values_add_up_to_the_answer(kind):
+def test_values_add_up_to_the_prediction(kind):
     X, y = mixed(150)
     model = small(kind, min_samples_leaf=3).fit(X, target_for(kind, y))
     result, expected = bagwood.shap_values(model, X[X.columns[::-1]]), answers(model, X)
@@ -132,18 +136,18 @@ def test_a_tree_of_one_leaf_has_only_a_base_value():
 def test_units_do_not_matter(power):
     X, y = numbers(60)
     plain, scaled = (
-        bagwood.shap_values(small(bagwood.RandomForestRegressor).fit(X, y * unit), X).values
-        for unit in (1, 2.0**power)
+        bagwood.shap_values(small(bagwood.RandomForestRegressor).fit(X, y * scale), X).values
+        for scale in (1, 2.0**power)
     )
     assert (plain * 2.0**power == scaled).all()
 
 
 def test_the_bits_depend_on_neither_threads_nor_neighbours(monkeypatch):
-    monkeypatch.setattr(explainer, "_NODES_IN_A_GROUP", 1000)
+    monkeypatch.setattr(shap_runner, "_NODES_IN_A_GROUP", 1000)
     X, y = numbers(200)
     forest = small(bagwood.RandomForestRegressor, n_jobs=1).fit(X, y)
     expected = bagwood.shap_values(forest, X).values
-    monkeypatch.setattr(explainer, "_WAVE_BYTES", 1)
+    monkeypatch.setattr(shap_runner, "_WAVE_BYTES", 1)
     for n_jobs, rows in (2, slice(None)), (7, slice(3, 140)), (2, slice(77, 78)):
         assert (bagwood.shap_values(forest.set_params(n_jobs=n_jobs), X[rows]).values == expected[rows]).all()
 
@@ -219,7 +223,7 @@ def tick_labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
-def test_a_row_is_drawn_from_its_base_value_to_its_answer():
+def test_a_row_is_drawn_from_its_base_value_to_its_prediction():
     X, y = mixed()
     X = X.rename(columns={"size": r"$\size$"})
     forest = small(bagwood.RandomForestRegressor).fit(X, y)

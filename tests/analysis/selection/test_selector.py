@@ -122,12 +122,10 @@ def test_the_table_is_ranked_once_for_the_search(monkeypatch):
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
-def test_a_frame_is_handed_on_with_its_types(form):
+def test_a_frame_is_passed_on_with_its_types(form):
     frame, y = mixed(600)
     frame["colour"] = frame["colour"].astype("category")
-    pipeline = make_pipeline(
-        OOBFeatureSelector(cv=None, rule="1se", random_state=0), small(RandomForestRegressor)
-    ).fit(form(frame), y)
+    pipeline = make_pipeline(selector(rule="1se"), small(RandomForestRegressor)).fit(form(frame), y)
     assert pipeline[0].get_feature_names_out().tolist() == ["size", "colour", "when"]
     assert (
         pipeline[0]
@@ -137,7 +135,7 @@ def test_a_frame_is_handed_on_with_its_types(form):
     assert pipeline[1].schema_.kinds == ["number", "category", "date"]
 
 
-def test_folds_keep_groups_whole_and_share_out_the_classes():
+def test_folds_keep_groups_whole_and_stratify_the_classes():
     groups = np.arange(120) // 3
     table = read_training_table(
         np.ones((120, 1)), groups < 8, None, groups, classify=True, categorical_features=None
@@ -156,8 +154,6 @@ def test_folds_keep_groups_whole_and_share_out_the_classes():
         ("estimator", RandomForestRegressor(bootstrap=False)),
         ("drop_fraction", 0.0),
         ("min_features", 0),
-        ("rule", "2se"),
-        ("scoring", "auc"),
         ("cv", 1),
         ("cv", 999),
     ],

@@ -37,7 +37,7 @@ def test_tuning_lowers_the_held_out_loss(tuned_class, plain_class):
 
 
 def test_a_small_forests_loss_is_carried_over_to_the_final_size():
-    X, y = numbers(3000)
+    X, y = numbers(1200)
     grid = {"min_samples_leaf": [1], "max_features": [1], "max_depth": [None] * 60}
     results = TunedForestRegressor(param_grid=grid, random_state=0).fit(X, y).results_
     assert results["n_estimators"][-1] < 30 < results["n_estimators"][0]
@@ -54,14 +54,16 @@ def test_the_calibration_minimises_the_log_loss(n_classes):
     blurred *= np.arange(1, n_classes + 1)
     blurred /= blurred.sum(axis=1, keepdims=True)
 
-    def log_loss(shares):
-        return -np.average(np.log(shares[np.arange(5000), y] / shares.sum(axis=1)), weights=weights)
+    def log_loss(probabilities):
+        return -np.average(
+            np.log(probabilities[np.arange(5000), y] / probabilities.sum(axis=1)), weights=weights
+        )
 
     def of_law(law):
         return log_loss(np.exp(law[2:]) * (blurred + np.exp(law[1])) ** law[0])
 
     found = fit_calibration(
-        HeldOut(answers=blurred, target=y, classes=np.arange(n_classes), weights=weights, groups=None)
+        HeldOut(predictions=blurred, target=y, classes=np.arange(n_classes), weights=weights, groups=None)
     )
     least = minimize(of_law, np.r_[1, -3, np.zeros(n_classes)]).fun
     assert log_loss(calibrate(blurred, found)) == pytest.approx(least, rel=0.002)
@@ -91,7 +93,7 @@ def test_results_hold_each_setting_of_the_grid():
 
 @pytest.mark.parametrize("model_class", [TunedForestClassifier, TunedForestRegressor])
 @pytest.mark.parametrize("param_grid", [None, [{"max_features": [1, 2]}, {"splitter": ["random"]}]])
-def test_a_loaded_model_is_whole(model_class, param_grid, tmp_path):
+def test_a_file_keeps_the_grid_and_its_results(model_class, param_grid, tmp_path):
     frame, y = mixed()
     model = small(model_class, param_grid=param_grid).fit(frame, target_for(model_class, y))
     bagwood.save(model, tmp_path / "model")

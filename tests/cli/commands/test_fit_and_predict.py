@@ -86,13 +86,13 @@ def test_the_options_reach_the_forest(penguins_csv):
         "--groups",
         "island",
     ]
-    answer = fit_json(penguins_csv, "--target", "Bill_Depth_mm", *roles, "--trees", 40, "--seed", 3)
+    output = fit_json(penguins_csv, "--target", "Bill_Depth_mm", *roles, "--trees", 40, "--seed", 3)
     table = bagwood.read_table(penguins_csv, categorical=["flipper_length_mm"]).drop_nulls("bill_depth_mm")
     forest = bagwood.RandomForestRegressor(40, random_state=3)
-    forest.fit(table[answer["features"]], table["bill_depth_mm"], table["body_mass_g"], table["island"])
-    assert answer["error"] == pytest.approx(forest.oob_error_, rel=1e-12)
-    assert (answer["task"], answer["rows"], list(answer["dropped"])) == ("regression", 342, ["sex"])
-    assert answer["categorical"] == ["species", "flipper_length_mm"]
+    forest.fit(table[output["features"]], table["bill_depth_mm"], table["body_mass_g"], table["island"])
+    assert output["error"] == pytest.approx(forest.oob_error_, rel=1e-12)
+    assert (output["task"], output["rows"], list(output["dropped"])) == ("regression", 342, ["sex"])
+    assert output["categorical"] == ["species", "flipper_length_mm"]
 
 
 def test_the_librarys_warnings_are_in_the_json(penguins_csv):
@@ -116,8 +116,8 @@ def test_blocks_and_formats_do_not_change_the_predictions(source, model, penguin
     summary = run("predict", model, data, "--keep", "species", "--output", tmp_path / "out.parquet", "--json")
     assert json.loads(summary.stdout)["unseen"] == {"island": 124}
     assert pl.read_parquet(tmp_path / "out.parquet").equals(predicted)
-    answer = json.loads(run("predict", model, data, "--keep", "species", "--json").stdout)
-    assert (answer["predictions"], answer["rows"]) == (predicted.to_dicts(), 344)
+    output = json.loads(run("predict", model, data, "--keep", "species", "--json").stdout)
+    assert (output["predictions"], output["rows"]) == (predicted.to_dicts(), 344)
 
 
 def test_text_is_written_back_as_it_came_but_never_as_a_formula(tmp_path):
@@ -146,7 +146,7 @@ def test_a_file_with_no_header_is_predicted_with_or_without_its_target(penguins_
     assert len(printed.splitlines()) == 345
 
 
-def test_a_gap_in_a_file_of_one_column_is_a_row(tmp_path):
+def test_a_missing_value_in_a_file_of_one_column_is_a_row(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n" + "1,a\n2,b\n,c\n" * 10)
     (tmp_path / "b.csv").write_text('x\n1\n\n2\n""\n\n')
     fit_json(tmp_path / "a.csv", "--target", "y", "--trees", 30, "--model", tmp_path / "model")
@@ -187,9 +187,9 @@ def test_a_header_alone_gives_a_header_and_a_failure_leaves_the_old_output(
 )
 def test_public_files_fit_and_predict(name, words, dropped, n_rows, data_folder, tmp_path):
     data = data_folder / "raw" / name
-    answer = fit_json(data, "--target", *words, "--trees", 100, "--model", tmp_path / "model")
-    assert (list(answer["dropped"]), answer["rows"]) == (dropped, n_rows)
-    assert answer["task"] == "regression" if name.endswith("xlsx") else answer["error"] < 0.3
+    output = fit_json(data, "--target", *words, "--trees", 100, "--model", tmp_path / "model")
+    assert (list(output["dropped"]), output["rows"]) == (dropped, n_rows)
+    assert output["task"] == "regression" if name.endswith("xlsx") else output["error"] < 0.3
     assert len(run("predict", tmp_path / "model", data).stdout.splitlines()) == n_rows + 1
 
 

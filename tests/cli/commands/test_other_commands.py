@@ -7,7 +7,7 @@ import pytest
 from running import as_json, as_table, refusal, succeed
 
 import bagwood
-from bagwood.workflows import predict_file as predictions
+from bagwood.workflows import predict_file
 
 
 @pytest.fixture
@@ -44,12 +44,12 @@ def test_evaluate_gives_the_weighted_error_of_the_predictions(fitted, write_rows
     assert "no column 'amount'" in refusal("evaluate", model, data)
 
 
-def test_evaluate_counts_a_new_class_as_a_mistake_and_leaves_out_gaps(fitted, tmp_path):
+def test_evaluate_counts_a_new_class_as_a_mistake_and_leaves_out_missing_targets(fitted, tmp_path):
     (data := tmp_path / "new.csv").write_text(
         "x,kind,noise,label\n3,a,0,HIGH\n-3,a,0,low\n3,a,0,new\n3,a,0,\n"
     )
-    answer = as_json("evaluate", model := fitted("label"), data)
-    assert (answer["rows"], answer["error"], answer["classes"]) == (
+    output = as_json("evaluate", model := fitted("label"), data)
+    assert (output["rows"], output["error"], output["classes"]) == (
         3,
         pytest.approx(1 / 3),
         ["high", "low", "new"],
@@ -71,9 +71,9 @@ def test_evaluate_knows_the_training_rows_in_any_order(fitted, write_rows, tmp_p
     bagwood.save(
         bagwood.DecisionTreeRegressor().fit(table.drop("amount"), table["amount"]), tmp_path / "tree"
     )
-    answer = as_json("evaluate", tmp_path / "tree", data, "--target", "amount")
-    assert "scored by cross-validation" in answer["warnings"][0]
-    assert answer["error"] > 0.25
+    output = as_json("evaluate", tmp_path / "tree", data, "--target", "amount")
+    assert "scored by cross-validation" in output["warnings"][0]
+    assert output["error"] > 0.25
 
 
 def test_a_model_of_several_outputs_is_shown_and_not_evaluated(write_rows, tmp_path):
@@ -98,12 +98,12 @@ def test_a_point_between_commas_is_decimal_whatever_the_training_file_did(write_
 def test_select_drops_noise_and_its_model_needs_only_the_rest(write_rows, tmp_path):
     data, model, page = write_rows("amount"), tmp_path / "model", tmp_path / "a.html"
     words = "select", data, "--target", "amount", "--trees", 30, "--folds", 3
-    answer = as_json(*words, "--rule", "1se", "--model", model, "--report", page)
-    assert (answer["selected"], answer["path"]["n_features"]) == (["x", "kind"], [3, 2, 1])
+    output = as_json(*words, "--rule", "1se", "--model", model, "--report", page)
+    assert (output["selected"], output["path"]["n_features"]) == (["x", "kind"], [3, 2, 1])
     table = pl.read_csv(data)
     selector = bagwood.OOBFeatureSelector(bagwood.RandomForestRegressor(30, random_state=0), rule="1se", cv=3)
-    assert answer["error"] == selector.fit(table.drop("amount"), table["amount"]).nested_error_
-    assert answer["baseline_error"] == pytest.approx(table["amount"].var(ddof=0))
+    assert output["error"] == selector.fit(table.drop("amount"), table["amount"]).nested_error_
+    assert output["baseline_error"] == pytest.approx(table["amount"].var(ddof=0))
     assert "--rule 1se" in page.read_text("utf-8")
     table.drop("noise").write_csv(data)
     assert as_table("predict", model, data).height == 300
@@ -116,8 +116,8 @@ def test_select_drops_noise_and_its_model_needs_only_the_rest(write_rows, tmp_pa
 @pytest.mark.parametrize("target", ["label", "amount"])
 def test_compare_uses_the_folds_that_fit_does(target, write_rows, tmp_path):
     words = write_rows(target), "--target", target, "--trees", 30
-    answer = as_json("compare", *words, "--report", tmp_path / "a.html")
-    rows = {row["method"]: row for row in answer["methods"]}
+    output = as_json("compare", *words, "--report", tmp_path / "a.html")
+    rows = {row["method"]: row for row in output["methods"]}
     assert list(rows) == ["baseline", "cart", "bagging", "forest", "adaboost", "boosting"]
     for method in "cart", "adaboost", "boosting":
         alone = as_json("fit", *words, "--method", method)
@@ -125,9 +125,9 @@ def test_compare_uses_the_folds_that_fit_does(target, write_rows, tmp_path):
         assert rows[method]["low"] < alone["error"] < rows[method]["high"]
         assert rows[method]["seconds"] > 0
     assert rows["baseline"]["error"] == pytest.approx(alone["baseline_error"], rel=0.03)
-    assert (rows["baseline"]["near_best"], rows[answer["best"]]["near_best"]) == (False, True)
+    assert (rows["baseline"]["near_best"], rows[output["best"]]["near_best"]) == (False, True)
     assert "boosting" in (tmp_path / "a.html").read_text("utf-8")
-    assert f"Lowest error: {answer['best']}." in succeed("compare", *words).stdout
+    assert f"Lowest error: {output['best']}." in succeed("compare", *words).stdout
 
 
 def test_bootstrap_is_the_librarys(penguins_csv):
@@ -139,12 +139,12 @@ def test_bootstrap_is_the_librarys(penguins_csv):
         (["--block-length", 9, "--confidence", 0.8], {"block_length": 9, "confidence_level": 0.8}),
         (["--size", 50, "--seed", 4], {"size": 50, "random_state": 4}),
     ]:
-        answer = as_json(*words, "--statistic", "std", *options)
+        output = as_json(*words, "--statistic", "std", *options)
         expected = bagwood.bootstrap(
             table["body_mass_g"], "std", n_resamples=500, **{"random_state": 0} | arguments
         )
-        assert (answer["estimate"], answer["rows"]) == (expected.estimate, 342)
-        assert answer["confidence_interval"] == list(expected.confidence_interval)
+        assert (output["estimate"], output["rows"]) == (expected.estimate, 342)
+        assert output["confidence_interval"] == list(expected.confidence_interval)
     both = as_json(*words, "--column", "bill_depth_mm", "--statistic", "corr")
     assert both["estimate"] == pytest.approx(np.corrcoef(table["body_mass_g"], table["bill_depth_mm"])[0, 1])
     assert "4,202" in succeed(*words).stdout
@@ -160,10 +160,10 @@ def test_outliers_scores_every_row_in_order_as_its_model_does(write_rows, tmp_pa
     printed = succeed("outliers", data, "--keep", "id", "--model", model, "--contamination", 0.02).stdout
     assert printed == succeed("predict", model, data, "--keep", "id").stdout
     assert printed.splitlines()[8].startswith("007,")
-    answer = as_json("outliers", data, "--contamination", 0.02)
-    scores = pl.DataFrame(answer["scores"])
-    assert (scores["score"].arg_min(), scores["outlier"].sum(), answer["outliers"]) == (7, 6, 6)
-    assert answer["dropped"] == {"id": "an identifier"}
+    output = as_json("outliers", data, "--contamination", 0.02)
+    scores = pl.DataFrame(output["scores"])
+    assert (scores["score"].arg_min(), scores["outlier"].sum(), output["outliers"]) == (7, 6, 6)
+    assert output["dropped"] == {"id": "an identifier"}
     succeed("outliers", data, "--output", tmp_path / "a.parquet")
     assert pl.read_parquet(tmp_path / "a.parquet")["score"].equals(scores["score"])
     assert "no target" in refusal("evaluate", model, data)
@@ -220,7 +220,7 @@ def test_blocks_do_not_change_bounds_or_reasons(target, fitted, write_rows, monk
     data = write_rows(target, 40, seed=1)
     words = "predict", fitted(target), data, "--coverage", 0.9, "--explain", 2, "--keep", "x"
     whole = succeed(*words).stdout
-    monkeypatch.setattr(predictions, "_MOST_ANSWERS", 50)
+    monkeypatch.setattr(predict_file, "_MOST_VALUES_IN_A_BATCH", 50)
     assert succeed(*words).stdout == whole
     data.write_text("x,kind,noise\n")
     assert succeed(*words).stdout.splitlines() == whole.splitlines()[:1]
@@ -265,7 +265,9 @@ for found in gc.get_objects():
     assert [
         name
         for name in left
-        if not name.startswith(("bagwood.trees.multiway.partition", "bagwood.trees.multiway.pruning charge"))
+        if not name.startswith(
+            ("bagwood.trees.multiway.partition", "bagwood.trees.multiway.pruning estimated_errors")
+        )
     ] == []
 
 
@@ -273,3 +275,11 @@ def test_a_table_in_the_models_place_is_told_apart_from_a_damaged_model(penguins
     (model := tmp_path / "model").write_text("damaged")
     assert "Give the model first" in refusal("predict", penguins_csv, model)
     assert "damaged" in refusal("predict", model, penguins_csv)
+
+
+def test_an_isolation_forest_says_that_it_scores_an_unseen_level(write_rows, tmp_path):
+    succeed("outliers", write_rows("amount", 60), "--trees", 10, "--model", tmp_path / "model")
+    (later := tmp_path / "later.csv").write_text("noise,x,kind,amount\n" + "0,0,new,0\n" * 9)
+    output = as_json("predict", tmp_path / "model", later)
+    assert output["notices"][0].endswith("It counts as strange.")
+    assert output["warnings"] == []

@@ -1,4 +1,4 @@
-"""ONNX Runtime and Treelite give the model's own answers."""
+"""ONNX Runtime and Treelite give the model's own predictions."""
 
 import json
 import sys
@@ -48,7 +48,8 @@ def run_onnx(proto, X):
 
 
 def treelite_matrix(exported, X, unseen=np.nan):
-    legend, columns = exported.attributes, []
+    legend = exported.attributes
+    columns = []
     frame = pd.DataFrame(X, columns=legend["columns"])
     for name in legend["columns"]:
         codes = {
@@ -68,7 +69,8 @@ def assert_close(found, expected):
 
 
 def check_onnx(model, X):
-    outputs, expected = run_onnx(bagwood.to_onnx(model), X), answers(model, X)
+    outputs = run_onnx(bagwood.to_onnx(model), X)
+    expected = answers(model, X)
     assert len(outputs) == expected.ndim
     assert_close(outputs[-1], expected)
     if expected.ndim == 2:
@@ -78,7 +80,8 @@ def check_onnx(model, X):
 
 def check_treelite(model, X):
     exported = treelite.Model.deserialize_bytes(bagwood.to_treelite(model).serialize_bytes())
-    expected, is_boosted = answers(model, X), isinstance(model, bagwood.GradientBoostingClassifier)
+    expected = answers(model, X)
+    is_boosted = isinstance(model, bagwood.GradientBoostingClassifier)
     for unseen in np.nan, -1:
         matrix = treelite_matrix(exported, X, unseen)
         found = treelite.gtil.predict(exported, matrix)[:, 0]
@@ -98,11 +101,13 @@ def check_both(model, X):
 
 
 def awkward(seed):
-    """Every kind of column, with gaps, infinities, and levels that another seed lacks."""
+    """Every kind of column, with missing values, infinities, and levels that another seed lacks."""
     X, y = mixed(400, seed)
     rng = np.random.default_rng(seed)
-    shop, grade = rng.integers(90 + 20 * seed, size=400), rng.integers(4 + seed, size=400)
-    X["shop"], X["grade"] = [f"é{number}" for number in shop], pd.Categorical(grade / 2)
+    shop = rng.integers(90 + 20 * seed, size=400)
+    grade = rng.integers(4 + seed, size=400)
+    X["shop"] = [f"é{number}" for number in shop]
+    X["grade"] = pd.Categorical(grade / 2)
     X["count"] = X["count"].astype(float).replace({0: -np.inf, 19: np.inf})
     X["empty"] = pd.Series([None] * 400, dtype=object)
     return X, np.exp((y + shop % 3 + grade % 2 + X["colour"].isna()).to_numpy() / 4)
@@ -143,7 +148,7 @@ def fit_awkward(name, n_classes, arguments):
 
 
 @pytest.mark.parametrize(("name", "n_classes", "arguments"), MODELS)
-def test_both_formats_give_the_models_answers(name, n_classes, arguments):
+def test_both_formats_give_the_models_predictions(name, n_classes, arguments):
     check_both(fit_awkward(name, n_classes, arguments), pd.concat([awkward(0)[0], awkward(1)[0]]))
 
 
@@ -164,7 +169,8 @@ def test_steps_after_the_mean_reach_onnx_and_treelite_refuses_them(name, n_class
 
 
 def test_the_standards_own_evaluator_agrees():
-    model, X = fit_awkward("RandomForestClassifier", 4, {"min_samples_leaf": 9}), awkward(1)[0][:20]
+    model = fit_awkward("RandomForestClassifier", 4, {"min_samples_leaf": 9})
+    X = awkward(1)[0][:20]
     proto = bagwood.to_onnx(model)
     assert_close(ReferenceEvaluator(proto).run(None, onnx_inputs(proto, X))[1], model.predict_proba(X))
 
@@ -172,7 +178,8 @@ def test_the_standards_own_evaluator_agrees():
 @pytest.mark.parametrize("categorical", ["from_dtype", [1, 2]])
 def test_an_array_gives_one_matrix(categorical):
     X, y = numbers()
-    X[:, 1:3], X[::7, :2] = X[:, 1:3].round(1), np.nan
+    X[:, 1:3] = X[:, 1:3].round(1)
+    X[::7, :2] = np.nan
     X[5::40, 2] = np.inf
     check_both(
         small(bagwood.RandomForestRegressor, categorical_features=categorical).fit(X[:150], y[:150]), X
@@ -181,7 +188,8 @@ def test_an_array_gives_one_matrix(categorical):
 
 def test_a_model_fitted_on_a_sparse_matrix_takes_a_dense_one():
     X, y = numbers()
-    X[np.abs(X) < 1], X[:, 2] = 0, 0
+    X[np.abs(X) < 1] = 0
+    X[:, 2] = 0
     check_both(small(bagwood.RandomForestRegressor).fit(csr_array(X), y), X)
 
 
@@ -193,7 +201,7 @@ def test_an_array_with_text_gives_an_input_for_each_column():
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e307])
-def test_units_never_matter(scale):
+def test_scale_never_matters(scale):
     X, y = numbers()
     X = 1 + X * 1e-13
     check_both(small(bagwood.RandomForestRegressor).fit(X, (y + 8) * scale), X)
@@ -255,14 +263,15 @@ def test_the_size_of_an_onnx_file_is_known_before_it_is_built(case, monkeypatch)
     monkeypatch.setattr(onnx_model, "MAX_BYTES", 1.2 * size)
     assert bagwood.to_onnx(model).ByteSize() == size
     monkeypatch.setattr(onnx_model, "MAX_BYTES", size - 1)
-    monkeypatch.delattr(onnx_model, "add_grove")
+    monkeypatch.delattr(onnx_model, "add_operator")
     with pytest.raises(ValueError, match="ends at 2 GB"):
         bagwood.to_onnx(model)
 
 
 @pytest.mark.parametrize("extra", ["onnx", "treelite"])
 def test_refusals_name_their_cause(extra, monkeypatch):
-    (X, y), export = numbers(), getattr(bagwood, f"to_{extra}")
+    X, y = numbers()
+    export = getattr(bagwood, f"to_{extra}")
     with pytest.raises(TypeError, match="not a Ridge"):
         export(Ridge().fit(X, y))
     with pytest.raises(NotFittedError):
@@ -274,7 +283,7 @@ def test_refusals_name_their_cause(extra, monkeypatch):
     with pytest.raises(ValueError, match="Export its estimator_"):
         export(bagwood.OOBFeatureSelector(small(bagwood.RandomForestRegressor), cv=2).fit(X, y))
     monkeypatch.setitem(sys.modules, extra, None)
-    with pytest.raises(ImportError, match=rf"bagwood\[{extra}\]"):
+    with pytest.raises(ImportError, match=f"needs the package {extra}. To add it, run: pip install {extra}$"):
         export(bagwood.DecisionTreeRegressor().fit(X, y))
 
 
@@ -283,7 +292,8 @@ def test_the_command_writes_each_format_and_a_refusal_leaves_the_old_file(tmp_pa
         return CliRunner().invoke(main, ["export", "model", *words], catch_exceptions=False)
 
     monkeypatch.chdir(tmp_path)
-    model, X = fit_awkward(*MODELS[2]), awkward(1)[0]
+    model = fit_awkward(*MODELS[2])
+    X = awkward(1)[0]
     bagwood.save(model, "model")
     summary = json.loads(export("out.onnx", "--json").stdout)
     assert (summary["bytes"], summary["columns"]) == ((tmp_path / "out.onnx").stat().st_size, list(X))
@@ -294,7 +304,7 @@ def test_the_command_writes_each_format_and_a_refusal_leaves_the_old_file(tmp_pa
     assert "add --format" in export("out.txt").stderr
     assert "is an input" in export("model", "--format", "onnx").stderr
     monkeypatch.setitem(sys.modules, "treelite", None)
-    advice = "bagwood[treelite]. To add it, run: pip install treelite"
+    advice = "needs the package treelite. To add it, run: pip install treelite"
     assert advice in " ".join(export("out.onnx", "--format", "treelite").stderr.split())
     assert_close(run_onnx(onnx.load("out.onnx"), X)[1], model.predict_proba(X))
 
@@ -328,8 +338,9 @@ def test_levels_that_a_format_cannot_spell():
         ("letter", "RandomForestClassifier", {"min_samples_leaf": 5}),
     ],
 )
-def test_public_tables_with_gaps_and_unseen_levels(table, name, arguments, data_folder):
-    X, rng = pd.read_parquet(data_folder / f"{table}.parquet"), np.random.default_rng(0)
+def test_public_tables_with_missing_values_and_unseen_levels(table, name, arguments, data_folder):
+    rng = np.random.default_rng(0)
+    X = pd.read_parquet(data_folder / f"{table}.parquet")
     y = X.pop("target")
     X = X.mask(rng.random(X.shape) < 0.03)
     later = X[1::30].copy()

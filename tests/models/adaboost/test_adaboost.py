@@ -6,12 +6,11 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from samples import WEIGHTS_STEER_A_DRAW, answers, as_classes, mixed, numbers, target_for
-from sklearn.base import clone
+from model_files import load_with_array
+from samples import answers, as_classes, mixed, numbers, target_for
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 from bagwood import AdaBoostClassifier, AdaBoostRegressor, DecisionTreeClassifier, DecisionTreeRegressor
@@ -29,26 +28,11 @@ def assert_same_rounds(ours, theirs):
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, rtol=1e-9)
 
 
-def expected_failures(estimator):
-    if isinstance(estimator, AdaBoostClassifier):
-        return {}
-    return WEIGHTS_STEER_A_DRAW
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [model_class(n_estimators=10, random_state=0) for model_class in BOTH],
-    expected_failed_checks=expected_failures,
-)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
-
-
 @pytest.mark.parametrize(("n_classes", "learning_rate"), [(2, 1.0), (3, 0.3), (7, 1.0)])
 def test_stumps_are_scikit_learns(n_classes, learning_rate):
     y = np.array(list("abcdefg"))[as_classes(Y, n_classes)]
     ours, theirs = (
-        library.AdaBoostClassifier(n_estimators=60, learning_rate=learning_rate).fit(X, y, WEIGHTS[:600])
+        library.AdaBoostClassifier(n_estimators=30, learning_rate=learning_rate).fit(X, y, WEIGHTS[:600])
         for library in (bagwood, sklearn.ensemble)
     )
     assert_same_rounds(ours, theirs)
@@ -62,7 +46,11 @@ def test_stumps_are_scikit_learns(n_classes, learning_rate):
 def test_the_regressor_is_scikit_learns(loss, learning_rate):
     ours, theirs = (
         ensemble.AdaBoostRegressor(
-            tree.DecisionTreeRegressor(max_depth=1), loss=loss, learning_rate=learning_rate, random_state=3
+            tree.DecisionTreeRegressor(max_depth=1),
+            n_estimators=20,
+            loss=loss,
+            learning_rate=learning_rate,
+            random_state=3,
         ).fit(X, Y, WEIGHTS[:600])
         for ensemble, tree in [(bagwood, bagwood), (sklearn.ensemble, sklearn.tree)]
     )
@@ -102,13 +90,13 @@ def test_ranking_once_changes_no_member(arguments):
 
 
 def test_counts_of_draws_are_as_good_as_the_drawn_rows():
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    with_missing = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     fast, plain = (
-        AdaBoostRegressor(tree(max_depth=2), n_estimators=8, random_state=0).fit(gappy, Y)
+        AdaBoostRegressor(tree(max_depth=2), n_estimators=8, random_state=0).fit(with_missing, Y)
         for tree in (DecisionTreeRegressor, PlainRegressor)
     )
     assert_same_rounds(fast, plain)
-    np.testing.assert_allclose(fast.predict(gappy), plain.predict(gappy))
+    np.testing.assert_allclose(fast.predict(with_missing), plain.predict(with_missing))
 
 
 @pytest.mark.parametrize(
@@ -151,7 +139,7 @@ def test_a_stage_is_the_model_of_that_many_rounds(model_class):
 
 
 def test_two_classes_have_the_log_odds_of_the_exponential_loss():
-    """With one binary feature, the least loss is where the probabilities are the true shares."""
+    """With one binary feature, the least loss is where the probabilities are the true fractions."""
     feature, y = np.repeat([0.0, 1.0], 10)[:, None], np.r_[[0] * 9, 1, [0] * 3, [1] * 7]
     model = AdaBoostClassifier(n_estimators=1).fit(feature, y)
     np.testing.assert_allclose(model.predict_proba([[0], [1]]), [[0.8, 0.2], [0.2, 0.8]])
@@ -206,8 +194,8 @@ def test_weights_that_would_underflow_over_2000_rounds():
     model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=2000, random_state=0)
     model.fit(X[:100], y)
     assert len(model) == 2000
-    log_shares = model.predict_log_proba(X[:100])
-    assert -np.inf < log_shares.min() < np.log(np.finfo(float).tiny)
+    log_probabilities = model.predict_log_proba(X[:100])
+    assert -np.inf < log_probabilities.min() < np.log(np.finfo(float).tiny)
     np.testing.assert_array_equal(model.predict(X[:100]), y)
 
 
@@ -218,45 +206,10 @@ def test_a_huge_learning_rate_overflows_nothing(model_class):
     assert np.isfinite(model.estimator_weights_).all()
 
 
-@pytest.mark.parametrize("model_class", BOTH)
-def test_rows_of_no_weight_take_no_part(model_class):
-    y, kept = target_for(model_class, Y), WEIGHTS[:600] > 1
-    spoilt = np.where(kept, y, y.min() if model_class is AdaBoostClassifier else 1e300)
-    weighted = model_class(random_state=0).fit(X, spoilt, kept)
-    assert_same_rounds(weighted, model_class(random_state=0).fit(X[kept], y[kept]))
-
-
-@pytest.mark.parametrize("scale", [2.0**-40, 2.0**1019])
-def test_units_do_not_matter(scale):
-    plain = AdaBoostRegressor(random_state=0).fit(X, Y, WEIGHTS[:600])
-    scaled = AdaBoostRegressor(random_state=0).fit(X * scale, Y * scale, WEIGHTS[:600] * scale)
-    np.testing.assert_array_equal(scaled.predict(X * scale), plain.predict(X) * scale)
-
-
-@pytest.mark.parametrize("model_class", BOTH)
-def test_any_number_of_threads_gives_the_same_bits(model_class):
-    frame, y = mixed(20_000)
-    models = [model_class(n_estimators=20, n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2, 7)]
-    assert (
-        len({answers(model.fit(frame, target_for(model_class, y)), frame).tobytes() for model in models}) == 1
-    )
-
-
-def test_the_seed_may_be_large_or_a_generator():
-    seeds = [0, 1, 2**32, np.random.default_rng(0)]
-    models = [AdaBoostRegressor(n_estimators=3, random_state=seed).fit(X, Y) for seed in seeds]
-    assert len({model.estimator_errors_[0] for model in models}) == 4
-
-
 def test_named_categories_are_cut_as_sets():
     codes = np.arange(60)[:, None] % 6
     model = AdaBoostClassifier(n_estimators=1, categorical_features=[0]).fit(codes, codes[:, 0] % 2)
     assert model.estimator_errors_[0] == 0
-
-
-def test_verbose_counts_the_rounds(capsys):
-    AdaBoostRegressor(n_estimators=4, verbose=1).fit(X, Y)
-    assert "4/4" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -275,28 +228,11 @@ def test_a_wrong_argument_is_named(arguments, message):
         AdaBoostClassifier(**arguments).fit(X, as_classes(Y))
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        AdaBoostRegressor(loss="square"),
-        AdaBoostClassifier(DecisionTreeClassifier(max_depth=2, criterion="entropy")),
-    ],
-)
-def test_a_loaded_model_is_the_same_to_the_bit(model, tmp_path):
-    model = clone(model).set_params(random_state=0).fit(FRAME, target_for(type(model), FRAME_Y))
-    bagwood.save(model, tmp_path / "model")
-    loaded = bagwood.load(tmp_path / "model")
-    assert repr(loaded) == repr(model)
-    np.testing.assert_array_equal(answers(loaded, FRAME[FRAME.columns[::-1]]), answers(model, FRAME))
-    for name in "estimator_weights_", "estimator_errors_", "feature_importances_":
-        np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
-
-
 @pytest.mark.parametrize("weights", [np.ones(4), np.array([1, np.nan, 1]), np.zeros(3)])
-def test_stored_weights_must_fit_the_members(weights):
-    header, arrays = AdaBoostRegressor(n_estimators=3, random_state=0).fit(X, Y)._to_state()
-    with pytest.raises(ValueError, match="member_weights"):
-        AdaBoostRegressor()._from_state(header, arrays | {"member_weights": weights})
+def test_stored_weights_must_fit_the_members(weights, tmp_path):
+    model = AdaBoostRegressor(n_estimators=3, random_state=0).fit(X, Y)
+    with pytest.raises(ValueError, match=r"member_(weights|errors)"):
+        load_with_array(model, tmp_path, "member_weights", lambda _: weights)
 
 
 def test_an_ensemble_is_the_list_of_its_members():

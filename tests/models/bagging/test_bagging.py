@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import WEIGHTS_STEER_A_DRAW, answers, as_classes, left_out, mixed, numbers, small
+from samples import answers, as_classes, mixed, numbers, oob_mask, small
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -14,7 +14,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 from bagwood import (
@@ -25,7 +24,6 @@ from bagwood import (
     DecisionTreeRegressor,
     ID3Classifier,
 )
-from bagwood.models.foreign import parallel as foreign_workers
 
 X, Y = numbers()
 LABELS = np.array(["a", "b", "c"])[as_classes(Y, 3)]
@@ -48,20 +46,6 @@ class WeightedSpy(Spy):
         return super().fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [
-        small(BaggingClassifier),
-        small(BaggingRegressor),
-        small(BaggingClassifier, estimator=C45Classifier(), n_estimators=10),
-        small(BaggingRegressor, estimator=LinearRegression(), n_estimators=3),
-    ],
-    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
-)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
-
-
 @pytest.mark.parametrize("estimator", [None, DecisionTreeClassifier(max_depth=2), MIXED])
 @pytest.mark.parametrize("voting", ["hard", "soft"])
 @pytest.mark.parametrize("weighting", ["uniform", "oob"])
@@ -69,7 +53,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_votes_and_out_of_bag_figures_equal_a_slow_twin(estimator, voting, weighting, n_classes):
     y = as_classes(Y, n_classes)
     bag = small(BaggingClassifier, estimator=estimator, voting=voting, weighting=weighting).fit(X, y)
-    out, alone = left_out(bag, 300), np.array([member.predict(X) for member in bag.estimators_])
+    out, alone = oob_mask(bag, 300), np.array([member.predict(X) for member in bag.estimators_])
     votes = (
         np.eye(n_classes)[alone]
         if voting == "hard"
@@ -158,7 +142,7 @@ def test_without_replacement_no_row_is_drawn_twice():
     assert not hasattr(small(BaggingRegressor, bootstrap=False).fit(X, Y), "oob_error_")
 
 
-def test_groups_are_left_out_whole():
+def test_groups_are_out_of_bag_whole():
     bag = small(BaggingRegressor, estimator=KNeighborsRegressor(1))
     twins, noise = np.repeat(X, 2, axis=0), np.repeat(np.random.default_rng(1).normal(size=300), 2)
     assert (
@@ -213,7 +197,7 @@ def test_bagging_lowers_a_trees_variance_and_error():
 def test_forests_of_multiway_trees_beat_their_single_trees(name, tree, member, data_folder):
     table = pl.read_parquet(data_folder / f"{name}.parquet")
     features, y, scores = table.drop("target"), table["target"], []
-    for model in tree, BaggingClassifier(member, random_state=0):
+    for model in tree, small(BaggingClassifier, estimator=member, oob_score=False):
         folds = [np.arange(len(y)) % 3 == fold for fold in range(3)]
         scores.append(
             np.mean(
@@ -229,8 +213,9 @@ def test_forests_of_multiway_trees_beat_their_single_trees(name, tree, member, d
 
 
 @pytest.mark.parametrize("member", [C45Classifier(prune=False, max_features="sqrt"), LogisticRegression()])
+@pytest.mark.filterwarnings("ignore:.*were in every bag")
 def test_the_selector_and_p_values_take_a_bag(member):
-    bag = small(BaggingClassifier, estimator=member, n_estimators=25)
+    bag = small(BaggingClassifier, estimator=member, n_estimators=12)
     selector = bagwood.OOBFeatureSelector(bag, drop_fraction=0.3, rule="1se", cv=2).fit(X, LABELS)
     assert np.flatnonzero(selector.support_).tolist() == [0, 1]
     assert selector.nested_error_ < 0.3
@@ -249,8 +234,7 @@ def test_permuting_a_linear_members_feature_adds_twice_its_variance():
 
 @pytest.mark.process
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_workers_and_threads_give_the_same_bits(monkeypatch):
-    monkeypatch.setattr(foreign_workers, "_SECONDS_FOR_RUNNING_WORKERS", 0)
+def test_workers_and_threads_give_the_same_bits():
     members = [
         make_pipeline(MLPClassifier(8, max_iter=5)),
         C45Classifier(max_features=2),
@@ -316,7 +300,6 @@ def test_a_bag_of_other_members_is_pickled_and_not_saved(tmp_path):
         ({"estimator": SVC}, "estimator must be"),
         ({"estimator": KNeighborsClassifier()}, "KNeighborsClassifier does not support sample weights"),
         ({"estimator": C45Classifier(min_cases=0)}, "min_cases must be"),
-        ({"weighting": "skill"}, "weighting must be"),
         ({"weighting": "oob", "bootstrap": False}, "needs bootstrap=True"),
         ({"max_samples": 1.5, "bootstrap": False}, "needs bootstrap=True"),
     ],

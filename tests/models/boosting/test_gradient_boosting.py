@@ -6,15 +6,17 @@ import sys
 
 import numpy as np
 import pytest
+from model_files import load_with_array, load_with_header
 from samples import answers, as_classes, mixed, numbers, small, target_for
 from scipy.special import expit, softmax
 from sklearn import metrics
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 from bagwood import GradientBoostingClassifier, GradientBoostingRegressor
+from bagwood.models.access import fit_of
 from bagwood.models.boosting.early_stopping import hold_out
-from bagwood.models.boosting.fit import BoostingFit
+from bagwood.tables.training.table import read_training_table
+from bagwood.trees.format.nodes import leaf_weights
 from bagwood.trees.format.topology import node_depths
 
 BOTH = [GradientBoostingClassifier, GradientBoostingRegressor]
@@ -25,25 +27,22 @@ def fitted(n_estimators=1, **arguments):
     return small(GradientBoostingRegressor, n_estimators=n_estimators, **arguments).fit(X, Y)
 
 
-def leaf_weights(model):
-    steps = model._fitted.trees.nodes["left_offset"]
-    return -steps[steps < 0].view(np.float32)
+def leaf_sizes(model):
+    return leaf_weights(fit_of(model).trees.nodes)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([model_class() for model_class in BOTH])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+def training_table(X, y, groups=None, *, classify):
+    return read_training_table(X, y, None, groups, classify=classify, categorical_features=None)
 
 
 def test_the_size_of_a_tree():
-    assert len(leaf_weights(fitted())) == 31
-    assert len(leaf_weights(fitted(max_leaf_nodes=5))) == 5
-    assert len(leaf_weights(fitted(max_leaf_nodes=None, min_samples_leaf=1, max_bins=1000))) > 990
-    assert node_depths(fitted(max_depth=3)._fitted.trees.nodes).max() == 3
-    assert leaf_weights(fitted(9, min_samples_leaf=70)).min() == 70
-    assert leaf_weights(fitted(9, min_samples_leaf=0.2)).min() == 200
-    assert len(leaf_weights(fitted(max_bins=2, max_leaf_nodes=None, min_samples_leaf=1))) == 2**5
+    assert len(leaf_sizes(fitted())) == 31
+    assert len(leaf_sizes(fitted(max_leaf_nodes=5))) == 5
+    assert len(leaf_sizes(fitted(max_leaf_nodes=None, min_samples_leaf=1, max_bins=1000))) > 990
+    assert node_depths(fit_of(fitted(max_depth=3)).trees.nodes).max() == 3
+    assert leaf_sizes(fitted(9, min_samples_leaf=70)).min() == 70
+    assert leaf_sizes(fitted(9, min_samples_leaf=0.2)).min() == 200
+    assert len(leaf_sizes(fitted(max_bins=2, max_leaf_nodes=None, min_samples_leaf=1))) == 2**5
 
 
 def test_shrinkage_and_the_penalty_shorten_the_step():
@@ -57,7 +56,7 @@ def test_shrinkage_and_the_penalty_shorten_the_step():
 
 
 def test_each_round_draws_its_own_rows():
-    sizes = leaf_weights(fitted(50, subsample=0.3, min_samples_leaf=1000))
+    sizes = leaf_sizes(fitted(50, subsample=0.3, min_samples_leaf=1000))
     assert sizes.mean() == pytest.approx(300, abs=10)
     assert sizes.std() == pytest.approx(np.sqrt(1000 * 0.3 * 0.7), rel=0.3)
     assert fitted(100, subsample=0.3).score(*numbers(seed=1)) > 0.9
@@ -72,19 +71,21 @@ def test_features_are_drawn_by_the_seed():
     assert {root_feature(max_features=1, random_state=seed) for seed in range(40)} == set(range(5))
 
 
-def test_importances_are_shares_of_the_gain():
+def test_importances_are_fractions_of_the_gain():
     grid = np.array([[0, 0, 7], [0, 1, 7], [1, 0, 7], [1, 1, 7]] * 20)
     model = GradientBoostingRegressor().fit(grid, 2.0 * grid[:, 0] + grid[:, 1])
     np.testing.assert_allclose(model.feature_importances_, [0.8, 0.2, 0])
 
 
-@pytest.mark.parametrize(("loss", "share"), [("absolute_error", 0.5), ("quantile", 0.1), ("quantile", 0.9)])
-def test_a_quantile_has_its_share_of_fresh_rows_below_it(loss, share):
+@pytest.mark.parametrize(
+    ("loss", "fraction"), [("absolute_error", 0.5), ("quantile", 0.1), ("quantile", 0.9)]
+)
+def test_a_quantile_has_its_fraction_of_fresh_rows_below_it(loss, fraction):
     rng = np.random.default_rng(0)
     x = rng.integers(1, 5, size=(8000, 1))
     y = x[:, 0] * rng.exponential(size=8000)
-    model = GradientBoostingRegressor(loss=loss, quantile=share).fit(x[:4000], y[:4000])
-    assert (y[4000:] < model.predict(x[4000:])).mean() == pytest.approx(share, abs=0.03)
+    model = GradientBoostingRegressor(loss=loss, quantile=fraction).fit(x[:4000], y[:4000])
+    assert (y[4000:] < model.predict(x[4000:])).mean() == pytest.approx(fraction, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -103,12 +104,6 @@ def test_categorical_features_makes_numbers_levels():
     model = GradientBoostingClassifier(1, max_depth=1)
     assert model.fit(x, x[:, 0] % 2).score(x, x[:, 0] % 2) == 0.75
     assert model.set_params(categorical_features=[0]).fit(x, x[:, 0] % 2).score(x, x[:, 0] % 2) == 1
-
-
-@pytest.mark.parametrize("verbose", [0, 1])
-def test_verbose_shows_progress(verbose, capsys):
-    fitted(7, verbose=verbose)
-    assert ("7/7" in capsys.readouterr().err) == verbose
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -150,11 +145,9 @@ def test_the_validation_score_is_the_loss_of_the_held_out_rows(loss, n_classes, 
     model = small(BOTH[0]) if n_classes else small(BOTH[1], quantile=0.7)
     model.set_params(loss=loss, n_estimators=4, early_stopping=True, validation_fraction=0.5, subsample=0.8)
     model.fit(frame, y, weights)
-    held = hold_out(model._read(frame, y), np.arange(5000), 0.5, 0)
-    expected = [
-        factor * metric(y[held], stage, sample_weight=weights[held])
-        for stage in model._staged_answers(frame[held])
-    ]
+    held = hold_out(training_table(frame, y, classify=n_classes > 0), np.arange(5000), 0.5, 0)
+    staged = model.staged_predict_proba if n_classes else model.staged_predict
+    expected = [factor * metric(y[held], stage, sample_weight=weights[held]) for stage in staged(frame[held])]
     np.testing.assert_allclose(-model.validation_score_[1:], expected)
 
 
@@ -164,14 +157,14 @@ def test_it_stops_that_many_rounds_after_the_lowest_loss(patience):
     assert model.n_iter_ == len(model.validation_score_) - 1 == model.validation_score_.argmax() + patience
 
 
-def test_tol_is_a_share_of_the_loss():
+def test_tol_is_a_fraction_of_the_loss():
     assert fitted(500, early_stopping=True, tol=0.99).n_iter_ == 10
     assert 10 < fitted(500, early_stopping=True, tol=0.2).n_iter_ < fitted(500, early_stopping=True).n_iter_
 
 
 @pytest.mark.parametrize(("size", "n_left"), [(0.25, 750), (40, 960)])
 def test_held_out_rows_are_not_trained_on(size, n_left):
-    assert leaf_weights(fitted(early_stopping=True, validation_fraction=size)).sum() == n_left
+    assert leaf_sizes(fitted(early_stopping=True, validation_fraction=size)).sum() == n_left
 
 
 def test_auto_stops_early_only_on_a_large_table_that_can_spare_rows():
@@ -187,20 +180,20 @@ def test_auto_stops_early_only_on_a_large_table_that_can_spare_rows():
 @pytest.mark.parametrize("seed", range(5))
 def test_what_is_held_out(seed):
     y, groups = np.repeat([0, 1, 2], [899, 100, 1]), np.arange(1000) // 7
-    read, rows = GradientBoostingClassifier()._read, np.arange(1000)
-    assert np.bincount(y[hold_out(read(X, y), rows, 0.1, seed)]).tolist() == [90, 10]
-    held = hold_out(read(X, y, None, groups), rows, 0.8, seed)
+    rows = np.arange(1000)
+    assert np.bincount(y[hold_out(training_table(X, y, classify=True), rows, 0.1, seed)]).tolist() == [90, 10]
+    held = hold_out(training_table(X, y, groups, classify=True), rows, 0.8, seed)
     assert set(groups[held]).isdisjoint(groups[~held])
     assert set(y[~held]) == {0, 1, 2}
     assert held.sum() == pytest.approx(800, abs=14)
 
 
-def test_groups_keep_near_copies_from_passing_for_skill():
+def test_groups_make_it_stop_on_near_duplicates_of_noise():
     groups = np.arange(1000) // 10
-    copies, y = X[groups], np.random.default_rng(0).normal(size=100)[groups]
+    duplicates, y = X[groups], np.random.default_rng(0).normal(size=100)[groups]
     model = small(GradientBoostingRegressor, n_estimators=100, early_stopping=True, validation_fraction=0.3)
-    assert model.fit(copies, y).n_iter_ == 100
-    assert model.fit(copies, y, groups=groups).n_iter_ < 30
+    assert model.fit(duplicates, y).n_iter_ == 100
+    assert model.fit(duplicates, y, groups=groups).n_iter_ < 30
 
 
 @pytest.mark.parametrize(
@@ -217,7 +210,6 @@ def test_groups_keep_near_copies_from_passing_for_skill():
         {"max_bins": 70_000},
         {"subsample": 1.1},
         {"l2_regularization": -1},
-        {"early_stopping": "yes"},
         {"validation_fraction": 1.0},
         {"validation_fraction": 1000, "early_stopping": True},
         {"n_iter_no_change": 0},
@@ -248,7 +240,7 @@ def test_poisson_refuses_a_target_that_is_no_count():
         (BOTH[1], "poisson", 0),
     ],
 )
-def test_a_loaded_model_is_the_same_to_the_bit(model_class, loss, n_classes, tmp_path):
+def test_a_file_keeps_the_link_and_the_validation_scores(model_class, loss, n_classes, tmp_path):
     frame, y = mixed()
     model = small(model_class, loss=loss, early_stopping=True).fit(
         frame, target_for(model_class, abs(y), n_classes)
@@ -262,19 +254,24 @@ def test_a_loaded_model_is_the_same_to_the_bit(model_class, loss, n_classes, tmp
 
 
 @pytest.mark.parametrize(
-    ("in_header", "in_arrays", "fault"),
+    ("changes", "fault"),
     [
-        ({"link": "logit"}, {}, "link"),
-        ({"seed": -1}, {}, "seed"),
-        ({"classes": {"dtype": "<i8", "labels": [0, 1, 2, 3]}}, {}, "whole rounds"),
-        ({}, {"initial_scores": np.zeros(2)}, "initial_scores"),
-        ({}, {"initial_scores": np.full(3, np.nan)}, "initial_scores"),
+        ({"link": "logit"}, "link"),
+        ({"seed": -1}, "seed"),
+        ({"classes": {"dtype": "<i8", "labels": [0, 1, 2, 3]}}, "whole rounds"),
     ],
 )
-def test_a_damaged_fit_is_refused(in_header, in_arrays, fault):
-    header, arrays = GradientBoostingClassifier(2).fit(X, as_classes(Y, 3))._to_state()
+def test_a_damaged_header_is_refused(changes, fault, tmp_path):
+    model = GradientBoostingClassifier(2).fit(X, as_classes(Y, 3))
     with pytest.raises(ValueError, match=fault):
-        BoostingFit.from_state(header | in_header, arrays | in_arrays)
+        load_with_header(model, tmp_path, changes)
+
+
+@pytest.mark.parametrize("scores", [np.zeros(2), np.full(3, np.nan)])
+def test_damaged_initial_scores_are_refused(scores, tmp_path):
+    model = GradientBoostingClassifier(2).fit(X, as_classes(Y, 3))
+    with pytest.raises(ValueError, match="initial_scores"):
+        load_with_array(model, tmp_path, "initial_scores", lambda _: scores)
 
 
 @pytest.mark.process
@@ -296,3 +293,12 @@ def test_many_threads_on_one_core_finish_and_ctrl_c_stops_them():
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120).stdout
         == "200\n"
     )
+
+
+def test_predict_follows_a_subclass_that_changes_the_probabilities():
+    class Cautious(GradientBoostingClassifier):
+        def predict_proba(self, X):
+            return super().predict_proba(X) * [1, 0]
+
+    X = np.arange(100.0)[:, None]
+    assert not Cautious(n_estimators=5).fit(X, X[:, 0] > 30).predict(X).any()

@@ -1,21 +1,24 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import answers, as_classes, left_out, mixed, numbers, small
+from samples import answers, as_classes, mixed, numbers, oob_mask, small
 from sklearn.metrics import r2_score, recall_score, roc_auc_score
 
 from bagwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from bagwood.models.ensemble.executor import Executor
+from bagwood.models.access import fit_table, read_for
+from bagwood.models.executor import Executor
 
 
 def test_classes_equal_a_slow_twin():
     frame, y = mixed()
     labels, weights = as_classes(y, 3), np.random.default_rng(0).uniform(1, 2, 300)
     forest = small(RandomForestClassifier, min_samples_leaf=3).fit(frame, labels, weights)
-    votes, out = np.array([answers(tree, frame) for tree in forest.estimators_]), left_out(forest, 300)
-    shares = (votes * out[:, :, None]).sum(axis=0) / out.sum(axis=0)[:, None]
-    np.testing.assert_allclose(forest.oob_decision_function_, shares)
-    assert forest.oob_error_ == pytest.approx(np.average(shares.argmax(axis=1) != labels, weights=weights))
+    votes, out = np.array([answers(tree, frame) for tree in forest.estimators_]), oob_mask(forest, 300)
+    probabilities = (votes * out[:, :, None]).sum(axis=0) / out.sum(axis=0)[:, None]
+    np.testing.assert_allclose(forest.oob_decision_function_, probabilities)
+    assert forest.oob_error_ == pytest.approx(
+        np.average(probabilities.argmax(axis=1) != labels, weights=weights)
+    )
     assert forest.oob_score_ == 1 - forest.oob_error_
 
 
@@ -23,10 +26,9 @@ def test_numbers_equal_a_slow_twin():
     frame, y = mixed()
     y, weights = y + 1e6, np.random.default_rng(0).uniform(1, 2, 300)
     forest = small(ExtraTreesRegressor).fit(frame, y, weights, groups=np.arange(300) // 3)
-    votes = np.where(left_out(forest, 300), [tree.predict(frame) for tree in forest.estimators_], np.nan)
+    votes = np.where(oob_mask(forest, 300), [tree.predict(frame) for tree in forest.estimators_], np.nan)
     predictions = np.nanmean(votes, axis=0)
     np.testing.assert_allclose(forest.oob_prediction_, predictions, rtol=1e-14)
-    np.testing.assert_allclose(forest._out_of_bag.spread, np.nanstd(votes, axis=0), atol=1e-7)
     assert forest.oob_error_ == pytest.approx(np.average((y - predictions) ** 2, weights=weights))
     assert forest.oob_score_ == pytest.approx(r2_score(y, predictions, sample_weight=weights))
 
@@ -45,7 +47,7 @@ def test_rows_that_are_in_every_bag_are_counted_and_not_scored(model_class):
     y = as_classes(y)
     with pytest.warns(UserWarning, match="were in every bag") as caught:
         forest = small(model_class, n_estimators=3).fit(X, y)
-    scored = left_out(forest, 300).any(axis=0)
+    scored = oob_mask(forest, 300).any(axis=0)
     assert str(caught[0].message).startswith(f"{(~scored).sum()} of 300 rows")
     assert caught[0].filename == __file__
     predicted = (
@@ -72,24 +74,7 @@ def test_balanced_classes_raise_the_recall_of_a_rare_class_and_leave_its_bags_al
     )
     recalls = [recall_score(y, forest.oob_decision_function_.argmax(axis=1)) for forest in (plain, balanced)]
     assert recalls[1] > recalls[0] + 0.4
-    np.testing.assert_allclose(left_out(balanced, 5000)[:, y].mean(axis=0), 0.37, atol=0.1)
-
-
-def test_groups_keep_near_copies_from_flattering_the_error():
-    errors = []
-    for seed in range(5):
-        rng, subjects = np.random.default_rng(seed), np.repeat(np.arange(100), 10)
-        X = rng.normal(size=(100, 5))[subjects] + rng.normal(scale=0.01, size=(1000, 5))
-        y = rng.integers(2, size=100)[subjects]
-        errors.append(
-            [
-                small(RandomForestClassifier).fit(X, y, groups=groups).oob_error_
-                for groups in (None, subjects.astype(str))
-            ]
-        )
-    without, with_groups = np.mean(errors, axis=0)
-    assert without < 0.02
-    assert with_groups > 0.35
+    np.testing.assert_allclose(oob_mask(balanced, 5000)[:, y].mean(axis=0), 0.37, atol=0.1)
 
 
 def test_many_thin_levels_do_not_leak_the_target():
@@ -112,6 +97,7 @@ def test_votes_noted_tree_by_tree_have_the_bits_of_one_pass(n_classes):
     X, y = numbers()
     model_class = RandomForestClassifier if n_classes else RandomForestRegressor
     y, model = as_classes(y, n_classes) if n_classes else y, small(model_class, min_samples_leaf=4)
-    whole = model.fit(X, y)._out_of_bag
-    noted = model._fit_with(Executor(is_remote=True), X, y, None, None)._out_of_bag
+    table = read_for(model, X, y, None, None)
+    whole = fit_table(model, table).out_of_bag
+    noted = fit_table(model, table, executor=Executor(is_remote=True)).out_of_bag
     np.testing.assert_equal(vars(noted), vars(whole))

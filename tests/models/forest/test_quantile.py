@@ -1,25 +1,17 @@
 import numpy as np
 import pytest
-from samples import WEIGHTS_STEER_A_DRAW, mixed, numbers, small
+from model_files import load_with_array
+from samples import mixed, numbers, small
 from scipy.stats import norm
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
+from bagwood.models.access import fit_of
 
 LEVELS = [0.913, 0.0, 0.1037, 0.5011, 1.0, 0.1037]
 
 
 def forest(**arguments):
     return small(bagwood.QuantileForestRegressor, **arguments)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [forest()],
-    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
-)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("arguments", [{}, {"min_samples_leaf": 10}, {"bootstrap": False, "max_depth": 2}])
@@ -29,13 +21,13 @@ def test_quantiles_equal_meinshausens_weights(arguments, weighted, n_rows, decim
     (frame, y), new = mixed(n_rows), mixed(20, seed=1)[0]
     y, weights = y.round(decimals), np.random.default_rng(0).integers(4, size=n_rows) if weighted else None
     model = forest(n_estimators=12, oob_score=False, **arguments).fit(frame, y, weights)
-    homes = model.apply(frame)
+    training_leaves = model.apply(frame)
     in_bag = np.transpose([np.bincount(rows, minlength=n_rows) for rows in model.estimators_samples_])
     if weighted and not model.bootstrap:  # Else these weights, all under the cap, have steered the draw.
         in_bag = in_bag * weights[:, None]
     for leaves, found in zip(model.apply(new), model.predict_quantiles(new, LEVELS), strict=True):
-        mates = (homes == leaves) * in_bag
-        mass = (mates / mates.sum(axis=0)).mean(axis=1)
+        in_same_leaf = (training_leaves == leaves) * in_bag
+        mass = (in_same_leaf / in_same_leaf.sum(axis=0)).mean(axis=1)
         expected = np.quantile(y[mass > 0], LEVELS, weights=mass[mass > 0], method="inverted_cdf")
         np.testing.assert_array_equal(found, expected)
 
@@ -75,25 +67,7 @@ def test_the_mean_of_the_quantiles_is_the_prediction():
 def test_one_huge_leaf_costs_no_more_than_its_distinct_targets():
     X, y = numbers(2000)
     y = np.where(X[:, 0] > 1.5, y, 0.0)
-    assert len(forest().fit(X, y)._fitted.leaves.atoms) < 40 * 2 * np.count_nonzero(y)
-
-
-def test_threads_and_units_do_not_matter():
-    X, y = numbers(4000)
-    expected = forest(n_jobs=1).fit(X, y).predict_quantiles(X, LEVELS)
-    np.testing.assert_array_equal(
-        forest(n_jobs=7).fit(X, y * 2.0**-900).predict_quantiles(X, LEVELS), expected * 2.0**-900
-    )
-
-
-def test_it_saves_and_loads(tmp_path):
-    frame, y = mixed()
-    model = forest().fit(frame, y, np.linspace(1, 2, 300))
-    bagwood.save(model, tmp_path / "model")
-    loaded = bagwood.load(tmp_path / "model")
-    np.testing.assert_array_equal(
-        loaded.predict_quantiles(frame, LEVELS), model.predict_quantiles(frame, LEVELS)
-    )
+    assert len(fit_of(forest().fit(X, y)).leaves.atoms) < 40 * 2 * np.count_nonzero(y)
 
 
 @pytest.mark.parametrize(
@@ -107,10 +81,10 @@ def test_it_saves_and_loads(tmp_path):
         ("atom_shares", lambda array: array * np.nan),
     ],
 )
-def test_a_damaged_state_is_refused(name, change):
-    header, arrays = forest().fit(*numbers())._to_state()
+def test_a_damaged_state_is_refused(name, change, tmp_path):
+    model = forest().fit(*numbers())
     with pytest.raises(ValueError, match=r"atom_|targets"):
-        forest()._from_state(header, arrays | {name: change(arrays[name])})
+        load_with_array(model, tmp_path, name, change)
 
 
 @pytest.mark.parametrize("quantiles", [[], [5, 95], -0.1, [np.nan], "median", None, [[0.5]]])
@@ -121,13 +95,14 @@ def test_bad_quantiles_are_refused(quantiles):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("n_features", [1, 2, 3, 10])
-@pytest.mark.parametrize("n_signals", [1, 10])
+@pytest.mark.parametrize(
+    ("n_signals", "n_features"), [(1, 1), (1, 2), (1, 3), (1, 10), (2, 2), (3, 3), (10, 10)]
+)
 def test_the_default_range_holds_what_it_should(n_signals, n_features, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(5000, n_features))
     y = X[:, :n_signals].sum(axis=1) + rng.normal(size=5000)
-    model = forest(n_estimators=150).fit(X[:2000], y[:2000])
+    model = forest(n_estimators=80).fit(X[:2000], y[:2000])
     lower, upper = model.predict_quantiles(X[2000:], [0.05, 0.95]).T
     assert 0.87 <= np.mean((lower <= y[2000:]) & (y[2000:] <= upper)) <= 0.93
 

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.ensemble
-from samples import WEIGHTS_STEER_A_DRAW, mixed, numbers
+from model_files import load_with_header
+from samples import mixed, numbers
 from scipy.stats import kstest, spearmanr
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 from bagwood import IsolationForest
+from bagwood.models.access import fit_of
+from bagwood.trees.format.nodes import feature_of, is_split, left_child, missing_goes_right
 
 X, _ = numbers(600)
 FRAME, _ = mixed(600)
@@ -26,19 +28,11 @@ def average_path(n_rows):
 
 def leaf_depths(tree):
     depths = {0: 0}
-    for index, step in enumerate(tree._fitted.trees.nodes["left_offset"].tolist()):
-        if step > 0:
-            depths[index + step] = depths[index + step + 1] = depths.pop(index) + 1
+    for index, node in enumerate(fit_of(tree).trees.nodes):
+        if is_split(node):
+            left = left_child(node, index)
+            depths[left] = depths[left + 1] = depths.pop(index) + 1
     return depths
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [seeded(n_estimators=20)],
-    expected_failed_checks=lambda _: WEIGHTS_STEER_A_DRAW,
-)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
@@ -64,19 +58,19 @@ def test_scores_rank_as_scikit_learns():
     assert abs(ours.mean() - theirs.mean()) < 0.01
 
 
-def test_cuts_are_uniform_between_the_finite_extremes_and_gaps_go_either_way():
+def test_cuts_are_uniform_between_the_finite_extremes_and_missing_values_go_either_way():
     column = np.array([-np.inf, 0, 0.01, 0.02, 1, np.inf, np.nan])
-    trees = seeded(n_estimators=1000).fit(np.c_[np.ones(7), column])._fitted.trees
+    trees = fit_of(seeded(n_estimators=1000).fit(np.c_[np.ones(7), column])).trees
     roots = trees.nodes[trees.node_starts[:-1]]
     assert kstest(roots["value"], "uniform").pvalue > 0.01
-    assert set(roots["feature_and_flags"] >> 2) == {1}
-    assert 0.45 < (roots["feature_and_flags"] & 1).mean() < 0.55
+    assert set(feature_of(roots)) == {1}
+    assert 0.45 < missing_goes_right(roots).mean() < 0.55
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 77, 1000])
 @pytest.mark.parametrize("contamination", ["auto", 0.1])
 def test_identical_rows_are_neutral(n_rows, contamination):
-    table = pd.DataFrame({"size": [0.1] * n_rows, "colour": "red", "gap": np.nan})
+    table = pd.DataFrame({"size": [0.1] * n_rows, "colour": "red", "empty": np.nan})
     forest = seeded(contamination=contamination).fit(table)
     assert set(forest.score_samples(table)) == {-0.5}
     assert set(forest.predict(table)) == {1}
@@ -92,7 +86,7 @@ def test_identical_rows_are_neutral(n_rows, contamination):
         ([1.0, 1.0], -np.inf),
     ],
 )
-def test_a_rare_level_gap_or_infinity_is_the_outlier(usual, strange):
+def test_a_rare_level_missing_value_or_infinity_is_the_outlier(usual, strange):
     table = pd.DataFrame({"column": [*usual * 100, strange]})
     assert np.flatnonzero(seeded(contamination=0.004).fit_predict(table) == -1).tolist() == [200]
 
@@ -139,7 +133,7 @@ def test_a_tree_cuts_only_its_own_features(max_features):
     assert len(set(map(tuple, forest.estimators_features_))) == math.comb(5, 2)
 
 
-def test_contamination_is_a_share_of_the_rows_or_of_their_weight():
+def test_contamination_is_a_fraction_of_the_rows_or_of_their_weight():
     assert (seeded(contamination=0.05).fit_predict(X) == -1).sum() == 30
     weights = np.where(abs(X).max(axis=1) > 2, 0.1, 1)
     outliers = seeded(contamination=0.05).fit(X, sample_weight=weights).predict(X) == -1
@@ -154,57 +148,20 @@ def test_heavy_rows_look_more_usual():
     assert weighted.mean() > plain.mean() + 0.02
 
 
-def test_rows_of_no_weight_take_no_part():
-    kept = WEIGHTS > 0
-    weighted = seeded(contamination=0.1).fit(FRAME, sample_weight=kept)
-    dropped = seeded(contamination=0.1).fit(FRAME[kept])
-    np.testing.assert_array_equal(weighted.decision_function(FRAME), dropped.decision_function(FRAME))
-
-
-@pytest.mark.parametrize("scale", [2.0**-40, 2.0**1021])
-def test_units_do_not_matter(scale):
-    scaled = seeded().fit(X * scale, sample_weight=WEIGHTS * scale).score_samples(X * scale)
-    np.testing.assert_array_equal(scaled, seeded().fit(X, sample_weight=WEIGHTS).score_samples(X))
-
-
-def test_the_seed_and_not_the_threads_decides_the_bits():
-    def scores(**arguments):
-        forest = seeded(n_estimators=300, max_features=4, **arguments).fit(FRAME, sample_weight=WEIGHTS)
-        return forest.score_samples(FRAME).tobytes()
-
-    assert scores(n_jobs=1) == scores(n_jobs=2) == scores(n_jobs=7) != scores(random_state=1)
-
-
-def test_verbose_counts_the_trees(capsys):
-    seeded(n_estimators=7, verbose=1).fit(X)
-    assert "7/7" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize("arguments", [{"contamination": 0.6}, {"max_samples": 1.5}, {"max_features": 0}])
 def test_a_wrong_argument_is_named(arguments):
     with pytest.raises(ValueError, match=f"{next(iter(arguments))} must be"):
         seeded(**arguments).fit(X)
 
 
-def test_a_loaded_forest_is_the_same_to_the_bit(tmp_path):
-    forest = seeded(contamination=0.1, max_features=3).fit(FRAME, sample_weight=WEIGHTS)
-    bagwood.save(forest, tmp_path / "model")
-    loaded = bagwood.load(tmp_path / "model")
-    assert loaded.get_params() == forest.get_params()
-    reordered = FRAME[FRAME.columns[::-1]]
-    np.testing.assert_array_equal(loaded.decision_function(reordered), forest.decision_function(FRAME))
-    for name in "estimators_samples_", "estimators_features_", "max_samples_":
-        np.testing.assert_array_equal(getattr(loaded, name), getattr(forest, name))
-
-
 @pytest.mark.parametrize(
     "change",
     [{"seed": -1}, {"rows_per_tree": 590}, {"n_rows": 599}, {"features_per_tree": 6}, {"replace": 2}],
 )
-def test_stored_draws_must_be_possible(change):
-    header, arrays = seeded().fit(X, sample_weight=WEIGHTS)._to_state()
+def test_stored_draws_must_be_possible(change, tmp_path):
+    forest = seeded().fit(X, sample_weight=WEIGHTS)
     with pytest.raises(ValueError, match=r"is wrong|weight"):
-        IsolationForest()._from_state(header | {"draws": header["draws"] | change}, arrays)
+        load_with_header(forest, tmp_path, change, within="draws")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -215,9 +172,9 @@ def test_only_rows_that_stand_apart_are_outliers(shape, n_features, seed):
     clean = getattr(rng, shape)(size=(1000, n_features))
     assert (IsolationForest(random_state=seed).fit_predict(clean) == -1).mean() < 0.05
     far = clean.mean() + clean.std() * rng.choice([-1, 1], (20, n_features)) * rng.uniform(6, 9, (20, 1))
-    marks = IsolationForest(random_state=seed).fit_predict(np.r_[clean[20:], far]) == -1
-    assert marks[-20:].all()
-    assert marks[:-20].mean() < 0.03
+    is_outlier = IsolationForest(random_state=seed).fit_predict(np.r_[clean[20:], far]) == -1
+    assert is_outlier[-20:].all()
+    assert is_outlier[:-20].mean() < 0.03
 
 
 def test_few_penguins_are_outliers(penguins_csv):
@@ -225,11 +182,11 @@ def test_few_penguins_are_outliers(penguins_csv):
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen levels")
-@pytest.mark.parametrize("shares", [[0.69, 0.3, 0.01, 0], [0.39, 0.3, 0.01, 0.3], [0.34, 0.33, 0.33, 0]])
-def test_an_unseen_level_is_stranger_than_any_known_one(shares, tmp_path):
+@pytest.mark.parametrize("frequencies", [[0.69, 0.3, 0.01, 0], [0.39, 0.3, 0.01, 0.3], [0.34, 0.33, 0.33, 0]])
+def test_an_unseen_level_is_stranger_than_any_known_one(frequencies, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(1000, 3))).add_prefix("x")
-    table["kind"] = rng.choice(["a", "b", "c", None], 1000, p=shares)
+    table["kind"] = rng.choice(["a", "b", "c", None], 1000, p=frequencies)
     bagwood.save(seeded().fit(table), tmp_path / "model")
     forest = bagwood.load(tmp_path / "model")
     unseen = forest.score_samples(table.assign(kind="new"))

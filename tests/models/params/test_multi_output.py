@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, left_out, mixed, numbers, small, target_for
+from model_files import load_with_array, load_with_header
+from samples import CLASSIFIERS, REGRESSORS, answers, as_classes, mixed, numbers, oob_mask, small, target_for
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
@@ -38,10 +39,10 @@ def test_any_threads_and_a_file_give_the_same_bits(model_class, tmp_path):
         small(bagwood.BaggingRegressor, estimator=Ridge()),
     ],
 )
-def test_numbers_are_scored_by_the_members_that_left_them_out(model):
+def test_numbers_are_scored_by_the_members_that_did_not_learn_them(model):
     X, y = numbers()
     y = np.column_stack([y, 1000 * X[:, 2], np.zeros(300)])
-    is_out = left_out(model.fit(X, y), 300)[:, :, None]
+    is_out = oob_mask(model.fit(X, y), 300)[:, :, None]
     expected = (is_out * [member.predict(X) for member in model]).sum(axis=0) / is_out.sum(axis=0)
     np.testing.assert_allclose(model.oob_prediction_, expected, atol=1e-9)
     assert model.oob_score_ == pytest.approx(r2_score(y, expected))
@@ -125,18 +126,15 @@ def test_a_fit_that_needs_one_output_says_so(model):
 
 
 @pytest.mark.parametrize("fault", [{"count": 1}, {"count": 2.0}, {"unit": 0}, {"classes": [None, None]}])
-def test_a_file_with_wrong_outputs_is_refused(fault):
+def test_a_file_with_wrong_outputs_is_refused(fault, tmp_path):
     X, _ = numbers()
     tree = bagwood.DecisionTreeRegressor().fit(X, X[:, :2])
-    header, arrays = tree._to_state()
-    with pytest.raises(ValueError, match="its outputs are wrong"):
-        tree._from_state(header | {"outputs": header["outputs"] | fault}, arrays)
+    with pytest.raises(ValueError, match=r"outputs (is|are) wrong|classes do not fit"):
+        load_with_header(tree, tmp_path, fault, within="outputs")
 
 
-def test_a_file_whose_leaves_name_a_column_that_is_not_there_is_refused():
+def test_a_file_whose_leaves_name_a_column_that_is_not_there_is_refused(tmp_path):
     X, _ = numbers()
     tree = bagwood.DecisionTreeRegressor().fit(X, X[:, :2])
-    header, arrays = tree._to_state()
-    arrays["mixtures"][1] = -1
     with pytest.raises(ValueError, match="do not form trees"):
-        tree._from_state(header, arrays)
+        load_with_array(tree, tmp_path, "mixtures", lambda vectors: np.r_[vectors[0], -1, vectors[2:]])

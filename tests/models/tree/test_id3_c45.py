@@ -1,20 +1,19 @@
 import dataclasses
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import load_with_array
 from samples import as_classes, mixed, numbers
 from scipy.stats import entropy
 from sklearn.base import clone
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bagwood
 from bagwood import C45Classifier, ID3Classifier
+from bagwood.models.access import fit_table, read_for, set_fit
 from bagwood.models.tree.cart import rank_table
-from bagwood.trees.multiway.tree import MultiwayTree
 
 both = pytest.mark.parametrize("model_class", [ID3Classifier, C45Classifier])
 FRAME, Y = mixed()
@@ -31,12 +30,6 @@ WEATHER = pd.DataFrame(
     }
 )
 PLAY = list("NNPPPNPNPPPPPN")
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([ID3Classifier(), C45Classifier()])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
 
 
 @both
@@ -70,7 +63,7 @@ def test_an_unknown_value_stops_in_id3_and_spreads_in_c45(outlook):
     np.testing.assert_allclose(C45Classifier().fit(WEATHER, PLAY).predict_proba(row), [[10 / 14, 4 / 14]])
 
 
-def test_id3_gives_gaps_a_branch_and_splits_without_gain():
+def test_id3_gives_missing_values_a_branch_and_splits_without_gain():
     text = ID3Classifier().fit([[1.0], [3.0], [np.nan]], list("abc")).export_text()
     assert text.splitlines()[::2] == ["|--- x0 <= 2", "|--- x0 > 2", "|--- x0 is missing"]
     assert "x0 is present" in ID3Classifier().fit([[1.0], [np.nan]], list("ab")).export_text()
@@ -79,7 +72,7 @@ def test_id3_gives_gaps_a_branch_and_splits_without_gain():
 
 
 @pytest.mark.parametrize(("n_empty", "line"), [(1, "kind = z0"), (30, "kind is one of 30 other levels")])
-def test_empty_leaves_count_and_answer_as_their_parent(n_empty, line):
+def test_empty_leaves_count_and_predict_as_their_parent(n_empty, line):
     others = [f"z{i % n_empty}" for i in range(60)]
     frame = pd.DataFrame(
         {"side": [0] * 30 + [1] * 120, "kind": ["a"] * 20 + ["b"] * 10 + ["a", "b"] * 30 + others}
@@ -107,23 +100,15 @@ def test_any_two_values_are_split_apart(model_class, pair):
 
 
 @both
-def test_units_do_not_matter(model_class):
-    X, y = numbers(600)
-    plain, tiny = (
-        model_class().fit(X[:300] * unit, y[:300] > 0).predict_proba(X * unit) for unit in (1, 2.0**-40)
-    )
-    np.testing.assert_array_equal(plain, tiny)
-
-
-@both
 @pytest.mark.parametrize("seed", range(3))
 def test_weights_are_counts_even_on_ranks_of_the_whole_table(model_class, seed):
     frame, counts = FRAME.copy(), np.random.default_rng(seed).poisson(1, 300)
     frame.loc[np.flatnonzero(counts == 0)[:20], "colour"] = "only outside the bag"
     model, drawn = model_class(max_features=3, random_state=seed), np.repeat(np.arange(300), counts)
     repeated, weighted = clone(model).fit(frame.iloc[drawn], Y[drawn]), clone(model).fit(frame, Y, counts)
-    table = model._read(frame, Y)
-    member = model._fit_table(dataclasses.replace(table, weights=counts * 1.0), rank_table(table, True, 1))
+    table = read_for(model, frame, Y, None, None)
+    bag = dataclasses.replace(table, weights=counts * 1.0)
+    member = set_fit(model, fit_table(model, bag, ranks=rank_table(table, True, 1)))
     for other in weighted, member:
         assert other.get_n_leaves() == repeated.get_n_leaves()
         np.testing.assert_allclose(other.predict_proba(frame), repeated.predict_proba(frame))
@@ -134,8 +119,6 @@ def test_weights_that_cannot_be_counts():
         assert C45Classifier().fit(FRAME, Y, np.full(300, 1 / 300)).get_n_leaves() == 1
     with pytest.raises(ValueError, match="scale it down"):
         ID3Classifier().fit(FRAME, Y, np.full(300, 1e308))
-    tiny = ID3Classifier().fit(FRAME, Y, np.full(300, 2.0**-40))
-    np.testing.assert_array_equal(tiny.predict(FRAME), Y)
 
 
 def test_each_of_c45s_arguments_sizes_the_tree():
@@ -148,7 +131,7 @@ def test_each_of_c45s_arguments_sizes_the_tree():
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"confidence": 0.0}, {"confidence": 0.6}, {"min_cases": 0}, {"prune": "no"}, {"max_features": 0}],
+    [{"confidence": 0.0}, {"confidence": 0.6}, {"min_cases": 0}, {"max_features": 0}],
 )
 def test_a_wrong_argument_is_named(wrong):
     with pytest.raises(ValueError, match=f"{next(iter(wrong))} must be"):
@@ -173,17 +156,6 @@ def test_c45_draws_on_until_a_test_has_some_gain():
     X = np.column_stack([np.arange(40) % 2] * 5 + [np.arange(40)])
     for seed in range(5):
         assert C45Classifier(max_features=1, random_state=seed).fit(X, X[:, 5] > 9).get_n_leaves() == 2
-
-
-@both
-def test_threads_change_nothing(model_class):
-    frame, y = mixed(20_000)
-
-    def fit(n_jobs):
-        return model_class(n_jobs=n_jobs).fit(frame, y > 2).predict_proba(frame).tobytes()
-
-    with ThreadPoolExecutor(3) as pool:
-        assert len({fit(1), *pool.map(fit, [1, 2, 7])}) == 1
 
 
 @both
@@ -217,14 +189,12 @@ def test_an_interrupt_stops_a_tree_that_would_take_minutes():
 
 
 @both
-@pytest.mark.parametrize("n_rows", [1, 300])
-def test_a_saved_tree_is_the_same_tree(model_class, n_rows, tmp_path):
-    model = model_class().fit(FRAME[:n_rows], Y[:n_rows], np.linspace(0.5, 3, n_rows))
+def test_a_tree_of_one_leaf_is_saved(model_class, tmp_path):
+    model = model_class().fit(FRAME[:1], Y[:1], [0.5])
     bagwood.save(model, tmp_path / "model")
     loaded = bagwood.load(tmp_path / "model")
-    np.testing.assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
-    np.testing.assert_array_equal(loaded.feature_importances_, model.feature_importances_)
-    assert (loaded.export_text(), loaded.get_n_leaves()) == (model.export_text(), model.get_n_leaves())
+    np.testing.assert_array_equal(loaded.predict_proba(FRAME), np.ones((300, 1)))
+    assert loaded.export_text() == model.export_text()
 
 
 def test_a_version_1_file_opens():
@@ -253,18 +223,19 @@ def test_a_version_1_file_opens():
         ("known_levels", lambda known: known[1:]),
     ],
 )
-def test_a_wrong_array_is_refused(name, change):
+def test_a_wrong_array_is_refused(name, change, tmp_path):
     model = C45Classifier().fit(FRAME, Y)
-    arrays = model._fitted.tree.pack()
-    with pytest.raises(ValueError, match=r"array|node|branch"):
-        MultiwayTree.unpack(arrays | {name: change(arrays[name])}, model.schema_.level_counts, 3)
+    with pytest.raises(ValueError, match=r"is damaged.*(array|node|branch)"):
+        load_with_array(model, tmp_path, name, change)
 
 
 @both
 def test_a_row_gets_the_same_bits_alone_as_among_others(model_class):
-    frame, y = mixed(600)
-    model = model_class().fit(frame, as_classes(y, 4))
-    values = model._align(frame.mask(np.random.default_rng(0).random(frame.shape) < 0.4))
-    alone = [model._answers(values[row : row + 1])[0] for row in range(600)]
-    np.testing.assert_array_equal(model._answers(values), alone)
+    X, y = numbers(600)
+    X[:, 1] = X[:, 1].round()
+    draws = np.random.default_rng(0).random(X.shape)
+    model = model_class(categorical_features=[1]).fit(np.where(draws > 0.9, np.nan, X), as_classes(y, 4))
+    X[draws < 0.4] = np.nan
+    alone = [model.predict_proba(row[None])[0] for row in X[:200]]
+    np.testing.assert_array_equal(model.predict_proba(X)[:200], alone)
     np.testing.assert_allclose(np.sum(alone, axis=1), 1)

@@ -10,7 +10,7 @@ import bagwood
 
 pytestmark = pytest.mark.process
 
-# Prints a small kernel's answer, and whether it had to be compiled.
+# Prints a small kernel's result, and whether it had to be compiled.
 USE_A_KERNEL = """
 from bagwood import sampling
 rows = sampling.drawn_rows(sampling.plan_bags(0, 5, 1.0, None, None), 0)
@@ -22,7 +22,7 @@ from bagwood.runtime.jit.decorators import kernel
 def double(number):
     return number + number
 """
-# Both signatures' answers, and how many had to be compiled.
+# Both signatures' results, and how many had to be compiled.
 USE_BOTH = "from doubling import double; print(double(2), double(0.25), len(double.stats.cache_misses))"
 
 
@@ -46,8 +46,10 @@ def cache(tmp_path, monkeypatch):
 
 
 def test_a_kernel_goes_stale_when_one_that_it_calls_changes(install):
-    first, second = (python(USE_A_KERNEL, PYTHONPATH=str(install)) for _ in range(2))
-    assert (first[-1], second[-1], first[:-1]) == ("1", "0", second[:-1])
+    first = python(USE_A_KERNEL, PYTHONPATH=str(install))
+    second = python(USE_A_KERNEL, PYTHONPATH=str(install))
+    assert first[-1] == "1"
+    assert second == first[:-1] + "0"
     source = install / "bagwood" / "runtime" / "random.py"
     source.write_text(source.read_text().replace("unsigned(27)", "unsigned(9)"))
     assert python(USE_A_KERNEL, PYTHONPATH=str(install))[:-1] != first[:-1]
@@ -89,14 +91,14 @@ def test_two_processes_that_compile_at_once_keep_each_signature_with_its_code(ca
     # Each writes only once both have compiled, which is when a shared index would give both one number.
     meet = """
         import os, pathlib, time
-        from bagwood.runtime.jit import cache as caching
-        def dumps(code, dumps=caching.dumps):
+        from bagwood.runtime.jit.cache import KernelCache
+        def write(cache, build, code, write=KernelCache.write):
             pathlib.Path(f"{os.getpid()}.ready").touch()
             deadline = time.time() + 100
             while len(list(pathlib.Path().glob("*.ready"))) < 2 and time.time() < deadline:
                 time.sleep(0.001)
-            return dumps(code)
-        caching.dumps = dumps
+            write(cache, build, code)
+        KernelCache.write = write
         from doubling import double
     """
     both = [start(meet, f"print(double({number}))") for number in (2, 0.25)]

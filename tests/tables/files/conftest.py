@@ -9,6 +9,7 @@ from bagwood.tables.files.dataset import read_dataset
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.tables.files.with_schema import FileWithSchema
 from bagwood.tables.parse_settings import Reading, Spelling
+from bagwood.workflows.training_file import set_reading
 
 
 @pytest.fixture
@@ -32,7 +33,8 @@ def fit(tmp_path):
     def fit_file(path, target="y", **options):
         data = read_dataset(path, Roles(target), FileOptions(**options))
         tree = bagwood.DecisionTreeRegressor if data.task == "regression" else bagwood.DecisionTreeClassifier
-        data.attach_to(model := tree().fit(data.features, data.target))
+        model = tree().fit(data.features, data.target)
+        set_reading(model, data.reading)
         bagwood.save(model, tmp_path / "model")
         return bagwood.load(tmp_path / "model")
 
@@ -61,7 +63,7 @@ def first_release():
         first_fields = dict(zip(Spelling._fields[:5], Spelling(), strict=False))
         stored["spellings"] = {name: first_fields | fields for name, fields in spellings.items()}
         model = bagwood.DecisionTreeRegressor().fit(features, target)
-        model._fitted.schema.remember(reading=Reading.from_json(stored))
+        set_reading(model, Reading.from_json(stored))
         return model
 
     return model_of

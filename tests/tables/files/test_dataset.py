@@ -13,6 +13,7 @@ from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.tables.files.read import opening
 from bagwood.tables.files.with_schema import FileWithSchema
 from bagwood.tables.parse_settings import Reading
+from bagwood.workflows.training_file import set_reading
 
 N = 40
 NOISE = np.random.default_rng(0).normal(size=N)
@@ -38,7 +39,7 @@ def later(tmp_path):
 
 def saved_model(data, tmp_path):
     model = bagwood.DecisionTreeClassifier().fit(data.features, data.target)
-    data.attach_to(model)
+    set_reading(model, data.reading)
     bagwood.save(model, tmp_path / "model")
     return bagwood.load(tmp_path / "model")
 
@@ -117,7 +118,7 @@ def test_weights_and_groups_follow_the_rows_that_have_a_target(dataset):
         ({"y": [f"about {i} kg" for i in range(N)]}, {}, "40 different texts"),
         ({"w": [1, -1] * 20}, {"weights": "w"}, "'w' gives the weights.*first in row 3"),
         ({"g": [1, None] * 20}, {"groups": "g"}, "'g' gives the groups"),
-        ({}, {"drop": ["y"]}, "both --target and --drop"),
+        ({}, {"drop": ["y"]}, "both target and drop"),
         ({}, {"drop": ["x"]}, "No column is left"),
     ],
 )
@@ -133,7 +134,7 @@ def test_a_code_for_missing_is_pointed_out(code, dataset):
         "score": np.minimum(99, 90 + np.arange(N)),
     }
     (warning,) = dataset(columns).warnings
-    assert f"in 'level', and may be a code for missing. If so, add --na {code}." in warning
+    assert f"in 'level', and may be a code for missing. If so, add na=['{code}']." in warning
     assert not dataset(columns, FileOptions(na=[str(code)])).warnings
 
 
@@ -174,7 +175,9 @@ def test_a_short_later_file_is_in_unicode_or_the_encoding_of_training(tmp_path):
 
 
 def test_a_word_among_later_numbers_is_an_error_unless_training_had_some(dataset, later, tmp_path):
-    with pytest.raises(ValueError, match=r"row 3 holds 'unknown'. If that means missing, add --na unknown"):
+    with pytest.raises(
+        ValueError, match=r"row 3 holds 'unknown'. If that means missing, add na=\['unknown'\]"
+    ):
         later(saved_model(dataset({}), tmp_path), "x\n1\nunknown\n").whole()
     file = later(saved_model(dataset({"x": ["lost", *map(str, NOISE[1:])]}), tmp_path), "x\n1\nunknown\n")
     assert file.whole()[0]["x"].to_list() == [1, None]
@@ -213,7 +216,7 @@ def test_a_model_fitted_in_python_reads_a_file_as_it_read_its_frame(later):
 def test_a_model_without_names_matches_by_position(later):
     model = bagwood.DecisionTreeRegressor().fit(np.c_[NOISE, NOISE], NOISE)
     assert later(model, "id,a,b\n9,1,2\n", keep=["id"]).whole()[0].rows() == [(1, 2)]
-    with pytest.raises(ValueError, match="--no-header"):
+    with pytest.raises(ValueError, match="header=False"):
         later(model, "0.3,0.1\n1,2\n")
     with pytest.raises(ValueError, match="2 features, but"):
         later(model, "id,a,b\n9,1,2\n")
@@ -233,19 +236,19 @@ def test_a_later_row_of_empty_cells_keeps_its_place(block, second, dataset, late
     model = saved_model(dataset({"c": ["a", "b"] * 20}), tmp_path)
     monkeypatch.setattr(opening, "_CHARACTERS_IN_A_BLOCK", block)
     text = f'x,c\n,\n1,a\n\n"",""\n , \n{second}\n  \n,\n3,a\n' + ",\n" * 20
-    gaps = (None, None)
+    missing = (None, None)
     assert later(model, text).whole().features.rows() == [
-        gaps,
+        missing,
         (1, "a"),
-        gaps,
-        gaps,
+        missing,
+        missing,
         (2, "b"),
-        gaps,
+        missing,
         (3, "a"),
     ]
     list(file := later(model, text))
     assert "Kept 4 rows of empty cells, read as missing." in file.notes.notices
-    assert later(model, "x,c\n,\n\n").whole().features.rows() == [gaps]
+    assert later(model, "x,c\n,\n\n").whole().features.rows() == [missing]
 
 
 def test_a_later_header_may_be_typed_as_words(dataset, later, tmp_path):

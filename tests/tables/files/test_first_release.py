@@ -8,7 +8,7 @@ from bagwood.tables.files.with_schema import FileWithSchema
 Y = [0.5, 1.5, 2.5]
 
 
-def test_its_stray_cells_stay_gaps_and_its_unit_stays_off(first_release, read_later):
+def test_its_stray_cells_stay_missing_and_its_unit_stays_off(first_release, read_later):
     numbers = pl.DataFrame({"x": [1.0, 2.0, 3.0]})
     with_strays = first_release(numbers, Y, x={"has_strays": True})
     assert read_later(with_strays, ["<0.5", "$ -", "4.1k", "2"])[0] == [None, None, None, 2]
@@ -29,7 +29,7 @@ def test_its_header_has_one_row_and_its_totals_are_scored(first_release, write):
     assert len(FileWithSchema(path, model, target=True).whole().target) == 4
 
 
-def test_its_merged_cells_stay_gaps_and_its_long_durations_levels(first_release, tmp_path):
+def test_its_merged_cells_stay_missing_and_its_long_durations_levels(first_release, tmp_path):
     spans = ["12:00:00", "1900-01-02 06:00:00", "1900-03-01"]
     model = first_release(pl.DataFrame({"plot": ["wet", None, None], "worked": spans}), Y)
     with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:

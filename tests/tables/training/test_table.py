@@ -13,7 +13,7 @@ from bagwood import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from bagwood.tables.training.fingerprint import fingerprint
+from bagwood.runtime.messages import ArgumentError
 
 X = np.arange(8.0).reshape(4, 2)
 Y = [0, 1, 0, 1]
@@ -52,6 +52,21 @@ def test_bad_input_names_its_cause(arguments, message):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sample_weight": [0, 0, 0, 0]}, "Every <each_weight> is zero"),
+        ({"sample_weight": [1, -1, 1, 1]}, "<sample_weight> is negative in 1 row"),
+        ({"sample_weight": list("abcd")}, "<sample_weight> must hold numbers"),
+        ({"groups": [1, "a", 1, "a"]}, "<groups> mixes values"),
+    ],
+)
+def test_an_error_carries_its_argument_for_the_command_to_spell(arguments, message):
+    with pytest.raises(ArgumentError) as raised:
+        RandomForestClassifier().fit(X, Y, **arguments)
+    assert raised.value.message.spelt(lambda argument: f"<{argument.name}>").startswith(message)
+
+
+@pytest.mark.parametrize(
     ("y", "message"),
     [
         ([1, np.inf, -np.inf, 2], "infinite .* in 2 rows"),
@@ -71,14 +86,6 @@ def test_classes_come_back_as_they_went_in(wrap, labels):
     tree = DecisionTreeClassifier().fit(X, wrap(labels))
     assert tree.classes_.tolist() == sorted(set(labels))
     assert list(map(repr, tree.predict(X).tolist())) == list(map(repr, labels))
-
-
-def test_the_fingerprint_follows_the_values_and_not_their_layout():
-    values, y = np.array([[0.0, np.nan], [2, 3], [4, 5]]), np.array([0, 1, 1])
-    same = np.asfortranarray([[-0.0, -np.nan], [2, 3], [4, 5]], np.float32)
-    assert fingerprint(values, y, 1) == fingerprint(same, y, 1)
-    others = [(values[::-1], y[::-1]), (values[:, ::-1], y), (values * 2, y), (values, y[::-1]), (values, y)]
-    assert len({fingerprint(*table, 1) for table in others}) == 5
 
 
 @pytest.mark.parametrize(

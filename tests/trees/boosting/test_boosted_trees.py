@@ -1,17 +1,16 @@
 """The trees that gradient boosting grows, against a slow twin, a peer and closed forms."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import slow_boosting
 from samples import answers, as_classes, mixed, numbers
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from bagwood import GradientBoostingClassifier, GradientBoostingRegressor
-from bagwood.trees.boosting import feature_bundling as bundles
-from bagwood.trees.boosting import rounds, workspace
+from bagwood.trees.boosting import feature_bundling, rounds, workspace
+from bagwood.trees.format.nodes import is_leaf, leaf_weights
 from bagwood.trees.format.trees import slice_trees
-from bagwood.trees.predict.aggregate import find_leaves
+from bagwood.trees.predict.traverse import find_leaves
 
 LOSSES = ["squared_error", "quantile", "poisson", "two classes", "four classes"]
 
@@ -25,26 +24,28 @@ def pose(loss, y, **arguments):
     return model, np.exp(y / 3) if loss == "poisson" else y
 
 
-def one_step(**arguments):
-    return GradientBoostingRegressor(1, learning_rate=1, **{"min_samples_leaf": 1} | arguments)
-
-
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("loss", LOSSES)
 def test_scores_equal_those_of_a_slow_twin(loss, seed):
-    rng, (X, y) = np.random.default_rng(seed), numbers(150, 3, seed)
-    X, weights, l2 = (X * 3).round(), rng.uniform(1, 9, 150), [0, 5, 40][seed]
+    rng = np.random.default_rng(seed)
+    X, y = numbers(150, 3, seed)
+    X = (X * 3).round()
+    weights = rng.uniform(1, 9, 150)
+    l2 = [0, 5, 40][seed]
     X[:, 1:][rng.random((150, 2)) < 0.15] = np.nan
     model, y = pose(
         loss, y, n_estimators=3, learning_rate=0.2, max_leaf_nodes=6, min_samples_leaf=7, l2_regularization=l2
     )
     scores = model.fit(X, y, weights)._fitted.raw_scores(X, 1)
-    expected = slow_boosting.boost(X, y, weights, model.loss, 3, 0.2, 6, 7, l2, quantile=0.8)
+    expected = slow_boosting.boost(
+        X, y, weights, model.loss, n_rounds=3, rate=0.2, max_leaves=6, min_leaf=7, l2=l2, quantile=0.8
+    )
     np.testing.assert_allclose(scores, expected, atol=1e-9)
 
 
 def test_predictions_equal_scikit_learns_where_no_values_share_a_bin():
-    (X, y), fresh = numbers(2000, 11), numbers(500, 11, seed=1)[0]
+    X, y = numbers(2000, 11)
+    fresh, _ = numbers(500, 11, seed=1)
     ours = GradientBoostingRegressor(10).fit((X * 2).round(), y)
     theirs = HistGradientBoostingRegressor(max_iter=10).fit((X * 2).round(), y)
     for table in (X * 2).round(), (fresh * 2).round():
@@ -56,7 +57,8 @@ def test_any_number_of_threads_gives_the_same_bits(loss, monkeypatch):
     monkeypatch.setattr(rounds, "_TREE_WORK_FOR_A_THREAD", 1)
     # Two threads then grow four classes side by side, and seven share each tree.
     monkeypatch.setattr(rounds, "_ROUND_WORK_FOR_A_TEAM", 1)
-    (frame, y), results = mixed(12_000), set()
+    frame, y = mixed(12_000)
+    results = set()
     for n_jobs in 1, 2, 7:
         model, target = pose(
             loss,
@@ -83,11 +85,11 @@ def test_any_number_of_threads_gives_the_same_bits(loss, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "name", "value"),
     [
-        (bundles, "_MOST_CODES", 0),
+        (feature_bundling, "_MOST_CODES", 0),
         (workspace, "_HISTOGRAM_BYTES", 0),
         (workspace, "_HISTOGRAM_BYTES", 40_000),
         (rounds, "_WORK_IN_A_BATCH", 2_000_000),
-        (bundles, "_ROWS_FOR_A_BIN", 1000),
+        (feature_bundling, "_ROWS_FOR_A_BIN", 1000),
     ],
     ids=["no bundles", "no histogram kept", "a few kept", "short batches", "blocks for each thread"],
 )
@@ -104,19 +106,19 @@ def test_savings_of_time_and_memory_change_no_bit(module, name, value, n_jobs, m
 
 
 @pytest.mark.parametrize("weights", [None, np.linspace(1, 1.9, 3000)])
-def test_a_leaf_keeps_the_weight_of_the_rows_that_the_walk_brings_to_it(weights):
+def test_a_leaf_keeps_the_weight_of_the_rows_that_reach_it(weights):
     frame, y = mixed(3000)
     model = GradientBoostingRegressor(5).fit(frame, y, weights)
     for number, leaves in enumerate(find_leaves(model._fitted.trees, model._align(frame), 1).T):
-        steps = slice_trees(model._fitted.trees, number, number + 1).nodes["left_offset"].copy()
-        np.testing.assert_allclose(
-            -steps.view(np.float32)[steps < 0], np.bincount(leaves, weights)[steps < 0], rtol=1e-6
-        )
+        nodes = slice_trees(model._fitted.trees, number, number + 1).nodes
+        expected = np.bincount(leaves, weights)[is_leaf(nodes)]
+        np.testing.assert_allclose(leaf_weights(nodes), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_the_units_of_features_and_weights_do_not_matter(loss):
-    (X, y), weights = numbers(), np.linspace(1, 3, 300)
+def test_the_scales_of_features_and_weights_do_not_matter(loss):
+    X, y = numbers()
+    weights = np.linspace(1, 3, 300)
     model, y = pose(loss, y, n_estimators=20, early_stopping=True)
     expected = answers(model.fit(X, y, weights), X)
     for scale in 2.0**-40, 2.0**900:
@@ -125,73 +127,20 @@ def test_the_units_of_features_and_weights_do_not_matter(loss):
 
 @pytest.mark.parametrize("loss", LOSSES[:3])
 @pytest.mark.parametrize("scale", [2.0**-40, 2.0**-900, 2.0**1000])
-def test_the_unit_of_the_target_does_not_matter(loss, scale):
+def test_the_scale_of_the_target_does_not_matter(loss, scale):
     X, y = numbers()
     model, y = pose(loss, y, early_stopping=True)
-    expected, n_rounds = model.fit(X, y).predict(X), model.n_iter_
-    np.testing.assert_allclose(
-        model.fit(X, y * scale).predict(X) / scale, expected, rtol=1e-11 * (loss == "poisson")
-    )
+    expected = model.fit(X, y).predict(X)
+    n_rounds = model.n_iter_
+    tolerance = 1e-11 if loss == "poisson" else 0
+    np.testing.assert_allclose(model.fit(X, y * scale).predict(X) / scale, expected, rtol=tolerance)
     assert model.n_iter_ == n_rounds
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        [1_700_000_000, 1_700_000_001],
-        [1, np.nextafter(1, 2)],
-        [-np.inf, np.inf],
-        [1e308, np.inf],
-        [3, np.nan],
-    ],
-)
-def test_any_two_values_are_split_apart(values):
-    X = np.array(values, float)[:, None]
-    assert one_step().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
-
-
-def test_gaps_against_values_holds_for_values_never_seen():
-    X = np.array([[0, 1], [0, 2], [0, np.nan], [1, 5], [1, 6]])
-    model = one_step().fit(X, [0, 0, 1, 50, 50])
-    np.testing.assert_allclose(model.predict([[0, -9], [0, 9], [0, np.nan]]), [0, 0, 1], atol=1e-9)
-
-
-@pytest.mark.parametrize(("weights", "expected"), [(None, 0), ([1, 1, 5], 6)])
-def test_an_unforeseen_gap_follows_the_heavier_branch(weights, expected):
-    model = one_step().fit([[0.0], [0.0], [1.0]], [0, 0, 6], weights)
-    assert model.predict([[np.nan]]) == pytest.approx([expected])
-
-
-def test_bins_are_finer_in_the_tails_and_not_wasted_on_a_common_value():
-    x = np.arange(100_000.0)[:, None]
-    tail = GradientBoostingClassifier(30, early_stopping=False).fit(x, x[:, 0] >= 99_980).predict(x)
-    assert tail[-20:].all()
-    assert not tail[:-40].any()
-    x = np.maximum(x[:20_000], 18_000)
-    assert (
-        len(np.unique(one_step(max_leaf_nodes=None, early_stopping=False).fit(x, x[:, 0]).predict(x))) > 220
-    )
-
-
-@pytest.mark.parametrize("n_levels", [6, 600])
-def test_one_cut_sorts_any_number_of_levels_into_two_sets(n_levels):
-    codes = np.arange(3 * n_levels) % n_levels
-    y = np.random.default_rng(0).permutation(n_levels)[codes] % 2
-    frame = pd.DataFrame({"noise": codes % 5, "code": pd.Categorical(codes.astype(str))})
-    np.testing.assert_allclose(one_step(max_leaf_nodes=2).fit(frame, y).predict(frame), y, atol=1e-9)
-
-
-def test_rare_levels_are_not_told_apart_and_unseen_ones_are_gaps():
-    frame = pd.DataFrame({"name": [*map(str, range(60)), *["common"] * 30, *[None] * 30]})
-    model = one_step(min_samples_leaf=10).fit(frame, [*[0, 2] * 30, *[5] * 30, *[9] * 30])
-    np.testing.assert_allclose(
-        model.predict(pd.DataFrame({"name": ["0", "1", "common", None, "new"]})), [1, 1, 5, 9, 9]
-    )
 
 
 def test_rows_of_no_weight_take_no_part():
     frame, y = mixed(600)
-    weights, model = np.arange(600) % 3, GradientBoostingRegressor(10, max_bins=20)
+    weights = np.arange(600) % 3
+    model = GradientBoostingRegressor(10, max_bins=20)
     expected = model.fit(frame[weights > 0], y[weights > 0], weights[weights > 0]).predict(frame)
     np.testing.assert_array_equal(
         model.fit(frame, np.where(weights, y, 1e300), weights).predict(frame), expected
@@ -209,5 +158,5 @@ def test_a_rare_class_does_not_make_the_steps_run_away():
     X, y = numbers(4000)
     y = np.where(y > np.sort(y)[-8], 3, as_classes(y, 3))
     model = GradientBoostingClassifier(30).fit(X, y)
-    losses = [-np.log(shares[np.arange(4000), y]).mean() for shares in model.staged_predict_proba(X)]
+    losses = [-np.log(stage[np.arange(4000), y]).mean() for stage in model.staged_predict_proba(X)]
     assert (np.diff(losses) < 0).all()

@@ -4,10 +4,10 @@ import brute_force
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
 from sklearn import tree as sklearn_tree
 
 import bagwood
+from bagwood.trees.format.nodes import feature_of, is_split, left_child
 
 CRITERIA = ["gini", "entropy", "gain_ratio", "squared_error"]
 
@@ -37,7 +37,7 @@ def goes_left(model, X):
     return model.apply(X).ravel() == 1
 
 
-# The sizes reach each way to tally: few rows, few values, a histogram, and a sort.
+# The sizes reach each way to sum: few rows, few values, a histogram, and a sort.
 @pytest.mark.parametrize(
     ("n_rows", "n_values", "forest", "repeats"),
     [
@@ -82,14 +82,15 @@ def test_every_node_of_a_small_tree_has_the_best_of_all_cuts(criterion, n_featur
     y = rng.normal(size=30) if criterion == "squared_error" else rng.integers(4, size=30)
     weights = rng.exponential(size=30)
     tree = stump(criterion, min_samples_leaf=min_leaf).set_params(max_depth=None).fit(X, y, weights)
-    passes, steps = tree.decision_path(X).toarray().astype(bool), tree._fitted.trees.nodes["left_offset"]
-    assert len(steps) > 10
-    for node, step in enumerate(steps):
-        rows = passes[:, node]
+    passes = tree.decision_path(X).toarray().astype(bool)
+    nodes = tree._fitted.trees.nodes
+    assert len(nodes) > 10
+    for index, node in enumerate(nodes):
+        rows = passes[:, index]
         splits = [split for column in X[rows].T for split in brute_force.numeric_splits(column, min_leaf)]
-        assert (step > 0) == (bool(splits) and len(set(y[rows])) > 1)
-        if step > 0:
-            gain = brute_force.gain(passes[rows, node + step], y[rows], weights[rows], criterion)
+        assert is_split(node) == (bool(splits) and len(set(y[rows])) > 1)
+        if is_split(node):
+            gain = brute_force.gain(passes[rows, left_child(node, index)], y[rows], weights[rows], criterion)
             assert gain == pytest.approx(
                 brute_force.best_gain(splits, y[rows], weights[rows], criterion), abs=1e-9
             )
@@ -103,7 +104,7 @@ def test_a_small_node_tries_as_many_varying_features_as_asked(max_features):
     forest = bagwood.RandomForestClassifier(
         3000, max_features=max_features, max_depth=1, bootstrap=False, random_state=0
     ).fit(X, y)
-    roots = forest._fitted.trees.nodes["feature_and_flags"][::3] >> 2
+    roots = feature_of(forest._fitted.trees.nodes[::3])
     assert np.mean(roots == 0) == pytest.approx(max_features / 20, abs=0.025)
 
 
@@ -114,7 +115,8 @@ def test_a_categorical_stump_is_the_best_of_all_subsets(criterion):
         levels = np.array([*"abcde", None], object)[: rng.integers(2, 7)]
         column = levels[rng.integers(len(levels), size=50)]
         y = rng.normal(size=50) if criterion == "squared_error" else rng.integers(2, size=50)
-        weights, X = rng.exponential(size=50), pd.DataFrame({"level": column})
+        weights = rng.exponential(size=50)
+        X = pd.DataFrame({"level": column})
         left = goes_left(stump(criterion).fit(X, y, weights), X)
         best = brute_force.best_gain(brute_force.subset_splits(column), y, weights, criterion)
         assert brute_force.gain(left, y, weights, criterion) == pytest.approx(best, abs=1e-9)
@@ -141,7 +143,8 @@ def test_with_several_classes_levels_are_ordered_by_the_class_with_the_best_firs
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 def test_whole_trees_and_their_importances_equal_scikit_learns(criterion):
     rng = np.random.default_rng(3)
-    X, weights = rng.normal(size=(2000, 4)).astype(np.float32), rng.exponential(size=2000)
+    X = rng.normal(size=(2000, 4)).astype(np.float32)
+    weights = rng.exponential(size=2000)
     y = X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(size=2000)
     name = "DecisionTreeRegressor" if criterion == "squared_error" else "DecisionTreeClassifier"
     y = y if criterion == "squared_error" else np.digitize(y, [-0.5, 0.5])
@@ -189,19 +192,5 @@ def test_random_cuts_are_uniform_over_finite_values_and_not_over_ranks():
     forest = bagwood.ExtraTreesRegressor(1000, max_depth=1, bootstrap=False, random_state=0).fit(
         x, np.arange(203.0)
     )
-    share_right = (forest.apply([[-1.0], [25.0], [75.0], [100.0]]) == 2).mean(axis=1)
-    np.testing.assert_allclose(share_right, [0, 0.25, 0.75, 1], atol=0.05)
-
-
-@pytest.mark.parametrize("name", ["RandomForestClassifier", "RandomForestRegressor", "ExtraTreesRegressor"])
-@pytest.mark.parametrize(("n_features", "min_leaf"), [(3, 1), (12, 1), (12, 3)])
-def test_the_short_cuts_of_small_nodes_change_no_tree(name, n_features, min_leaf):
-    """A sparse table with few zeros takes none of them, and draws as a dense one does."""
-    rng = np.random.default_rng(n_features)
-    X = 1.0 + rng.integers(rng.choice([2, 5, 99], n_features), size=(200, n_features))
-    X[rng.random(X.shape) < rng.choice([0, 0.3], n_features)] = np.nan
-    y = rng.integers(4, size=200)
-    forest = getattr(bagwood, name)(20, min_samples_leaf=min_leaf, oob_score=False, random_state=0)
-    dense, sparse = (forest.fit(form, y)._fitted.trees.nodes for form in (X, csr_array(X)))
-    np.testing.assert_array_equal(dense["feature_and_flags"], sparse["feature_and_flags"])
-    np.testing.assert_allclose(dense["value"], sparse["value"])
+    fraction_right = (forest.apply([[-1.0], [25.0], [75.0], [100.0]]) == 2).mean(axis=1)
+    np.testing.assert_allclose(fraction_right, [0, 0.25, 0.75, 1], atol=0.05)

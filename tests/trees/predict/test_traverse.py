@@ -7,13 +7,15 @@ import bagwood
 
 
 def slow_leaf(trees, tree, row):
-    nodes, index = trees.nodes[trees.node_starts[tree] :], 0
+    nodes = trees.nodes[trees.node_starts[tree] :]
+    index = 0
     while nodes[index]["left_offset"] > 0:
-        threshold, step, test = nodes[index].tolist()
-        value = row[test >> 2]
-        if test & 2:
+        threshold, left_offset, feature_and_flags = nodes[index].tolist()
+        value = row[feature_and_flags >> 2]
+        if feature_and_flags & 2:
             value = trees.positions[tree, int(value)] or np.nan
-        index += step + int(test & 1 if np.isnan(value) else value > threshold)
+        goes_right = feature_and_flags & 1 if np.isnan(value) else value > threshold
+        index += left_offset + int(goes_right)
     return index
 
 
@@ -29,7 +31,7 @@ def test_the_walk_equals_one_row_at_a_time(model_class):
 
 
 @pytest.mark.parametrize("model_class", CLASSIFIERS + REGRESSORS)
-def test_an_answer_has_the_same_bits_in_any_batch_and_layout(model_class):
+def test_a_prediction_has_the_same_bits_in_any_batch_and_layout(model_class):
     X, y = numbers(3000)
     X = X.astype(np.float32)
     model = small(model_class, min_samples_leaf=3).fit(X, target_for(model_class, y))
@@ -51,13 +53,13 @@ def test_a_very_deep_tree_works():
 @pytest.mark.parametrize("max_depth", [None, 3])
 @pytest.mark.parametrize("n_classes", [0, 1, 2, 4])
 def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_classes):
-    """Many rows have their levels placed for each tree, or are sifted down small trees."""
+    """Many rows have their levels looked up once for each tree, or are scanned down small trees."""
     rng = np.random.default_rng(n_classes)
     X = pd.DataFrame({"a": rng.choice([*"abcdefg", None], 2500), "b": rng.normal(size=2500)})
     X["c"] = np.char.add("n", rng.integers(300, size=2500).astype(str))
     y = rng.integers(n_classes, size=600) if n_classes else rng.normal(size=600)
     kind = bagwood.RandomForestClassifier if n_classes else bagwood.RandomForestRegressor
     forest = kind(8, max_depth=max_depth, oob_score=False, random_state=0).fit(X[:600], y)
-    answer = forest.predict_proba if n_classes else forest.predict
-    in_parts = np.concatenate([answer(X[start : start + 250]) for start in range(0, 2500, 250)])
-    np.testing.assert_array_equal(answer(X), in_parts)
+    predict = forest.predict_proba if n_classes else forest.predict
+    in_parts = np.concatenate([predict(X[start : start + 250]) for start in range(0, 2500, 250)])
+    np.testing.assert_array_equal(predict(X), in_parts)

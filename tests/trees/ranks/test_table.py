@@ -15,7 +15,7 @@ def unpack(ranks, layout, column, n_rows):
 
 @pytest.mark.parametrize("n_rows", [1, 7, 256, 257, 200_000])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_ranks_are_dense_ranks_with_gaps_as_zero(n_rows, order):
+def test_ranks_are_dense_ranks_with_missing_values_as_zero(n_rows, order):
     rng = np.random.default_rng(n_rows)
     columns = [
         *rng.normal(size=(3, n_rows)),

@@ -1,8 +1,8 @@
 """Choose the error to believe.
 
 Rows that are left out at random are easy to predict if their copies, or their neighbours in time, were
-learnt. Where a check finds either, the error is measured again in the way that cures it. The new figure
-leads if it is worse beyond chance.
+learnt. Where a check finds either, the error is measured again in the way that removes the bias. The new
+figure is believed if it is worse beyond chance.
 """
 
 import dataclasses
@@ -10,30 +10,32 @@ from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from bagwood.analysis.diagnostics.autocorrelation import neighbour_correlation
-from bagwood.analysis.diagnostics.near_duplicates import find_near_copies
-from bagwood.analysis.evaluation.folds import Fold, baseline_answers
+from bagwood.analysis.diagnostics.near_duplicates import NearCopies, find_near_copies
+from bagwood.analysis.evaluation.folds import Fold, baseline_predictions
 from bagwood.analysis.evaluation.metrics import Source
 from bagwood.analysis.evaluation.time_split import split_by_time
 from bagwood.models.held_out import HeldOut
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.messages import argument
+from bagwood.runtime.messages import argument, message_of
 from bagwood.tables.training.duplicates import Duplicates, find_duplicates
 from bagwood.tables.training.table import TrainingTable
 from bagwood.views.tabular import format_error
 
-_NEIGHBOUR_CORRELATION = 0.25
-_MEND_FOR_COPIES = "Drop the duplicates, or keep each set of them together with " + argument("groups") + "."
-_MEND_FOR_ORDER = "Test on later rows, or keep related rows together with " + argument("groups") + "."
+_LARGEST_HARMLESS_CORRELATION = 0.25  # between the residuals of neighbouring rows
+_ADVICE_ON_COPIES = "Drop the duplicates, or keep each set of them together with " + argument("groups") + "."
+_ADVICE_ON_ORDER = "Test on later rows, or keep related rows together with " + argument("groups") + "."
+_WITH_COPIES_HELD_OUT = "with the copies held out together"
+_ON_LATER_ROWS = "on the latest fifth of the rows, from a fit on the earlier ones"
 
 
-class HasAnswers(Protocol):
+class HasPredictions(Protocol):
     @property
-    def answers(self) -> Array:
-        """By row of the table, its held-out answer, or NaN."""
+    def predictions(self) -> Array:
+        """By row of the table, its held-out prediction, or NaN."""
 
 
-Result = TypeVar("Result", bound=HasAnswers)
-# Answers for every row of a table, with its groups held out whole; or only for the one fold that is given.
+Result = TypeVar("Result", bound=HasPredictions)
+# Predicts every row of a table, with its groups held out whole; or only the one fold that is given.
 Measure = Callable[[TrainingTable, Fold | None], Result]
 
 
@@ -48,8 +50,8 @@ class Measurement(Generic[Result]):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Estimate(Generic[Result]):
     table: TrainingTable  # each set of copies that was found is now in one group
-    plain: Measurement[Result]
-    believed: Measurement[Result]
+    plain: Measurement[Result]  # before any check
+    believed: Measurement[Result]  # the one to report
     of_all_rows: Measurement[Result]  # the one to believe, apart from time
     later: Measurement[Result] | None = None
     time_column: str | None = None  # the dates by which the later rows were chosen
@@ -57,34 +59,36 @@ class Estimate(Generic[Result]):
 
     @classmethod
     def unchecked(cls, table: TrainingTable, result: Result, source: Source) -> "Estimate[Result]":
-        plain = Measurement(source, result, HeldOut.of(table, result.answers))
+        plain = Measurement(source, result, HeldOut.of(table, result.predictions))
         return cls(table=table, plain=plain, believed=plain, of_all_rows=plain)
 
-    def warned(self, warning: str) -> "Estimate[Result]":
+    def with_warning(self, warning: str) -> "Estimate[Result]":
         return dataclasses.replace(self, warnings=(*self.warnings, warning))
 
 
 def estimate_error(
     table: TrainingTable, result: Result, source: Source, measure: Measure[Result], n_jobs: int | None
 ) -> Estimate[Result]:
-    """`result` holds the answers that `measure` gives for the table as it is, and `source` names them."""
-    estimate, sign_of_time = Estimate.unchecked(table, result, source), None
+    """`result` is what `measure` gives for the table as it is, and `source` names the method."""
+    estimate = Estimate.unchecked(table, result, source)
+
     if duplicates := find_duplicates(table):
         finding = _describe_duplicates(duplicates, table)
-        estimate = _hold_out_copies(estimate, duplicates.sets, measure, finding, _MEND_FOR_COPIES)
+        estimate = _hold_out_copies(estimate, duplicates.sets, measure, finding, _ADVICE_ON_COPIES)
         # A later row must not be scored if its copy is among the earlier ones.
         table = table.only_rows(duplicates.originals)
+
+    sign_of_time = None
     if near_copies := find_near_copies(table, n_jobs):
-        finding = (
-            f"In row order, {near_copies.share:.0%} of the rows are near-copies of the one before, as in a "
-            "time series or repeated measurements."
-        )
+        finding = _describe_near_copies(near_copies)
         if near_copies.sets is None:
             sign_of_time = finding
         else:
-            estimate = _hold_out_copies(estimate, near_copies.sets, measure, finding, _MEND_FOR_ORDER)
+            estimate = _hold_out_copies(estimate, near_copies.sets, measure, finding, _ADVICE_ON_ORDER)
+
     table = dataclasses.replace(table, groups=estimate.table.groups)
-    sign_of_time = sign_of_time or _describe_residuals(estimate.believed.held_out.answers, table)
+    if sign_of_time is None:
+        sign_of_time = _describe_autocorrelation(estimate.believed.held_out.predictions, table)
     return _score_later_rows(estimate, table, measure, sign_of_time)
 
 
@@ -92,14 +96,21 @@ def _describe_duplicates(duplicates: Duplicates, table: TrainingTable) -> str:
     names = ", ".join(repr(table.schema.display_names[column]) for column in duplicates.identifiers)
     but_for = f", but for {names}" if names else ""
     return (
-        f"{duplicates.share:.0%} of the rows are duplicates of other rows{but_for}. A row is easy to predict "
-        "when its copy was learnt."
+        f"{duplicates.fraction:.0%} of the rows are duplicates of other rows{but_for}. A row is easy to "
+        "predict when its copy was learnt."
     )
 
 
-def _describe_residuals(answers: Array, table: TrainingTable) -> str | None:
-    correlation = neighbour_correlation(answers, table)
-    if correlation <= _NEIGHBOUR_CORRELATION:
+def _describe_near_copies(near_copies: NearCopies) -> str:
+    return (
+        f"In row order, {near_copies.fraction:.0%} of the rows are near-copies of the one before, as in a "
+        "time series or repeated measurements."
+    )
+
+
+def _describe_autocorrelation(predictions: Array, table: TrainingTable) -> str | None:
+    correlation = neighbour_correlation(predictions, table)
+    if correlation <= _LARGEST_HARMLESS_CORRELATION:
         return None
     return (
         f"Residuals are correlated in row order ({correlation:.2f} between neighbours), as in a time series "
@@ -108,15 +119,17 @@ def _describe_residuals(answers: Array, table: TrainingTable) -> str | None:
 
 
 def _hold_out_copies(
-    estimate: Estimate[Result], sets: Array, measure: Measure[Result], finding: str, mend: str
+    estimate: Estimate[Result], sets: Array, measure: Measure[Result], finding: str, advice: str
 ) -> Estimate[Result]:
-    table, how = estimate.table.with_sets_together(sets), "with the copies held out together"
+    table = estimate.table.with_sets_together(sets)
     try:
         result = measure(table, None)
     except ValueError as error:
-        return estimate.warned(f"{finding} The error could not be measured {how}: {error} " + mend)
-    cured = Measurement("copies held out", result, HeldOut.of(table, result.answers))
-    estimate = _believe_if_worse(estimate, cured, finding, how, mend)
+        return estimate.with_warning(
+            finding + " " + _not_measured(_WITH_COPIES_HELD_OUT, error) + " " + advice
+        )
+    grouped = Measurement("copies held out", result, HeldOut.of(table, result.predictions))
+    estimate = _believe_if_worse(estimate, grouped, finding, _WITH_COPIES_HELD_OUT, advice)
     return dataclasses.replace(estimate, table=table, of_all_rows=estimate.believed)
 
 
@@ -127,31 +140,40 @@ def _score_later_rows(
     split = split_by_time(table, rows_are_in_time_order=sign_of_time is not None)
     if split is None:
         return estimate
-    how = "on the latest fifth of the rows, from a fit on the earlier ones"
+    fold = (split.earlier, split.later)
     try:
-        result = measure(table, (split.earlier, split.later))
+        result = measure(table, fold)
     except ValueError as error:
-        return estimate.warned(f"{sign_of_time or ''} The error could not be measured {how}: {error}".strip())
-    held_out = dataclasses.replace(HeldOut.of(table, result.answers), groups=split.periods)
-    guesses = baseline_answers(table, [(split.earlier, split.later)])
-    later = Measurement("later rows", result, held_out, HeldOut.of(table, guesses).error)
-    name = None if split.column is None else table.schema.display_names[split.column]
-    estimate = dataclasses.replace(estimate, later=later, time_column=name)
+        failure = _not_measured(_ON_LATER_ROWS, error)
+        return estimate.with_warning(failure if sign_of_time is None else sign_of_time + " " + failure)
+    later = Measurement(
+        source="later rows",
+        result=result,
+        held_out=dataclasses.replace(HeldOut.of(table, result.predictions), groups=split.periods),
+        baseline_error=HeldOut.of(table, baseline_predictions(table, [fold])).error,
+    )
+    time_column = None if split.column is None else table.schema.display_names[split.column]
+    estimate = dataclasses.replace(estimate, later=later, time_column=time_column)
     if sign_of_time is None:
         return estimate
-    return _believe_if_worse(estimate, later, sign_of_time, how, _MEND_FOR_ORDER)
+    return _believe_if_worse(estimate, later, sign_of_time, _ON_LATER_ROWS, _ADVICE_ON_ORDER)
+
+
+def _not_measured(how: str, error: ValueError) -> str:
+    return f"The error could not be measured {how}: " + message_of(error)
 
 
 def _believe_if_worse(
-    estimate: Estimate[Result], new: Measurement[Result], finding: str, how: str, mend: str
+    estimate: Estimate[Result], new: Measurement[Result], finding: str, how: str, advice: str
 ) -> Estimate[Result]:
-    before, after = estimate.believed.held_out, new.held_out
+    before = estimate.believed.held_out
+    after = new.held_out
     if after.error > before.error and after.is_worse_than(before):
         outcome = f"So the error shown is measured {how}. Otherwise it would be {_in_words(before)}."
         estimate = dataclasses.replace(estimate, believed=new)
     else:
         outcome = f"Measured {how}, the error is {_in_words(after)}, which is no worse beyond chance."
-    return estimate.warned(f"{finding} {outcome} " + mend)
+    return estimate.with_warning(f"{finding} {outcome} " + advice)
 
 
 def _in_words(held_out: HeldOut) -> str:

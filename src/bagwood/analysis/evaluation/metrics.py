@@ -1,4 +1,4 @@
-"""Score answers for rows that a model has not seen: the error, its uncertainty, and the usual metrics."""
+"""Score held-out predictions: the error, its interval, and the usual metrics."""
 
 import dataclasses
 import math
@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import stdtrit
 
+from bagwood.models.base import Classifier
 from bagwood.models.ensemble.oob_error import score_numbers
 from bagwood.models.held_out import HeldOut, baseline_error, squared_losses, standard_error, weighted_mean
 from bagwood.runtime.arrays import Array
@@ -34,8 +35,8 @@ class Evaluation(Shown):
     Attributes
     ----------
     error : float
-        The share misclassified, or the mean squared error. It is the figure to believe, and the
-        interval, the baseline and the metrics come from the same answers.
+        The fraction misclassified, or the mean squared error. It is the figure to believe, and the
+        interval, the baseline and the metrics come from the same predictions.
     error_source : str
         How it was measured: "oob", "cross-validated", "copies held out", "later rows" or "nested".
     later_error : float or None
@@ -77,55 +78,32 @@ class Evaluation(Shown):
         """An error as this result prints it: a percentage for classes, and else a rounded number."""
         return format_error(error, self.classes is not None)
 
-    def _title(self, what: str) -> str:
-        before, after = _TITLES[self.error_source]
-        return f"{before} {what}{after}"
-
     def _heading(self) -> str:
-        error, low, high, baseline = map(
-            self.format_error, (self.error, *self.error_interval, self.baseline_error)
-        )
-        what, guess = (
-            ("mean squared error", "the mean") if self.classes is None else ("error", "the commonest class")
-        )
+        title = error_title(self, "mean squared error" if self.classes is None else "error")
+        low, high = map(self.format_error, self.error_interval)
         return (
-            f"{self._title(what)}: {error} (95% interval {low} to {high}). "
-            f"Always guessing {guess} gives {baseline}."
+            f"{title}: {self.format_error(self.error)} (95% interval {low} to {high}). "
+            f"Always guessing {baseline_guess(self)} gives {self.format_error(self.baseline_error)}."
         )
 
     def _figures(self) -> dict[str, float]:
         low, high = self.error_interval
-        return {
+        figures = {
             "error": self.error,
             "error_low": low,
             "error_high": high,
             "baseline_error": self.baseline_error,
-        } | ({} if self.later_error is None else {"later_error": self.later_error})
+        }
+        if self.later_error is not None:
+            figures["later_error"] = self.later_error
+        return figures
 
     def to_dict(self) -> dict[str, list[Any]]:
         figures = self._figures() | self.metrics
         return {"figure": list(figures), "value": list(figures.values())}
 
-    @property
-    def _has_two_errors(self) -> bool:
-        """Whether there is one for the table's own dates, and one for later dates."""
-        return self.time_column is not None and self.error_source != "later rows"
-
-    def _remarks(self) -> list[str]:
-        """What else to know of the error, short of a warning."""
-        remarks = []
-        if self._has_two_errors:
-            remarks.append(
-                f"Error on later rows: {self.format_error(self.later_error or 0.0)}, for the latest fifth by "
-                f"{self.time_column!r}, from a fit on the earlier ones. Expect that error for later dates, "
-                "and the first for dates within the table's."
-            )
-        if self.chose_settings and self.error_source != "later rows":
-            remarks.append("The rows that score the model also chose its settings.")
-        return remarks
-
     def _notes(self) -> list[str]:
-        return [*self._remarks(), *(f"Warning: {warning}" for warning in self.warnings)]
+        return [*remarks_on(self), *(f"Warning: {warning}" for warning in self.warnings)]
 
     def plot_predictions(self, ax: Any = None) -> Any:
         """The confusion matrix, or predicted against actual."""
@@ -137,88 +115,68 @@ class Evaluation(Shown):
         return self.plot_predictions(ax)
 
 
-def answers_of(model: Any, X: Any) -> Array:
-    """Class probabilities, or predictions."""
-    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
+def error_title(evaluation: Evaluation, noun: str = "error") -> str:
+    """The noun with the words that say how it was measured, as in "OOB error"."""
+    before, after = _TITLES[evaluation.error_source]
+    return f"{before} {noun}{after}"
 
 
-def error_interval(held_out: HeldOut) -> tuple[float, float]:
-    """Wilson's interval for a share. For squared errors, which are skewed, one on a log scale."""
-    error, errors = held_out.error, held_out.errors
-    spread, n_units = standard_error(errors, held_out.relative_weights, held_out.groups)
-    if n_units < 1.5:
-        return 0.0, math.inf if held_out.classes is None else 1.0
-    t = float(stdtrit(n_units - 1, 0.975))
-    if held_out.classes is None:
-        factor = math.exp(t * spread / error) if error else 1.0
-        return error / factor, error * factor
-    # The number of independent rows that would give this standard error, and never more than there are.
-    n_scored = int(np.count_nonzero(held_out.is_scored))
-    n_rows = min(error * (1 - error) / spread**2, n_scored) if 0 < error < 1 and spread else n_units
-    middle = (error + t * t / (2 * n_rows)) / (1 + t * t / n_rows)
-    reach = t * math.sqrt(error * (1 - error) / n_rows + t * t / (4 * n_rows**2)) / (1 + t * t / n_rows)
-    return max(0.0, min(middle - reach, error)), min(1.0, max(middle + reach, error))
+def baseline_guess(evaluation: Evaluation) -> str:
+    return "the mean" if evaluation.classes is None else "the commonest class"
 
 
-def _auc(shares: Array, is_own: Array, weights: Array, all_own: float, all_others: float) -> float:
-    """The chance that a row of a class has a higher share of it than another row has. A tie is half.
-
-    The rows are those with any share. The rest of the two total weights has a share of 0.
-    """
-    levels, places = np.unique(shares, return_inverse=True)
-    others, own = np.bincount(2 * places + is_own, weights, 2 * len(levels)).reshape(-1, 2).T
-    others, own = np.append(all_others - others.sum(), others), np.append(all_own - own.sum(), own)
-    return float((own / all_own * (others.cumsum() - others / 2) / all_others).sum())
+def has_two_errors(evaluation: Evaluation) -> bool:
+    """Whether there is one for the table's own dates, and one for later dates."""
+    return evaluation.time_column is not None and evaluation.error_source != "later rows"
 
 
-def _mean_auc(shares: Array, target: Array, weights: Array) -> float:
-    """Each class against the rest. Of many classes most shares are 0, and those need no sorting."""
-    totals, has_share, aucs = np.bincount(target, weights), np.ascontiguousarray((shares > 0).T), []
-    present = np.flatnonzero(totals)
-    for label in present if len(present) > 2 else present[1:]:  # Of two, the second tells all.
-        rows, all_others = np.flatnonzero(has_share[label]), np.delete(totals, label).sum()
-        aucs.append(
-            _auc(shares[rows, label], target[rows] == label, weights[rows], totals[label], all_others)
+def scored_rows_chose_settings(evaluation: Evaluation) -> bool:
+    """The later rows do not, since the fit that predicts them is tuned on the earlier ones."""
+    return evaluation.chose_settings and evaluation.error_source != "later rows"
+
+
+def remarks_on(evaluation: Evaluation) -> list[str]:
+    """What else to know of the error, short of a warning."""
+    remarks = []
+    if has_two_errors(evaluation):
+        later_error = evaluation.format_error(evaluation.later_error or 0.0)
+        remarks.append(
+            f"Error on later rows: {later_error}, for the latest fifth by {evaluation.time_column!r}, from a "
+            "fit on the earlier ones. Expect that error for later dates, and the first for dates within the "
+            "table's."
         )
-    return float(np.mean(aucs)) if aucs else math.nan
+    if scored_rows_chose_settings(evaluation):
+        remarks.append("The rows that score the model also chose its settings.")
+    return remarks
 
 
-def _class_metrics(
-    shares: Array, target: Array, weights: Array, confusion: Array, classes: Array
-) -> dict[str, float]:
-    totals = confusion.sum(axis=1)
-    present = np.flatnonzero(totals)
-    recalls = confusion.diagonal()[present] / totals[present]
-    metrics = {
-        "accuracy": confusion.trace() / totals.sum(),
-        "balanced_accuracy": recalls.mean(),
-        "auc": _mean_auc(shares, target, weights),
-        "brier": weighted_mean(squared_losses(shares, target), weights),
-    }
-    metrics |= {f"recall_{label}": recall for label, recall in zip(classes[present], recalls, strict=True)}
-    return {name: float(value) for name, value in metrics.items()}
+def predictions_of(model: Any, X: Any) -> Array:
+    """Class probabilities, or numbers."""
+    return model.predict_proba(X) if isinstance(model, Classifier) else model.predict(X)
 
 
 def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -> Evaluation:
-    """Score class shares or predictions. Rows whose answer is NaN, or that have no weight, are left out."""
-    scored, classes = held_out.is_scored, held_out.classes
+    """Rows whose prediction is NaN, or that have no weight, are left out."""
+    is_scored = held_out.is_scored
+    classes = held_out.classes
     n_classes = 0 if classes is None else len(classes)
-    # Shares of many classes are too large to copy for nothing.
-    answers = held_out.answers if n_classes and scored.all() else held_out.answers[scored]
-    target, weights = held_out.target[scored], held_out.relative_weights[scored]
+    target = held_out.target[is_scored]
+    weights = held_out.relative_weights[is_scored]
     if classes is None:
-        predicted, confusion = answers, None
+        predicted = held_out.predictions[is_scored]
+        confusion = None
         metrics = {
             "rmse": math.sqrt(held_out.error),
-            "mae": weighted_mean(np.abs(target - answers), weights),
-            "r2": score_numbers(answers, target, weights, None).score,
+            "mae": weighted_mean(np.abs(target - predicted), weights),
+            "r2": score_numbers(predicted, target, weights, None).score,
         }
     else:
-        predicted = answers.argmax(axis=1)
-        given_weights = None if held_out.weights is None else held_out.weights[scored]
-        cells = target * np.int64(n_classes) + predicted
-        confusion = np.bincount(cells, given_weights, n_classes**2).reshape(n_classes, -1)
-        metrics = _class_metrics(answers, target, weights, confusion, classes)
+        # Probabilities of many classes are too large to copy for nothing.
+        probabilities = held_out.predictions if is_scored.all() else held_out.predictions[is_scored]
+        predicted = probabilities.argmax(axis=1)
+        given_weights = None if held_out.weights is None else held_out.weights[is_scored]
+        confusion = _confusion_matrix(target, predicted, given_weights, n_classes)
+        metrics = _class_metrics(probabilities, target, weights, confusion, classes)
     return Evaluation(
         error=held_out.error,
         error_source=source,
@@ -230,3 +188,89 @@ def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -
         actual=target,
         predicted=predicted,
     )
+
+
+def error_interval(held_out: HeldOut) -> tuple[float, float]:
+    """At 95%: Wilson's for a fraction. For squared errors, which are skewed, one on a log scale."""
+    error = held_out.error
+    spread, n_units = standard_error(held_out.errors, held_out.relative_weights, held_out.groups)
+    if n_units < 1.5:
+        largest_error = math.inf if held_out.classes is None else 1.0
+        return 0.0, largest_error
+    t = float(stdtrit(n_units - 1, 0.975))
+    if held_out.classes is None:
+        factor = math.exp(t * spread / error) if error else 1.0
+        return error / factor, error * factor
+    if not (0 < error < 1 and spread):
+        return _wilson_interval(error, n_units, t)
+    # The number of independent rows that would give this standard error, and never more than there are.
+    n_effective = min(error * (1 - error) / spread**2, int(np.count_nonzero(held_out.is_scored)))
+    return _wilson_interval(error, n_effective, t)
+
+
+def _wilson_interval(fraction: float, n: float, t: float) -> tuple[float, float]:
+    denominator = 1 + t * t / n
+    middle = (fraction + t * t / (2 * n)) / denominator
+    half_width = t * math.sqrt(fraction * (1 - fraction) / n + t * t / (4 * n**2)) / denominator
+    # Rounding must not leave the fraction outside its own interval.
+    low = min(middle - half_width, fraction)
+    high = max(middle + half_width, fraction)
+    return max(0.0, low), min(1.0, high)
+
+
+def _confusion_matrix(target: Array, predicted: Array, weights: Array | None, n_classes: int) -> Array:
+    cells = target * np.int64(n_classes) + predicted
+    return np.bincount(cells, weights, n_classes**2).reshape(n_classes, -1)
+
+
+def _class_metrics(
+    probabilities: Array, target: Array, weights: Array, confusion: Array, classes: Array
+) -> dict[str, float]:
+    totals = confusion.sum(axis=1)
+    present = np.flatnonzero(totals)
+    recalls = confusion.diagonal()[present] / totals[present]
+    metrics = {
+        "accuracy": confusion.trace() / totals.sum(),
+        "balanced_accuracy": recalls.mean(),
+        "auc": _mean_auc(probabilities, target, weights),
+        "brier": weighted_mean(squared_losses(probabilities, target), weights),
+    }
+    metrics |= {f"recall_{label}": recall for label, recall in zip(classes[present], recalls, strict=True)}
+    return {name: float(value) for name, value in metrics.items()}
+
+
+def _mean_auc(probabilities: Array, target: Array, weights: Array) -> float:
+    """Each class against the rest. Of many classes most probabilities are 0, and those need no sorting."""
+    totals = np.bincount(target, weights)
+    labels = np.flatnonzero(totals)
+    if len(labels) <= 2:
+        labels = labels[1:]  # Two classes have the same AUC, and one alone has none.
+    is_nonzero = np.ascontiguousarray((probabilities > 0).T)
+    aucs = []
+    for label in labels:
+        rows = np.flatnonzero(is_nonzero[label])
+        auc = _auc(
+            probabilities[rows, label],
+            is_positive=target[rows] == label,
+            weights=weights[rows],
+            total_positive=totals[label],
+            total_negative=np.delete(totals, label).sum(),
+        )
+        aucs.append(auc)
+    return float(np.mean(aucs)) if aucs else math.nan
+
+
+def _auc(
+    probabilities: Array, is_positive: Array, weights: Array, total_positive: float, total_negative: float
+) -> float:
+    """The chance that a positive row has a higher probability than a negative one. A tie counts as half.
+
+    The rows are those with a probability above 0. The rest of the two total weights is at 0.
+    """
+    distinct, ranks = np.unique(probabilities, return_inverse=True)
+    # The weight of each kind of row at each distinct probability, from 0 up.
+    negative, positive = np.bincount(2 * ranks + is_positive, weights, 2 * len(distinct)).reshape(-1, 2).T
+    negative = np.append(total_negative - negative.sum(), negative)
+    positive = np.append(total_positive - positive.sum(), positive)
+    negative_below = negative.cumsum() - negative / 2
+    return float((positive / total_positive * negative_below / total_negative).sum())

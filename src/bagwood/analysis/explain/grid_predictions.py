@@ -1,16 +1,22 @@
-"""Ask a model what it would say of some rows, if some of their features had the values of other rows."""
+"""Predict rows with some of their features set to each point of a grid.
 
-import copy
+A point is given by donors: the rows that hold its values. So a value keeps the type that it has in the table.
+"""
+
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 
-from bagwood.models.additive import as_additive
+from bagwood.analysis.evaluation.metrics import predictions_of
+from bagwood.models.access import align_rows, fit_of
+from bagwood.models.additive import Additive
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.threads import spans
+from bagwood.tables.adapters.source import Source
 from bagwood.tables.edit import with_cells_from
 from bagwood.tables.schema import match_columns
 from bagwood.tables.sources import open_table
@@ -19,91 +25,98 @@ from bagwood.trees.format.tree_sum import TreeSum
 
 _CELLS_IN_A_BATCH = 1 << 21
 
-# By swept column, the row that lends its value to each point.
+# By column of the grid, the donor of each point's value.
 Donors = dict[int, Array]
 
 
-class Probe:
-    """A model and rows of a table. Sums of trees are swept; any other model predicts on copies."""
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class GridPredictor:
+    """Compiled code takes a sum of trees over the grid. Any other model predicts on altered copies."""
 
-    def __init__(self, model: Any, X: Any) -> None:
-        self.model, self.values, self.additive = model, model._align(X), as_additive(model)
-        self.classes = model.classes_ if is_classifier(model) else None
-        self._X, self._rows = X, np.arange(len(self.values))
+    model: Any
+    additive: Additive | None
+    classes: Array | None
+    X: Any  # the table as it came
+    values: Array  # the same, as aligned numbers
+    rows: Array  # those to predict; any row of the table may be a donor
 
-    def of(self, rows: Array) -> "Probe":
-        """The same, for only some of the rows. Any row of the table may still be a donor."""
-        if np.array_equal(rows, self._rows):
-            return self
-        probe = copy.copy(self)
-        probe._rows = rows
-        vars(probe).pop("_columns", None)
-        return probe
+    @classmethod
+    def of(cls, model: Any, X: Any) -> Self:
+        values = align_rows(model, X)
+        return cls(
+            model=model,
+            additive=fit_of(model).additive(),
+            classes=model.classes_ if is_classifier(model) else None,
+            X=X,
+            values=values,
+            rows=np.arange(len(values)),
+        )
 
-    @functools.cached_property
-    def _columns(self) -> Array:
-        return as_columns(self.values[self._rows])
+    def for_rows(self, rows: Array) -> Self:
+        return self if np.array_equal(rows, self.rows) else dataclasses.replace(self, rows=rows)
 
-    @functools.cached_property
-    def _source(self) -> Any:
-        return open_table(self._X)
-
-    def _sweep(self, sweep: Callable[..., Array], tree_sum: TreeSum, donors: Donors) -> Array:
-        settings = np.array([self.values[lenders, column] for column, lenders in donors.items()])
-        return sweep(tree_sum, self._columns, list(donors), settings, self.model.n_jobs)
+    @property
+    def is_linear(self) -> bool:
+        """Whether the mean prediction can be had without each row's own."""
+        return self.additive is not None and self.additive.is_linear
 
     def scores(self, donors: Donors) -> Array:
-        """By row, point and output: the sum of the trees if there is one, and else the answers."""
+        """The sums of the trees, or any other model's predictions, as (n_rows, n_points, n_outputs)."""
         if self.additive is not None:
-            return self._sweep(ice_curves, self.additive.tree_sum, donors)
-        n_cells = len(next(iter(donors.values()))) * self._source.shape[1]
-        batches = spans(len(self._rows), _CELLS_IN_A_BATCH // n_cells)
-        return np.concatenate([self._predict(self._rows[start:stop], donors) for start, stop in batches])
+            return self._run_kernel(ice_curves, self.additive.tree_sum, donors)
+        cells_for_a_row = _count_points(donors) * self._source.shape[1]
+        batches = spans(len(self.rows), _CELLS_IN_A_BATCH // cells_for_a_row)
+        return np.concatenate(
+            [self._predict_copies(self.rows[start:stop], donors) for start, stop in batches]
+        )
 
     def mean_scores(self, donors: Donors) -> Array:
         """The mean of `scores` over the rows."""
         if self.additive is not None:
-            return self._sweep(mean_dependence, self.additive.tree_sum, donors)
-        return (self.scores(donors) / len(self._rows)).sum(axis=0)
+            return self._run_kernel(mean_dependence, self.additive.tree_sum, donors)
+        return (self.scores(donors) / len(self.rows)).sum(axis=0)
 
-    def answers(self, donors: Donors) -> Array:
-        """By row, point and output: predictions, class probabilities or outlier scores."""
-        return self._as_answers(self.scores(donors))
+    def predictions(self, donors: Donors) -> Array:
+        """Numbers, class probabilities or outlier scores, as (n_rows, n_points, n_outputs)."""
+        return self._as_predictions(self.scores(donors))
 
-    def mean_answers(self, donors: Donors) -> Array:
-        """The mean of `answers` over the rows, for a probe that `is_linear`."""
-        return self._as_answers(self.mean_scores(donors)[None])[0]
+    def mean_predictions(self, donors: Donors) -> Array:
+        """The mean of `predictions` over the rows, if `is_linear`."""
+        return self._as_predictions(self.mean_scores(donors)[None])[0]
 
-    @property
-    def is_linear(self) -> bool:
-        """Whether a mean answer can be had without each row's own."""
-        return self.additive is not None and self.additive.is_linear
+    @functools.cached_property
+    def _columns(self) -> Array:
+        return as_columns(self.values[self.rows])
 
-    def _as_answers(self, scores: Array) -> Array:
+    @functools.cached_property
+    def _source(self) -> Source:
+        return open_table(self.X)
+
+    def _run_kernel(self, kernel: Callable[..., Array], tree_sum: TreeSum, donors: Donors) -> Array:
+        grid = np.array([self.values[rows, column] for column, rows in donors.items()])
+        return kernel(tree_sum, self._columns, list(donors), grid, self.model.n_jobs)
+
+    def _as_predictions(self, scores: Array) -> Array:
         if self.additive is None:
             return scores
-        return self.additive.answers(scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1)
+        n_rows, n_points, n_outputs = scores.shape
+        return self.additive.predictions(scores.reshape(-1, n_outputs)).reshape(n_rows, n_points, -1)
 
-    def _predict(self, rows: Array, donors: Donors) -> Array:
-        # A member from another library needs the table in the form in which it came.
-        model, n_points = self.model, len(next(iter(donors.values())))
-        positions = match_columns(model._fitted.schema, self._source, type(model).__name__, donors)
-        lenders = [np.tile(lenders, len(rows)) for lenders in donors.values()]
-        table = with_cells_from(
-            self._source, rows.repeat(n_points), dict(zip(positions, lenders, strict=True))
+    def _predict_copies(self, rows: Array, donors: Donors) -> Array:
+        """A member from another library needs the table in the form in which it came."""
+        model = self.model
+        n_points = _count_points(donors)
+        positions = match_columns(fit_of(model).schema, self._source, type(model).__name__, donors)
+        donors_by_position = {
+            position: np.tile(its_donors, len(rows))
+            for position, its_donors in zip(positions, donors.values(), strict=True)
+        }
+        copies = with_cells_from(self._source, rows.repeat(n_points), donors_by_position)
+        predictions = (
+            model.score_samples(copies) if is_outlier_detector(model) else predictions_of(model, copies)
         )
-        method = next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(model, name))
-        return getattr(model, method)(table).reshape(len(rows), n_points, -1)
+        return predictions.reshape(len(rows), n_points, -1)
 
 
-def find_class(classes: Array | None, of_class: Any) -> int | None:
-    """The position of the class that a chart was asked to show."""
-    if of_class is None:
-        return None
-    if classes is None:
-        raise ValueError(f"of_class is {of_class!r}, but this model has no classes. Leave it out.")
-    if of_class not in (labels := list(classes)):
-        raise ValueError(
-            f"of_class is {of_class!r}, which is not one of the classes {classes.tolist()[:20]}."
-        )
-    return labels.index(of_class)
+def _count_points(donors: Donors) -> int:
+    return len(next(iter(donors.values())))

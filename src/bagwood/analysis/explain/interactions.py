@@ -1,4 +1,4 @@
-"""Which features act together? Friedman's H statistic, not normalised."""
+"""The strength of the interaction in each pair of features: Friedman's H statistic, not normalised."""
 
 import dataclasses
 import itertools
@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.analysis.explain.grid_predictions import Probe
-from bagwood.models.additive import require_model
+from bagwood.analysis.explain.checks import require_model
+from bagwood.analysis.explain.grid_predictions import GridPredictor
+from bagwood.analysis.importance.impurity import impurity_importances
+from bagwood.models.access import fit_of
 from bagwood.models.params.constraints import ARGUMENTS, NONE, check_argument, whole_from
 from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import snapshot
@@ -17,10 +19,12 @@ from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
 
 # The work grows with the square of the sample, and is far less for a sum of trees.
-_ROWS_FOR_TREES, _ROWS_FOR_OTHERS = 200, 60
-_CANDIDATES_FOR_A_PLACE = 3
+_ROWS_FOR_TREES = 200
+_ROWS_FOR_OTHERS = 60
+_CANDIDATES_FOR_A_FEATURE = 3
 # With many classes, fewer rows' curves are read to find the leading features.
-_ANSWERS_FOR_A_SWING, _FEWEST_CURVES = 1 << 17, 16
+_PREDICTIONS_FOR_A_CANDIDATE = 1 << 17
+_FEWEST_CURVES = 16
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +36,7 @@ class Interactions(Shown):
     pairs : array
         By pair, its two features' names.
     strength : array
-        By pair, in the units of the model's answer.
+        By pair, in the units of the model's prediction.
     """
 
     pairs: Array
@@ -52,37 +56,6 @@ class Interactions(Shown):
         return ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
 
 
-def _root_mean_square(numbers: Array) -> float:
-    largest = np.abs(numbers).max() or 1.0  # Squares in this unit neither overflow nor vanish.
-    return float(largest * np.sqrt(np.mean((numbers / largest) ** 2)))
-
-
-def _centred(curves: Array) -> Array:
-    """Curves by point and output, less their means. A flat one gives exactly zero, whatever its height."""
-    curves = curves - curves[..., :1, :]
-    curves -= curves.mean(axis=-2, keepdims=True)
-    return curves
-
-
-def _leading_features(probe: Probe, rows: Array, n_places: int) -> list[int]:
-    """Those that move the rows' own curves most, in which even an effect that averages out shows."""
-    candidates = _candidates(probe.model, n_places)
-    if len(candidates) <= n_places:
-        return candidates
-    n_answers = len(rows) * (1 if probe.classes is None else len(probe.classes))
-    some = probe.of(rows[: max(_ANSWERS_FOR_A_SWING // n_answers, _FEWEST_CURVES)])
-    swings = {column: _root_mean_square(_centred(some.scores({column: rows}))) for column in candidates}
-    return sorted(sorted(swings, key=lambda column: -swings[column])[:n_places])
-
-
-def _candidates(model: Any, n_places: int) -> list[int]:
-    """On a wide table, the model's own importances spare most features from being probed."""
-    n_wanted, n_features = _CANDIDATES_FOR_A_PLACE * n_places, model.n_features_in_
-    if n_features <= n_wanted or not hasattr(model, "feature_importances_"):
-        return list(range(n_features))
-    return np.argsort(-model.feature_importances_, kind="stable")[:n_wanted].tolist()
-
-
 def interactions(
     model: Any, X: Any, *, max_features: int = 8, n_rows: int | None = None, random_state: Any = 0
 ) -> Interactions:
@@ -98,7 +71,7 @@ def interactions(
     X : table
         The rows to sample.
     max_features : int
-        How many features to pair. Those that move the rows' answers most are taken.
+        How many features to pair. Those that move the rows' predictions most are taken.
     n_rows : int, optional
         The size of the sample: by default 200 for the models that `shap_values` takes, and 60 for others.
     random_state : int, NumPy generator or None
@@ -114,17 +87,59 @@ def interactions(
     check_argument("n_rows", n_rows, NONE | whole_from(2))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])
     refuse_sparse(X, "interactions")
-    probe = Probe(model, X)
-    n_rows = n_rows or (_ROWS_FOR_TREES if probe.additive else _ROWS_FOR_OTHERS)
-    rows = np.random.default_rng(draw_seed(random_state)).permutation(len(probe.values))[:n_rows]
-    sample = probe.of(rows)
-    leading = _leading_features(sample, rows, max_features)
+
+    predictor = GridPredictor.of(model, X)
+    n_rows = n_rows or (_ROWS_FOR_TREES if predictor.additive else _ROWS_FOR_OTHERS)
+    rng = np.random.default_rng(draw_seed(random_state))
+    sample = predictor.for_rows(rng.permutation(len(predictor.values))[:n_rows])
+    leading = _leading_features(sample, max_features)
 
     def effect(*columns: int) -> Array:
         """The centred partial dependence at each sampled row's values."""
-        return _centred(sample.mean_scores(dict.fromkeys(columns, rows)))
+        return _centred(sample.mean_scores(dict.fromkeys(columns, sample.rows)))
 
-    alone, pairs = {column: effect(column) for column in leading}, list(itertools.combinations(leading, 2))
+    alone = {column: effect(column) for column in leading}
+    pairs = list(itertools.combinations(leading, 2))
     strength = np.array([_root_mean_square(effect(i, j) - alone[i] - alone[j]) for i, j in pairs])
-    order, names = np.argsort(-strength, kind="stable"), np.array(model._fitted.schema.display_names, object)
-    return Interactions(names[np.array(pairs, np.intp).reshape(-1, 2)[order]], strength[order])
+
+    order = np.argsort(-strength, kind="stable")
+    names = np.array(fit_of(model).schema.display_names, object)
+    pair_names = names[np.array(pairs, np.intp).reshape(-1, 2)]
+    return Interactions(pair_names[order], strength[order])
+
+
+def _leading_features(sample: GridPredictor, n_features: int) -> list[int]:
+    """Those that move the rows' own curves most, in which even an effect that averages out shows."""
+    candidates = _candidates(sample.model, _CANDIDATES_FOR_A_FEATURE * n_features)
+    if len(candidates) <= n_features:
+        return candidates
+    n_outputs = 1 if sample.classes is None else len(sample.classes)
+    n_curves = max(_PREDICTIONS_FOR_A_CANDIDATE // (len(sample.rows) * n_outputs), _FEWEST_CURVES)
+    predictor = sample.for_rows(sample.rows[:n_curves])
+
+    def variation(column: int) -> float:
+        return _root_mean_square(_centred(predictor.scores({column: sample.rows})))
+
+    most_varying_first = sorted(candidates, key=variation, reverse=True)
+    return sorted(most_varying_first[:n_features])
+
+
+def _candidates(model: Any, n_wanted: int) -> list[int]:
+    """On a wide table, the model's own importances spare most features from being tried."""
+    n_features = fit_of(model).n_features
+    importances = impurity_importances(model) if n_features > n_wanted else None
+    if importances is None:
+        return list(range(n_features))
+    return np.argsort(-importances, kind="stable")[:n_wanted].tolist()
+
+
+def _root_mean_square(numbers: Array) -> float:
+    scale = np.abs(numbers).max() or 1.0  # The scaled squares neither overflow nor vanish.
+    return float(scale * np.sqrt(np.mean((numbers / scale) ** 2)))
+
+
+def _centred(curves: Array) -> Array:
+    """Curves by point and output, less their means. A flat one gives exactly zero, whatever its height."""
+    curves = curves - curves[..., :1, :]
+    curves -= curves.mean(axis=-2, keepdims=True)
+    return curves

@@ -1,13 +1,15 @@
-"""How does the answer change with a feature? Partial dependence, and the rows' own curves."""
+"""Partial dependence of the predictions on a feature or two, and each row's own curve (ICE)."""
 
 import dataclasses
 import math
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 
-from bagwood.analysis.explain.grid_predictions import Donors, Probe, find_class
-from bagwood.models.additive import require_model
+from bagwood.analysis.explain.checks import find_class, require_model
+from bagwood.analysis.explain.grid_predictions import Donors, GridPredictor
+from bagwood.models.access import fit_of
 from bagwood.models.params.constraints import NONE, check_argument, whole_from
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
@@ -19,15 +21,17 @@ from bagwood.tables.training.table import read_weights
 from bagwood.views import dependence_charts
 from bagwood.views.shown import Shown
 
-_POINTS_FOR_ONE, _POINTS_FOR_TWO = 50, 20
-_ANSWERS_IN_A_BATCH, _ANSWERS_KEPT = 1 << 22, 1 << 25
+_POINTS_FOR_ONE = 50
+_POINTS_FOR_TWO = 20
+_PREDICTIONS_IN_A_BATCH = 1 << 22
+_PREDICTIONS_KEPT = 1 << 25
 # The grid stops short of the outliers, which would squeeze the rest of a chart.
 _TAIL = 0.01
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class PartialDependence(Shown):
-    """A model's answers on a grid of one or two features' values.
+    """A model's predictions on a grid of one or two features' values.
 
     Attributes
     ----------
@@ -36,9 +40,9 @@ class PartialDependence(Shown):
     grid : array, or a pair of arrays for two features
         The values, as numbers, dates, durations or levels.
     average : array
-        The mean answer: an axis for each feature, and then one for the classes if there are any.
+        The mean prediction: an axis for each feature, and then one for the classes if there are any.
     individual : array
-        Each row's own answers: by row, and then as `average`.
+        Each row's own predictions: by row, and then as `average`.
     rows : array
         The positions in `X` of those rows: all, unless their curves would pass 256 MB.
     classes : array or None
@@ -76,16 +80,21 @@ class PartialDependence(Shown):
         drawn for each of those that change most, and a map for the first of these.
         """
         chosen = find_class(self.classes, of_class)
-        average, individual, label = self.average, self.individual, self.scale
+        average = self.average
+        individual = self.individual
+        label = self.scale
         if self.classes is not None:
-            by_change = np.argsort(-np.ptp(average.reshape(-1, len(self.classes)), axis=0), kind="stable")
-            if chosen is None and len(self.classes) > 2 and len(self.features) == 1:
+            n_classes = len(self.classes)
+            changes = np.ptp(average.reshape(-1, n_classes), axis=0)
+            by_change = np.argsort(-changes, kind="stable")
+            if chosen is None and n_classes > 2 and len(self.features) == 1:
                 return dependence_charts.class_curves(
                     ax, self.features[0], self.grid, average[:, by_change], self.classes[by_change]
                 )
             if chosen is None:
-                chosen = 1 if len(self.classes) == 2 else by_change[0]
-            average, individual = average[..., chosen], individual[..., chosen]
+                chosen = 1 if n_classes == 2 else by_change[0]
+            average = average[..., chosen]
+            individual = individual[..., chosen]
             label = f"{label} of {self.classes[chosen]}"
         if len(self.features) == 2:
             return dependence_charts.surface(ax, self.features, self._grids, average, label)
@@ -95,13 +104,13 @@ class PartialDependence(Shown):
 def partial_dependence(
     model: Any, X: Any, features: Any, *, grid_resolution: int | None = None, sample_weight: Any = None
 ) -> PartialDependence:
-    """Set one or two features to each value of a grid in every row of `X`, and average the model's answers.
+    """Set one or two features to each value of a grid in every row of `X`, and average the predictions.
 
     Parameters
     ----------
     model : estimator
-        Any fitted one of bagwood's. A classifier's answers are its probabilities, and an isolation
-        forest's are its scores.
+        Any fitted one of bagwood's. A classifier gives its probabilities, and an isolation forest its
+        scores.
     X : table
         The rows to alter. The grid is made of values that occur in them.
     features : str, int or list
@@ -118,33 +127,41 @@ def partial_dependence(
     model = snapshot(model)
     require_model(model, "partial_dependence")
     check_argument("grid_resolution", grid_resolution, NONE | whole_from(2))
-    schema: Schema = model._fitted.schema
+    schema: Schema = fit_of(model).schema
     columns = _find_features(schema, features)
     refuse_sparse(X, "partial_dependence")
-    probe, n_points = Probe(model, X), grid_resolution or (_POINTS_FOR_ONE, _POINTS_FOR_TWO)[len(columns) - 1]
-    weights = read_weights(sample_weight, len(probe.values))
-    weights = np.ones(len(probe.values)) if weights is None else weights / weights.max()
-    lenders = [_choose_grid(schema, column, probe.values[:, column], weights, n_points) for column in columns]
-    grids = [
-        _as_given(schema, column, probe.values[rows, column])
-        for column, rows in zip(columns, lenders, strict=True)
-    ]
-    donors = {
-        column: rows.ravel()
-        for column, rows in zip(columns, np.meshgrid(*lenders, indexing="ij"), strict=True)
+    predictor = GridPredictor.of(model, X)
+    values = predictor.values
+    weights = read_weights(sample_weight, len(values))
+    weights = np.ones(len(values)) if weights is None else weights / weights.max()
+
+    n_points = grid_resolution or (_POINTS_FOR_ONE if len(columns) == 1 else _POINTS_FOR_TWO)
+    axes = {
+        column: _choose_donors(schema, column, values[:, column], weights, n_points) for column in columns
     }
-    shape = (*map(len, grids), *(() if probe.classes is None else probe.classes.shape))
-    average, individual, rows = _average_curves(probe, donors, shape, weights)
-    scale = "score" if hasattr(model, "score_samples") else "prediction"
+    grids = [_as_given(schema, column, values[rows, column]) for column, rows in axes.items()]
+    mesh = np.meshgrid(*axes.values(), indexing="ij")
+    donors = {column: rows.ravel() for column, rows in zip(columns, mesh, strict=True)}
+
+    curve_shape = tuple(map(len, grids))
+    if predictor.classes is not None:
+        curve_shape += predictor.classes.shape
+    average, individual, rows = _average_curves(predictor, donors, curve_shape, weights)
     return PartialDependence(
-        np.array(schema.display_names, object)[columns],
-        tuple(grids) if len(grids) == 2 else grids[0],
-        average,
-        individual,
-        rows,
-        probe.classes,
-        scale if probe.classes is None else "probability",
+        features=np.array(schema.display_names, object)[columns],
+        grid=tuple(grids) if len(grids) == 2 else grids[0],
+        average=average,
+        individual=individual,
+        rows=rows,
+        classes=predictor.classes,
+        scale=_name_of_scale(predictor),
     )
+
+
+def _name_of_scale(predictor: GridPredictor) -> str:
+    if predictor.classes is not None:
+        return "probability"
+    return "score" if is_outlier_detector(predictor.model) else "prediction"
 
 
 def _find_features(schema: Schema, features: Any) -> list[int]:
@@ -155,7 +172,7 @@ def _find_features(schema: Schema, features: Any) -> list[int]:
     return columns
 
 
-def _choose_grid(schema: Schema, column: int, cells: Array, weights: Array, n_points: int) -> Array:
+def _choose_donors(schema: Schema, column: int, cells: Array, weights: Array, n_points: int) -> Array:
     """Rows that hold the grid's values, in order: the commonest levels, or quantiles of the numbers."""
     is_category = schema.kinds[column] == "category"
     is_known = cells != 0 if is_category else np.isfinite(cells)
@@ -164,16 +181,18 @@ def _choose_grid(schema: Schema, column: int, cells: Array, weights: Array, n_po
         raise ValueError(
             f"{schema.title(column)} holds no known, finite value in X to make a grid of. Pass rows that do."
         )
-    _, firsts, places = np.unique(cells[rows], return_index=True, return_inverse=True)
-    counts = np.bincount(places, weights[rows])
+    _, firsts, ranks = np.unique(cells[rows], return_index=True, return_inverse=True)
+    donors = rows[firsts]  # of each distinct value, from the lowest up
+    counts = np.bincount(ranks, weights[rows])
     if is_category or len(counts) <= n_points:
-        return rows[firsts[np.sort(np.argsort(-counts, kind="stable")[:n_points])]]
-    chosen = np.unique(
-        np.searchsorted(counts.cumsum(), np.linspace(_TAIL, 1 - _TAIL, n_points) * counts.sum())
-    )
+        commonest = np.argsort(-counts, kind="stable")[:n_points]
+        return donors[np.sort(commonest)]
+    fractions = np.linspace(_TAIL, 1 - _TAIL, n_points)
+    quantiles = np.unique(np.searchsorted(counts.cumsum(), fractions * counts.sum()))
     # Where one value fills most of a column, the points left over are spread among the other values.
-    spare = np.linspace(_TAIL, 1 - _TAIL, n_points - len(chosen) + 2)[1:-1] * len(counts)
-    return rows[firsts[np.union1d(chosen, spare.astype(np.intp))]]
+    n_spare = n_points - len(quantiles)
+    spare = np.linspace(_TAIL, 1 - _TAIL, n_spare + 2)[1:-1] * len(counts)
+    return donors[np.union1d(quantiles, spare.astype(np.intp))]
 
 
 def _as_given(schema: Schema, column: int, cells: Array) -> Array:
@@ -187,27 +206,42 @@ def _as_given(schema: Schema, column: int, cells: Array) -> Array:
 
 
 def _average_curves(
-    probe: Probe, donors: Donors, shape: tuple[int, ...], weights: Array
+    predictor: GridPredictor, donors: Donors, curve_shape: tuple[int, ...], weights: Array
 ) -> tuple[Array, Array, Array]:
     """The average over all the rows, the curves that are kept, and their rows."""
-    (n_rows, n_columns), size = probe.values.shape, math.prod(shape)
-    kept = np.arange(n_rows)
-    if n_rows * size > _ANSWERS_KEPT:
-        kept = np.sort(np.random.default_rng(0).choice(n_rows, max(1, _ANSWERS_KEPT // size), replace=False))
-    individual = np.empty((len(kept), *shape))
-    for start, stop in spans(len(kept), _ANSWERS_IN_A_BATCH // max(size, n_columns)):
-        individual[start:stop] = probe.of(kept[start:stop]).answers(donors).reshape(-1, *shape)
-    # Weighed before they are summed, so that no sum overflows.
-    shares = weights / weights.sum()
-    average = np.einsum("i,i...->...", shares[kept], individual)
+    n_rows, n_columns = predictor.values.shape
+    curve_size = math.prod(curve_shape)
+    rows_in_a_batch = _PREDICTIONS_IN_A_BATCH // max(curve_size, n_columns)
+
+    kept = _rows_to_keep(n_rows, curve_size)
+    individual = np.empty((len(kept), *curve_shape))
+    for start, stop in spans(len(kept), rows_in_a_batch):
+        curves = predictor.for_rows(kept[start:stop]).predictions(donors)
+        individual[start:stop] = curves.reshape(-1, *curve_shape)
+    # The curves are weighted before they are summed, so that no sum overflows.
+    fractions = weights / weights.sum()
+    average = _weighted_sum(fractions[kept], individual)
+
     others = np.delete(np.arange(n_rows), kept)
-    is_summed_at_once = probe.is_linear and weights.min() == 1
-    for start, stop in spans(
-        len(others), _ANSWERS_IN_A_BATCH // max(size * (not is_summed_at_once), n_columns)
-    ):
-        rows = others[start:stop]
-        if is_summed_at_once:
-            average += probe.of(rows).mean_answers(donors).reshape(shape) * shares[rows].sum()
+    needs_no_curves = predictor.is_linear and weights.min() == 1
+    if needs_no_curves:
+        rows_in_a_batch = _PREDICTIONS_IN_A_BATCH // n_columns
+    for start, stop in spans(len(others), rows_in_a_batch):
+        batch = predictor.for_rows(others[start:stop])
+        if needs_no_curves:
+            total = batch.mean_predictions(donors) * fractions[batch.rows].sum()
         else:
-            average += np.einsum("i,i...->...", shares[rows], probe.of(rows).answers(donors)).reshape(shape)
+            total = _weighted_sum(fractions[batch.rows], batch.predictions(donors))
+        average += total.reshape(curve_shape)
     return average, individual, kept
+
+
+def _rows_to_keep(n_rows: int, curve_size: int) -> Array:
+    if n_rows * curve_size <= _PREDICTIONS_KEPT:
+        return np.arange(n_rows)
+    n_kept = max(1, _PREDICTIONS_KEPT // curve_size)
+    return np.sort(np.random.default_rng(0).choice(n_rows, n_kept, replace=False))
+
+
+def _weighted_sum(weights: Array, curves: Array) -> Array:
+    return np.einsum("i,i...->...", weights, curves)

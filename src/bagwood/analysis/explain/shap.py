@@ -1,16 +1,17 @@
-"""Why this prediction? Each feature's share of it, as a Shapley value."""
+"""SHAP values: each feature's contribution to a prediction. `trees/explain/tree_shap.py` has the method."""
 
 import dataclasses
 import functools
 import math
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.explain.grid_predictions import find_class
-from bagwood.models.additive import Additive, as_additive, require_model
-from bagwood.models.bagging.estimators import Bagging
+from bagwood.analysis.explain.checks import find_class, require_model
+from bagwood.models.access import align_rows, fit_of
+from bagwood.models.additive import Additive
+from bagwood.models.base import likeliest_classes
+from bagwood.models.fit import Fit
 from bagwood.models.params.constraints import Allowed, check_argument, is_whole, whole_from
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
@@ -25,7 +26,7 @@ from bagwood.views.tabular import format_number
 
 _SCALES = {
     "identity": "prediction",
-    "shares": "probability",
+    "probabilities": "probability",
     "log": "log of the prediction",
     "logit": "log odds",
     "softmax": "raw score",
@@ -41,12 +42,12 @@ class Reasons(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class ShapValues(Shown):
-    """Each feature's share of each row's answer. A row's values and its base value add up to that answer.
+    """Each feature's contribution to each row's prediction. With the row's base value, they add up to it.
 
     Attributes
     ----------
     values : array
-        By row and feature, and by class if each class has an answer.
+        By row and feature, and by class if each class has its own score.
     base_values : array
         By row, and by class likewise.
     classes, predicted : array or None
@@ -65,6 +66,13 @@ class ShapValues(Shown):
     data: Array
     schema: Schema
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no class that is not public."""
+        return vars(self) | {"schema": self.schema.to_json()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, schema=Schema.from_json(state["schema"]))
+
     @functools.cached_property
     def features(self) -> Array:
         """The columns' names."""
@@ -74,16 +82,16 @@ class ShapValues(Shown):
         rows = "1 row" if len(self.values) == 1 else f"{len(self.values):,} rows"
         return f"How far each feature moves the {self.scale}, on average over {rows}."
 
-    def _sizes(self) -> Array:
+    def _mean_absolute_values(self) -> Array:
         """By feature, the mean absolute value over the rows and the classes."""
         return np.abs(self.values).mean(axis=0).reshape(len(self.features), -1).mean(axis=1)
 
     def to_dict(self) -> dict[str, list[Any]]:
-        sizes = self._sizes()
+        sizes = self._mean_absolute_values()
         order = np.argsort(-sizes, kind="stable")
         return {"feature": self.features[order].tolist(), "mean_absolute_value": sizes[order].tolist()}
 
-    def _towards(self, rows: Array, chosen: Any) -> tuple[Array, Array]:
+    def _for_class(self, rows: Array, chosen: Any) -> tuple[Array, Array]:
         """Some rows' values and base values, for one class or a class for each."""
         if self.values.ndim == 3:
             return self.values[rows, :, chosen], self.base_values[rows, chosen]
@@ -100,7 +108,7 @@ class ShapValues(Shown):
         With classes, a positive value speaks for the class that the model predicts for the row.
         """
         check_argument("k", k, whole_from(1))
-        values, _ = self._towards(np.arange(len(self.values)), self.predicted)
+        values, _ = self._for_class(np.arange(len(self.values)), self.predicted)
         order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
         return Reasons(self.features[order], np.take_along_axis(values, order, axis=1))
 
@@ -113,14 +121,14 @@ class ShapValues(Shown):
                 names, sizes = (column[:max_features] for column in self.to_dict().values())
                 return ranked_bars(ax, names, sizes, None, f"Mean absolute SHAP value ({self.scale})")
             chosen = len(self.classes) - 1
-        values, _ = self._towards(np.arange(len(self.values)), chosen)
+        values, _ = self._for_class(np.arange(len(self.values)), chosen)
         shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:max_features]
         has_order = [self.schema.kinds[column] != "category" for column in shown]
         cells = np.where(has_order, self.data[:, shown], np.nan)
         return shap_charts.swarm(ax, self.features[shown], values[:, shown], cells, self._scale_for(chosen))
 
     def plot_row(self, row: int = 0, ax: Any = None, max_features: int = 10, of_class: Any = None) -> Any:
-        """The steps from the base value to one row's answer, for its predicted class or `of_class`."""
+        """The steps from the base value to one row's prediction, for its predicted class or `of_class`."""
         n_rows = len(self.values)
         is_a_row = Allowed(
             lambda value: is_whole(value) and -n_rows <= value < n_rows, f"a position from 0 to {n_rows - 1}"
@@ -130,17 +138,19 @@ class ShapValues(Shown):
         chosen = find_class(self.classes, of_class)
         if chosen is None and self.predicted is not None:
             chosen = self.predicted[row]
-        (values,), (base,) = self._towards(np.array([row]), chosen)
-        shown, rest = np.split(np.argsort(-np.abs(values), kind="stable"), [max_features])
-        labels = [f"{self.features[column]} = {self._cell(row, column)}" for column in shown]
+        (values,), (base,) = self._for_class(np.array([row]), chosen)
+        strongest_first = np.argsort(-np.abs(values), kind="stable")
+        shown, rest = np.split(strongest_first, [max_features])
+        labels = [f"{self.features[column]} = {self._describe_cell(row, column)}" for column in shown]
         steps = list(values[shown])
         if len(rest):
             labels.append(f"{len(rest):,} more")
             steps.append(values[rest].sum())
         return shap_charts.waterfall(ax, labels, np.array(steps), base, self._scale_for(chosen))
 
-    def _cell(self, row: int, column: int) -> str:
-        number, kind = float(self.data[row, column]), self.schema.kinds[column]
+    def _describe_cell(self, row: int, column: int) -> str:
+        number = float(self.data[row, column])
+        kind = self.schema.kinds[column]
         if kind == "category":
             return str(self.schema.level_of(column, number)) if number else "missing or new"
         if np.isnan(number):
@@ -149,26 +159,17 @@ class ShapValues(Shown):
         return describe(number, kind) if kind != "number" or number.is_integer() else format_number(number)
 
 
-# By the identity of a fit's record, for as long as that lives. The model itself is left as it was.
-_PREPARED: dict[int, tuple[Additive, ShapRunner]] = {}
+def _prepare_runner(fit: Fit, model_name: str) -> tuple[Additive, ShapRunner]:
+    additive = fit.additive()
+    if additive is None:
+        raise ValueError(
+            f"shap_values cannot explain this {model_name}. It takes CART trees, forests, tuned forests, "
+            "bags of CART trees and gradient boosting. partial_dependence takes any model."
+        )
+    return additive, ShapRunner(additive.tree_sum, fit.n_features)
 
 
-def _prepare(model: Any) -> tuple[Additive, ShapRunner]:
-    """Reading the trees takes about as long as explaining a row, so it is done once for a fit."""
-    key = id(model._fitted)
-    if key not in _PREPARED:
-        additive = as_additive(model)
-        if additive is None:
-            raise ValueError(
-                f"shap_values cannot explain this {type(model).__name__}. It takes CART trees, forests, "
-                "tuned forests, bags of CART trees and gradient boosting. partial_dependence takes any model."
-            )
-        _PREPARED[key] = additive, ShapRunner(additive.tree_sum, model.n_features_in_)
-        weakref.finalize(model._fitted, _PREPARED.pop, key, None)
-    return _PREPARED[key]
-
-
-def _room_for_values(shape: tuple[int, ...]) -> Array:
+def _allocate_values(shape: tuple[int, ...]) -> Array:
     try:
         return np.zeros(shape)
     except MemoryError:
@@ -179,11 +180,11 @@ def _room_for_values(shape: tuple[int, ...]) -> Array:
 
 
 def shap_values(model: Any, X: Any) -> ShapValues:
-    """Share each row's answer out among its features, by exact path-dependent TreeSHAP.
+    """Divide each row's prediction among its features, by exact path-dependent TreeSHAP.
 
     The values add up to the prediction or the class probabilities. For gradient boosting they add
     up to the raw score. Under `class_weight` or a tuned forest's recalibration, they add up to the
-    forest's answer before that step.
+    forest's prediction before that step.
 
     Parameters
     ----------
@@ -198,18 +199,29 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     """
     model = snapshot(model)
     require_model(model, "shap_values")
-    additive, explainer = _prepare(model)
+    fit = fit_of(model)
+    # Reading the trees takes about as long as explaining a row.
+    additive, runner = fit.cached("shap", lambda: _prepare_runner(fit, type(model).__name__))
     refuse_sparse(X, "shap_values")
-    data, classes = model._align(X), model._fitted.classes
-    base = additive.by_class(explainer.means, 1.0)
-    values, base = _room_for_values((*data.shape, len(base))), base[None].repeat(len(data), axis=0)
-    for rows, found in explainer.explain(data, model.n_jobs):
-        values[rows, explainer.features] = additive.by_class(found, 0.0)
-    predicted = None
-    if classes is not None:
-        classes = classes.copy()
+    data = align_rows(model, X)
+
+    expected = additive.by_class(runner.means, total=1.0)
+    values = _allocate_values((*data.shape, len(expected)))  # (n_rows, n_features, n_outputs)
+    base_values = expected[None].repeat(len(data), axis=0)
+    for rows, contributions in runner.explain(data, model.n_jobs):
+        values[rows, runner.features] = additive.by_class(contributions, total=0.0)
+    has_an_output_by_class = additive.link in ("probabilities", "softmax")
+    if not has_an_output_by_class:
+        values = values[:, :, 0]
+        base_values = base_values[:, 0]
+
+    return ShapValues(
+        values=values,
+        base_values=base_values,
+        classes=None if fit.classes is None else fit.classes.copy(),
         # The values' own sums could break a tie the other way.
-        predicted = (model.predict_proba(X) if isinstance(model, Bagging) else model._answers(data)).argmax(1)
-    if additive.link not in ("shares", "softmax"):
-        values, base = values[:, :, 0], base[:, 0]
-    return ShapValues(values, base, classes, predicted, _SCALES[additive.link], data, model.schema_)
+        predicted=None if fit.classes is None else likeliest_classes(fit, data, model.n_jobs),
+        scale=_SCALES[additive.link],
+        data=data,
+        schema=model.schema_,
+    )

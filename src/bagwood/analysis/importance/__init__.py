@@ -1,1 +1,1 @@
-"""Feature importance on out-of-bag rows."""
+"""How much each feature matters to a model."""

@@ -7,21 +7,12 @@ import click
 
 import bagwood
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option, seed_option
-from bagwood.cli.terminal import INPUT, as_json_text, tell
+from bagwood.cli.paths import INPUT
+from bagwood.cli.terminal import print_json, tell
 from bagwood.tables.files.options import FileOptions
 
 STATISTICS = "mean", "median", "sum", "var", "std", "corr"
 INTERVALS = "bca", "percentile", "basic", "normal"
-_FIGURES = (
-    "estimate",
-    "mean",
-    "bias",
-    "variance",
-    "standard_error",
-    "confidence_interval",
-    "confidence_level",
-    "method",
-)
 
 
 @click.command(epilog="Example: bagwood bootstrap penguins.csv --column body_mass_g --statistic median")
@@ -74,22 +65,34 @@ def bootstrap(
     """Estimate a statistic, with its confidence interval."""
     from bagwood.tables.files.sample import read_sample
 
-    numbers, units, notes = read_sample(data, column, groups, options)
+    numbers, row_groups, notes = read_sample(data, column, groups, options)
     if statistic == "corr" and numbers.width != 2:
         raise ValueError(
             f"--statistic corr needs --column twice, for 2 different columns, but has {numbers.width}."
         )
     tell(notes.notices, notes.warnings)
+    # In JSON, one column's figures are single numbers and not lists.
     sample = numbers.to_series() if as_json and numbers.width == 1 else numbers
-    result = bagwood.bootstrap(sample, statistic, groups=units, random_state=seed, n_jobs=jobs, **resampling)
-    if as_json:
-        read = {
+    result = bagwood.bootstrap(
+        sample, statistic, groups=row_groups, random_state=seed, n_jobs=jobs, **resampling
+    )
+    if not as_json:
+        click.echo(repr(result))
+        return
+    print_json(
+        {
             "columns": numbers.columns,
             "rows": numbers.height,
             "statistic": statistic,
             "notices": notes.notices,
+            "estimate": result.estimate,
+            "mean": result.mean,
+            "bias": result.bias,
+            "variance": result.variance,
+            "standard_error": result.standard_error,
+            "confidence_interval": result.confidence_interval,
+            "confidence_level": result.confidence_level,
+            "method": result.method,
+            "resamples": len(result.distribution),
         }
-        figures = {name: getattr(result, name) for name in _FIGURES}
-        click.echo(as_json_text(read | figures | {"resamples": len(result.distribution)}))
-    else:
-        click.echo(repr(result))
+    )

@@ -2,11 +2,11 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import account_of_run, read_data, write_page
+from bagwood.cli.files import describe_run, read_data, write_page
 from bagwood.cli.methods import METHODS, new_model
 from bagwood.cli.options import (
     file_options,
@@ -18,9 +18,11 @@ from bagwood.cli.options import (
     seed_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, as_json_text, check_outputs, say, shows_progress, tell
-from bagwood.cli.wording import for_the_command
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.spelling import for_the_command
+from bagwood.cli.terminal import print_json, say, shows_progress, warn
 from bagwood.tables.files.options import FileOptions, Roles
+from bagwood.views.shown import heading_of
 from bagwood.views.tabular import format_seconds, text_table
 
 if TYPE_CHECKING:
@@ -58,13 +60,13 @@ def compare(
     """
     check_outputs([report], data)
     dataset = read_data(data, roles, options)
-    from bagwood.workflows import compare as comparison
+    from bagwood.workflows import compare as workflow
 
     models = {
         name: new_model(name, dataset.task, trees if METHODS[name].member else None, seed, jobs)
         for name in _COMPARED
     }
-    found = comparison.compare(
+    comparison = workflow.compare(
         models,
         dataset.features,
         dataset.target,
@@ -74,35 +76,54 @@ def compare(
         seed=seed,
         verbose=shows_progress(),
     )
-    found = dataclasses.replace(found, warnings=list(map(for_the_command, found.warnings)))
-    tell([], found.warnings)
-    write_page(_draw_page(found, dataset) if report else None, report)
+    warn(*comparison.warnings)
+    if report:
+        write_page(_draw_page(comparison, dataset), report)
     if as_json:
-        table = found.to_dict() | {"near_best": found.near_best}
-        methods = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        answer = {"folds": folds, "error_source": found.error_source, "best": found.best, "methods": methods}
-        click.echo(as_json_text(dataset.to_json() | answer))
+        print_json(dataset.to_json() | _as_json(comparison, folds))
     else:
-        _print_table(found)
+        _print_table(comparison)
 
 
-def _draw_page(found: "Comparison", dataset: "Dataset") -> str:
+def _draw_page(comparison: "Comparison", dataset: "Dataset") -> str:
     from bagwood.report.pages import comparison_page
 
-    return comparison_page(found, target=dataset.reading.target, **account_of_run(dataset))
+    # The page shows the comparison's own warnings too.
+    spelt = [for_the_command(text) for text in comparison.warnings]
+    comparison = dataclasses.replace(comparison, warnings=spelt)
+    return comparison_page(comparison, target=dataset.reading.target, **describe_run(dataset))
 
 
-def _print_table(found: "Comparison") -> None:
-    table, written = found.to_dict(), found.evaluations[0].format_error
-    worst = max(table["error"]) or 1.0
+def _as_json(comparison: "Comparison", folds: int) -> dict[str, Any]:
+    table = comparison.to_dict() | {"near_best": comparison.near_best}
+    rows = zip(*table.values(), strict=True)
+    return {
+        "folds": folds,
+        "error_source": comparison.error_source,
+        "best": comparison.best,
+        "methods": [dict(zip(table, row, strict=True)) for row in rows],
+    }
+
+
+def _print_table(comparison: "Comparison") -> None:
+    table = comparison.to_dict()
+    format_error = comparison.evaluations[0].format_error
+    intervals = [scores.error_interval for scores in comparison.evaluations]
     columns = {
         "method": table["method"],
-        "error": list(map(written, table["error"])),
-        "95% interval": [" to ".join(map(written, scores.error_interval)) for scores in found.evaluations],
-        **({} if found.later_errors is None else {"later rows": list(map(written, found.later_errors))}),
-        "one fit": [format_seconds(took) if took else "" for took in table["seconds"]],
-        "": ["#" * round(_LONGEST_BAR * (error / worst if error < worst else 1)) for error in table["error"]],
+        "error": [format_error(error) for error in table["error"]],
+        "95% interval": [f"{format_error(low)} to {format_error(high)}" for low, high in intervals],
     }
-    say(found._heading())
+    if comparison.later_errors is not None:
+        columns["later rows"] = [format_error(error) for error in comparison.later_errors]
+    columns["one fit"] = [format_seconds(seconds) if seconds else "" for seconds in table["seconds"]]
+    worst = max(table["error"]) or 1.0
+    columns[""] = [_bar(error, worst) for error in table["error"]]
+    say(heading_of(comparison))
     click.echo(text_table(columns))
-    say(found.verdict())
+    say(comparison.verdict())
+
+
+def _bar(error: float, worst: float) -> str:
+    fraction = error / worst if error < worst else 1  # The errors may be infinite.
+    return "#" * round(_LONGEST_BAR * fraction)

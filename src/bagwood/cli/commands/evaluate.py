@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bagwood.cli.commands.select import NOT_SELECTED
-from bagwood.cli.files import open_model
+from bagwood.cli.files import load_predictor
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option
+from bagwood.cli.paths import INPUT
 from bagwood.cli.scores import print_scores, scores_as_json
-from bagwood.cli.terminal import INPUT, as_json_text, notice, say, tell, warn
-from bagwood.cli.wording import for_the_command
+from bagwood.cli.terminal import notice, print_json, say, tell, warn
 from bagwood.tables.files.options import FileOptions, counted, quoted
 from bagwood.tables.parse_settings import Reading
 
 if TYPE_CHECKING:
     from bagwood.analysis.evaluation.metrics import Evaluation
+    from bagwood.models.base import Model
     from bagwood.tables.files.with_schema import FileRows
 
 
@@ -42,58 +43,73 @@ def evaluate(
     from bagwood.tables.files.with_schema import FileWithSchema
     from bagwood.workflows.model_summary import task_of
 
-    model = open_model(model_path, jobs)
-    if (task := task_of(model)) == "outliers":
+    model = load_predictor(model_path, jobs)
+    task = task_of(model)
+    if task == "outliers":
         raise ValueError(f"{model_path} finds outliers, so it has no target to score. Use 'bagwood predict'.")
-    later = FileWithSchema(
+    file = FileWithSchema(
         data, model, options, target=target or True, weights=weights, groups=groups, stream=False
     )
-    rows = later.whole()
-    tell(later.notes.notices, later.notes.warnings)
+    rows = file.whole()
+    tell(file.notes.notices, file.notes.warnings)
     if rows.features.is_empty():
         raise ValueError(f"{data} has no row with a value of the target.")
     scores = _score(model, rows)
-    tell([], list(map(for_the_command, scores.warnings)))
+    warn(*scores.warnings)
+    n_rows = rows.features.height
     if as_json:
-        read = {
-            "task": task,
-            "rows": rows.features.height,
-            "unseen": later.unseen,
-            "notices": later.notes.notices,
-        }
-        click.echo(as_json_text(read | scores_as_json(scores)))
+        read = {"task": task, "rows": n_rows, "unseen": file.unseen, "notices": file.notes.notices}
+        print_json(read | scores_as_json(scores))
     else:
-        say(f"Scored {counted(rows.features.height, 'row')}.")
+        say(f"Scored {counted(n_rows, 'row')}.")
         print_scores(scores)
 
 
-def _score(model: Any, rows: "FileRows") -> "Evaluation":
-    from bagwood.analysis.evaluation.oob import oob_evaluation
-    from bagwood.workflows.assess import assess, has_bags
+def _score(model: "Model[Any]", rows: "FileRows") -> "Evaluation":
+    """The model has seen its training rows, so those are scored out of bag or by cross-validation."""
+    from bagwood.workflows.assess import has_bags
     from bagwood.workflows.score_file import evaluate_later_rows, is_training_table, read_later_table
+    from bagwood.workflows.training_file import reading_of
 
-    X, y, reading = rows.features, rows.target, model._fitted.schema.reading or Reading()
-    table = read_later_table(model, X, y, rows.weights, rows.groups)
+    reading = reading_of(model)
+    table = read_later_table(model, rows.features, rows.target, rows.weights, rows.groups)
     if not is_training_table(model, table):
         if reading.weights and rows.weights is None:
             notice(f"The fit was weighted by {quoted(reading.weights)}. To weigh these rows, give --weights.")
-        return evaluate_later_rows(model, X, table)
-    if not has_bags(model):
-        for role in "weights", "groups":
-            if getattr(reading, role) and getattr(rows, role) is None:
-                raise ValueError(
-                    "These are the model's training rows, so they can only be cross-validated as in the "
-                    f"fit. For that, add --{role} {quoted(getattr(reading, role))}."
-                )
-        warn(
-            "These are the model's training rows, which it has seen, so they are scored by cross-validation."
-        )
-        return assess(model, X, y, rows.weights, rows.groups, model.random_state or 0).evaluation
-    # A file of format version 1 does not hold the nested answers.
-    if NOT_SELECTED in reading.dropped.values() and not model._out_of_bag.is_selected:
+        return evaluate_later_rows(model, rows.features, table)
+    if has_bags(model):
+        return _score_out_of_bag(model, rows, reading)
+    return _cross_validate(model, rows, reading)
+
+
+def _score_out_of_bag(model: "Model[Any]", rows: "FileRows", reading: Reading) -> "Evaluation":
+    from bagwood.analysis.evaluation.oob_evaluation import oob_evaluation
+    from bagwood.models.access import fit_of
+
+    # A file of format version 1 does not hold the nested predictions.
+    if NOT_SELECTED in reading.dropped.values() and not fit_of(model).oob_scores().is_selected:
         warn("The model's columns were chosen on these rows, so this error is too low. See 'bagwood show'.")
-    scores = oob_evaluation(model, X, y)
-    tell([], list(map(for_the_command, scores.warnings)))
+    scores = oob_evaluation(model, rows.features, rows.target)
+    warn(*scores.warnings)
     how = "out of bag" if scores.error_source == "oob" else "as they were at the fit"
     warn(f"These are the model's training rows, which it has seen, so they are scored {how}.")
     return scores
+
+
+def _cross_validate(model: "Model[Any]", rows: "FileRows", reading: Reading) -> "Evaluation":
+    from bagwood.workflows.assess import assess
+
+    if reading.weights and rows.weights is None:
+        raise _needs_option("--weights", reading.weights)
+    if reading.groups and rows.groups is None:
+        raise _needs_option("--groups", reading.groups)
+    warn("These are the model's training rows, which it has seen, so they are scored by cross-validation.")
+    seed = model.random_state or 0
+    return assess(model, rows.features, rows.target, rows.weights, rows.groups, seed).evaluation
+
+
+def _needs_option(option: str, column: str) -> ValueError:
+    return ValueError(
+        "These are the model's training rows, so they can only be cross-validated as in the fit. For that, "
+        f"add {option} {quoted(column)}."
+    )

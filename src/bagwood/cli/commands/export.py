@@ -1,15 +1,19 @@
 """`bagwood export`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import bagwood
 from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import INPUT, OUTPUT, as_json_text, check_outputs, notice
+from bagwood.cli.paths import INPUT, OUTPUT, check_outputs
+from bagwood.cli.terminal import notice, print_json
 from bagwood.runtime.atomic_write import replacing
+
+if TYPE_CHECKING:
+    from bagwood.models.base import Model
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tl": "treelite", ".treelite": "treelite"}
 
@@ -33,6 +37,8 @@ def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) 
     format_name = format_name or _FORMAT_OF_SUFFIX.get(out.suffix.lower())
     if format_name is None:
         raise ValueError(f"The name {out} does not tell the format. End it in .onnx or .tl, or add --format.")
+    from sklearn.base import is_classifier
+
     from bagwood.formats.export.legend import legend
 
     model = load_model(model_path)
@@ -41,12 +47,13 @@ def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) 
         file.write(content)
     if as_json:
         summary = {"output": str(out), "format": format_name, "bytes": len(content)}
-        click.echo(as_json_text(summary | legend(model._fitted.schema, getattr(model, "classes_", None))))
+        classes = model.classes_ if is_classifier(model) else None
+        print_json(summary | legend(model.schema_, classes))
     else:
         notice(f"Wrote {len(content):,} bytes to {out}.")
 
 
-def _serialized(model: Any, format_name: str) -> bytes:
+def _serialized(model: "Model[Any]", format_name: str) -> bytes:
     try:
         if format_name == "onnx":
             return bagwood.to_onnx(model).SerializeToString()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bagwood.cli.cluster import check_cluster_options, connected
-from bagwood.cli.files import read_data, write_model, write_page
+from bagwood.cli.files import describe_run, read_data, write_model, write_page
 from bagwood.cli.methods import LEARNERS, METHODS, choose_method, new_model
 from bagwood.cli.options import (
     file_options,
@@ -21,29 +21,34 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
+from bagwood.cli.paths import check_outputs
 from bagwood.cli.scores import print_scores, scores_as_json
-from bagwood.cli.terminal import (
-    as_json_text,
-    check_outputs,
-    command_line,
-    notice,
-    say,
-    tell,
-    warnings_so_far,
-)
-from bagwood.cli.wording import for_the_command
+from bagwood.cli.spelling import for_the_command
+from bagwood.cli.terminal import notice, print_json, say, tell, warn
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from bagwood.analysis.evaluation.metrics import Evaluation
-    from bagwood.analysis.importance.oob import Importance
+    from bagwood.analysis.importance.oob_importance import Importance
     from bagwood.distributed.folders import Folder
+    from bagwood.models.base import Model
     from bagwood.tables.files.dataset import Dataset
     from bagwood.workflows.assess import Assessment
 
 _FEATURES_SHOWN = 10
 _MANY_ROWS_FOR_AN_SVM = 10_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _FitSummary:
+    method: str
+    n_rows: int
+    scores: "Evaluation"
+    importance: "Importance"  # of a sample, if the data is a folder
+    is_folder: bool
 
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
@@ -95,11 +100,14 @@ def fit(
     check_outputs([model_path, report], data)
     method = choose_method(method, learners, model_path is not None)
     check_cluster_options(data, scheduler, method, report, partitions)
+    from bagwood.workflows.training_file import set_reading
+
     with connected(scheduler) as client:
         folder = _read_folder(data, roles, options, client) if data.is_dir() else None
         dataset = folder.sample if folder else read_data(data, roles, options)
         model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
-        if "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM and not model.max_samples:
+        is_slow_svm = "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM
+        if is_slow_svm and not model.max_samples:
             notice("An SVM is slow on this many rows. To give each fewer, add --set max_samples=2000.")
         if folder:
             assessment = None
@@ -107,115 +115,118 @@ def fit(
         else:
             _fit_file(model, dataset, client)
             assessment = _assess(model, dataset, seed)
-            n_rows, scores, importance = dataset.features.height, assessment.evaluation, assessment.importance
-    dataset.attach_to(model, error=scores.error)
-    tell([], scores.warnings)
+            n_rows = dataset.features.height
+            scores = assessment.evaluation
+            importance = assessment.importance
+    set_reading(model, dataset.reading, error=scores.error)
+    warn(*scores.warnings)
     # The page is drawn first, so that a failure in it leaves both old files.
     page = _draw_page(model, dataset, assessment) if report and assessment else None
     write_model(model, model_path)
     write_page(page, report)
+    summary = _FitSummary(
+        method=method, n_rows=n_rows, scores=scores, importance=importance, is_folder=folder is not None
+    )
     if as_json:
-        read = dataset.to_json() | {"rows": n_rows, "method": method}
-        click.echo(as_json_text(read | _as_json(model, scores, importance, bool(folder))))
+        print_json(_as_json(model, dataset, summary))
     else:
-        _print_heading(method, model, dataset, n_rows)
-        if folder:
-            n_parts = counted(model._fitted.training.n_partitions, "partition")
-            say(f"The rows were shuffled into {n_parts}, and each member learnt from one.")
+        _print_heading(model, dataset, summary)
         print_scores(scores)
-        _print_leading_columns(scores, importance, bool(folder))
+        _print_leading_columns(summary)
 
 
-def _read_folder(path: Path, roles: Roles, options: FileOptions, client: Any) -> "Folder":
+def _read_folder(path: Path, roles: Roles, options: FileOptions, client: "Client") -> "Folder":
     from bagwood.distributed.folders import read_folder
 
     folder = read_folder(path, roles, options, client)
     tell(folder.sample.notices, folder.sample.warnings)
-    tell(f"{line} These count a sample of the folder." for line in folder.sample.list_classes())
+    for line in folder.sample.list_classes():
+        notice(f"{line} These count a sample of the folder.")
     return folder
 
 
-def _fit_file(model: Any, dataset: "Dataset", client: Any) -> None:
+def _fit_file(model: "Model[Any]", dataset: "Dataset", client: "Client | None") -> None:
     from sklearn.utils.validation import has_fit_parameter
 
     from bagwood import distributed
+    from bagwood.models.ensemble.oob_error import UnscoredRowsWarning
 
     X, y = dataset.features, dataset.target
     groups: dict[str, Any] = {"groups": dataset.groups} if has_fit_parameter(model, "groups") else {}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* rows were in every bag")  # The evaluation says so too.
+        warnings.simplefilter("ignore", UnscoredRowsWarning)  # The evaluation says so too.
         if client:
             distributed.fit(model, X, y, client, sample_weight=dataset.weights, **groups)
         else:
             model.fit(X, y, dataset.weights, **groups)
 
 
-def _assess(model: Any, dataset: "Dataset", seed: int) -> "Assessment":
+def _assess(model: "Model[Any]", dataset: "Dataset", seed: int) -> "Assessment":
     from bagwood.workflows.assess import assess
 
-    assessment = assess(model, dataset.features, dataset.target, dataset.weights, dataset.groups, seed)
-    scores = assessment.evaluation
-    reworded = dataclasses.replace(scores, warnings=list(map(for_the_command, scores.warnings)))
-    return dataclasses.replace(assessment, evaluation=reworded)
+    return assess(model, dataset.features, dataset.target, dataset.weights, dataset.groups, seed)
 
 
-def _draw_page(model: Any, dataset: "Dataset", assessment: "Assessment") -> str:
+def _draw_page(model: "Model[Any]", dataset: "Dataset", assessment: "Assessment") -> str:
     from bagwood.report.pages import fit_page
 
-    return fit_page(
-        model,
-        dataset.features,
-        dataset.target,
-        assessment,
-        dropped=dataset.dropped,
-        notices=dataset.notices,
-        warnings=warnings_so_far(),
-        command=command_line(),
-    )
+    # The page shows the evaluation's own warnings too.
+    spelt = [for_the_command(text) for text in assessment.evaluation.warnings]
+    evaluation = dataclasses.replace(assessment.evaluation, warnings=spelt)
+    assessment = dataclasses.replace(assessment, evaluation=evaluation)
+    return fit_page(model, dataset.features, dataset.target, assessment, **describe_run(dataset))
 
 
-def _as_json(model: Any, scores: "Evaluation", importance: "Importance", is_folder: bool) -> dict[str, Any]:
-    from bagwood.workflows.model_summary import count_members, impurity_importance
+def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> dict[str, Any]:
+    from bagwood.workflows.model_summary import count_members, count_partitions, impurity_importance
 
-    ranked = importance.to_dict()
-    by_column = dict(zip(ranked["feature"], ranked["mean"], strict=True))
-    of_folder = (
-        {"partitions": model._fitted.training.n_partitions, "sample_importance": by_column}
-        if is_folder
-        else {}
-    )
-    return (
-        scores_as_json(scores)
-        | {
-            "members": count_members(model),
-            "importance": None if is_folder else by_column,
-            "impurity_importance": impurity_importance(model),
-        }
-        | ({"best_params": model.best_params_} if hasattr(model, "best_params_") else {})
-        | of_folder
-    )
+    ranked = summary.importance.to_dict()
+    importance = dict(zip(ranked["feature"], ranked["mean"], strict=True))
+    result = {
+        **dataset.to_json(),
+        "rows": summary.n_rows,
+        "method": summary.method,
+        **scores_as_json(summary.scores),
+        "members": count_members(model),
+        "importance": None if summary.is_folder else importance,
+        "impurity_importance": impurity_importance(model),
+    }
+    if summary.method == "tuned":
+        result["best_params"] = model.best_params_
+    if summary.is_folder:
+        result["partitions"] = count_partitions(model)
+        result["sample_importance"] = importance
+    return result
 
 
-def _print_heading(method: str, model: Any, dataset: "Dataset", n_rows: int) -> None:
-    from bagwood.workflows.model_summary import count_members
+def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> None:
+    from bagwood.workflows.model_summary import count_members, count_partitions
 
-    _, title, member = METHODS[method]
-    size = f" of {counted(count_members(model) or 1, member)}" if member else ""
+    method = METHODS[summary.method]
+    size = f" of {counted(count_members(model) or 1, method.member)}" if method.member else ""
     say(
-        f"{title}{size} for the {dataset.task} of {dataset.reading.target}, from {counted(n_rows, 'row')} "
-        f"and {counted(dataset.features.width, 'feature')}."
+        f"{method.title}{size} for the {dataset.task} of {dataset.reading.target}, from "
+        f"{counted(summary.n_rows, 'row')} and {counted(dataset.features.width, 'feature')}."
     )
-    if hasattr(model, "best_params_"):
-        say(f"It chose {', '.join(f'{name}={value}' for name, value in model.best_params_.items())}.")
+    if summary.method == "tuned":
+        chosen = ", ".join(f"{name}={value}" for name, value in model.best_params_.items())
+        say(f"It chose {chosen}.")
+    if summary.is_folder:
+        partitions = counted(count_partitions(model), "partition")
+        say(f"The rows were shuffled into {partitions}, and each member learnt from one.")
 
 
-def _print_leading_columns(scores: "Evaluation", importance: "Importance", is_folder: bool) -> None:
-    title, measure = "rise", "the rise in error when each is shuffled, corrected for chance"
-    if importance.method == "impurity":
-        title, measure = "decrease", "the decrease in impurity that holds on left-out rows"
-    say("", f"The columns that matter{' in a sample' * is_folder}, by {measure}:")
-    ranked = importance.to_dict()
-    figures = list(map(scores.format_error, ranked["mean"]))
+def _print_leading_columns(summary: _FitSummary) -> None:
+    if summary.importance.method == "impurity":
+        title = "decrease"
+        measure = "the decrease in impurity that holds on left-out rows"
+    else:
+        title = "rise"
+        measure = "the rise in error when each is shuffled, corrected for chance"
+    where = " in a sample" if summary.is_folder else ""
+    say("", f"The columns that matter{where}, by {measure}:")
+    ranked = summary.importance.to_dict()
+    figures = [summary.scores.format_error(mean) for mean in ranked["mean"]]
     width = max(map(len, figures[:_FEATURES_SHOWN]))
     table = {"column": ranked["feature"], title.rjust(width): [figure.rjust(width) for figure in figures]}
     click.echo(text_table(table, _FEATURES_SHOWN))

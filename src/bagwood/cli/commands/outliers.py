@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import close_rows, output_option, read_data, write_model, write_rows
+from bagwood.cli.files import read_data, write_model
 from bagwood.cli.methods import configure
 from bagwood.cli.options import (
     file_options,
@@ -19,12 +19,15 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import INPUT, check_outputs, notice
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.rows import close_rows, output_option, write_rows
+from bagwood.cli.terminal import notice
 from bagwood.tables.files.options import FileOptions, Notes, Roles, counted
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from bagwood.models.isolation.estimator import IsolationForest
     from bagwood.tables.files.dataset import Dataset
 
 _TREES = 300
@@ -70,30 +73,32 @@ def outliers(
     if keep and not data.is_file():
         raise ValueError("--keep reads the data twice, which a pipe does not allow. Save it to a file first.")
     from bagwood.models.isolation.estimator import IsolationForest
+    from bagwood.workflows.training_file import set_reading
 
-    forest = configure(
-        IsolationForest(contamination=contamination or "auto"), trees or _TREES, seed, jobs, settings
-    )
+    forest = IsolationForest(contamination=contamination or "auto")
+    configure(forest, trees or _TREES, seed, jobs, settings)
     dataset = read_data(data, roles, options)
-    dataset.attach_to(forest.fit(dataset.features))
+    forest.fit(dataset.features)
+    set_reading(forest, dataset.reading)
     scores = _score_rows(forest, dataset, data, options, keep)
-    n_outliers, n_scored = int(scores["outlier"].sum()), dataset.features.height
+    n_outliers = int(scores["outlier"].sum())
     write_rows([scores], output, "scores" if as_json else None)
     write_model(forest, model_path)
-    found = {"task": "outliers", "rows": scores.height, "outliers": n_outliers, "threshold": forest.offset_}
-    close_rows(dataset.to_json() | found, output, as_json)
-    if n_left_out := scores.height - n_scored:
-        notice(f"Wrote {counted(n_left_out, 'left-out row')} with no score, to line up with the file.")
+    result = {"task": "outliers", "rows": scores.height, "outliers": n_outliers, "threshold": forest.offset_}
+    close_rows(dataset.to_json() | result, output, as_json)
+    n_scored = dataset.features.height
+    n_unscored = scores.height - n_scored
+    if n_unscored:
+        notice(f"Wrote {counted(n_unscored, 'left-out row')} with no score, to line up with the file.")
+    advice = " To mark a set share, give --contamination." if forest.contamination == "auto" else ""
     notice(
         f"Marked {n_outliers:,} of {counted(n_scored, 'row')} as outliers: those that score "
-        f"below {forest.offset_:.3g}. The lower the score, the stranger the row."
-        + " To mark a set share, give --contamination."
-        * (forest.contamination == "auto")
+        f"below {forest.offset_:.3g}. The lower the score, the stranger the row.{advice}"
     )
 
 
 def _score_rows(
-    forest: Any, dataset: "Dataset", path: Path, options: FileOptions, keep: tuple[str, ...]
+    forest: "IsolationForest", dataset: "Dataset", path: Path, options: FileOptions, keep: tuple[str, ...]
 ) -> "pl.DataFrame":
     """A row for each row of the file. Totals and rows of empty cells have no score."""
     import numpy as np
@@ -103,13 +108,14 @@ def _score_rows(
     from bagwood.tables.files.with_schema import FileRows
     from bagwood.workflows.predict_file import predict_blocks
 
-    rows, kept = dataset.rows, []
-    if path.is_file():
+    rows = dataset.rows
+    kept = []
+    if path.is_file():  # A pipe cannot be read again.
         file = open_file(path, dataclasses.replace(options, keep_totals=True), Notes(), keep_empty=True)
         cells, rows = file.whole()
         kept = [cells[name] for name in file.find_listed(keep)]
-    # A row that was left out borrows a neighbour's features, and its answer is then blanked.
+    # A row that was left out borrows a neighbour's features, and its score is then blanked.
     places = np.searchsorted(dataset.rows, rows).clip(max=len(dataset.rows) - 1)
     is_data = pl.Series(dataset.rows[places] == rows)
-    scores = pl.concat(predict_blocks(forest, [FileRows(dataset.features[places], None, kept)]))
+    scores = pl.concat(predict_blocks(forest, [FileRows(features=dataset.features[places], kept=kept)]))
     return scores.with_columns(pl.when(is_data).then(pl.col(name)) for name in ("score", "outlier"))

@@ -1,14 +1,19 @@
 """`bagwood predict`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import close_rows, open_model, output_option, write_rows
+from bagwood.cli.files import load_predictor
 from bagwood.cli.options import file_options, jobs_option, json_option, keep_option
-from bagwood.cli.terminal import INPUT, check_outputs, tell
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.rows import close_rows, output_option, write_rows
+from bagwood.cli.terminal import tell
 from bagwood.tables.files.options import FileOptions
+
+if TYPE_CHECKING:
+    from bagwood.models.base import Model
 
 
 @click.command(epilog="Example: bagwood predict penguins.bagwood new.csv --keep id --output predictions.csv")
@@ -43,28 +48,29 @@ def predict(
     """
     check_outputs([output], model_path, data)
     from bagwood.tables.files.with_schema import FileWithSchema
-    from bagwood.workflows.predict_file import predict_blocks
+    from bagwood.workflows.predict_file import predict_blocks, scores_unseen_levels
 
-    model = open_model(model_path, jobs)
-    _refuse_what_it_lacks(model, coverage, explain)
-    later = FileWithSchema(data, model, options, keep=keep)
-    write_rows(predict_blocks(model, later, coverage, explain), output, "predictions" if as_json else None)
-    tell(later.notes.notices, later.notes.warnings)
-    close_rows(
-        {"rows": later.n_rows, "unseen": later.unseen, "notices": later.notes.notices}, output, as_json
-    )
+    model = load_predictor(model_path, jobs)
+    _refuse_unsupported(model, coverage, explain)
+    file = FileWithSchema(data, model, options, keep=keep, scores_unseen=scores_unseen_levels(model))
+    write_rows(predict_blocks(model, file, coverage, explain), output, "predictions" if as_json else None)
+    # The file is read as the rows are written, so only now are its notes complete.
+    tell(file.notes.notices, file.notes.warnings)
+    close_rows({"rows": file.n_rows, "unseen": file.unseen, "notices": file.notes.notices}, output, as_json)
 
 
-def _refuse_what_it_lacks(model: Any, coverage: float | None, explain: int | None) -> None:
-    from bagwood.models.additive import as_additive
+def _refuse_unsupported(model: "Model[Any]", coverage: float | None, explain: int | None) -> None:
+    from bagwood.models.access import fit_of
+    from bagwood.models.forest.fit import ForestFit
 
+    fit = fit_of(model)
     name = type(model).__name__
-    if coverage is not None and not (hasattr(model, "predict_interval") or hasattr(model, "predict_set")):
+    if coverage is not None and not isinstance(fit, ForestFit):
         raise ValueError(
             f"--coverage needs a forest's out-of-bag rows, which this {name} does not offer. Fit with "
             "--method forest, tuned or extra-trees."
         )
-    if explain and as_additive(model) is None:
+    if explain and fit.additive() is None:
         raise ValueError(
             f"--explain cannot explain this {name}. Fit with --method forest, tuned, extra-trees, cart or "
             "boosting, or with bagging of cart."

@@ -1,11 +1,11 @@
 """`bagwood select`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from bagwood.cli.files import account_of_run, read_data, write_model, write_page
+from bagwood.cli.files import describe_run, read_data, write_model, write_page
 from bagwood.cli.methods import new_model
 from bagwood.cli.options import (
     file_options,
@@ -19,16 +19,18 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, check_outputs, say, shows_progress, tell
-from bagwood.cli.wording import for_the_command
+from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.scores import error_unit
+from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say, shows_progress, warn
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
     from bagwood.analysis.evaluation.metrics import Evaluation
+    from bagwood.analysis.selection.selector import OOBFeatureSelector
     from bagwood.tables.files.dataset import Dataset
 
-NOT_SELECTED = "not selected"
+NOT_SELECTED = "not selected"  # as the reason for a dropped column, which the model file keeps
 
 
 @click.command(epilog="Example: bagwood select penguins.csv --target species --report selection.html")
@@ -88,22 +90,25 @@ def select(
     check_outputs([model_path, report], data)
     dataset = read_data(data, roles, options)
     from bagwood.analysis.selection.selector import OOBFeatureSelector
+    from bagwood.models.access import fit_of
+    from bagwood.workflows.training_file import set_reading
 
     forest = new_model("forest", dataset.task, trees, seed, jobs, {"verbose": 0} | settings)
     selector = OOBFeatureSelector(forest, cv=folds, verbose=shows_progress(), **elimination)
     selector.fit(dataset.features, dataset.target, dataset.weights, dataset.groups)
-    scores = selector._fitted.evaluation
-    tell([], list(map(for_the_command, scores.warnings)))
-    answer = _as_json(selector, scores, dataset)
-    not_kept = dict.fromkeys(answer["eliminated"], NOT_SELECTED)
-    dataset.attach_to(selector.estimator_, dropped=dataset.dropped | not_kept, error=selector.nested_error_)
+    scores = cast("Evaluation", fit_of(selector).evaluation)  # --folds is at least 2
+    warn(*scores.warnings)
+    result = _as_json(selector, scores, dataset)
+    not_kept = dict.fromkeys(result["eliminated"], NOT_SELECTED)
+    dropped = dataset.dropped | not_kept
+    set_reading(selector.estimator_, dataset.reading, dropped=dropped, error=selector.nested_error_)
     page = _draw_page(selector, dataset) if report else None
     write_model(selector.estimator_, model_path)
     write_page(page, report)
     if as_json:
-        click.echo(as_json_text(dataset.to_json() | answer))
+        print_json(dataset.to_json() | result)
     else:
-        _print_summary(answer, scores, dataset, folds)
+        _print_summary(result, scores, dataset, folds)
 
 
 def _as_json(selector: Any, scores: "Evaluation", dataset: "Dataset") -> dict[str, Any]:
@@ -122,27 +127,29 @@ def _as_json(selector: Any, scores: "Evaluation", dataset: "Dataset") -> dict[st
     }
 
 
-def _draw_page(selector: Any, dataset: "Dataset") -> str:
+def _draw_page(selector: "OOBFeatureSelector", dataset: "Dataset") -> str:
     from bagwood.report.pages import selection_page
 
-    return selection_page(selector, target=dataset.reading.target, **account_of_run(dataset))
+    return selection_page(selector, target=dataset.reading.target, **describe_run(dataset))
 
 
-def _print_summary(answer: dict[str, Any], scores: "Evaluation", dataset: "Dataset", folds: int) -> None:
-    has_classes, stability = dataset.task == "classification", answer["stability"]
-    error, with_all, baseline = (
-        scores.format_error(answer[key]) for key in ("error", "error_with_all", "baseline_error")
-    )
-    kept = sorted(answer["selected"], key=lambda name: -stability[name])
-    unit = "of rows misclassified" if has_classes else "mean squared"
+def _print_summary(result: dict[str, Any], scores: "Evaluation", dataset: "Dataset", folds: int) -> None:
+    from bagwood.analysis.evaluation.metrics import error_title, remarks_on
+
+    stability = result["stability"]
+    kept = sorted(result["selected"], key=lambda name: -stability[name])
+    error = scores.format_error(result["error"])
+    error_with_all = scores.format_error(result["error_with_all"])
+    baseline = scores.format_error(result["baseline_error"])
+    unit = error_unit(dataset.task == "classification")
     where = "on the earlier rows" if scores.error_source == "later rows" else f"in each of {folds} folds"
     say(
         f"Kept {len(kept):,} of {counted(len(stability), 'column')} for the {dataset.task} of "
         f"{dataset.reading.target}.",
-        f"{scores._title('error')}: {error} {unit}, from selecting afresh {where}.",
-        f"With every column: {with_all} out of bag. Baseline: {baseline}.",
-        *scores._remarks(),
+        f"{error_title(scores)}: {error} {unit}, from selecting afresh {where}.",
+        f"With every column: {error_with_all} out of bag. Baseline: {baseline}.",
+        *remarks_on(scores),
         "",
     )
-    times = [f"{round(stability[name] * folds)} of {folds}" for name in kept]
-    click.echo(text_table({"column": kept, "folds that kept it": times}, COLUMNS_SHOWN))
+    fold_counts = [f"{round(stability[name] * folds)} of {folds}" for name in kept]
+    click.echo(text_table({"column": kept, "folds that kept it": fold_counts}, COLUMNS_SHOWN))

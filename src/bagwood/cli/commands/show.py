@@ -7,7 +7,8 @@ import click
 
 from bagwood.cli.files import load_model
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import COLUMNS_SHOWN, INPUT, as_json_text, say
+from bagwood.cli.paths import INPUT
+from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say
 from bagwood.tables.files.options import counted, listed
 from bagwood.views.tabular import format_error, text_table
 
@@ -27,37 +28,42 @@ def show(model_path: Path, depth: int, as_json: bool) -> None:
 
     A single tree is printed as rules.
     """
+    from bagwood.models.tree.base import SingleTree
     from bagwood.workflows.model_summary import describe_model
 
     model = load_model(model_path)
     facts = describe_model(model)
-    rules = model.export_text(depth) if hasattr(model, "export_text") else None
+    rules = model.export_text(depth) if isinstance(model, SingleTree) else None
     if as_json:
-        click.echo(as_json_text(facts | {"rules": rules}))
+        print_json(facts | {"rules": rules})
         return
     _print_facts(facts)
+    _print_columns(facts)
     if rules:
         click.echo(f"\n{rules}", nl=False)
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
     size = f" of {counted(facts['members'], 'member')}" if facts["members"] else ""
-    say(
-        f"{facts['model']}{size}"
-        + (f", for the {facts['task']} of {facts['target']}." if facts["target"] else ".")
-    )
-    if facts["classes"]:
+    purpose = f", for the {facts['task']} of {facts['target']}" if facts["target"] else ""
+    say(f"{facts['model']}{size}{purpose}.")
+    has_classes = bool(facts["classes"])
+    if has_classes:
         say(f"Classes: {listed(facts['classes'], 20)}.")
-    if (error := facts["error"]) is not None:
-        words = "misclassified" if facts["classes"] else "mean squared"
-        figure = format_error(error, bool(facts["classes"]))
-        say(f"Error on rows that it had not seen, when fitted: {figure} {words}.")
+    if facts["error"] is not None:
+        error = format_error(facts["error"], has_classes)
+        unit = "misclassified" if has_classes else "mean squared"
+        say(f"Error on rows that it had not seen, when fitted: {error} {unit}.")
     if facts["settings"]:
-        say(f"Settings: {', '.join(f'{name}={value}' for name, value in facts['settings'].items())}.")
+        settings = ", ".join(f"{name}={value}" for name, value in facts["settings"].items())
+        say(f"Settings: {settings}.")
+
+
+def _print_columns(facts: dict[str, Any]) -> None:
+    features = {"column": facts["features"], "kind": list(facts["kinds"].values())}
     say("")
-    click.echo(
-        text_table({"column": facts["features"], "kind": list(facts["kinds"].values())}, COLUMNS_SHOWN)
-    )
-    if dropped := facts["dropped"]:
+    click.echo(text_table(features, COLUMNS_SHOWN))
+    dropped = facts["dropped"]
+    if dropped:
         say("")
         click.echo(text_table({"dropped": list(dropped), "why": list(dropped.values())}))

@@ -10,7 +10,7 @@ import click
 
 import bagwood
 from bagwood.cli.options import json_option
-from bagwood.cli.terminal import as_json_text, notice, say, warn
+from bagwood.cli.terminal import notice, print_json, say, warn
 
 
 @click.command(epilog="Example, in a Dockerfile: RUN bagwood warmup")
@@ -18,9 +18,10 @@ from bagwood.cli.terminal import as_json_text, notice, say, warn
 @json_option
 def warmup(float32: bool, as_json: bool) -> None:
     """Compile every method now, so that no later run waits."""
-    from bagwood.workflows.warmup import is_cached, rehearse
+    from bagwood.workflows.warmup import compile_kernels, is_cached
 
     notice("Compiling. The first time, this takes a minute or two.")
+    dtypes = ["float64", "float32"] if float32 else ["float64"]
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="bagwood-") as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They would be about the made-up tables.
@@ -29,12 +30,12 @@ def warmup(float32: bool, as_json: bool) -> None:
             bagwood.save(model, Path(folder, "model"))
             return bagwood.load(Path(folder, "model"))
 
-        for dtype in ["float64", "float32"] if float32 else ["float64"]:
-            rehearse(dtype, round_trip)
+        for dtype in dtypes:
+            compile_kernels(dtype, round_trip)
     seconds = time.perf_counter() - start
     if not is_cached():
         warn("The compiled code could not be kept. Set NUMBA_CACHE_DIR to a folder that can be written.")
     if as_json:
-        click.echo(as_json_text({"seconds": seconds, "cached": is_cached()}))
+        print_json({"seconds": seconds, "cached": is_cached()})
     else:
         say(f"Ready, after {seconds:.1f} s.")

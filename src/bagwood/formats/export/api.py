@@ -4,9 +4,12 @@ import importlib.util
 import json
 from typing import TYPE_CHECKING, Any
 
+import bagwood
 from bagwood.formats.export.legend import legend
-from bagwood.models.additive import Additive, as_additive
+from bagwood.models.access import fit_of, require_one_output
+from bagwood.models.additive import Additive
 from bagwood.models.base import Model
+from bagwood.models.fit import Fit
 from bagwood.models.snapshots import snapshot
 
 if TYPE_CHECKING:
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 def to_onnx(model: Any) -> "onnx.ModelProto":
     """A fitted model as an ONNX graph in float64.
 
-    It needs the extra `bagwood[onnx]`. To add it, run `pip install onnx`.
+    It needs the package onnx: `pip install onnx`.
 
     Parameters
     ----------
@@ -31,64 +34,64 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         for a date or a duration, and else a number. A model fitted on an array of numbers takes one
         matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
     """
-    model = snapshot(model)
-    additive = _exportable(model, "ONNX")
+    fit, additive = _exportable(model, "ONNX")
     from bagwood.formats.export.onnx_model import build_onnx
 
-    return build_onnx(additive, model._fitted.schema, model._fitted.classes)
+    return build_onnx(additive, fit.schema, fit.classes)
 
 
 def to_treelite(model: Any) -> "treelite.Model":
     """A fitted model as a Treelite model in float64.
 
-    It needs the extra `bagwood[treelite]`. To add it, run `pip install treelite`.
+    It needs the package treelite: `pip install treelite`.
 
     Parameters
     ----------
     model : estimator
-        As for `to_onnx`, but not one with `class_weight` on its shares, nor a `TunedForestClassifier`.
+        As for `to_onnx`, but not one with `class_weight` on its probabilities, nor a `TunedForestClassifier`.
 
     Returns
     -------
     treelite.Model
         It takes one matrix. Its `attributes` list the `columns`, their `kinds` and `levels`, and the
-        `classes`. A level is passed as its place in its column's list, from 0, and a gap as NaN.
+        `classes`. A level is passed as its index in its column's list, and a missing value as NaN.
     """
-    model = snapshot(model)
-    additive = _exportable(model, "Treelite")
+    fit, additive = _exportable(model, "Treelite")
     from bagwood.formats.export.treelite_model import build_treelite
 
-    return build_treelite(additive, model._fitted.schema, model._fitted.classes)
+    return build_treelite(additive, fit.schema, fit.classes)
 
 
-def _exportable(model: Any, format_name: str) -> Additive:
-    name, extra = type(model).__name__, format_name.lower()
+def _exportable(model: object, format_name: str) -> tuple[Fit, Additive]:
+    name = type(model).__name__
+    package = format_name.lower()
     if not isinstance(model, Model):
-        raise TypeError(f"to_{extra} takes one of bagwood's estimators, not a {name}.")
-    model._require_one_output(f"export to {format_name}")
-    additive = as_additive(model)
+        raise TypeError(f"to_{package} takes one of bagwood's estimators, not a {name}.")
+    model = snapshot(model)
+    require_one_output(model, f"export to {format_name}")
+    fit = fit_of(model)
+    additive = fit.additive()
     if additive is None:
-        is_selector = hasattr(model, "support_")
-        hint = " Export its estimator_." if is_selector else ""
+        hint = " Export its estimator_." if isinstance(model, bagwood.OOBFeatureSelector) else ""
         raise ValueError(
             f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
             f"gradient boosting can.{hint}"
         )
-    _refuse_broken_text(model, format_name)
-    if importlib.util.find_spec(extra) is None:
+    _refuse_invalid_text(fit, format_name)
+    if importlib.util.find_spec(package) is None:
         raise ModuleNotFoundError(
-            f"Export to {format_name} needs the extra bagwood[{extra}]. To add it, run: pip install {extra}",
-            name=extra,
+            f"Export to {format_name} needs the package {package}. To add it, run: pip install {package}",
+            name=package,
         )
-    return additive
+    return fit, additive
 
 
-def _refuse_broken_text(model: Model, format_name: str) -> None:
+def _refuse_invalid_text(fit: Fit, format_name: str) -> None:
     try:
-        json.dumps(legend(model._fitted.schema, model._fitted.classes), ensure_ascii=False).encode()
+        json.dumps(legend(fit.schema, fit.classes), ensure_ascii=False).encode()
     except UnicodeEncodeError as error:
+        character = error.object[error.start]
         raise ValueError(
-            f"{format_name} holds text as UTF-8, but a name, level or class has "
-            f"{error.object[error.start]!r}, "
-            "which is not a character. Read the table in its right encoding, and fit again."
+            f"{format_name} holds text as UTF-8, but a name, level or class has {character!r}, which is not "
+            "a character. Read the table in its right encoding, and fit again."
         ) from None

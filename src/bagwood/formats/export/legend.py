@@ -11,20 +11,25 @@ from bagwood.tables.values import Level
 
 
 def plain_classes(classes: Array) -> Array:
-    """The classes as numbers or truth values if they all are, and else as text."""
+    """The classes as numbers or Booleans if they all are, and else as text."""
     labels = np.array(classes.tolist()) if classes.dtype == object else classes
     return labels if labels.dtype.kind in "biuf" else classes.astype(str)
 
 
-def _for_json(level: Level) -> Level:
+def _level_for_json(level: Level) -> Level:
     """JSON has no infinity, and its readers take no number beyond float64."""
     return level if isinstance(level, str) or abs(level) <= sys.float_info.max else str(level)
 
 
 def legend(schema: Schema, classes: Array | None) -> dict[str, Any]:
     names = schema.display_names
-    return {
+    content = {
         "columns": names,
         "kinds": schema.kinds,
-        "levels": {names[column]: list(map(_for_json, levels)) for column, levels in schema.levels.items()},
-    } | ({} if classes is None else {"classes": plain_classes(classes).tolist()})
+        "levels": {
+            names[column]: list(map(_level_for_json, levels)) for column, levels in schema.levels.items()
+        },
+    }
+    if classes is not None:
+        content["classes"] = plain_classes(classes).tolist()
+    return content

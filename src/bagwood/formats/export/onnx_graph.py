@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from bagwood import __version__
 from bagwood.runtime.arrays import Array
 
-ML = "ai.onnx.ml"
+ML_DOMAIN = "ai.onnx.ml"
 
 
-class Graph:
+class OnnxGraph:
     """A value is known by its name, and no name that is made here is one of `reserved`."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
@@ -22,43 +23,46 @@ class Graph:
             ir_version=10,
             producer_name="bagwood",
             producer_version=__version__,
-            opset_import=[helper.make_opsetid("", 21), helper.make_opsetid(ML, 5)],
+            opset_import=[helper.make_opsetid("", 21), helper.make_opsetid(ML_DOMAIN, 5)],
             graph=onnx.GraphProto(name="bagwood"),
         )
-        self._reserved, self._numbers = set(reserved), itertools.count()
+        self._reserved = set(reserved)
+        self._numbers = itertools.count()
 
-    def _free(self, name: str) -> str:
-        return self._free(f"{name}_") if name in self._reserved else name
-
-    def input(self, name: str, dtype: Any, width: int) -> str:
-        self.model.graph.input.append(_described(name, dtype, width))
+    def _unreserved(self, name: str) -> str:
+        while name in self._reserved:
+            name += "_"
         return name
 
-    def output(self, name: str, value: str, dtype: Any, *width: int) -> None:
-        name = self._free(name)
-        self.model.graph.node.add(op_type="Identity", input=[value], output=[name])
-        self.model.graph.output.append(_described(name, dtype, *width))
+    def input(self, name: str, dtype: DTypeLike, width: int) -> str:
+        self.model.graph.input.append(_value_info(name, dtype, width))
+        return name
 
-    def constant(self, value: Any) -> str:
-        name = self._free(f"constant_{next(self._numbers)}")
+    def output(self, name: str, value: str, dtype: DTypeLike, *width: int) -> None:
+        name = self._unreserved(name)
+        self.model.graph.node.add(op_type="Identity", input=[value], output=[name])
+        self.model.graph.output.append(_value_info(name, dtype, *width))
+
+    def constant(self, value: ArrayLike) -> str:
+        name = self._unreserved(f"constant_{next(self._numbers)}")
         self.model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def apply(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
+    def apply(self, operator: str, *operands: ArrayLike, domain: str = "", **attributes: Any) -> str:
         """Add a node, and give the name of its result. An operand is a name, or else a constant."""
         inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        result = self._free(f"{operator}_{next(self._numbers)}")
+        result = self._unreserved(f"{operator}_{next(self._numbers)}")
         node = self.model.graph.node.add(op_type=operator, domain=domain, input=inputs, output=[result])
         for name, value in attributes.items():
             if isinstance(value, np.ndarray):
-                _fill(node.attribute.add(name=name), value)
+                _set_array(node.attribute.add(name=name), value)
             else:
                 node.attribute.append(helper.make_attribute(name, value))
         return result
 
 
-def _fill(attribute: onnx.AttributeProto, values: Array) -> None:
-    """Signed integers and truth values make a list, and any other array a tensor."""
+def _set_array(attribute: onnx.AttributeProto, values: Array) -> None:
+    """Signed integers and Booleans make a list, and any other array a tensor."""
     if values.dtype.kind in "ib":
         attribute.type = onnx.AttributeProto.INTS
         attribute.ints.extend(values.astype(np.int64, copy=False).tolist())
@@ -67,6 +71,6 @@ def _fill(attribute: onnx.AttributeProto, values: Array) -> None:
         attribute.t.CopyFrom(numpy_helper.from_array(values))
 
 
-def _described(name: str, dtype: Any, *width: int) -> onnx.ValueInfoProto:
+def _value_info(name: str, dtype: DTypeLike, *width: int) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, element, ["rows", *width])

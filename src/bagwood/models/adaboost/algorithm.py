@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bagwood.models.adaboost.fit import LEAST_WEIGHT
 from bagwood.models.adaboost.weak_learners import EstimatorLearner, TreeLearner
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.table import TrainingTable
 
-# No row's share of the weight falls below this, so one that was long right can still come back.
-LEAST_SHARE = 2.0**-52
 # An error this near to that of guessing differs from it only by rounding.
 _ROUNDING = 2.0**-40
 
@@ -27,16 +26,16 @@ class Round(NamedTuple):
 
 
 class Samme:
-    """For classes. A member is fitted on the rows' shares, and is right or wrong."""
+    """For classes. A member is fitted on the weighted rows, and is right or wrong."""
 
     def error_of_guessing(self, target: Array) -> float:
         return 1 - 1 / int(np.count_nonzero(np.bincount(target)))
 
-    def weights_for_member(self, shares: Array, generator: np.random.RandomState) -> Array:
-        return shares
+    def weights_for_member(self, row_weights: Array, generator: np.random.RandomState) -> Array:
+        return row_weights
 
-    def losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
-        return ((verdicts != target) & taking_part).astype(np.float64)
+    def losses(self, predictions: Array, target: Array, taking_part: Array) -> Array:
+        return ((predictions != target) & taking_part).astype(np.float64)
 
     def poor_first_round(self, member: Any, error: float, guessing: float) -> Round:
         raise ValueError(
@@ -47,23 +46,26 @@ class Samme:
 
 
 class R2(NamedTuple):
-    """For numbers. A member is fitted on rows drawn by their shares, and its losses run from 0 to 1."""
+    """For numbers. A member is fitted on rows drawn by their weights, and its losses run from 0 to 1."""
 
     loss: str
 
     def error_of_guessing(self, target: Array) -> float:
         return 0.5
 
-    def weights_for_member(self, shares: Array, generator: np.random.RandomState) -> Array:
-        """How often each row is drawn. The rows share [0, 1) out, and count the points that fall to them."""
-        points, ends = np.sort(generator.random_sample(np.count_nonzero(shares))), shares.cumsum()
+    def weights_for_member(self, row_weights: Array, generator: np.random.RandomState) -> Array:
+        """How often each row is drawn. Each owns a part of [0, 1), and counts the points that fall there."""
+        points = np.sort(generator.random_sample(np.count_nonzero(row_weights)))
+        ends = row_weights.cumsum()
         return np.diff(np.searchsorted(points, ends / ends[-1]), prepend=0.0)
 
-    def losses(self, verdicts: Array, target: Array, taking_part: Array) -> Array:
+    def losses(self, predictions: Array, target: Array, taking_part: Array) -> Array:
         # The difference of two halves cannot overflow.
-        misses = np.abs(verdicts / 2 - target / 2) * taking_part
+        misses = np.abs(predictions / 2 - target / 2) * taking_part
         misses /= misses.max() or 1.0
-        return misses if self.loss == "linear" else misses**2 if self.loss == "square" else -np.expm1(-misses)
+        if self.loss == "exponential":
+            return -np.expm1(-misses)
+        return misses**2 if self.loss == "square" else misses
 
     def poor_first_round(self, member: Any, error: float, guessing: float) -> Round:
         return Round(member, 1.0, error)
@@ -76,15 +78,18 @@ def boost(
     # With this generator a seed draws the rows that it does in scikit-learn, so the two can be compared.
     generator = np.random.RandomState(seed if seed < 2**32 else divmod(seed, 2**32))
     given = np.ones(len(table.values)) if table.weights is None else table.weights
-    shares, taking_part, target = given / given.max(), given > 0, table.target.astype(np.float64)
-    least_shares, guessing = LEAST_SHARE * taking_part, method.error_of_guessing(table.target[taking_part])
+    row_weights = given / given.max()
+    taking_part = given > 0
+    target = table.target.astype(np.float64)
+    least_weights = LEAST_WEIGHT * taking_part
+    guessing = method.error_of_guessing(table.target[taking_part])
     weight_so_far = 0.0
     while True:
-        shares = np.maximum(shares / shares.sum(), least_shares)
+        row_weights = np.maximum(row_weights / row_weights.sum(), least_weights)
         seeds = [int(generator.randint(2**31 - 1)) for _ in range(learner.n_seeds)]
-        member, verdicts = learner.fit(seeds, method.weights_for_member(shares, generator))
-        losses = method.losses(verdicts, target, taking_part)
-        error = min(float((shares * losses).sum()), 1.0)
+        member, predictions = learner.fit(seeds, method.weights_for_member(row_weights, generator))
+        losses = method.losses(predictions, target, taking_part)
+        error = min(float((row_weights * losses).sum()), 1.0)
         if error == 0:
             # Its weight would be infinite. Outweighing all the others comes to the same.
             yield Round(member, weight_so_far + max(weight_so_far, 1.0), 0.0)
@@ -98,4 +103,4 @@ def boost(
         yield Round(member, weight, error)
         weight_so_far += weight
         # Lightening the easy rows, and not burdening the hard ones, cannot overflow.
-        shares *= np.exp(weight * (losses - losses.max()))
+        row_weights *= np.exp(weight * (losses - losses.max()))

@@ -1,61 +1,52 @@
-"""The AdaBoost estimators: their arguments, and how their members' verdicts become an answer."""
+"""The AdaBoost estimators: their arguments and methods. The rounds are in `algorithm.py`."""
 
-import collections
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.adaboost.algorithm import LEAST_SHARE, R2, Samme, boost
-from bagwood.models.adaboost.fit import AdaBoostFit
-from bagwood.models.adaboost.weak_learners import EstimatorLearner, TreeLearner, is_cart
+from bagwood.models.access import check_model
+from bagwood.models.adaboost.algorithm import R2, Samme, boost
+from bagwood.models.adaboost.fit import AdaBoostFit, CartAdaBoostFit, EstimatorAdaBoostFit
+from bagwood.models.adaboost.weak_learners import EstimatorLearner, TreeLearner
 from bagwood.models.base import Classifier, Model, Regressor
-from bagwood.models.ensemble.members import HasMembers, Members
-from bagwood.models.foreign.adapter import estimator_verdicts, holds_own_reader
+from bagwood.models.ensemble.members import acts_as_its_members
+from bagwood.models.fit import FitContext
 from bagwood.models.params.constraints import NONE, Allowed, number_between, one_of
 from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import reads_one_fit
-from bagwood.models.tree.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from bagwood.models.tree.fit import Fitted
+from bagwood.models.state import State
+from bagwood.models.tree.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor, is_cart
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.jit.simd import LANES
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.columns import names_columns
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.cart.params import uses_logarithms
-from bagwood.trees.format.trees import Trees, count_trees, join_trees, slice_trees
-from bagwood.trees.predict.weighted import fill_medians, hard_predictions, weighted_medians, weighted_votes
 
 _LEARNING_RATE = number_between(1e-100, 1e100)
 
 
 def _members_of_kind(kind: str) -> Allowed:
     def is_member(value: Any) -> bool:
-        if isinstance(value, type) or not all(
-            hasattr(value, name) for name in ("get_params", "fit", "predict")
-        ):
+        has_methods = all(hasattr(value, name) for name in ("get_params", "fit", "predict"))
+        if isinstance(value, type) or not has_methods:
             return False
         return not isinstance(value, BaseEstimator) or get_tags(value).estimator_type in (kind, None)
 
     return NONE | Allowed(is_member, f"an instance of a scikit-learn {kind}")
 
 
-class _AdaBoost(HasMembers, Model):
-    _FITTED = AdaBoostFit
+@acts_as_its_members
+class AdaBoost(Model[AdaBoostFit]):
     _TAKES_SPARSE = True
     _DEFAULT_MEMBER: ClassVar[Any]
     estimator: Any
     n_estimators: int
     learning_rate: float
-    n_jobs: int | None
-    random_state: Any
     verbose: int
 
     def _method(self) -> Samme | R2:
@@ -67,19 +58,21 @@ class _AdaBoost(HasMembers, Model):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit up to `n_estimators` members. `sample_weight` gives the rows' weights in the first round."""
-        return self._fit_table(self._read(X, y, sample_weight), X)
+        self._fit_result = self._fit_table(self._read(X, y, sample_weight), FitContext(X=X))
+        return self
 
-    def _trees_read_for(self) -> list[Any]:
+    def _own_members(self) -> list[Model[Any]]:
         return [self._template] if is_cart(self._template) else []
 
-    def _reads_text(self) -> bool:
-        return holds_own_reader(self._template)
+    def _foreign_members(self) -> list[Any]:
+        return [] if is_cart(self._template) else [self._template]
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        template, name = self._template, type(self._template).__name__
+        template = self._template
+        name = type(template).__name__
         if is_cart(template):
-            template._check_arguments()
+            check_model(template)
         elif names_columns(self.categorical_features):
             raise ValueError(
                 f"categorical_features has no effect on {name}, which gets the table as it came. Tell the "
@@ -90,47 +83,40 @@ class _AdaBoost(HasMembers, Model):
                 f"AdaBoost needs an estimator whose fit takes sample_weight, and that of {name} does not."
             )
 
-    def _fit_table(self, table: TrainingTable, X: Any = None) -> Self:
-        """`X` is the table as it came, which only members other than CART trees need."""
+    def _fit_table(self, table: TrainingTable, context: FitContext[AdaBoostFit]) -> AdaBoostFit:
         learner: TreeLearner | EstimatorLearner
         if is_cart(self._template):
             learner = TreeLearner(self._template, table, self.n_jobs)
         else:
-            learner = EstimatorLearner(self._template, table, table.values if X is None else X)
-        every_round = boost(
-            self._method(), table, learner, float(self.learning_rate), draw_seed(self.random_state)
-        )
-        n_rounds, rounds = int(self.n_estimators), []
+            learner = EstimatorLearner(self._template, table, context.X)
+        seed = draw_seed(self.random_state)
+        n_rounds = int(self.n_estimators)
+        rounds = []
         with progress_bar("Boosting", n_rounds, bool(self.verbose)) as advance:
+            every_round = boost(self._method(), table, learner, float(self.learning_rate), seed)
             for done in itertools.islice(every_round, n_rounds):
                 rounds.append(done)
                 advance(1)
-        members, weights, errors = map(list, zip(*rounds, strict=True))
-        self._fit_result = AdaBoostFit(
-            table.schema,
-            table.classes,
-            join_trees(members) if isinstance(learner, TreeLearner) else members,
-            np.array(weights),
-            np.array(errors),
-            n_rounds,
-            isinstance(learner, TreeLearner) and uses_logarithms(learner.params.criterion),
+        fit = AdaBoostFit(
+            schema=table.schema,
+            classes=table.classes,
+            weights=np.array([done.weight for done in rounds]),
+            errors=np.array([done.error for done in rounds]),
+            n_rounds=n_rounds,
         )
-        return self
+        return learner.with_members(fit, [done.member for done in rounds])
 
-    def _each_verdict(self, X: Any) -> Iterator[Array]:
-        """Member by member, its verdict on each row."""
-        fitted = self._fitted
-        if fitted.voters is None:
-            return (estimator_verdicts(member, X, fitted.classes) for member in fitted.members)
-        values = self._align(X)
-        trees = (slice_trees(fitted.voters, i, i + 1) for i in range(len(fitted.weights)))
-        return (hard_predictions(tree, values, self.n_jobs) for tree in trees)
+    def _fit_from_state(self, state: State) -> AdaBoostFit:
+        if "members" in state.header:
+            return EstimatorAdaBoostFit.from_state(state)
+        return CartAdaBoostFit.from_state(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if isinstance(self.estimator, BaseEstimator):
             takes = get_tags(self.estimator).input_tags
-            tags.input_tags.allow_nan, tags.input_tags.string = takes.allow_nan, takes.string
+            tags.input_tags.allow_nan = takes.allow_nan
+            tags.input_tags.string = takes.string
             tags.input_tags.sparse = takes.sparse
         return tags
 
@@ -143,41 +129,32 @@ class _AdaBoost(HasMembers, Model):
     @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The members. They take the same tables as the ensemble, and give the same classes."""
-        fitted = self._fitted
-        if not isinstance(fitted.members, Trees):
-            return fitted.members
-        template = self._template if is_cart(self._template) else self._DEFAULT_MEMBER
-
-        def view(number: int) -> Any:
-            tree, nodes = clone(template), slice_trees(fitted.members, number, number + 1)
-            tree._fit_result = Fitted(fitted.schema, fitted.classes, nodes, fitted.by_entropy)
-            return tree
-
-        return Members(count_trees(fitted.members), view)
+        cart_template = self._template if is_cart(self._template) else self._DEFAULT_MEMBER
+        return self._fitted.estimators(clone(cart_template))
 
     @property
-    @reads_one_fit
     def estimator_weights_(self) -> Array:
         """By round, its member's weight. Rounds after an early end have 0."""
-        return np.pad(self._fitted.weights, (0, self._fitted.n_rounds - len(self)))
+        fit = self._fitted
+        return np.pad(fit.weights, (0, fit.n_rounds - fit.n_members))
 
     @property
-    @reads_one_fit
     def estimator_errors_(self) -> Array:
         """By round, its member's weighted error in that round. Rounds after an early end have 1."""
-        return np.pad(self._fitted.errors, (0, self._fitted.n_rounds - len(self)), constant_values=1)
+        fit = self._fitted
+        return np.pad(fit.errors, (0, fit.n_rounds - fit.n_members), constant_values=1)
 
     @property
     @reads_one_fit
     def feature_importances_(self) -> Array:
         """The weighted mean of the members' own. It favours many-valued features."""
         weights = self._fitted.weights
-        pairs = zip(weights / weights.sum(), self, strict=True)
-        means = sum((share * member.feature_importances_ for share, member in pairs), np.zeros(1))
-        return means / (means.sum() or 1.0)  # A member with no split has no importance to share out.
+        pairs = zip(weights / weights.sum(), self.estimators_, strict=True)
+        means = sum((weight * member.feature_importances_ for weight, member in pairs), np.zeros(1))
+        return means / (means.sum() or 1.0)  # A member with no split has importances of 0.
 
 
-class AdaBoostClassifier(Classifier, _AdaBoost):
+class AdaBoostClassifier(Classifier[AdaBoostFit], AdaBoost):
     """AdaBoost for two or more classes (SAMME): a weighted vote of members fitted in turn.
 
     Parameters
@@ -221,40 +198,19 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     def _method(self) -> Samme:
         return Samme()
 
-    def _staged_votes(self, X: Any) -> Iterator[Array]:
-        """By row and class, the weight of the members so far that vote for it. One array is reused."""
-        votes = None
-        for weight, verdicts in zip(self._fitted.weights, self._each_verdict(X), strict=True):
-            votes = np.zeros((len(verdicts), self.n_classes_)) if votes is None else votes
-            votes[np.arange(len(verdicts)), verdicts.astype(np.intp)] += weight
-            yield votes
-
     def _votes(self, X: Any) -> Array:
-        fitted = self._fitted
-        if fitted.voters is None:
-            return collections.deque(self._staged_votes(X), maxlen=1).pop()
-        return weighted_votes(fitted.voters, fitted.weights, self._align(X), self.n_jobs)
+        return self._fitted.votes(self._inputs(X), self.n_jobs)
+
+    def _staged_votes(self, X: Any) -> Iterator[Array]:
+        return self._fitted.staged_votes(self._inputs(X), self.n_jobs)
 
     def _decisions(self, votes: Array) -> Array:
-        """A vote is 1 for its class, and -1 shared among the others."""
-        shares, n_classes = votes / votes.sum(axis=1, keepdims=True), self.n_classes_
+        """A vote is 1 for its class, and -1 / (n_classes - 1) for each of the others."""
+        fractions = votes / votes.sum(axis=1, keepdims=True)
+        n_classes = self.n_classes_
         if n_classes == 2:
-            return 2 * (shares[:, 1] - shares[:, 0])
-        return (n_classes * shares - 1) / max(n_classes - 1, 1)
-
-    def _log_probabilities(self, votes: Array, last_error: float) -> Array:
-        """The exponential loss is least where a class's probability goes as exp(its votes).
-
-        A perfect member leads by 1 or more, which stands for the odds of the least error there can be.
-        """
-        return log_softmax(votes if last_error else votes * -math.log(LEAST_SHARE), axis=1)
-
-    def _answers(self, values: Array) -> Array:
-        fitted = self._fitted
-        if fitted.voters is None:
-            return self.predict_proba(values)
-        votes = weighted_votes(fitted.voters, fitted.weights, values, self.n_jobs)
-        return np.exp(self._log_probabilities(votes, fitted.errors[-1]))
+            return 2 * (fractions[:, 1] - fractions[:, 0])
+        return (n_classes * fractions - 1) / max(n_classes - 1, 1)
 
     @reads_one_fit
     def predict(self, X: Any) -> Array:
@@ -264,18 +220,13 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 
     @reads_one_fit
     def decision_function(self, X: Any) -> Array:
-        """The weighted mean vote, as rows by classes. With two classes, the second's less the first's."""
+        """The weighted mean vote, as (n_rows, n_classes). With two classes, the second's less the first's."""
         return self._decisions(self._votes(X))
 
     @reads_one_fit
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`. It stays finite where a probability rounds to 0."""
-        return self._log_probabilities(self._votes(X), self._fitted.errors[-1])
-
-    @reads_one_fit
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, as rows by classes."""
-        return np.exp(self.predict_log_proba(X))
+        return self._fitted.log_probabilities(self._votes(X), self._fitted.errors[-1])
 
     @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
@@ -290,7 +241,8 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     @reads_one_fit
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        return map(np.exp, map(self._log_probabilities, self._staged_votes(X), self._fitted.errors))
+        fit = self._fitted
+        return map(np.exp, map(fit.log_probabilities, self._staged_votes(X), fit.errors))
 
     @reads_one_fit
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
@@ -298,7 +250,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         return (accuracy_score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))
 
 
-class AdaBoostRegressor(Regressor, _AdaBoost):
+class AdaBoostRegressor(Regressor[AdaBoostFit], AdaBoost):
     """AdaBoost for numbers (AdaBoost.R2): a weighted median of members fitted in turn.
 
     Its other arguments are those of `AdaBoostClassifier`.
@@ -308,7 +260,7 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
     estimator : regressor or None
         Any will do, since each is fitted on rows drawn by their weights. None is a tree of depth 3.
     loss : {"linear", "square", "exponential"}
-        A function of a row's error as a share of the largest.
+        A function of a row's error as a fraction of the largest.
     """
 
     _DEFAULT_MEMBER = DecisionTreeRegressor(max_depth=3)
@@ -336,32 +288,10 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
     def _method(self) -> R2:
         return R2(self.loss)
 
-    def _answers(self, values: Array) -> Array:
-        fitted = self._fitted
-        if fitted.voters is None:
-            return self.predict(values)
-        return weighted_medians(fitted.voters, fitted.weights, values, self.n_jobs)
-
-    def _median_of_first(self, verdicts: Array, n_members: int) -> Array:
-        medians = np.empty(verdicts.shape[1] - LANES)
-        fill_medians(verdicts, self._fitted.weights[:n_members], medians)
-        return medians
-
-    def _all_verdicts(self, X: Any) -> Array:
-        return np.pad(list(self._each_verdict(X)), [(0, 0), (0, LANES)])
-
-    @reads_one_fit
-    def predict(self, X: Any) -> Array:
-        """The weighted median of the members' predictions."""
-        if self._fitted.voters is None:
-            return self._median_of_first(self._all_verdicts(X), len(self))
-        return super().predict(X)
-
     @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        verdicts = self._all_verdicts(X)
-        return (self._median_of_first(verdicts, n_members) for n_members in range(1, len(self) + 1))
+        return self._fitted.staged_medians(self._inputs(X), self.n_jobs)
 
     @reads_one_fit
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:

@@ -9,11 +9,19 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.adaboost.weak_learners import is_cart
+from bagwood.models.access import check_model
+from bagwood.models.foreign.adapter import is_own_tree
 from bagwood.models.params.constraints import NONE, Allowed
-from bagwood.models.tree.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from bagwood.models.tree.id3_c45 import C45Classifier, ID3Classifier
+from bagwood.models.tree.decision_tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    cart_settings,
+    has_class_weights,
+    is_cart,
+)
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.training.table import TrainingTable
+from bagwood.views.text import with_article
 
 
 def _as_list(estimator: Any) -> list[Any]:
@@ -38,35 +46,29 @@ def templates_of(bag: Any) -> list[Any]:
     return _as_list(bag.estimator)
 
 
-def is_own_tree(estimator: Any) -> bool:
-    """Whether it can be grown on the bag's own reading of the table. A subclass may fit in its own way."""
-    return is_cart(estimator) or type(estimator) in (ID3Classifier, C45Classifier)
+def grow_as_forest(templates: list[Any], bootstrap_features: bool) -> bool:
+    """Whether the members can be grown together, as a forest's trees are."""
+    is_one_cart = len(templates) == 1 and is_cart(templates[0])
+    return is_one_cart and not has_class_weights(templates[0]) and not bootstrap_features
 
 
-def is_plain_cart(templates: list[Any], bootstrap_features: bool) -> bool:
-    """Whether the members can be grown as a forest's are."""
-    return (
-        not bootstrap_features
-        and len(templates) == 1
-        and is_cart(templates[0])
-        and getattr(templates[0], "class_weight", None) is None
-    )
-
-
-def check_templates(bag: Any) -> None:
+def check_templates(bag: Any, needs_probabilities: bool) -> None:
     is_misfit = is_regressor if is_classifier(bag) else is_classifier
     for template in templates_of(bag):
         name = type(template).__name__
         if is_own_tree(template):
-            template._check_arguments()
+            check_model(template)
         if hasattr(template, "__sklearn_tags__") and is_misfit(template):
             raise ValueError(
-                f"estimator is a {name}, which {type(bag).__name__} cannot use. Match a classifier with "
-                "classes, and a regressor with numbers."
+                f"estimator is {with_article(name)}, which {type(bag).__name__} cannot use. Match a "
+                "classifier with classes, and a regressor with numbers."
             )
-        if getattr(bag, "voting", None) == "soft" and not hasattr(template, "predict_proba"):
-            raise ValueError(
-                f"voting='soft' needs probabilities, but this {name} has no predict_proba. Use voting='hard'."
+        if needs_probabilities and not hasattr(template, "predict_proba"):
+            raise ArgumentError(
+                argument("voting", "soft"),
+                f" needs probabilities, but this {name} has no predict_proba. Use ",
+                argument("voting", "hard"),
+                ".",
             )
 
 
@@ -74,12 +76,13 @@ def check_table_suits(templates: list[Any], table: TrainingTable) -> None:
     are_uneven = table.weights is not None and np.ptp(table.weights[table.weights > 0])
     for template in templates:
         if are_uneven and not has_fit_parameter(template, "sample_weight"):
-            raise ValueError(
-                f"sample_weight cannot be used, since the fit of {type(template).__name__} does not "
-                "support sample weights. Drop it, or choose another estimator."
+            raise ArgumentError(
+                argument("sample_weight"),
+                f" cannot be used, since the fit of {type(template).__name__} does not support sample "
+                "weights. Drop it, or choose another estimator.",
             )
         if is_cart(template):
-            template._check_target(table)
+            cart_settings(template).check_target(table)
 
 
 def narrow_tags(tags: Any, estimator: Any) -> Any:
@@ -94,8 +97,8 @@ def narrow_tags(tags: Any, estimator: Any) -> Any:
     return tags
 
 
-def new_router(bag: Any) -> Any:
-    asked = "predict_proba" if getattr(bag, "voting", None) == "soft" else "predict"
+def new_router(bag: Any, needs_probabilities: bool) -> Any:
+    asked = "predict_proba" if needs_probabilities else "predict"
     mapping = MethodMapping().add(caller="decision_function", callee="decision_function")
     for caller in "predict", "predict_proba", "predict_log_proba":
         mapping.add(caller=caller, callee=asked)

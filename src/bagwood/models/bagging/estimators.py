@@ -1,82 +1,95 @@
 """Bagging (Breiman 1996): any learner, fitted on many bags of the rows, and then a vote or a mean."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from itertools import chain
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from bagwood.models.bagging.aggregate import (
-    collect_ballots,
-    mean_answers,
-    mean_decision,
-    mean_left_out,
-    skills,
-    weighted,
-)
+from bagwood.models.bagging.aggregate import mean_decision
+from bagwood.models.bagging.algorithm import MemberFitter
 from bagwood.models.bagging.base_estimators import (
     ESTIMATOR,
     check_table_suits,
     check_templates,
-    is_own_tree,
-    is_plain_cart,
+    grow_as_forest,
     narrow_tags,
     new_router,
     route,
     templates_of,
 )
-from bagwood.models.bagging.fit import BaggingFit, cart_member
-from bagwood.models.bagging.job import BaggingJob, draw_columns
-from bagwood.models.base import log_shares
-from bagwood.models.ensemble.base import BaggedClassifier, BaggedRegressor, DrawsBags
-from bagwood.models.ensemble.executor import THIS_PROCESS, Executor
-from bagwood.models.ensemble.members import Members
-from bagwood.models.foreign.adapter import holds_own_reader
-from bagwood.models.foreign.inputs import MemberInputs, foreign_table
+from bagwood.models.bagging.fit import BaggingFit, CartBagFit, EstimatorBagFit
+from bagwood.models.bagging.job import draw_columns
+from bagwood.models.base import Classifier, Model, Regressor, log_probabilities
+from bagwood.models.ensemble.bags import BagSettings
+from bagwood.models.ensemble.base import BaggedEnsemble
+from bagwood.models.ensemble.members import LazySequence
+from bagwood.models.fit import Fit, FitContext
+from bagwood.models.foreign.adapter import is_own_tree
+from bagwood.models.foreign.inputs import MemberInputs
 from bagwood.models.foreign.samples import as_samples, stand_in
 from bagwood.models.params.constraints import Allowed, one_of
-from bagwood.models.params.multi_output import Outputs
 from bagwood.models.params.resolve import count_features
 from bagwood.models.snapshots import reads_one_fit
+from bagwood.models.state import State
 from bagwood.models.tree.cart import rank_table
-from bagwood.models.tree.fit import State, Training
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.stored_checks import require
-from bagwood.sampling import draw_member, draw_oob_mask
+from bagwood.sampling import draw_member
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.format.trees import join_trees, slice_trees
-from bagwood.trees.oob.error_curve import MemberVotes, oob_statistics
 from bagwood.trees.ranks.table import Ranks
 
 
-class Bagging(DrawsBags):
+class Bagging(BaggedEnsemble[BaggingFit]):
     """Many members, each fitted on its own bag of rows."""
 
-    _TAKES_SPARSE = True
-    _CAN_PASTE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "estimator": ESTIMATOR,
         "weighting": one_of("uniform", "oob"),
     }
     estimator: Any
-    n_estimators: int
     max_features: Any
     bootstrap_features: bool
-    warm_start: bool
     weighting: str
-    verbose: int
 
-    def _templates(self) -> list[Any]:
-        return templates_of(self)
+    def _fit_table(self, table: TrainingTable, context: FitContext[BaggingFit]) -> BaggingFit:
+        earlier = context.earlier
+        bag_plan = self._plan_bags(table, earlier)
+        if earlier and self._adds_nothing(bag_plan, earlier):
+            return earlier
+        self._check_weighting(table, bag_plan.has_bags)
+        without_members = BaggingFit(
+            **Fit.shared_fields(table),
+            bag_plan=bag_plan,
+            templates=clone(templates_of(self)),
+            features_per_member=count_features(self.max_features, len(table.features)),
+            bootstrap_features=bool(self.bootstrap_features),
+            hard_votes=self._voting() == "hard",
+            member_weights=np.ones(self.n_estimators),
+        )
+        check_table_suits(without_members.templates, table)
+        if earlier and earlier.kind_of_members() != without_members.kind_of_members():
+            raise ValueError(
+                "warm_start=True cannot add members of another kind. Put estimator, max_features and "
+                "bootstrap_features back, or set warm_start=False."
+            )
+        fitter = MemberFitter(
+            table=table,
+            context=context,
+            settings=self._bag_settings(),
+            n_jobs=self.n_jobs,
+            verbose=bool(self.verbose),
+        )
+        return fitter.complete(without_members)
 
-    def _trees_read_for(self) -> list[Any]:
-        return list(filter(is_own_tree, self._templates()))
+    def _voting(self) -> str | None:
+        return None
 
-    def _reads_text(self) -> bool:
-        return any(map(holds_own_reader, self._templates()))
+    def _bag_settings(self) -> BagSettings:
+        settings = super()._bag_settings()
+        return dataclasses.replace(settings, can_paste=True, weighs_by_oob=self.weighting == "oob")
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
@@ -85,11 +98,26 @@ class Bagging(DrawsBags):
                 "A bag takes warm_start=True only with oob_score='auto' or False. 'auto' scores it as long "
                 "as the table stays the same."
             )
-        check_templates(self)
+        check_templates(self, needs_probabilities=self._voting() == "soft")
+
+    def _check_weighting(self, table: TrainingTable, has_bags: bool) -> None:
+        if self.weighting == "oob" and not has_bags:
+            raise ValueError(
+                "weighting='oob' needs bootstrap=True or max_samples. Without them no row is left out of bag."
+            )
+        if self.weighting == "oob" and table.target.ndim > 1:
+            raise ValueError("weighting='oob' needs one output, but y has several. Use weighting='uniform'.")
+
+    def _own_members(self) -> list[Model[Any]]:
+        return [template for template in templates_of(self) if is_own_tree(template)]
+
+    def _foreign_members(self) -> list[Any]:
+        return [template for template in templates_of(self) if not is_own_tree(template)]
 
     def _as_table(self, X: Any) -> Any:
-        """Only members from other libraries take texts and images. The bag reads their checksums."""
-        if any(map(is_own_tree, self._templates())) or (samples := as_samples(X)) is None:
+        """Only members of other libraries take texts and images. The bag reads their checksums."""
+        samples = None if self._own_members() else as_samples(X)
+        if samples is None:
             return X
         if self.bootstrap_features or self.max_features not in (1.0, None) or type(self.max_features) is int:
             raise ValueError(
@@ -97,119 +125,21 @@ class Bagging(DrawsBags):
             )
         return stand_in(samples)
 
-    def _read(self, X: Any, *columns: Any, **options: Any) -> TrainingTable:
-        return super()._read(self._as_table(X), *columns, **options)
-
-    def _align(self, X: Any) -> Array:
-        return super()._align(self._as_table(X))
-
     def _rank(self, table: TrainingTable) -> Ranks | None:
-        return rank_table(table, True, self.n_jobs) if any(map(is_own_tree, self._templates())) else None
+        return rank_table(table, keeps_values=True, n_jobs=self.n_jobs) if self._own_members() else None
 
-    def _fit_table(
-        self,
-        table: TrainingTable,
-        ranks: Ranks | None = None,
-        X: Any = None,
-        earlier: BaggingFit | None = None,
-        crew: Executor = THIS_PROCESS,
-    ) -> Self:
-        if (training := self._plan_training(table, earlier)) is None:
-            return self
-        record = self._start_record(table, training, earlier)
-        templates, is_scored = record.templates, self._wants_scores(training.share)
-        X = foreign_table(self, templates, table.schema, X)
-        recipe = BaggingJob(
-            self, table, ranks, training.bags(), templates, X, record.n_features, record.hard_votes, is_scored
-        )
-        batches: list[Any] = []
-        crew.run(recipe, range(self._n_members if earlier else 0, self.n_estimators), batches.append)
-        answers: list[Array] = []
-        if is_plain_cart(templates, record.bootstrap_features):
-            trees = join_trees([record.trees, *batches] if record.trees else batches)
-            record = dataclasses.replace(record, trees=trees)
-        else:
-            kept = recipe.with_answers(record.members, record.columns, 0)
-            members, columns, answers = ([*chain(*parts)] for parts in zip(kept, *batches, strict=True))
-            record = dataclasses.replace(record, members=members, columns=columns)
-        self._fit_result = self._with_out_of_bag(record, recipe, answers) if is_scored else record
-        return self
+    def _inputs(self, X: Any) -> MemberInputs:
+        fit = self._fitted
+        values = self._align(X) if any(map(is_own_tree, fit.templates)) else None
+        return fit.inputs(values, X, type(self).__name__)
 
-    def _start_record(
-        self, table: TrainingTable, training: Training, earlier: BaggingFit | None
-    ) -> BaggingFit:
-        """The record of a fit that has only the `earlier` members so far."""
-        if self.weighting == "oob" and training.share is None:
-            raise ValueError(
-                "weighting='oob' needs bootstrap=True or max_samples. Without them no row is left out of bag."
-            )
-        if self.weighting == "oob" and table.target.ndim > 1:
-            raise ValueError("weighting='oob' needs one output, but y has several. Use weighting='uniform'.")
-        templates = clone(self._templates())
-        check_table_suits(templates, table)
-        record = BaggingFit(
-            table.schema,
-            table.classes,
-            training,
-            templates,
-            earlier.trees if earlier else None,
-            earlier.members if earlier else [],
-            earlier.columns if earlier else [],
-            count_features(self.max_features, len(table.features)),
-            getattr(self, "voting", None) == "hard",
-            np.ones(self.n_estimators),
-            bootstrap_features=bool(self.bootstrap_features),
-            outputs=Outputs.of(table),
-        )
-        if earlier and earlier.kind_of_members != record.kind_of_members:
-            raise ValueError(
-                "warm_start=True cannot add members of another kind. Put estimator, max_features and "
-                "bootstrap_features back, or set warm_start=False."
-            )
-        return record
-
-    def _with_out_of_bag(self, record: BaggingFit, recipe: BaggingJob, answers: list[Array]) -> BaggingFit:
-        table, rows = recipe.table, MemberInputs(recipe.table.values, recipe.X)
-        marks = draw_oob_mask(recipe.bags, self.n_estimators, self.n_jobs)
-        if record.outputs is not None:
-            means = mean_left_out(record, record.outputs, rows, marks, self.n_jobs, answers)
-            return dataclasses.replace(record, out_of_bag=self._score_answers(table, means, None))
-        ballots = collect_ballots(record, rows, marks, self.n_jobs, answers)
-        votes = oob_statistics(ballots, table.target, table.relative_weights, self.n_jobs)
-        if self.weighting == "oob":
-            record = dataclasses.replace(record, member_weights=skills(votes.member_errors, table))
-            votes = oob_statistics(
-                weighted(ballots, record.member_weights), table.target, table.relative_weights, self.n_jobs
-            )
-        scores = self._score_answers(table, votes.means, None) if self.oob_score else None
-        return dataclasses.replace(record, out_of_bag=scores)
-
-    def _ballots(self, table: TrainingTable, marks: Array, X: Any) -> MemberVotes:
-        ballots = collect_ballots(self._fitted, self._rows(X, table.values), marks, self.n_jobs)
-        return weighted(ballots, self._fitted.member_weights)
-
-    def _answer_marked(self, table: TrainingTable, marks: Array, X: Any) -> tuple[Array, Array | None]:
-        return oob_statistics(
-            self._ballots(table, marks, X), table.target, table.relative_weights, self.n_jobs
-        ).means, None
-
-    def _rows(self, X: Any, values: Array | None = None) -> MemberInputs:
-        templates = self._fitted.templates
-        if values is None and any(map(is_own_tree, templates)):
-            values = self._align(X)
-        return MemberInputs(values, foreign_table(self, templates, self._fitted.schema, X))
-
-    def _mean_answers(self, X: Any, method: str, params: dict[str, Any]) -> Array:
+    def _mean_vote(self, X: Any, method: str, params: dict[str, Any]) -> Array:
         routed = route(self, method, params)
-        return mean_answers(self._fitted, self.estimators_, self._rows(X), routed, self.n_jobs)
+        return self._fitted.mean_vote(self._inputs(X), routed, self.n_jobs)
 
     def get_metadata_routing(self) -> Any:
         """`fit` uses `sample_weight` and `groups` itself. What a prediction is given goes to the members."""
-        return new_router(self)
-
-    @property
-    def _n_members(self) -> int:
-        return len(self._fitted.member_weights)
+        return new_router(self, needs_probabilities=self._voting() == "soft")
 
     @property
     def estimator_(self) -> Any:
@@ -218,74 +148,61 @@ class Bagging(DrawsBags):
         return templates if len(templates) > 1 else templates[0]
 
     @property
-    @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The members. bagwood's own trees take the whole table, and any other only its own columns."""
-        record = self._fitted
-        if record.trees is None:
-            return list(record.members)
-        return Members(
-            self._n_members,
-            lambda number: cart_member(
-                record.templates[0],
-                record.schema,
-                record.classes,
-                record.outputs,
-                slice_trees(record.trees, number, number + 1),
-            ).set_params(n_jobs=1),
-        )
+        return self._fitted.estimators()
 
     @property
-    @reads_one_fit
     def estimators_features_(self) -> Sequence[Array]:
         """Each member's columns."""
-        record, columns = self._fitted, np.arange(self.n_features_in_)
-        bags, are_named = self._bags, bool(record.schema.names)
-        if record.bootstrap_features:
-            return Members(
-                self._n_members,
-                lambda number: draw_columns(bags, number, columns, record.n_features, are_named),
-            )
-        return Members(
-            self._n_members, lambda number: draw_member(bags, number, columns, record.n_features)[1]
-        )
+        fit = self._fitted
+        bags = fit.bags()
+        columns = np.arange(fit.n_features)
+
+        def draw(number: int) -> Array:
+            if fit.bootstrap_features:
+                return draw_columns(bags, number, columns, fit.features_per_member, bool(fit.schema.names))
+            return draw_member(bags, number, columns, fit.features_per_member)[1]
+
+        return LazySequence(fit.n_members, draw)
 
     @property
     def estimator_weights_(self) -> Array:
-        """By member 1, or with `weighting="oob"` the share of the baseline's error that it removes."""
+        """By member 1, or with `weighting="oob"` the fraction of the baseline's error that it removes."""
         return self._fitted.member_weights.copy()
 
-    def _to_state(self) -> State:
-        templates = self._fitted.templates
-        for template in templates:
+    def _to_state(self, for_file: bool) -> State:
+        if for_file:
+            self._require_file_can_hold(self._fitted)
+        return super()._to_state(for_file)
+
+    def _require_file_can_hold(self, fit: BaggingFit) -> None:
+        for template in fit.templates:
             if not is_own_tree(template):
                 raise TypeError(
                     "A model file can hold a bag only of bagwood's single trees, not of "
                     f"{type(template).__name__}. Use pickle."
                 )
-        as_loaded = dataclasses.replace(self._fitted, templates=self._templates())
-        if as_loaded.kind_of_members != self._fitted.kind_of_members:
+        as_loaded = dataclasses.replace(fit, templates=templates_of(self))
+        if as_loaded.kind_of_members() != fit.kind_of_members():
             raise ValueError("estimator was changed after the fit. Fit again before saving.")
-        return super()._to_state()
 
-    def _from_state(self, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
-        self._check_arguments()
-        templates = clone(self._templates())
-        require(all(map(is_own_tree, templates)), "its members are not single trees")
-        require(
-            (header["classes"] is not None) == is_classifier(self), "its classes do not fit its kind of model"
-        )
-        self._fit_result = BaggingFit.from_state(header, arrays, templates)
+    def _fit_from_state(self, state: State) -> BaggingFit:
+        if "templates" not in state.header:
+            require(not self._foreign_members(), "its members are not single trees")
+            state = state.plus({"templates": clone(templates_of(self))}, {})
+        as_forest = grow_as_forest(state.header["templates"], bool(state.header.get("bootstrap_features")))
+        return CartBagFit.from_state(state) if as_forest else EstimatorBagFit.from_state(state)
 
     def __sklearn_tags__(self) -> Any:
         return narrow_tags(super().__sklearn_tags__(), self.estimator)
 
 
 def _members_decide(bag: Bagging) -> bool:
-    return all(hasattr(template, "decision_function") for template in bag._templates())
+    return all(hasattr(template, "decision_function") for template in templates_of(bag))
 
 
-class BaggingClassifier(BaggedClassifier, Bagging):
+class BaggingClassifier(Classifier[BaggingFit], Bagging):
     """A vote among classifiers, each fitted on its own bag of rows.
 
     The arguments and attributes not listed here are those of `RandomForestClassifier`.
@@ -297,9 +214,9 @@ class BaggingClassifier(BaggedClassifier, Bagging):
     n_estimators : int, default 100
         The number of members.
     max_samples : int or float, optional
-        The draws in a bag, as a number or a share of the rows.
+        The draws in a bag, as a number or a fraction of the rows.
     max_features : int or float, default 1.0
-        The columns that each member gets, as a number or a share.
+        The columns that each member gets, as a number or a fraction.
     bootstrap, bootstrap_features : bool, default True and False
         Whether rows, and columns, are drawn with replacement.
     voting : {"hard", "soft"}, default "hard"
@@ -314,6 +231,8 @@ class BaggingClassifier(BaggedClassifier, Bagging):
     estimator_weights_ : array
         Each member's weight in the vote.
     """
+
+    voting: str
 
     def __init__(
         self,
@@ -335,30 +254,40 @@ class BaggingClassifier(BaggedClassifier, Bagging):
     ) -> None:
         self._take_arguments(locals())
 
+    def _voting(self) -> str:
+        return self.voting
+
     @reads_one_fit
     def predict(self, X: Any, **params: Any) -> Array:
         """The class with the most votes. With metadata routing, `params` go to the members."""
-        chosen = self._mean_answers(X, "predict", params).argmax(axis=1)
+        chosen = self._mean_vote(X, "predict", params).argmax(axis=1)
         return self.classes_[chosen]
 
     @reads_one_fit
     def predict_proba(self, X: Any, **params: Any) -> Array:
-        """The shares of the votes, or the mean probabilities, as rows by classes."""
-        return self._mean_answers(X, "predict_proba", params)
+        """The fractions of the votes, or the mean probabilities, as (n_rows, n_classes)."""
+        return self._mean_vote(X, "predict_proba", params)
 
     @reads_one_fit
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        return log_shares(self._mean_answers(X, "predict_log_proba", params))
+        return log_probabilities(self._mean_vote(X, "predict_log_proba", params))
 
     @available_if(_members_decide)
     @reads_one_fit
     def decision_function(self, X: Any, **params: Any) -> Array:
         """The mean of the members' own, without those whose bag missed a class."""
-        return mean_decision(self._fitted, self._rows(X), route(self, "decision_function", params))
+        fit = self._fitted
+        routed = route(self, "decision_function", params)
+        return mean_decision(fit.members, fit.member_weights, fit.n_classes, self._inputs(X), routed)
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        """Each training row's class probabilities out of bag. NaN if it was in every bag."""
+        return self._fitted.predictions_by_row()
 
 
-class BaggingRegressor(BaggedRegressor, Bagging):
+class BaggingRegressor(Regressor[BaggingFit], Bagging):
     """The mean of regressors, each fitted on its own bag. It is a `BaggingClassifier` without `voting`."""
 
     _SEVERAL_OUTPUTS = True
@@ -385,4 +314,9 @@ class BaggingRegressor(BaggedRegressor, Bagging):
     @reads_one_fit
     def predict(self, X: Any, **params: Any) -> Array:
         """The members' mean prediction for each row. With metadata routing, `params` go to the members."""
-        return self._mean_answers(X, "predict", params)
+        return self._mean_vote(X, "predict", params)
+
+    @property
+    def oob_prediction_(self) -> Array:
+        """Each training row's prediction out of bag. NaN if it was in every bag."""
+        return self._fitted.predictions_by_row()

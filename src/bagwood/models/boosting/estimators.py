@@ -1,16 +1,17 @@
 """The gradient boosting estimators: their arguments, and what is particular to classes or to numbers."""
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bagwood.models.base import Classifier, Regressor
 from bagwood.models.boosting.algorithm import GradientBoosting
+from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.boosting.losses import check_counts
+from bagwood.models.params.class_weight import row_factors, with_row_factors
 from bagwood.models.params.constraints import (
     BOOLEAN,
     NONE,
@@ -20,17 +21,16 @@ from bagwood.models.params.constraints import (
     one_of,
     whole_from,
 )
-from bagwood.models.params.resolve import weigh_classes
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.arrays import Array
-from bagwood.tables.training.table import TrainingTable, read_weights
+from bagwood.tables.training.table import TrainingTable
 
 
 def _above_zero(below: float, words: str) -> Allowed:
     return Allowed(lambda value: isinstance(value, numbers.Real) and 0 < float(value) < below, words)
 
 
-_SHARE = _above_zero(1, "a number above 0 and below 1")
+_FRACTION = _above_zero(1, "a number above 0 and below 1")
 _ARGUMENTS = {
     "learning_rate": _above_zero(math.inf, "a finite number above 0"),
     "max_leaf_nodes": NONE | whole_from(2),
@@ -40,7 +40,7 @@ _ARGUMENTS = {
     "subsample": _above_zero(math.nextafter(1, 2), "a number above 0 and up to 1"),
     "l2_regularization": number_between(0, math.inf),
     "early_stopping": one_of("auto") | BOOLEAN,
-    "validation_fraction": _SHARE | whole_from(1),
+    "validation_fraction": _FRACTION | whole_from(1),
     "n_iter_no_change": whole_from(1),
     "tol": number_between(0, 1),
 }
@@ -50,7 +50,7 @@ def _as_decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-class GradientBoostingClassifier(Classifier, GradientBoosting):
+class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
     """Gradient boosting for classes: a sum of small trees, each fitted to what those before it got wrong.
 
     Parameters
@@ -60,7 +60,7 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
     loss : {"log_loss"}
         What the rounds lower.
     learning_rate : float
-        The share of its Newton step that each leaf takes.
+        The fraction of its Newton step that each leaf takes.
     max_leaf_nodes : int or None
         The most leaves in a tree.
     max_depth : int or None
@@ -79,11 +79,11 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
         Whether to hold rows out, and stop when their loss no longer falls. "auto" does so with more than
         10,000 rows.
     validation_fraction : float or int
-        The rows to hold out, as a share or a number.
+        The rows to hold out, as a fraction or a number.
     n_iter_no_change : int
         How many rounds may pass without a new lowest held-out loss.
     tol : float
-        The share by which a new lowest loss must beat the last.
+        The fraction by which a new lowest loss must beat the last.
     class_weight : "balanced", dict or None
         By class, a factor of its rows' weights.
     categorical_features : names, positions or a mask
@@ -97,6 +97,7 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
     """
 
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = _ARGUMENTS | {"loss": one_of("log_loss")}
+    class_weight: Any
 
     def __init__(
         self,
@@ -123,24 +124,20 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
     ) -> None:
         self._take_arguments(locals())
 
-    def _fit_table(self, table: TrainingTable) -> Self:
+    def _prepare(self, table: TrainingTable) -> TrainingTable:
         if table.classes is None or self.class_weight is None:
-            return super()._fit_table(table)
-        by_class: Any = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
-        factors = by_class[table.target]
+            return table
+        factors = row_factors(self.class_weight, table)
         # Their scale matters beside `l2_regularization`: as given, or else with a mean of 1.
         if isinstance(self.class_weight, str):
-            factors /= np.average(
-                factors, weights=None if table.weights is None else table.weights / table.weights.max()
-            )
+            factors /= np.average(factors, weights=None if table.weights is None else table.relative_weights)
         else:
             factors *= float(max(self.class_weight.get(label, 1.0) for label in table.classes.tolist()))
-        weights = read_weights(factors if table.weights is None else factors * table.weights, len(factors))
-        return super()._fit_table(dataclasses.replace(table, weights=weights))
+        return with_row_factors(table, factors)
 
     @reads_one_fit
     def decision_function(self, X: Any) -> Array:
-        """The raw scores: the log odds of the second of two classes, or else rows by classes."""
+        """The raw scores: the log odds of the second of two classes, or else (n_rows, n_classes)."""
         return _as_decisions(self._fitted.raw_scores(self._align(X), self.n_jobs))
 
     @reads_one_fit
@@ -151,15 +148,15 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
     @reads_one_fit
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """The probabilities after each round."""
-        return self._staged_answers(X)
+        return self._staged_predictions(X)
 
     @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The most probable classes after each round."""
-        return (self.classes_[shares.argmax(axis=1)] for shares in self._staged_answers(X))
+        return (self.classes_[stage.argmax(axis=1)] for stage in self._staged_predictions(X))
 
 
-class GradientBoostingRegressor(Regressor, GradientBoosting):
+class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
     """Gradient boosting for numbers.
 
     Its other arguments are those of `GradientBoostingClassifier`, less `class_weight`.
@@ -174,7 +171,7 @@ class GradientBoostingRegressor(Regressor, GradientBoosting):
 
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = _ARGUMENTS | {
         "loss": one_of("squared_error", "absolute_error", "quantile", "poisson"),
-        "quantile": NONE | _SHARE,
+        "quantile": NONE | _FRACTION,
     }
     quantile: float | None
 
@@ -203,16 +200,19 @@ class GradientBoostingRegressor(Regressor, GradientBoosting):
     ) -> None:
         self._take_arguments(locals())
 
-    def _fit_table(self, table: TrainingTable) -> Self:
+    def _prepare(self, table: TrainingTable) -> TrainingTable:
         if self.loss == "quantile" and self.quantile is None:
             raise ValueError(
                 "loss='quantile' needs a quantile, but that is None. Pass one such as quantile=0.9."
             )
         if self.loss == "poisson":
             check_counts(table.target)
-        return super()._fit_table(table)
+        return table
+
+    def _quantile(self) -> float:
+        return 0.5 if self.quantile is None else self.quantile
 
     @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
-        return self._staged_answers(X)
+        return self._staged_predictions(X)

@@ -1,12 +1,15 @@
-"""A list of an ensemble's members, or of their bags, that makes each only when it is asked for."""
+"""An ensemble's members as a sequence."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+Ensemble = TypeVar("Ensemble", bound=type[Any])
 
 
-class Members(Sequence[Item]):
+class LazySequence(Sequence[Item]):
+    """An item for each member, which is made only when it is asked for."""
+
     def __init__(self, length: int, make: Callable[[int], Item]) -> None:
         self._numbers = range(length)
         self._make = make
@@ -25,22 +28,11 @@ class Members(Sequence[Item]):
         return f"<sequence of {len(self)}, one for each member>"
 
 
-class HasMembers:
-    """Lets an ensemble be measured, indexed and iterated as the list of its members."""
-
-    @property
-    def estimators_(self) -> Sequence[Any]:
-        raise NotImplementedError
-
-    def __bool__(self) -> bool:
-        """Python would otherwise ask for the length, which an unfitted ensemble does not have."""
-        return True
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+def acts_as_its_members(ensemble_class: Ensemble) -> Ensemble:
+    """Let an ensemble be measured, indexed and iterated as its `estimators_` are, as in scikit-learn."""
+    ensemble_class.__len__ = lambda self: len(self.estimators_)
+    ensemble_class.__getitem__ = lambda self, index: self.estimators_[index]
+    ensemble_class.__iter__ = lambda self: iter(self.estimators_)
+    # Python would otherwise ask for the length, which an unfitted ensemble does not have.
+    ensemble_class.__bool__ = lambda self: True
+    return ensemble_class

@@ -1,4 +1,4 @@
-"""Use an estimator from another library as a member: seed it, and line up its answers."""
+"""Use an estimator from another library as a member: seed it, and line up its predictions."""
 
 import copy
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from bagwood.models.tree.decision_tree import is_cart
+from bagwood.models.tree.id3_c45 import C45Classifier, ID3Classifier
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.table import read_numbers
 
@@ -34,12 +36,6 @@ class Copier:
         return member
 
 
-def holds_own_reader(template: Any) -> bool:
-    """Whether an estimator, or one inside it, reads tables as bagwood does."""
-    parts = template, *template.get_params().values()
-    return any(part._reads_text() for part in parts if hasattr(type(part), "_reads_text"))
-
-
 def drop_absent_class_weights(member: Any, present: Array) -> None:
     """scikit-learn refuses a weight for a class that the member's bag missed."""
     for name, weights in member.get_params().items():
@@ -50,10 +46,13 @@ def drop_absent_class_weights(member: Any, present: Array) -> None:
 def class_positions(labels: Array, classes: Array, member: Any) -> Array:
     if labels.dtype.kind == "U" and isinstance(classes[0], str):
         classes = classes.astype(str)
-    if len(classes) == 2 and ((is_second := labels == classes[1]) | (labels == classes[0])).all():
-        return is_second.astype(np.intp)
+    if len(classes) == 2:
+        is_second = labels == classes[1]
+        if (is_second | (labels == classes[0])).all():
+            return is_second.astype(np.intp)
     positions = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
-    if (strays := labels[classes[positions] != labels]).size:
+    strays = labels[classes[positions] != labels]
+    if strays.size:
         raise ValueError(
             f"The prediction of {type(member).__name__} holds {strays[0]}, which is not a class. estimator "
             "must be a classifier."
@@ -61,41 +60,40 @@ def class_positions(labels: Array, classes: Array, member: Any) -> Array:
     return positions
 
 
-def _as_verdicts(predictions: Any, member: Any, classes: Array | None) -> Array:
-    predictions = np.ravel(predictions)
+def hard_predictions_of(member: Any, X: Any, classes: Array | None, /, **params: Any) -> Array:
+    """For each row the position of a class, or a number, or a number for each output."""
+    found = member.predict(X, **params)
+    n_rows = len(found)
+    predictions = np.ravel(found)
     if classes is not None:
         return class_positions(predictions, classes, member)
-    if predictions.dtype == np.float64 and np.isfinite(predictions).all():
-        return predictions
-    return read_numbers(predictions, len(predictions), f"The prediction of {type(member).__name__}")
+    if predictions.dtype != np.float64 or not np.isfinite(predictions).all():
+        predictions = read_numbers(
+            predictions, len(predictions), f"The prediction of {type(member).__name__}"
+        )
+    return predictions if len(predictions) == n_rows else predictions.reshape(n_rows, -1)
 
 
-def estimator_verdicts(member: Any, X: Any, classes: Array | None, /, **params: Any) -> Array:
-    """For each row a number, or the position of a class."""
-    return _as_verdicts(member.predict(X, **params), member, classes)
-
-
-def as_answers(predictions: Any, member: Any, classes: Array | None) -> Array:
-    """From a member's predictions to a number or several for each row, or to its vote."""
-    verdicts, n_rows = _as_verdicts(predictions, member, classes), len(predictions)
-    if classes is not None:
-        return one_vote_each(verdicts, len(classes))
-    return verdicts if len(verdicts) == n_rows else verdicts.reshape(n_rows, -1)
-
-
-def estimator_answers(member: Any, X: Any, classes: Array | None, hard: bool, /, **params: Any) -> Array:
-    """Numbers, or a share for each of `classes`, also for those that the member's bag missed."""
-    if classes is None or hard:
-        return as_answers(member.predict(X, **params), member, classes)
-    own_shares = member.predict_proba(X, **params)
+def votes_of(member: Any, X: Any, classes: Array | None, hard: bool, /, **params: Any) -> Array:
+    """Numbers, or a probability for each of `classes`, also for those that the member's bag missed."""
+    if classes is None:
+        return hard_predictions_of(member, X, None, **params)
+    if hard:
+        return one_vote_each(hard_predictions_of(member, X, classes, **params), len(classes))
+    own = member.predict_proba(X, **params)
     if np.array_equal(member.classes_, classes):
-        return np.asarray(own_shares, np.float64)
-    shares = np.zeros((len(own_shares), len(classes)))
-    shares[:, class_positions(np.asarray(member.classes_), classes, member)] = own_shares
-    return shares
+        return np.asarray(own, np.float64)
+    probabilities = np.zeros((len(own), len(classes)))
+    probabilities[:, class_positions(np.asarray(member.classes_), classes, member)] = own
+    return probabilities
 
 
 def one_vote_each(positions: Array, n_classes: int) -> Array:
     votes = np.zeros((len(positions), n_classes))
     votes.ravel()[np.arange(0, votes.size, n_classes) + positions] = 1
     return votes
+
+
+def is_own_tree(estimator: Any) -> bool:
+    """Whether it can be grown on a bag's own reading of the table. A subclass may fit in its own way."""
+    return is_cart(estimator) or type(estimator) in (ID3Classifier, C45Classifier)

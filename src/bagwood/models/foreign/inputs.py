@@ -1,4 +1,4 @@
-"""Ask a bag's members about rows, each in the form that it reads."""
+"""Give each member of a bag its rows in the form that it reads, and take its votes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from bagwood.models.bagging.base_estimators import is_own_tree
-from bagwood.models.foreign.adapter import estimator_answers, one_vote_each
-from bagwood.models.foreign.known_learners import as_numbers, for_table, reads_only_numbers
+from bagwood.models.access import fit_of
+from bagwood.models.foreign.adapter import is_own_tree, one_vote_each, votes_of
 from bagwood.models.foreign.parallel import one_thread
 from bagwood.models.foreign.samples import as_samples
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.threads import run_tasks
 from bagwood.sampling import rows_in_mask
+from bagwood.tables.edit import take
 from bagwood.tables.rereading import Rereading
-from bagwood.tables.schema import match_columns
-from bagwood.tables.sources import open_table, take
+from bagwood.tables.schema import Schema, match_columns
+from bagwood.tables.sources import open_table
 
-WORK_FOR_AN_ANSWER = 100
+WORK_FOR_A_VOTE = 100
 
 
 class MemberInputs(NamedTuple):
@@ -46,59 +46,59 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X[rows] if type(X) is np.ndarray else take(X, rows, axis=0)
 
 
-def as_it_came(model: Any, schema: Any, X: Any) -> Any:
+def training_columns(schema: Schema, X: Any, model_name: str) -> Any:
     """The training columns of a table, in their order and in the table's own types."""
     source = open_table(X)
-    positions = match_columns(schema, source, type(model).__name__)
+    positions = match_columns(schema, source, model_name)
     if positions == list(range(source.shape[1])) and hasattr(X, "shape"):
         return source.native if issparse(X) else X
     return take(X, positions, axis=1)
 
 
-def foreign_table(model: Any, templates: list[Any], schema: Any, X: Any) -> Any:
-    """What the members from other libraries read, or None if there are none."""
-    if not (foreign := [template for template in templates if not is_own_tree(template)]):
+def foreign_table(templates: list[Any], schema: Schema, X: Any, model_name: str) -> Any:
+    """What the members of other libraries read, or None if there are none."""
+    n_own = sum(map(is_own_tree, templates))
+    if n_own == len(templates):
         return None
-    if len(foreign) == len(templates) and (samples := as_samples(X)) is not None and len(schema.kinds) == 1:
-        return samples
-    X = as_it_came(model, schema, X)
-    return as_numbers(X) if all(map(reads_only_numbers, foreign)) else X
+    may_be_samples = n_own == 0 and len(schema.kinds) == 1
+    samples = as_samples(X) if may_be_samples else None
+    return training_columns(schema, X, model_name) if samples is None else samples
 
 
-def member_answers(
+def member_votes(
     member: Any,
     columns: Array | None,
-    rows: MemberInputs,
+    inputs: MemberInputs,
     classes: Array | None,
     hard: bool,
     /,
     **params: Any,
 ) -> Array:
-    """Numbers, or a share for each class. `columns` is None if the member reads them all."""
+    """Numbers, or a probability for each class. `columns` is None if the member reads them all."""
     if not is_own_tree(member):
-        X = rows.in_columns(columns)
-        return estimator_answers(for_table(member, X), X, classes, hard, **params)
-    answers = member._answers(rows.values)
-    return one_vote_each(answers.argmax(axis=1), answers.shape[1]) if hard else answers
+        return votes_of(member, inputs.in_columns(columns), classes, hard, **params)
+    votes = fit_of(member).predict(inputs.values, n_jobs=1)
+    return one_vote_each(votes.argmax(axis=1), votes.shape[1]) if hard else votes
 
 
-def marked_answers(
+def masked_votes(
     members: Sequence[Any],
     columns: Sequence[Array | None],
-    rows: MemberInputs,
-    marks: Array,
+    inputs: MemberInputs,
+    oob_mask: Array,
     classes: Array | None,
     hard: bool,
     n_jobs: int | None,
 ) -> list[Array]:
-    """Each member's answers for the rows that it has marked."""
+    """Each member's votes on the rows of its own mask."""
 
     def ask(place: int) -> Array:
-        member, marked = members[place], rows_in_mask(marks[place], rows.n_rows)
-        if not len(marked):
+        member = members[place]
+        rows = rows_in_mask(oob_mask[place], inputs.n_rows)
+        if not len(rows):
             return np.empty(0 if classes is None else (0, len(classes)))
         with Rereading():
-            return member_answers(member, columns[place], rows.for_member(member).take(marked), classes, hard)
+            return member_votes(member, columns[place], inputs.for_member(member).take(rows), classes, hard)
 
     with one_thread():
-        return run_tasks(ask, range(len(members)), n_jobs, WORK_FOR_AN_ANSWER * rows.n_rows * len(members))
+        return run_tasks(ask, range(len(members)), n_jobs, WORK_FOR_A_VOTE * inputs.n_rows * len(members))

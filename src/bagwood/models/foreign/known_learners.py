@@ -1,8 +1,9 @@
 """What is known of scikit-learn's own learners, and lets a bag spare each the same checks and conversions.
 
-None of it changes an answer. Only exact classes count, since a subclass may read its table in its own way.
+None of it changes a prediction. Only exact classes count, since a subclass may read its table in its own way.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,6 @@ _NUMERIC_STEPS = {
     "SimpleImputer",
     "StandardScaler",
 }
-_LINEAR_CLASSIFIERS = {"LinearSVC", "LogisticRegression", "Perceptron", "SGDClassifier"}
-_LINEAR_REGRESSORS = {"ElasticNet", "HuberRegressor", "Lasso", "LinearRegression", "LinearSVR", "Ridge"}
 _LIBSVM = {"SVC", "SVR", "NuSVC", "NuSVR"}
 _TREES = {"DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"}
 # With fewer, a fit is mostly Python, and threads only get in each other's way.
@@ -66,38 +65,32 @@ def reads_only_numbers(template: Any) -> bool:
     )
 
 
+def has_only_numbers(X: Any) -> bool:
+    return isinstance(X, np.ndarray) or issparse(X) or set(open_table(X).kinds()) == {"number"}
+
+
 def as_numbers(X: Any) -> Any:
-    """A frame of numbers as the array that each member would make of it. Any other table stays as it is."""
-    if isinstance(X, np.ndarray) or issparse(X) or set(open_table(X).kinds()) != {"number"}:
+    """A frame as the array that each member would make of it."""
+    if isinstance(X, np.ndarray) or issparse(X):
         return X
     numbers = np.asarray(X)
-    return np.ascontiguousarray(
-        numbers if numbers.dtype.kind == "f" else check_array(X, ensure_all_finite=False)
-    )
+    if numbers.dtype.kind != "f":
+        numbers = check_array(X, ensure_all_finite=False)
+    return np.ascontiguousarray(numbers)
 
 
-def restore_names(member: Any, names: Array) -> None:
-    """A member that was fitted on `as_numbers` of a frame must still take that frame."""
-    _steps(member)[0].feature_names_in_ = names
+def with_feature_names(member: Any, names: Array) -> Any:
+    """A copy of a member that was fitted on `as_numbers` of a frame, which takes that frame too."""
+    first = copy.copy(_steps(member)[0])
+    first.feature_names_in_ = names
+    if _known_name(member) != "Pipeline":
+        return first
+    return copy.copy(member).set_params(steps=[(member.steps[0][0], first), *member.steps[1:]])
 
 
-def _shallow_copy(estimator: Any, **changes: Any) -> Any:
-    """`copy.copy` goes through scikit-learn's pickling hooks, which take as long as a small prediction."""
-    twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator), **changes)
-    return twin
-
-
-def for_table(member: Any, X: Any) -> Any:
-    """The member, or a view of it that will not miss the names which `as_numbers` took away."""
-    first = _steps(member)[0]
-    if not (type(X) is np.ndarray and _is_numeric(first) and "feature_names_in_" in vars(first)):
-        return member
-    nameless = _shallow_copy(first)
-    del nameless.feature_names_in_
-    if first is member:
-        return nameless
-    return _shallow_copy(member, steps=[(member.steps[0][0], nameless), *member.steps[1:]])
+def drop_feature_names(member: Any) -> Any:
+    vars(_steps(member)[0]).pop("feature_names_in_", None)
+    return member
 
 
 def quick_labels(classes: Array | None) -> Array | None:
@@ -129,25 +122,3 @@ def is_checked_for(templates: list[Any], X: Any) -> bool:
 def is_tree(member: Any) -> bool:
     """Such a one takes `check_input=False`, with float32."""
     return _known_name(member) in _TREES
-
-
-def ends_in_linear(member: Any, hard_votes: bool) -> bool:
-    """Whether `linear_prediction` gives all that the bag wants of it."""
-    *steps, last = _steps(member)
-    name = _known_name(last)
-    is_enough = name in _LINEAR_REGRESSORS or (hard_votes and name in _LINEAR_CLASSIFIERS)
-    return is_enough and type(last.coef_) is np.ndarray and all(map(_is_numeric, steps))
-
-
-def linear_prediction(member: Any, X: Any) -> Array:
-    """`member.predict(X)`, without the checks that take most of its time. Any doubt is left to them."""
-    *steps, last = _steps(for_table(member, X))
-    for step in steps:
-        X = step.transform(X)
-    with np.errstate(all="ignore"):
-        scores = X @ last.coef_.T + last.intercept_ if _is_floats(X) else None
-    if scores is None or not np.isfinite(scores).all():
-        return last.predict(X)
-    if not hasattr(last, "classes_"):
-        return scores
-    return last.classes_[scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)]

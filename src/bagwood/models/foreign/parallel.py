@@ -2,7 +2,6 @@
 
 import functools
 import math
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,11 +11,10 @@ from threadpoolctl import ThreadpoolController
 
 from bagwood.runtime.threads import count_threads, run_tasks, spans
 
-# Worker processes take a few seconds to start, and some time to be handed a table once they have.
-_SECONDS_FOR_NEW_WORKERS, _SECONDS_FOR_RUNNING_WORKERS = 4.0, 0.1
-_SECONDS_FOR_A_BATCH = 1.0
+# Enough that the workers finish together and the progress bar moves, and few enough that each is handed
+# the table only a few times.
+_BATCHES_FOR_A_WORKER = 4
 _WORK_FOR_A_FIT = 10_000_000
-_workers_have_started = False
 
 
 @functools.cache
@@ -29,9 +27,15 @@ def one_thread() -> Any:
     return _numeric_libraries().limit(limits=1)
 
 
-def _run_batch(run: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+def _run_batch(
+    run: Callable[[Any], Any], tasks: Sequence[Any], advance: Callable[[int], None] = lambda n_done: None
+) -> list[Any]:
+    results = []
     with one_thread():
-        return [run(task) for task in tasks]
+        for task in tasks:
+            results.append(run(task))
+            advance(1)
+    return results
 
 
 def run_on_threads(
@@ -53,25 +57,20 @@ def run_on_threads(
 def run_in_workers(
     run: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, advance: Callable[[int], None]
 ) -> list[Any]:
-    """Run tasks that may hold the GIL. They go to joblib once the first show that it will pay."""
-    global _workers_have_started
+    """Run tasks that may hold the GIL.
+
+    Worker processes take seconds to start, and each holds a copy of the table. So they are used only where
+    `n_jobs` asks for them.
+    """
+    n_workers = 1 if n_jobs is None else min(count_threads(n_jobs), len(tasks))
+    if n_workers == 1:
+        return _run_batch(run, tasks, advance)
+    batch_size = math.ceil(len(tasks) / (n_workers * _BATCHES_FOR_A_WORKER))
+    calls = (
+        joblib.delayed(_run_batch)(run, tasks[start:stop]) for start, stop in spans(len(tasks), batch_size)
+    )
     results: list[Any] = []
-    n_workers, start, still_to_take = count_threads(n_jobs), time.perf_counter(), 0.0
-    are_wanted = _workers_have_started or n_jobs is not None
-    patience = _SECONDS_FOR_RUNNING_WORKERS if are_wanted else _SECONDS_FOR_NEW_WORKERS
-    with one_thread():
-        while len(results) < len(tasks) and (n_workers == 1 or still_to_take <= patience):
-            results.append(run(tasks[len(results)]))
-            advance(1)
-            still_to_take = (time.perf_counter() - start) / len(results) * (len(tasks) - len(results))
-    if n_left := len(tasks) - len(results):
-        _workers_have_started, first = True, len(results)
-        n_batches = n_workers * math.ceil(still_to_take / n_workers / _SECONDS_FOR_A_BATCH)
-        batches = (
-            tasks[first + start : first + stop] for start, stop in spans(n_left, -(-n_left // n_batches))
-        )
-        calls = (joblib.delayed(_run_batch)(run, batch) for batch in batches)
-        for batch in joblib.Parallel(n_workers, return_as="generator", batch_size=1)(calls):
-            results += batch
-            advance(len(batch))
+    for batch in joblib.Parallel(n_workers, return_as="generator", batch_size=1)(calls):
+        results += batch
+        advance(len(batch))
     return results

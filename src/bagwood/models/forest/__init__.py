@@ -1,1 +1,1 @@
-"""Random forests, extra trees and quantile forests. Start at `random_forest.py`."""
+"""Random forests, extra trees and quantile forests. Start at `base.py`."""

@@ -1,7 +1,7 @@
 """The bounds of intervals and sets that hold the truth as often as asked.
 
 They are conformal: a new row is taken to miss no worse than most held-out rows did. So they need no
-calibration split, and nothing but the held-out answers.
+calibration split, and nothing but the held-out predictions.
 """
 
 import math
@@ -21,14 +21,14 @@ COVERAGE = Allowed(
 )
 # Keeps a level of exactly k / n from rounding up to the next row.
 _NUDGE = 1 - 2.0**-40
-# Of the miss at the mean horizon, the most that is put down to the horizon. The rest is there from the start.
+# At most this fraction of the miss at the mean horizon is put down to the horizon. The rest is constant.
 _MOST_GROWTH = 0.7
 # All the forecasts come from one history, which may have drifted less than the future will.
 _MARGIN_ON_DRIFT = 1.5
 
 
 def _count_units(held_out: HeldOut, rows: Array) -> tuple[int, float]:
-    """The independent units among some rows, and how many equal ones their weights are worth."""
+    """The independent units among some rows, and their effective number under the weights."""
     weights = held_out.relative_weights[rows]
     weights = weights / weights.max(initial=0)
     if held_out.groups is not None:
@@ -45,42 +45,47 @@ def _are_enough(held_out: HeldOut, rows: Array, coverage: float) -> bool:
 
 
 def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: float) -> float:
-    """The miss that a new row stays within, judging by some rows. `misses` has an item for every row.
+    """The miss that a new row stays within, estimated from some rows. `misses` has an item for every row.
 
     The new row is one more among n, and may be the worst, so the quantile is at coverage * (n + 1) / n.
     """
     count, n = _count_units(held_out, rows)
     if not _is_enough(n, coverage):
         units = "rows" if held_out.groups is None else "groups"
-        worth = "" if n == count else f", so uneven that they are worth {n:.1f}"
+        unevenness = "" if n == count else f", so uneven that they are worth {n:.1f}"
+        n_needed = math.ceil(coverage / (1 - coverage) * _NUDGE)
         raise ValueError(
-            f"A coverage of {coverage} needs at least {math.ceil(coverage / (1 - coverage) * _NUDGE):,} "
-            f"{units} with an out-of-bag answer, but this forest has too few: {count:,}{worth}. Ask for a "
-            f"lower coverage, or fit on more {units}."
+            f"A coverage of {coverage} needs at least {n_needed:,} {units} with an out-of-bag prediction, "
+            f"but this forest has too few: {count:,}{unevenness}. Ask for a lower coverage, or fit on more "
+            f"{units}."
         )
     weights = None if held_out.weights is None else held_out.relative_weights[rows]
     level = coverage * (n + 1) * _NUDGE / n
     return float(np.quantile(misses[rows], level, method="inverted_cdf", weights=weights))
 
 
-def least_shares_by_class(own_shares: Array, held_out: HeldOut, coverage: float) -> tuple[Array, Array]:
-    """By class, the least share that puts it in a set; and the classes too small for a bound of their own.
+def least_probabilities_by_class(
+    own_probabilities: Array, held_out: HeldOut, coverage: float
+) -> tuple[Array, Array]:
+    """By class, the least probability that puts it in a set; and the classes too small for their own bound.
 
     Those share the bound of all their rows together, or if even they are too few, that of every row.
     """
-    misses, scored = -own_shares, np.flatnonzero(held_out.is_scored)
+    misses = -own_probabilities
+    scored = np.flatnonzero(held_out.is_scored)
     labels = held_out.target[scored]
-    sizes = np.bincount(labels, minlength=held_out.answers.shape[1])
-    least_shares = np.full(len(sizes), np.nan)
-    for label, rows in enumerate(np.split(scored[np.argsort(labels, kind="stable")], sizes.cumsum()[:-1])):
+    sizes = np.bincount(labels, minlength=held_out.predictions.shape[1])
+    bounds = np.full(len(sizes), np.nan)
+    rows_by_class = np.split(scored[np.argsort(labels, kind="stable")], sizes.cumsum()[:-1])
+    for label, rows in enumerate(rows_by_class):
         if _are_enough(held_out, rows, coverage):
-            least_shares[label] = -conformal_bound(misses, held_out, rows, coverage)
-    is_small = np.isnan(least_shares)
+            bounds[label] = -conformal_bound(misses, held_out, rows, coverage)
+    is_small = np.isnan(bounds)
     if is_small.any():
         pooled = scored[is_small[labels]]
         pooled = pooled if _are_enough(held_out, pooled, coverage) else scored
-        least_shares[is_small] = -conformal_bound(misses, held_out, pooled, coverage)
-    return least_shares, np.flatnonzero(is_small)
+        bounds[is_small] = -conformal_bound(misses, held_out, pooled, coverage)
+    return bounds, np.flatnonzero(is_small)
 
 
 class Widening(NamedTuple):
@@ -91,12 +96,14 @@ class Widening(NamedTuple):
 
 
 def fit_widening(forecasts: Forecasts, scale: float, coverage: float) -> Widening:
-    """A line through the misses against their horizons, scaled until it covers enough of them. In `scale`."""
-    misses, horizons, weights = forecasts.misses / scale, forecasts.horizons, forecasts.weights
-    mean_miss, mean_horizon = weighted_mean(misses, weights), weighted_mean(horizons, weights)
+    """A line through `misses / scale` against their horizons, raised until it covers enough of them."""
+    misses = forecasts.misses / scale
+    weights = forecasts.weights
+    mean_miss = weighted_mean(misses, weights)
+    mean_horizon = weighted_mean(forecasts.horizons, weights)
     if not mean_miss:
         return Widening(0.0, 0.0)
-    centred = horizons / mean_horizon - 1
+    centred = forecasts.horizons / mean_horizon - 1
     variance = weighted_mean(centred**2, weights)
     growth = weighted_mean(centred * misses / mean_miss, weights) / variance if variance else 0.0
     growth = min(max(growth, 0.0), _MOST_GROWTH)

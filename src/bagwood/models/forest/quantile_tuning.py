@@ -15,10 +15,11 @@ from bagwood.trees.predict.leaf_distributions import LeafDistributions, oob_quan
 _LEAF_SIZES = (1, 3, 8, 20, 50, 125, 300)
 _FEWEST_LEAVES = 5
 _PINBALL_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_ROWS_FOR_A_LEAF_SIZE, _ROWS_FOR_THE_LEVELS = 1000, 4000
+_ROWS_FOR_A_LEAF_SIZE = 1000
+_ROWS_FOR_THE_LEVELS = 4000
 _STEPS = 200
-# The levels are pulled toward their own values, as if by this many rows that showed no fault.
-_PULL = 50
+# The correction is shrunk as if this many further rows had needed none.
+_PRIOR_ROWS = 50
 
 
 class QuantileTrial(NamedTuple):
@@ -33,13 +34,16 @@ def _out_of_bag_quantiles(
     table: TrainingTable, trial: QuantileTrial, levels: Array, most_rows: int, n_jobs: int | None
 ) -> tuple[Array, Array]:
     """Some rows that have weight and that a tree left out; and their quantiles, as (n_rows, n_levels)."""
-    (trees, leaves, bags), rows = trial, np.flatnonzero(table.relative_weights)
+    trees, leaves, bags = trial
+    rows = np.flatnonzero(table.relative_weights)
     if len(rows) > most_rows:
         rows = np.sort(np.random.default_rng(bags.seed).choice(rows, most_rows, replace=False))
-    marks = draw_oob_mask(bags, count_trees(trees), n_jobs)
-    is_left_out = (marks[:, rows >> 6] >> (rows & 63).astype(np.uint64) & np.uint64(1)).T.astype(bool)
-    has_answer = is_left_out.any(axis=1)
-    rows, is_left_out = rows[has_answer], is_left_out[has_answer]
+    oob_mask = draw_oob_mask(bags, count_trees(trees), n_jobs)
+    words, bits = np.divmod(rows, 64)
+    is_left_out = ((oob_mask[:, words] >> bits.astype(np.uint64)) & np.uint64(1)).T.astype(bool)
+    has_trees = is_left_out.any(axis=1)
+    rows = rows[has_trees]
+    is_left_out = is_left_out[has_trees]
     if not len(rows):
         return rows, np.empty((0, len(levels)))
     return rows, oob_quantiles(trees, leaves, table.values[rows], is_left_out, levels, n_jobs)
@@ -47,7 +51,9 @@ def _out_of_bag_quantiles(
 
 def choose_leaf_size(table: TrainingTable, grow: Callable[[int], QuantileTrial], n_jobs: int | None) -> int:
     """Try ever larger leaves until the pinball loss stops falling. `grow` gives a small forest."""
-    n_rows, best_size, best_loss = np.count_nonzero(table.relative_weights), 1, np.inf
+    n_rows = np.count_nonzero(table.relative_weights)
+    best_size = 1
+    best_loss = np.inf
     for size in _LEAF_SIZES:
         if size * _FEWEST_LEAVES > n_rows:
             break
@@ -58,12 +64,13 @@ def choose_leaf_size(table: TrainingTable, grow: Callable[[int], QuantileTrial],
         loss = weighted_mean(pinball.mean(axis=1), table.relative_weights[rows])
         if not loss < best_loss:
             break
-        best_size, best_loss = size, loss
+        best_size = size
+        best_loss = loss
     return best_size
 
 
 def correct_levels(table: TrainingTable, trial: QuantileTrial, n_jobs: int | None) -> Array:
-    """For evenly spaced levels from 0 to 1, the level of the leaves that has that share of targets below it.
+    """For each q on an even grid, the level whose out-of-bag quantiles have a fraction q of targets below.
 
     Leaves blur rows that differ, which makes their distribution too wide. Small ones make it too narrow.
     """
@@ -72,14 +79,13 @@ def correct_levels(table: TrainingTable, trial: QuantileTrial, n_jobs: int | Non
     rows, quantiles = _out_of_bag_quantiles(table, trial, middles, _ROWS_FOR_THE_LEVELS, n_jobs)
     if not len(rows):
         return levels
-    target, weights = (
-        table.target[rows, None],
-        table.relative_weights[rows] / table.relative_weights[rows].max(),
-    )
-    lowest, highest = (quantiles < target).mean(axis=1), (quantiles <= target).mean(axis=1)
+    target = table.target[rows, None]
+    weights = table.relative_weights[rows] / table.relative_weights[rows].max()
+    lowest = (quantiles < target).mean(axis=1)
+    highest = (quantiles <= target).mean(axis=1)
     # A target that ties with several quantiles stands anywhere among their levels.
     ranks = np.random.default_rng(trial.bags.seed).uniform(lowest, highest)
     found = np.quantile(ranks, levels, method="inverted_cdf", weights=weights)
     n_rows = effective_count(weights)
-    levels[1:-1] = (n_rows * found[1:-1] + _PULL * levels[1:-1]) / (n_rows + _PULL)
+    levels[1:-1] = (n_rows * found[1:-1] + _PRIOR_ROWS * levels[1:-1]) / (n_rows + _PRIOR_ROWS)
     return levels

@@ -1,44 +1,34 @@
 """The isolation forest (Liu, Ting and Zhou 2008): a row that few random cuts set apart is an outlier."""
 
 import dataclasses
-import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from bagwood.models.base import Model
-from bagwood.models.ensemble.members import HasMembers, Members
-from bagwood.models.ensemble.warm_start import MIXED, earlier_fit, require_same_form
-from bagwood.models.isolation.fit import IsolationFit, SubsamplePlan
+from bagwood.models.ensemble.members import LazySequence, acts_as_its_members
+from bagwood.models.ensemble.warm_start import MIXED, earlier_fit, is_same_plan, require_same_form
+from bagwood.models.fit import Fit
+from bagwood.models.isolation.fit import IsolationFit, SubsamplePlan, isolation_scores
+from bagwood.models.isolation.threshold import find_fence, score_quantile
 from bagwood.models.params.constraints import Allowed, fraction, is_whole, one_of, whole_from
 from bagwood.models.params.resolve import count_features, draw_seed
 from bagwood.models.snapshots import reads_one_fit
-from bagwood.models.tree.decision_tree import DecisionTreeRegressor
-from bagwood.models.tree.fit import Fitted
+from bagwood.models.tree.decision_tree import DecisionTreeRegressor, tree_views
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.schema import Schema, learn_schema, match_columns
 from bagwood.tables.sources import open_table
 from bagwood.tables.training.table import read_weights
-from bagwood.trees.format.trees import Trees, count_trees, join_trees, slice_trees
+from bagwood.trees.cart.params import Criterion
+from bagwood.trees.format.trees import Trees, join_trees
 from bagwood.trees.isolation.grower import Subsamples, grow_isolation_trees
-from bagwood.trees.isolation.unseen_levels import find_rarest_levels, sum_paths_with_unseen
-from bagwood.trees.predict.leaf_values import add_leaf_values
+from bagwood.trees.isolation.unseen_levels import find_rarest_levels
 
 _USUAL_ROWS = 256
-_ROWS_FOR_THE_FENCE = 256
-# The fence stands this many interquartile ranges below the lower quartile of the scores, within two bounds.
-_RANGES_TO_THE_FENCE = 2.0
-_HIGHEST_FENCE, _LOWEST_FENCE = -0.5, -0.65
-# A score that this share of the rows have is that of a usual case, such as a level that is not rare.
-_SHARE_OF_A_USUAL_CASE = 0.05
-
-
-def _as_scores(sums_of_paths: Array, trees: Trees) -> Array:
-    return -np.exp2(sums_of_paths / (-count_trees(trees) / trees.scale))
 
 
 def _find_unseen(schema: Schema, X: Any, values: Array) -> tuple[Array, Array]:
@@ -50,15 +40,15 @@ def _find_unseen(schema: Schema, X: Any, values: Array) -> tuple[Array, Array]:
     is_unseen = np.zeros(values.shape if columns else (0, 0), bool)
     if columns:
         source = open_table(X)
-        for column, position in zip(
-            columns, match_columns(schema, source, "IsolationForest", columns), strict=True
-        ):
+        positions = match_columns(schema, source, "IsolationForest", columns)
+        for column, position in zip(columns, positions, strict=True):
             is_unseen[:, column] = (values[:, column] == 0) & (source.distinct(position).codes >= 0)
     rows = np.flatnonzero(is_unseen.any(axis=1))
     return rows, is_unseen[rows]
 
 
-class IsolationForest(OutlierMixin, HasMembers, Model):
+@acts_as_its_members
+class IsolationForest(OutlierMixin, Model[IsolationFit]):
     """Finds the rows that are unlike the rest. It needs no target.
 
     Parameters
@@ -66,12 +56,12 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     n_estimators : int
         The number of trees.
     max_samples : int, float or "auto"
-        The rows that a tree draws, as a number or a share. "auto" is 256, or all if there are fewer.
+        The rows that a tree draws, as a number or a fraction. "auto" is 256, or all if there are fewer.
     contamination : float or "auto"
-        The share of the training rows that `predict` calls outliers. "auto" takes only the rows whose
+        The fraction of the training rows that `predict` calls outliers. "auto" takes only the rows whose
         scores stand apart from the rest.
     max_features : int or float
-        The features that a tree draws, as a number or a share.
+        The features that a tree draws, as a number or a fraction.
     bootstrap : bool
         Whether a tree draws its rows with replacement.
     categorical_features : names, positions or a mask
@@ -86,7 +76,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         Whether `fit` keeps the trees that there are, and adds to them.
     """
 
-    _FITTED = IsolationFit
+    _FIT = IsolationFit
     _TAKES_SPARSE = True
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {
         "max_samples": one_of("auto") | whole_from(1) | fraction(),
@@ -97,9 +87,8 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     contamination: Any
     max_features: Any
     bootstrap: bool
-    n_jobs: int | None
-    random_state: Any
     verbose: int
+    warm_start: bool
 
     def __init__(
         self,
@@ -121,43 +110,53 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
         """Grow the trees. `y` is ignored. Rows are drawn in proportion to `sample_weight`."""
         self._check_arguments()
         schema, values = learn_schema(X, self.categorical_features)
-        (n_rows, n_features), weights = values.shape, read_weights(sample_weight, len(values))
+        weights = read_weights(sample_weight, len(values))
         earlier = earlier_fit(self)
-        draws = SubsamplePlan(
-            earlier.draws.seed if earlier else draw_seed(self.random_state),
-            n_rows,
-            self._rows_per_tree(n_rows if weights is None else int(np.count_nonzero(weights))),
-            count_features(self.max_features, n_features),
-            bool(self.bootstrap),
-            weights,
+        n_weighted_rows = len(values) if weights is None else int(np.count_nonzero(weights))
+        plan = SubsamplePlan(
+            seed=earlier.plan.seed if earlier else draw_seed(self.random_state),
+            n_rows=len(values),
+            rows_per_tree=self._rows_per_tree(n_weighted_rows),
+            features_per_tree=count_features(self.max_features, values.shape[1]),
+            replace=bool(self.bootstrap),
+            weights=weights,
         )
-        new = range(len(self) if earlier else 0, self.n_estimators)
-        if earlier:
-            require_same_form(earlier, schema, None, None)
-            is_same = all(map(np.array_equal, vars(draws).values(), vars(earlier.draws).values()))
-            draws = dataclasses.replace(draws, is_mixed=not is_same) if new else earlier.draws
-        trees = join_trees(
-            ([earlier.trees] if earlier else []) + ([self._grow(schema, values, draws, new)] if new else [])
-        )
-        if self.contamination == "auto":
-            offset = self._find_fence(trees, values, weights, draws)
+        if earlier is None:
+            trees = self._grow(schema, values, plan, first_member=0)
         else:
-            offset = self._find_offset(trees, values, weights)
-        rarest = find_rarest_levels(values, schema.level_counts, weights) if schema.levels else None
-        self._fit_result = IsolationFit(schema, trees, draws, offset, rarest_levels=rarest)
+            trees, plan = self._add_trees(earlier, schema, values, plan)
+        self._fit_result = IsolationFit(
+            schema=schema,
+            trees=trees,
+            plan=plan,
+            offset=self._find_offset(trees, values, weights, plan),
+            rarest_levels=find_rarest_levels(values, schema.level_counts, weights) if schema.levels else None,
+        )
         return self
 
-    def _grow(self, schema: Schema, values: Array, draws: SubsamplePlan, members: range) -> Trees:
-        subsamples, seed = draws.subsamples(values.shape[1]), draws.seed_of_cuts
+    def _grow(self, schema: Schema, values: Array, plan: SubsamplePlan, first_member: int) -> Trees:
+        members = range(first_member, self.n_estimators)
+        subsamples = plan.subsamples(values.shape[1])
         with progress_bar("Growing trees", len(members), bool(self.verbose)) as advance:
             return grow_isolation_trees(
-                values, schema.level_counts, subsamples, members, seed, self.n_jobs, advance
+                values, schema.level_counts, subsamples, members, plan.seed_of_cuts, self.n_jobs, advance
             )
 
-    def _subsamples(self) -> Subsamples:
-        if self._fitted.draws.is_mixed:
-            raise AttributeError(MIXED)
-        return self._fitted.draws.subsamples(self.n_features_in_)
+    def _add_trees(
+        self, earlier: IsolationFit, schema: Schema, values: Array, plan: SubsamplePlan
+    ) -> tuple[Trees, SubsamplePlan]:
+        require_same_form(earlier, Fit(schema=schema))
+        if self.n_estimators == earlier.n_members:
+            return earlier.trees, earlier.plan
+        plan = dataclasses.replace(plan, is_mixed=not is_same_plan(plan, earlier.plan))
+        return join_trees([earlier.trees, self._grow(schema, values, plan, earlier.n_members)]), plan
+
+    def _find_offset(self, trees: Trees, values: Array, weights: Array | None, plan: SubsamplePlan) -> float:
+        if self.contamination == "auto":
+            return find_fence(trees, values, weights, plan, self.n_jobs)
+        return score_quantile(
+            isolation_scores(trees, values, self.n_jobs), weights, float(self.contamination)
+        )
 
     def _rows_per_tree(self, n_rows: int) -> int:
         if isinstance(self.max_samples, str):
@@ -171,60 +170,17 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
             warnings.warn(message, stacklevel=3)
         return min(int(self.max_samples), n_rows)
 
-    def _find_fence(self, trees: Trees, values: Array, weights: Array | None, draws: SubsamplePlan) -> float:
-        """The score beyond which a row stands apart, from a sample of the rows."""
-        if weights is not None or len(values) > _ROWS_FOR_THE_FENCE:
-            chances = None if weights is None else weights / weights.max()
-            chances = None if chances is None else chances / chances.sum()
-            rows = np.random.default_rng(draws.seed).choice(len(values), _ROWS_FOR_THE_FENCE, p=chances)
-            values = values[rows]
-        scores = self._scores(trees, values)
-        lower, upper = np.percentile(scores, [25, 75])
-        fence = lower - _RANGES_TO_THE_FENCE * (upper - lower)
-        # With few features, even the edges of an ordinary table are soon isolated.
-        highest = _HIGHEST_FENCE + (_LOWEST_FENCE - _HIGHEST_FENCE) / math.sqrt(draws.features_per_tree)
-        distinct, counts = np.unique(scores, return_counts=True)
-        usual = distinct[counts > max(_SHARE_OF_A_USUAL_CASE * len(scores), 3)]
-        return float(min(max(fence, _LOWEST_FENCE), highest, *usual))
-
-    def _find_offset(self, trees: Trees, values: Array, weights: Array | None) -> float:
-        scores, share = self._scores(trees, values), float(self.contamination)
-        if weights is not None:
-            scores, weights = scores[weights > 0], weights[weights > 0] / weights.max()
-            if weights.min() < 1:
-                return float(np.quantile(scores, share, weights=weights, method="inverted_cdf"))
-        return float(np.quantile(scores, share))
-
-    def _scores(self, trees: Trees, values: Array) -> Array:
-        paths, n_trees = np.zeros((len(values), 1)), count_trees(trees)
-        add_leaf_values(trees, values, np.zeros(n_trees, np.uint32), paths, self.n_jobs)
-        return _as_scores(paths[:, 0], trees)
-
-    def _answers(self, values: Array) -> Array:
-        return self._scores(self._fitted.trees, values)
-
     @reads_one_fit
     def score_samples(self, X: Any) -> Array:
         """Each row's score, from -1 to 0. The lower, the stranger the row; -0.5 is neutral."""
-        fitted, values = self._fitted, self._align(X)
-        scores = self._answers(values)
-        if self._finds_unseen_strange:
-            rows, is_unseen = _find_unseen(fitted.schema, X, values)
+        fit = self._fitted
+        values = self._align(X)
+        scores = fit.predict(values, self.n_jobs)
+        if fit.rarest_levels is not None:
+            rows, is_unseen = _find_unseen(fit.schema, X, values)
             if len(rows):
-                scores[rows] = self._scores_with_unseen(values[rows], is_unseen)
+                scores[rows] = fit.scores_with_unseen(values[rows], is_unseen, self.n_jobs)
         return scores
-
-    @property
-    def _finds_unseen_strange(self) -> bool:
-        return self._fitted.rarest_levels is not None
-
-    def _scores_with_unseen(self, values: Array, is_unseen: Array) -> Array:
-        fitted, shares = self._fitted, np.zeros(values.shape[1])
-        for column, share in (fitted.schema.unseen_shares or {}).items():
-            shares[column] = share
-        values = np.where(is_unseen, fitted.rarest_levels, values)
-        paths = sum_paths_with_unseen(fitted.trees, values, is_unseen, shares, self.max_samples_, self.n_jobs)
-        return _as_scores(paths, fitted.trees)
 
     @reads_one_fit
     def decision_function(self, X: Any) -> Array:
@@ -244,7 +200,7 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     @property
     def max_samples_(self) -> int:
         """The number of rows that each tree drew."""
-        return self._fitted.draws.rows_per_tree
+        return self._fitted.plan.rows_per_tree
 
     @property
     @reads_one_fit
@@ -257,27 +213,27 @@ class IsolationForest(OutlierMixin, HasMembers, Model):
     @reads_one_fit
     def estimators_(self) -> Sequence[Any]:
         """The trees. Each takes the whole table, and predicts a row's path length over the average."""
-        fitted = self._fitted
-
-        def view(number: int) -> DecisionTreeRegressor:
-            tree = self.estimator_
-            tree._fit_result = Fitted(
-                fitted.schema, None, slice_trees(fitted.trees, number, number + 1), False
-            )
-            return tree
-
-        return Members(count_trees(fitted.trees), view)
+        fit = self._fitted
+        return tree_views(self.estimator_, fit, fit.trees, Criterion.SQUARED_ERROR)
 
     @property
-    @reads_one_fit
     def estimators_samples_(self) -> Sequence[Array]:
         """The rows that each tree drew, in ascending order."""
-        draw = self._subsamples().draw_rows
-        return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))
+        fit = self._fitted
+        return _each_draw(fit, _subsamples(fit).draw_rows)
 
     @property
-    @reads_one_fit
     def estimators_features_(self) -> Sequence[Array]:
         """The features that each tree drew, in ascending order."""
-        draw = self._subsamples().draw_features
-        return Members(len(self), lambda number: np.sort(draw(number, number + 1)[0]))
+        fit = self._fitted
+        return _each_draw(fit, _subsamples(fit).draw_features)
+
+
+def _subsamples(fit: IsolationFit) -> Subsamples:
+    if fit.plan.is_mixed:
+        raise AttributeError(MIXED)
+    return fit.plan.subsamples(fit.n_features)
+
+
+def _each_draw(fit: IsolationFit, draw: Callable[[int, int], Array]) -> Sequence[Array]:
+    return LazySequence(fit.n_members, lambda number: np.sort(draw(number, number + 1)[0]))

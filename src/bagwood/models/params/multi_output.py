@@ -1,24 +1,25 @@
-"""Several outputs at once. Trees see them as the columns of one vector, which a leaf stores as a mixture."""
+"""Several outputs at once. Trees see them as the columns of one vector, which each leaf holds."""
 
 import dataclasses
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
-from bagwood.models.params.resolve import by_output, weigh_classes
+from bagwood.models.state import Header, restore_classes, store_classes
 from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.scaling import power_of_two_scale
+from bagwood.runtime.stored_checks import require
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.cart.targets import Targets, make_output_targets
 
-# Trees of fewer classes than this have no mixtures.
-_LEAST_WIDTH = 3
+_MOST_OUTPUTS = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
-    """A number has one column, and classes have one each."""
+    """In the vector, a numeric output has one column, and an output of classes has one for each class."""
 
     count: int
     classes: list[Array] | None
@@ -34,39 +35,49 @@ class Outputs:
 
     @property
     def sizes(self) -> Array:
+        """By output, its number of columns."""
         return np.array([len(classes) for classes in self.classes] if self.classes else [1] * self.count)
 
     @property
     def width(self) -> int:
-        """What the trees take for their number of classes."""
-        return max(int(self.sizes.sum()), _LEAST_WIDTH)
+        """The number of columns in the vector."""
+        return int(self.sizes.sum())
 
     def targets(self, target: Array) -> Targets:
         columns = target + starts_of(self.sizes)[:-1] if self.classes else target / self.scale
         output_of_column = np.arange(self.count).repeat(self.sizes)
-        return make_output_targets(columns, output_of_column, bool(self.classes), self.width)
+        return make_output_targets(columns, output_of_column, are_classes=bool(self.classes))
 
     def numbers(self, vectors: Array) -> Array:
-        return vectors[..., : self.count] * self.scale
+        """Numeric outputs, in the target's units."""
+        return vectors * self.scale
 
     def split(self, vectors: Array) -> list[Array]:
         """Each output's own columns."""
         return [vectors[..., start:stop] for start, stop in itertools.pairwise(starts_of(self.sizes))]
 
+    def to_header(self, for_file: bool) -> Header:
+        classes = self.classes and [store_classes(its_classes, for_file) for its_classes in self.classes]
+        return {"count": self.count, "classes": classes, "unit": self.scale}
 
-def weigh_table(class_weight: Any, table: TrainingTable) -> Array | None:
-    """A weight for each class of each output, or None if there are none."""
-    if class_weight is None:
-        return None
-    classes: Any = table.output_classes or [table.classes]
-    targets = table.target.reshape(len(table.target), -1).T
-    outputs: Any = zip(by_output(class_weight, len(classes)), classes, targets, strict=True)
-    weights: Any = [weigh_classes(asked, labels, target, table.weights) for asked, labels, target in outputs]
-    return np.concatenate(weights)
+    @classmethod
+    def from_header(cls, header: Header | None) -> "Outputs | None":
+        if header is None:
+            return None
+        count = header["count"]
+        scale = float(header["unit"])
+        require(type(count) is int and 1 < count < _MOST_OUTPUTS, "its number of outputs is wrong")
+        require(0 < scale < math.inf, "the scale of its outputs is wrong")
+        if header["classes"] is None:
+            return cls(count, None, scale)
+        classes: list[Any] = list(map(restore_classes, header["classes"]))
+        require(list(map(np.ndim, classes)) == [1] * count, "the classes of its outputs are wrong")
+        return cls(count, classes, scale)
 
 
-def likeliest_labels(classes: list[Array], shares: list[Array]) -> Array:
-    """Rows by outputs. Labels of unlike types stay as they are."""
-    labels = [its_classes[its.argmax(axis=1)] for its_classes, its in zip(classes, shares, strict=True)]
+def likeliest_labels(classes: list[Array], probabilities: list[Array]) -> Array:
+    """Of shape (n_rows, n_outputs). Labels of unlike types stay as they are."""
+    by_output = zip(classes, probabilities, strict=True)
+    labels = [its_classes[its_probabilities.argmax(axis=1)] for its_classes, its_probabilities in by_output]
     are_alike = len({column.dtype.kind for column in labels}) == 1
     return np.stack(labels, axis=1, dtype=None if are_alike else object)

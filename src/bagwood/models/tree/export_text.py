@@ -5,124 +5,76 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.models.params.constraints import NONE, check_argument, whole_from
 from bagwood.models.params.multi_output import likeliest_labels
-from bagwood.models.snapshots import reads_one_fit
-from bagwood.models.tree.fit import Fitted
+from bagwood.models.tree.fit import CartFit
 from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import MAX_LEVELS, Schema
 from bagwood.tables.values import Level, describe
 from bagwood.trees.format.leaves import leaf_vector
-from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT
+from bagwood.trees.format.nodes import feature_of, is_categorical, is_leaf, left_child, missing_goes_right
 from bagwood.trees.multiway.tree import AT_MOST, MISSING, MultiwayTree
-from bagwood.views.tree_chart import draw_tree
-from bagwood.views.tree_text import CUT_SHORT, Line, tree_text
+from bagwood.views.tree_text import CUT_SHORT, Line
 
 _LEVELS_SHOWN = 20
 # By categorical feature, the levels that can reach a node.
 _Reaching = dict[int, list[Level]]
 
 
-class Described:
-    """A single tree of any kind, which can be read as text or drawn."""
-
-    def _describe(self, max_depth: int | None) -> Iterator[Line]:
-        raise NotImplementedError
-
-    def _lines(self, max_depth: int | None) -> Iterator[Line]:
-        check_argument("max_depth", max_depth, NONE | whole_from(1))
-        return self._describe(max_depth)
-
-    @reads_one_fit
-    def export_text(self, max_depth: int | None = None) -> str:
-        """The tree as indented rules.
-
-        Parameters
-        ----------
-        max_depth : int or None
-            The most splits to show between the root and a leaf. None is all.
-        """
-        return tree_text(self._lines(max_depth))
-
-    @reads_one_fit
-    def plot(self, ax: Any = None, max_depth: int | None = 4) -> Any:
-        """Draw the tree.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw.
-        max_depth : int or None
-            The most splits to show between the root and a leaf. Fewer are shown if they do not fit.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        return draw_tree(self._lines(max_depth), ax)
-
-
-def describe_tree(fitted: Fitted, max_depth: int | None) -> Iterator[Line]:
-    """The lines of the first tree. A stack stands in for recursion, since trees can be very deep."""
+def describe_tree(fit: CartFit, max_depth: int | None) -> Iterator[Line]:
+    """The lines of a CART tree. A stack stands in for recursion, since trees can be very deep."""
     to_visit: list[tuple[int, int, str, _Reaching]] = [(0, 0, "", {})]
     while to_visit:
         index, depth, condition, reaching = to_visit.pop()
-        node = fitted.trees.nodes[index]
+        node = fit.trees.nodes[index]
         if depth:
             yield Line(depth - 1, condition)
-        if node["left_offset"] < 0:
-            yield _answer(fitted, float(node["value"]), depth)
+        if is_leaf(node):
+            yield _leaf_line(fit, float(node["value"]), depth)
         elif depth == max_depth:
             yield Line(depth, CUT_SHORT)
         else:
-            for side in 1, 0:
-                to_visit.append(
-                    (
-                        index + int(node["left_offset"]) + side,
-                        depth + 1,
-                        *_branch(fitted, node, bool(side), reaching),
-                    )
-                )
+            left = int(left_child(node, index))
+            to_visit.append((left + 1, depth + 1, *_branch(fit, node, True, reaching)))
+            to_visit.append((left, depth + 1, *_branch(fit, node, False, reaching)))
 
 
-def _answer(fitted: Fitted, answer: float, depth: int) -> Line:
-    if (outputs := fitted.outputs) is not None:
-        vector = leaf_vector(fitted.trees, answer)[None]
+def _leaf_line(fit: CartFit, value: float, depth: int) -> Line:
+    outputs = fit.outputs
+    if outputs is not None:
+        vector = leaf_vector(fit.trees, value)[None]
         if outputs.classes is None:
-            return Line(
-                depth, "values: " + ", ".join(f"{number:.10g}" for number in outputs.numbers(vector)[0])
-            )
+            numbers = outputs.numbers(vector)[0]
+            return Line(depth, "values: " + ", ".join(f"{number:.10g}" for number in numbers))
         labels = likeliest_labels(outputs.classes, outputs.split(vector))[0]
         return Line(depth, "classes: " + ", ".join(map(str, labels)))
-    if fitted.classes is None:
-        return Line(depth, f"value: {answer:.10g}")
-    shares = leaf_vector(fitted.trees, answer)
-    label, share = int(shares.argmax()), f" ({shares.max():.1%})" if shares.max() < 1 else ""
-    return Line(depth, f"class: {fitted.classes[label]}{share}", label)
+    if fit.classes is None:
+        return Line(depth, f"value: {value:.10g}")
+    probabilities = leaf_vector(fit.trees, value)
+    label = int(probabilities.argmax())
+    purity = f" ({probabilities.max():.1%})" if probabilities.max() < 1 else ""
+    return Line(depth, f"class: {fit.classes[label]}{purity}", label)
 
 
-def _branch(fitted: Fitted, node: Any, right: bool, reaching: _Reaching) -> tuple[str, _Reaching]:
-    schema, test, threshold = fitted.schema, int(node["feature_and_flags"]), float(node["value"])
-    feature = test >> FLAG_BITS
-    name = _name(schema, feature)
+def _branch(fit: CartFit, node: Any, is_right: bool, reaching: _Reaching) -> tuple[str, _Reaching]:
+    """The condition of one side of a split, and the levels that can reach that side."""
+    feature = int(feature_of(node))
+    threshold = float(node["value"])
+    name = _name(fit.schema, feature)
     if threshold == np.inf:
-        return f"{name} is {'missing' if right else 'present'}", reaching
-    or_missing = " or missing" if bool(test & MISSING_GOES_RIGHT) == right else ""
-    if not test & CATEGORICAL:
-        return (
-            f"{name} {'>' if right else '<='} {describe(threshold, schema.kinds[feature])}{or_missing}",
-            reaching,
-        )
-    positions, numbers = fitted.trees.positions[0], schema.level_numbers[feature]
+        return f"{name} is {'missing' if is_right else 'present'}", reaching
+    or_missing = " or missing" if missing_goes_right(node) == is_right else ""
+    if not is_categorical(node):
+        bound = describe(threshold, fit.schema.kinds[feature])
+        return f"{name} {'>' if is_right else '<='} {bound}{or_missing}", reaching
+    numbers = fit.schema.level_numbers[feature]
+    positions = {level: fit.trees.positions[0, numbers[level]] for level in reaching.get(feature, numbers)}
+    # A level that the tree never saw has position 0, and goes where missing values do.
     levels = [
-        level
-        for level in reaching.get(feature, numbers)
-        if positions[numbers[level]] and (positions[numbers[level]] > threshold) == right
+        level for level, position in positions.items() if position and (position > threshold) == is_right
     ]
+    listed = ", ".join(map(str, levels[:_LEVELS_SHOWN]))
     more = f", and {len(levels) - _LEVELS_SHOWN} more" if len(levels) > _LEVELS_SHOWN else ""
-    return f"{name} in {{{', '.join(map(str, levels[:_LEVELS_SHOWN]))}{more}}}{or_missing}", reaching | {
-        feature: levels
-    }
+    return f"{name} in {{{listed}{more}}}{or_missing}", reaching | {feature: levels}
 
 
 def describe_multiway_tree(
@@ -150,7 +102,7 @@ def _cases(weight: float) -> str:
 
 
 def _branches(tree: MultiwayTree, schema: Schema, node: Any) -> list[tuple[str, int | None]]:
-    """Each branch's condition and node, gaps last. An empty leaf has no node, and many share one line."""
+    """Each branch's condition and node, missing last. An empty leaf has no node, and many share a line."""
     indices = range(node["first_child"], node["first_child"] + node["n_children"])
     children: dict[int, int | None] = dict(zip(tree.nodes["branch"][indices].tolist(), indices, strict=True))
     rest: list[tuple[str, int | None]] = []
@@ -171,7 +123,8 @@ def _name(schema: Schema, feature: int) -> str:
 
 
 def _condition(schema: Schema, node: Any, branch: int) -> str:
-    feature, threshold = int(node["feature"]), float(node["threshold"])
+    feature = int(node["feature"])
+    threshold = float(node["threshold"])
     name = _name(schema, feature)
     if branch == MISSING or threshold == np.inf:
         return f"{name} is {'missing' if branch == MISSING else 'present'}"

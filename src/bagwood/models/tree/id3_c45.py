@@ -1,104 +1,56 @@
 """ID3 (Quinlan 1986) and C4.5 (Quinlan 1993): trees with a branch for each level of a category."""
 
-import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bagwood.models.base import Classifier
+from bagwood.models.fit import FitContext
 from bagwood.models.params.constraints import BOOLEAN, Allowed, fraction, whole_from
 from bagwood.models.params.resolve import count_features, draw_seed
-from bagwood.models.snapshots import reads_one_fit
-from bagwood.models.tree.cart import count_taking_part, rank_table
-from bagwood.models.tree.export_text import Described, describe_multiway_tree
-from bagwood.models.tree.fit import State, classes_from_json, classes_to_json
-from bagwood.runtime.arrays import Array
-from bagwood.runtime.stored_checks import require
-from bagwood.tables.schema import Schema
-from bagwood.tables.training.table import TrainingTable
+from bagwood.models.tree.base import SingleTree
+from bagwood.models.tree.cart import rank_table
+from bagwood.models.tree.export_text import describe_multiway_tree
+from bagwood.models.tree.fit import MultiwayFit
+from bagwood.runtime.messages import ArgumentError, ArgumentWarning, argument
+from bagwood.tables.training.table import TrainingTable, count_weighted_rows
 from bagwood.trees.multiway.fit import grow_multiway_tree
-from bagwood.trees.multiway.traverse import class_probabilities
-from bagwood.trees.multiway.tree import MAX_WEIGHT, MultiwayTree
+from bagwood.trees.multiway.tree import MAX_WEIGHT
 from bagwood.trees.multiway.workspace import MultiwayParams
-from bagwood.trees.ranks.table import Ranks
 from bagwood.views.tree_text import Line
 
 
-@dataclasses.dataclass(frozen=True)
-class MultiwayFit:
-    """The fit of an ID3 or C4.5 tree."""
+class MultiwayClassifier(Classifier[MultiwayFit], SingleTree[MultiwayFit]):
+    """What ID3 and C4.5 share. They differ only in their `MultiwayParams`."""
 
-    schema: Schema
-    classes: Any
-    tree: MultiwayTree
+    _FIT = MultiwayFit
 
-    def to_state(self) -> State:
-        return {"schema": self.schema.to_json(), "classes": classes_to_json(self.classes)}, self.tree.pack()
-
-    @classmethod
-    def from_state(cls, header: dict[str, Any], arrays: Mapping[str, Array]) -> "MultiwayFit":
-        require(header["classes"] is not None, "it has no classes")
-        schema = Schema.from_json(header["schema"])
-        classes: Any = classes_from_json(header["classes"])
-        return cls(schema, classes, MultiwayTree.unpack(arrays, schema.level_counts, len(classes)))
-
-
-class MultiwayClassifier(Described, Classifier):
-    """What ID3 and C4.5 share. They differ only in their rules."""
-
-    _FITTED = MultiwayFit
-    max_features: Any
-    n_jobs: int | None
-    random_state: Any
-
-    def _rules(self, features_per_node: int) -> MultiwayParams:
+    def _params(self, features_per_node: int) -> MultiwayParams:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A weight counts cases: a row of weight 2 is two rows, and one of 0 is none."""
-        return self._fit_table(self._read(X, y, sample_weight))
+        self._fit_result = self._fit_table(self._read(X, y, sample_weight), FitContext())
+        return self
 
-    def _fit_table(self, table: TrainingTable, ranks: Ranks | None = None) -> Self:
-        """`ranks` that kept their distinct values spare a caller from sorting one table many times."""
+    def _fit_table(self, table: TrainingTable, context: FitContext[MultiwayFit]) -> MultiwayFit:
         n_features = len(table.features)
-        params = self._rules(count_features(self.max_features, n_features))
+        params = self._params(count_features(self.max_features, n_features))
         _check_case_counts(table, params)
+        ranks = context.ranks
         if ranks is None or not ranks.distinct.size:
-            ranks = rank_table(table, True, self.n_jobs)
-        seed = draw_seed(self.random_state) if params.features_per_node < n_features else 0
+            ranks = rank_table(table, keeps_values=True, n_jobs=self.n_jobs)
+        draws_features = params.features_per_node < n_features
+        seed = draw_seed(self.random_state) if draws_features else 0
         tree = grow_multiway_tree(
             ranks, table.features, table.target, table.n_classes, table.weights, params, seed
         )
-        self._fit_result = MultiwayFit(table.schema, table.classes, tree)
-        return self
-
-    def _answers(self, values: Array) -> Array:
-        return class_probabilities(self._fitted.tree, values, self.n_jobs)
+        return MultiwayFit(schema=table.schema, classes=table.classes, tree=tree)
 
     def _describe(self, max_depth: int | None) -> Iterator[Line]:
         return describe_multiway_tree(self._fitted.tree, self._fitted.schema, self.classes_, max_depth)
-
-    def _tested_columns(self) -> Array:
-        nodes = self._fitted.tree.nodes
-        return np.unique(nodes["feature"][nodes["n_children"] > 0])
-
-    @reads_one_fit
-    def get_n_leaves(self) -> int:
-        """In C4.5, a level that no case brought to a test has an empty leaf, which counts."""
-        return self._fitted.tree.count_leaves(self._fitted.schema.level_counts)
-
-    @reads_one_fit
-    def get_depth(self) -> int:
-        """The most tests between the root and a leaf."""
-        return self._fitted.tree.depth()
-
-    @property
-    @reads_one_fit
-    def feature_importances_(self) -> Array:
-        """Each feature's share of the information gained in training. It favours many-valued features."""
-        return self._fitted.tree.importances(self.n_features_in_)
 
 
 def _check_case_counts(table: TrainingTable, params: MultiwayParams) -> None:
@@ -107,15 +59,17 @@ def _check_case_counts(table: TrainingTable, params: MultiwayParams) -> None:
     with np.errstate(over="ignore"):
         total = table.weights.sum()
     if total > MAX_WEIGHT:
-        raise ValueError(
-            f"sample_weight counts cases, and sums to {total:.3g}. The limit is {MAX_WEIGHT}: scale it down."
+        raise ArgumentError(
+            argument("sample_weight"),
+            f" counts cases, and sums to {total:.3g}. The limit is {MAX_WEIGHT}: scale it down.",
         )
-    if total < 2 * params.min_cases <= count_taking_part(table):
-        warnings.warn(
-            f"sample_weight counts cases, and sums to only {total:.3g}, so the tree is one leaf. "
-            "Scale the weights to a mean of 1.",
-            stacklevel=2,
+    if total < 2 * params.min_cases <= count_weighted_rows(table):
+        warning = ArgumentWarning(
+            argument("sample_weight"),
+            f" counts cases, and sums to only {total:.3g}, so the tree is one leaf. Scale the weights to a "
+            "mean of 1.",
         )
+        warnings.warn(warning, stacklevel=2)
 
 
 class ID3Classifier(MultiwayClassifier):
@@ -145,8 +99,8 @@ class ID3Classifier(MultiwayClassifier):
     ) -> None:
         self._take_arguments(locals())
 
-    def _rules(self, features_per_node: int) -> MultiwayParams:
-        return MultiwayParams(False, features_per_node)
+    def _params(self, features_per_node: int) -> MultiwayParams:
+        return MultiwayParams(is_c45=False, features_per_node=features_per_node)
 
 
 class C45Classifier(MultiwayClassifier):
@@ -186,7 +140,10 @@ class C45Classifier(MultiwayClassifier):
     ) -> None:
         self._take_arguments(locals())
 
-    def _rules(self, features_per_node: int) -> MultiwayParams:
+    def _params(self, features_per_node: int) -> MultiwayParams:
         return MultiwayParams(
-            True, features_per_node, float(self.min_cases), float(self.confidence) if self.prune else 0.0
+            is_c45=True,
+            features_per_node=features_per_node,
+            min_cases=float(self.min_cases),
+            confidence=float(self.confidence) if self.prune else 0.0,
         )

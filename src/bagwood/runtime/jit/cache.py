@@ -6,19 +6,15 @@ pair one signature with another's code. Here a file's name follows from what it 
 
 import contextlib
 import hashlib
-import pickle
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
-
 from bagwood.runtime.atomic_write import replacing
+from bagwood.runtime.jit.numba_internals import CacheHooks
 
-_SEAL_BYTES = 32
+_CHECKSUM_BYTES = 32
 
 
 def _digest_of_sources() -> bytes:
@@ -31,41 +27,37 @@ def _digest_of_sources() -> bytes:
 _SOURCES = _digest_of_sources()
 
 
-def _seal(path: Path, code: bytes) -> bytes:
+def _checksum(path: Path, code: bytes) -> bytes:
     """Differs if the code is damaged, is stale, or is another file's."""
     return hashlib.sha256(_SOURCES + path.name.encode() + code).digest()
 
 
-class KernelCache(FunctionCache):
-    """A file for each signature and processor, in the folder that Numba chooses."""
+class KernelCache(CacheHooks):
+    """A file for each signature and processor, in the folder that Numba chooses: a checksum, then code."""
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        build = (signature, codegen.magic_tuple(), sys.version, numba.__version__, numba.config.BOUNDSCHECK)
-        module, variant = self._py_func.__module__, hashlib.sha256(repr(build).encode()).hexdigest()[:20]
-        return Path(self.cache_path, f"{module.rpartition('.')[2]}.{self._py_func.__name__}-{variant}.nbc")
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        module = function.__module__.rpartition(".")[2]
+        self._kernel_name = f"{module}.{function.__name__}"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        path = self._path(signature, context.codegen())
+    def _path(self, build: str) -> Path:
+        digest = hashlib.sha256((build + sys.version).encode()).hexdigest()
+        return self.folder / f"{self._kernel_name}-{digest[:20]}.nbc"
+
+    def read(self, build: str) -> bytes | None:
+        path = self._path(build)
         try:
             content = path.read_bytes()
         except OSError:
             return None
-        seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
-        if seal != _seal(path, code):
-            return None
-        # Numba would first import its whole compiler. Finished code needs only the runtime's symbols.
-        rtsys.initialize(context)
-        return self._impl.rebuild(context, pickle.loads(code))
+        code = content[_CHECKSUM_BYTES:]
+        is_intact = content[:_CHECKSUM_BYTES] == _checksum(path, code)
+        return code if is_intact else None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._impl.check_cachable(compiled):
-            return
-        # The last part names the modules of all that the kernel calls, and loading it would import them.
-        # Only code that handles Python objects needs them.
-        *parts, _ = self._impl.reduce(compiled)
-        path, code = self._path(signature, compiled.codegen), dumps((*parts, ()))
+    def write(self, build: str, code: bytes) -> None:
+        path = self._path(build)
         # A full disk costs the next process a compilation. It must not cost this one its fit.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
-                file.write(_seal(path, code) + code)
+                file.write(_checksum(path, code) + code)

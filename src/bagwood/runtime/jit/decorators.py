@@ -1,17 +1,21 @@
-"""The decorators that compile a function."""
+"""The decorators that compile a function.
+
+A *kernel* is called from Python. A *step* is called from compiled code, and is inlined into its kernels.
+Neither can allocate, so a kernel is passed every array that it needs.
+"""
 
 import contextlib
-import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba import types
+from numba.extending import overload
 
+from bagwood.runtime.jit import numba_internals
 from bagwood.runtime.jit.cache import KernelCache
 
-if numba.config.DISABLE_JIT:
+if numba_internals.is_jit_disabled():
     raise ImportError(
         "bagwood cannot run with NUMBA_DISABLE_JIT=1, since its kernels use vector instructions that exist "
         "only in compiled code. Unset NUMBA_DISABLE_JIT, or set it to 0."
@@ -19,105 +23,77 @@ if numba.config.DISABLE_JIT:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# With NumPy's error model a division by zero gives inf or NaN, so no division needs a test.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_KERNEL_OPTIONS = _OPTIONS | numba_internals.PRIVATE_KERNEL_OPTIONS
+_STEP_OPTIONS = _OPTIONS | numba_internals.PRIVATE_STEP_OPTIONS | {"forceinline": True}
 
-# Kernels allocate nothing, so they need no reference counts (`_nrt`), which would otherwise
-# cost two atomic operations for each array handed to a function.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _KernelCompiler(Compiler):
-    """Pauses the garbage collector, which would take a seventh of the time."""
-
-    def compile_extra(self, function: Any) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_enabled:
-                gc.enable()
+# For each overridable step, the function that replaces it for each kind of table.
+_variants_of: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(**_OPTIONS, pipeline_class=_KernelCompiler)(function)
-    # Numba raises RuntimeError when it finds no folder to write to. We then compile in memory.
+    compiled = numba.njit(**_KERNEL_OPTIONS)(function)
+    # With no folder to write to, each process compiles in memory.
     with contextlib.suppress(RuntimeError):
-        dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+        KernelCache(function).install(compiled)
+    return cast(Function, compiled)
 
 
-class _StepLibrary(JITCodeLibrary):
-    """A step's code, which is optimised and made into machine code only as part of its kernels."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # takes the copy that kernels will get
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_final_module()
+def is_compiled(a_kernel: Any) -> bool:
+    """Whether a kernel has been compiled, or loaded, for any types yet."""
+    return bool(a_kernel.signatures)
 
 
-class _StepCompiler(Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+def has_disk_cache(a_kernel: Callable[..., Any]) -> bool:
+    """Whether there is a folder in which a kernel's code can be kept for later processes."""
+    return numba_internals.cache_folder(a_kernel) is not None
 
 
 def inlined(function: Function) -> Function:
     """Compile a step of a kernel. Only compiled code may call it."""
-    dispatcher = numba.njit(
-        **_OPTIONS, forceinline=True, no_cpython_wrapper=True, pipeline_class=_StepCompiler
-    )(function)
-    # Numba would compile the step again for each constant that it is passed.
-    typed = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda types, named: typed(tuple(map(numba.types.unliteral, types)), named)
-    return cast(Function, dispatcher)
+    step = numba.njit(**_STEP_OPTIONS)(function)
+    numba_internals.ignore_literals(step)
+    return cast(Function, step)
 
 
 def also_in_python(function: Function) -> Function:
     """A step that Python may call too. It then runs as it is written, and so may be given whole arrays."""
-    both: Any = function
-    both.compiled = inlined(function)
-    both._numba_type_ = numba.types.Dispatcher(both.compiled)
+    numba_internals.attach_compiled(function, inlined(function))
     return function
 
 
 def overridable(function: Function) -> Function:
     """Compile a step that `overrides` replaces for some kinds of table."""
-    return inlined(function)
+    variants = _variants_of[function] = {}
+
+    def choose(*arguments: types.Type, **keywords: types.Type) -> Callable[..., Any]:
+        for kind, variant in variants.items():
+            if any(_is_or_holds(kind, argument) for argument in (*arguments, *keywords.values())):
+                return variant
+        return function
+
+    overload(function, jit_options=_STEP_OPTIONS, strict=False)(choose)
+    return function
 
 
-def is_compiled(a_kernel: Any) -> bool:
-    """Whether a kernel has been compiled, or loaded, for any types yet."""
-    return bool(a_kernel.overloads)
-
-
-def overrides(step: Any, kind: type) -> Callable[[Function], Function]:
-    """Compile a step that takes another's place wherever an argument is, or holds, this kind of tuple.
+def overrides(step: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Compile a step that replaces `step` wherever an argument is, or holds, a named tuple of class `kind`.
 
     The choice is made while compiling, so neither costs the other any time, then or later.
     """
-
-    def holds(argument: Any) -> bool:
-        is_tuple = isinstance(argument, numba.types.BaseNamedTuple)
-        return is_tuple and (argument.instance_class is kind or any(map(holds, argument)))
+    if step not in _variants_of:
+        raise TypeError(f"{step.__name__} cannot be overridden, since it is not marked @overridable.")
 
     def register(function: Function) -> Function:
-        variant: Any = inlined(function)
-        typed = step.get_call_template
-
-        def choose(types: Any, named: Any) -> Any:
-            if any(map(holds, types)):
-                variant.get_call_template(types, named)
-                step.overloads.update(variant.overloads)
-            return typed(types, named)
-
-        step.get_call_template = choose
-        return cast(Function, variant)
+        _variants_of[step][kind] = function
+        return inlined(function)
 
     return register
+
+
+def _is_or_holds(kind: type, argument: types.Type) -> bool:
+    if not isinstance(argument, types.BaseNamedTuple):
+        return False
+    return argument.instance_class is kind or any(_is_or_holds(kind, field) for field in argument)

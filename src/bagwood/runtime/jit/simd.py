@@ -1,413 +1,396 @@
 """Eight numbers handled at once, inside compiled code.
 
-`Lanes` is an LLVM vector. Arithmetic, comparisons, `min` and `max` act on each lane, and a
-plain number beside lanes stands for eight copies of itself. LLVM turns this into the widest
-instructions that the processor has. Whole numbers are unsigned, and wrap around.
+`Lanes` is an LLVM vector. Arithmetic, comparisons, `min` and `max` act on each lane, and a plain number
+beside lanes is repeated in each. Integers are unsigned, and wrap around. `min(a, b)` is `a if a < b else b`,
+and `max` is alike, so both give `b` if either is NaN.
+
+LLVM uses the widest instructions that the processor has. The order of operations is fixed here,
+so every processor gives the same bits.
+
+Numba calls an `@intrinsic` while it compiles, with the types of the arguments after one that callers do
+not pass. It gives the call's signature, as `result(*arguments)`, and a function that emits the instructions.
 """
 
 import ctypes
 import math
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.lanes_type import (
+    INT32,
+    BinaryEmitter,
+    LanesType,
+    common_lanes,
+    emit_add,
+    emit_broadcast,
+    emit_max,
+    emit_min,
+    emit_shuffle,
+    holds_floats,
+)
+from bagwood.runtime.jit.lanes_type import LANES as LANES
+from bagwood.runtime.jit.numba_internals import Context, item_pointer, llvm_type, make_tuple
 
-LANES = 8
-Lanes = Any
+Lanes = Any  # They exist only in compiled code, so Python has no class for them.
+Values = Sequence[Value]
+Intrinsic = tuple[Any, Callable[..., Value | None]]
 
 _CACHE_LINE = 64
-_INDEX = ir.IntType(32)
 
 
 @inlined
 def whole_lanes(length: int) -> int:
-    """How many sets of lanes cover `length` items."""
+    """How many sets of lanes cover `length` items: ceil(length / 8)."""
     return (length + LANES - 1) >> 3
-
-
-class _LanesType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"Lanes({element})")
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        element = manager.lookup(lanes.element).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> Array:
     """An array whose rows start on cache lines, so that no lanes straddle two. Rows may be lengthened."""
-    size = np.dtype(dtype).itemsize
-    n_bytes = math.prod(shape[:-1]) * -(-shape[-1] * size // _CACHE_LINE) * _CACHE_LINE
+    lines_in_a_row = -(-shape[-1] * np.dtype(dtype).itemsize // _CACHE_LINE)
+    n_bytes = math.prod(shape[:-1]) * lines_in_a_row * _CACHE_LINE
     memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
-    return memory[skip : skip + n_bytes].view(dtype).reshape(*shape[:-1], -1)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    start = -address % _CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype).reshape(*shape[:-1], -1)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, LANES), picks))
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """As `aligned_empty`, filled with zeros."""
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: _LanesType) -> Any:
-    if isinstance(given, _LanesType):
-        return value
-    blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
-    number = context.cast(builder, value, given, wanted.element)
-    return _shuffle(builder, builder.insert_element(blank, number, _INDEX(0)), blank, [0] * LANES)
+# Reading and writing arrays. An index is a number, or a tuple for an array of several dimensions.
 
 
-def _common_lanes(*operands: Any) -> _LanesType | None:
-    found = {operand for operand in operands if isinstance(operand, _LanesType)}
-    return found.pop() if len(found) == 1 else None
+def _emit_load(builder: IRBuilder, pointer: Value, loaded: ir.Type) -> Value:
+    return builder.load(builder.bitcast(pointer, loaded.as_pointer()), align=1, typ=loaded)
 
 
-def _holds_floats(vector: Any) -> bool:
-    return not isinstance(vector.type.element, ir.IntType)
-
-
-def _arithmetic(on_floats: str, on_integers: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, on_floats if _holds_floats(a) else on_integers)(a, b)
-
-
-def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: (builder.fcmp_ordered if _holds_floats(a) else builder.icmp_unsigned)(
-        sign, a, b
-    )
-
-
-def _extreme(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.select(_comparison(sign)(builder, a, b), a, b)
-
-
-def _define(functions: list[Any], emit: Callable[..., Any], result: Any = None) -> None:
-    def infer(a: Any, b: Any) -> Any:
-        lanes = _common_lanes(a, b)
-        return lanes and (result or lanes)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes: Any = _common_lanes(*signature.args)
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, *pair, lanes) for pair in pairs))
-
-    for function in functions:
-        type_callable(function)(lambda _: infer)
-        for pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
-            lower_builtin(function, *pair)(lower)
-
-
-_ADD, _MIN, _MAX = _arithmetic("fadd", "add"), _extreme("<"), _extreme(">")
-_define([operator.add, operator.iadd], _ADD)
-_define([operator.sub, operator.isub], _arithmetic("fsub", "sub"))
-_define([operator.mul], _arithmetic("fmul", "mul"))
-_define([operator.truediv], ir.IRBuilder.fdiv)
-_define([operator.and_, operator.iand], ir.IRBuilder.and_)
-_define([operator.or_, operator.ior], ir.IRBuilder.or_)
-_define([operator.xor], ir.IRBuilder.xor)
-_define([operator.lshift], ir.IRBuilder.shl)
-_define([operator.rshift], ir.IRBuilder.lshr)
-_define(
-    [operator.ne],
-    lambda builder, a, b: builder.not_(_comparison("==")(builder, a, b)),
-    _LanesType(types.boolean),
-)
-_define([min], _MIN)
-_define([max], _MAX)
-for _sign, _function in {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    ">": operator.gt,
-    ">=": operator.ge,
-}.items():
-    _define([_function], _comparison(_sign), _LanesType(types.boolean))
-
-
-def _address(
-    context: Any, builder: Any, array_type: Any, array: Any, index_type: Any, index: Any, span: int
-) -> Any:
-    """Point at `span` items of a C-ordered array. NUMBA_BOUNDSCHECK is obeyed."""
-    array = context.make_array(array_type)(context, builder, array)
-    given = (
-        zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
-        if array_type.ndim > 1
-        else [(index, index_type)]
-    )
-    indices = [context.cast(builder, value, kind, types.intp) for value, kind in given]
-    if context.enable_boundscheck:
-        last = [*indices[:-1], builder.add(indices[-1], indices[-1].type(span - 1))]
-        cgutils.get_item_pointer(context, builder, array_type, array, last, boundscheck=True)
-    return cgutils.get_item_pointer(
-        context, builder, array_type, array, indices, boundscheck=context.enable_boundscheck
-    )
+def _emit_store(builder: IRBuilder, pointer: Value, value: Value) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
+def load(_: Any, array: types.Type, index: types.Type) -> Intrinsic:
     """The eight items of `array` that start at `index`."""
-    lanes = _LanesType(array.dtype)
+    lanes = LanesType(array.dtype)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], index, values[1], LANES)
-        vector = context.get_value_type(lanes)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1, typ=vector)
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        pointer = item_pointer(context, builder, signature, values, LANES)
+        return _emit_load(builder, pointer, llvm_type(context, lanes))
 
     return lanes(array, index), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write lanes, or eight copies of a number, to `array` from `index` on."""
+def store(_: Any, array: types.Type, index: types.Type, value: types.Type) -> Intrinsic:
+    """Write lanes, or a number eight times, to `array` from `index` on."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values[0], index, values[1], LANES)
-        vector = _as_lanes(context, builder, values[2], value, _LanesType(array.dtype))
-        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> None:
+        pointer = item_pointer(context, builder, signature, values, LANES)
+        vector = emit_broadcast(context, builder, values[2], value, LanesType(array.dtype))
+        _emit_store(builder, pointer, vector)
 
     return types.none(array, index, value), emit
 
 
 @intrinsic
-def load_word(_: Any, array: Any, index: Any) -> Any:
+def load_word(_: Any, array: types.Type, index: types.Type) -> Intrinsic:
     """The four bytes that start at item `index`, at any alignment, as a 32-bit number."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], index, values[1], 32 // array.dtype.bitwidth)
-        return builder.load(builder.bitcast(address, _INDEX.as_pointer()), align=1, typ=_INDEX)
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        pointer = item_pointer(context, builder, signature, values, 32 // array.dtype.bitwidth)
+        return _emit_load(builder, pointer, INT32)
 
     return types.uint32(array, index), emit
 
 
 @intrinsic
-def store_word(_: Any, array: Any, index: Any, word: Any) -> Any:
+def store_word(_: Any, array: types.Type, index: types.Type, word: types.Type) -> Intrinsic:
     """Write what `load_word` reads."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, values[0], index, values[1], 32 // array.dtype.bitwidth)
-        builder.store(values[2], builder.bitcast(address, _INDEX.as_pointer()), align=1)
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> None:
+        pointer = item_pointer(context, builder, signature, values, 32 // array.dtype.bitwidth)
+        _emit_store(builder, pointer, values[2])
 
     return types.none(array, index, types.uint32), emit
 
 
 @intrinsic
-def repeat(_: Any, number: Any) -> Any:
-    """Eight copies of a number."""
-    lanes = _LanesType(number)
-    return lanes(number), lambda context, builder, _, values: _as_lanes(
-        context, builder, values[0], number, lanes
-    )
+def add_pair(
+    _: Any, array: types.Type, index: types.Type, first: types.Type, second: types.Type
+) -> Intrinsic:
+    """Add two numbers to the items at `index` and after it, in one instruction."""
 
-
-@intrinsic
-def lane(_: Any, lanes: Any, position: Any) -> Any:
-    """The number in one lane."""
-    return lanes.element(lanes, types.intp), lambda _, builder, __, values: builder.extract_element(*values)
-
-
-@intrinsic
-def with_lane(_: Any, lanes: Any, position: Any, number: Any) -> Any:
-    """`lanes`, with `number` at `position`."""
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.insert_element(values[0], values[2], values[1])
-
-    return lanes(lanes, types.intp, lanes.element), emit
-
-
-@intrinsic
-def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Choose lane by lane, as `numpy.where` does. Between two numbers it chooses without a branch."""
-    if not isinstance(condition, _LanesType):
-        return _choose_number(_, condition, if_true, if_false)
-    lanes = _common_lanes(if_true, if_false) or _LanesType(if_true)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first = _as_lanes(context, builder, values[1], if_true, lanes)
-        return builder.select(values[0], first, _as_lanes(context, builder, values[2], if_false, lanes))
-
-    return lanes(condition, if_true, if_false), emit
-
-
-def _choose_number(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        choice = builder.select(*values)
-        # Without this hint LLVM turns a choice in a loop back into a branch.
-        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return choice
-
-    number = types.unliteral(if_true)
-    return number(types.boolean, number, number), emit
-
-
-@intrinsic
-def convert(_: Any, lanes: Any, number_class: Any) -> Any:
-    """Floats as whole numbers, or whole numbers and truth values as floats or wider ones."""
-    result = _LanesType(number_class.instance_type)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        widen = builder.uitofp if isinstance(result.element, types.Float) else builder.zext
-        return (builder.fptoui if _holds_floats(values[0]) else widen)(
-            values[0], context.get_value_type(result)
-        )
-
-    return result(lanes, number_class), emit
-
-
-@intrinsic
-def reinterpret(_: Any, lanes: Any, number_class: Any) -> Any:
-    """The same bits as numbers of another class."""
-    result = _LanesType(number_class.instance_type)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
-
-    return result(lanes, number_class), emit
-
-
-@intrinsic
-def running_sum(_: Any, lanes: Any) -> Any:
-    """Each lane plus those before it."""
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        sums, zeros = values[0], ir.Constant(values[0].type, None)
-        for distance in 1, 2, 4:
-            earlier = _shuffle(builder, zeros, sums, [LANES + i - distance for i in range(LANES)])
-            sums = _ADD(builder, sums, earlier)
-        return sums
-
-    return lanes(lanes), emit
-
-
-def _reduction(combine: Callable[..., Any]) -> Any:
-    def reduce(_: Any, lanes: Any) -> Any:
-        def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            vector = values[0]
-            for distance in 4, 2, 1:
-                vector = combine(
-                    builder, vector, _shuffle(builder, vector, vector, [i ^ distance for i in range(LANES)])
-                )
-            return builder.extract_element(vector, _INDEX(0))
-
-        return lanes.element(lanes), emit
-
-    return intrinsic(reduce)
-
-
-total, smallest, largest = _reduction(_ADD), _reduction(_MIN), _reduction(_MAX)
-
-
-def _as_bits(builder: Any, condition: Any) -> Any:
-    return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(64))
-
-
-@intrinsic
-def as_bits(_: Any, condition: Any) -> Any:
-    """A number in which bit j is set if `condition` holds in lane j."""
-    return types.int64(condition), lambda _, builder, __, values: _as_bits(builder, values[0])
-
-
-@intrinsic
-def count(_: Any, condition: Any) -> Any:
-    """The number of lanes in which `condition` holds."""
-    return types.int64(condition), lambda _, builder, __, values: builder.ctpop(_as_bits(builder, values[0]))
-
-
-@intrinsic
-def compress(_: Any, condition: Any, lanes: Any) -> Any:
-    """The 32-bit lanes in which `condition` holds, moved to the front. The rest hold anything."""
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        vector = values[1].type
-        signature = ir.FunctionType(vector, [vector, values[0].type, vector])
-        name = f"llvm.experimental.vector.compress.v{LANES}i32"
-        function = cgutils.get_or_insert_function(builder.module, signature, name)
-        return builder.call(function, [values[1], values[0], values[1]])
-
-    return lanes(condition, lanes), emit
-
-
-@intrinsic
-def counting_from(_: Any, first: Any) -> Any:
-    """`first`, `first + 1` and so on, as 32-bit numbers."""
-    lanes = _LanesType(types.uint32)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        steps = ir.Constant(context.get_value_type(lanes), list(range(LANES)))
-        return builder.add(_as_lanes(context, builder, values[0], first, lanes), steps)
-
-    return lanes(first), emit
-
-
-@intrinsic
-def lowest_set_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit of a 64-bit number that is not 0."""
-    return types.intp(types.uint64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-@intrinsic
-def signed_floats(_: Any, lanes: Any) -> Any:
-    """Whole numbers as floats, with the top bit read as a sign."""
-    result = _LanesType(types.float64)
-    return result(lanes), lambda context, builder, _, values: builder.sitofp(
-        values[0], context.get_value_type(result)
-    )
-
-
-def _rearrangement(picks: list[int]) -> Any:
-    def rearrange(_: Any, first: Any, second: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            halves = [
-                _shuffle(builder, values[0], values[1], half) for half in (picks[:LANES], picks[LANES:])
-            ]
-            return context.make_tuple(builder, signature.return_type, halves)
-
-        return types.UniTuple(first, 2)(first, second), emit
-
-    return intrinsic(rearrange)
-
-
-# Two sets of lanes as eight pairs, and eight pairs as their first and their second items.
-zip_pairs = _rearrangement([i // 2 + i % 2 * LANES for i in range(2 * LANES)])
-unzip_pairs = _rearrangement([*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])
-
-
-@intrinsic
-def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add two numbers to the items at `index` and after it, in one step."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        vector = ir.VectorType(values[2].type, 2)
-        pair = ir.Constant(vector, ir.Undefined)
-        for i in 0, 1:
-            pair = builder.insert_element(pair, values[2 + i], _INDEX(i))
-        address = _address(context, builder, array, values[0], index, values[1], 2)
-        address = builder.bitcast(address, vector.as_pointer())
-        builder.store(_ADD(builder, builder.load(address, align=1, typ=vector), pair), address, align=1)
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> None:
+        pair = ir.Constant(ir.VectorType(values[2].type, 2), ir.Undefined)
+        pair = builder.insert_element(pair, values[2], INT32(0))
+        pair = builder.insert_element(pair, values[3], INT32(1))
+        pointer = item_pointer(context, builder, signature, values, 2)
+        _emit_store(builder, pointer, emit_add(builder, _emit_load(builder, pointer, pair.type), pair))
 
     return types.none(array, index, array.dtype, array.dtype), emit
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring an item into the cache, without waiting for it."""
+def prefetch(_: Any, array: types.Type, index: types.Type) -> Intrinsic:
+    """Start to bring an item into the processor's cache, without waiting for it."""
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, array, values[0], index, values[1], 1), cgutils.voidptr_t
-        )
-        signature = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        # For reading, into the nearest cache, as data.
-        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> None:
+        pointer = item_pointer(context, builder, signature, values, 1)
+        pointer = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        # The flags mean: for reading, into the nearest cache, as data.
+        _emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, INT32(0), INT32(3), INT32(1)])
 
     return types.none(array, index), emit
+
+
+def _emit_call(builder: IRBuilder, name: str, result: ir.Type, arguments: Values) -> Value:
+    """Call one of LLVM's own functions."""
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=function_type), arguments)
+
+
+# Making lanes, and taking them apart
+
+
+@intrinsic
+def repeat(_: Any, number: types.Type) -> Intrinsic:
+    """`number` in each lane."""
+    lanes = LanesType(number)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return emit_broadcast(context, builder, values[0], number, lanes)
+
+    return lanes(number), emit
+
+
+@intrinsic
+def counting_from(_: Any, first: types.Type) -> Intrinsic:
+    """`first`, `first + 1` and so on, as 32-bit numbers."""
+    lanes = LanesType(types.uint32)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        offsets = ir.Constant(llvm_type(context, lanes), list(range(LANES)))
+        return builder.add(emit_broadcast(context, builder, values[0], first, lanes), offsets)
+
+    return lanes(first), emit
+
+
+@intrinsic
+def lane(_: Any, lanes: LanesType, position: types.Type) -> Intrinsic:
+    """The number in one lane."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return builder.extract_element(*values)
+
+    return lanes.element(lanes, types.intp), emit
+
+
+@intrinsic
+def with_lane(_: Any, lanes: LanesType, position: types.Type, number: types.Type) -> Intrinsic:
+    """`lanes`, with `number` at `position`."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return builder.insert_element(values[0], values[2], values[1])
+
+    return lanes(lanes, types.intp, lanes.element), emit
+
+
+# Changing the type of each lane
+
+
+@intrinsic
+def convert(_: Any, lanes: LanesType, number_class: types.Type) -> Intrinsic:
+    """Integers and truth values as floats or wider integers, or floats as the integers that they must fit."""
+    result = LanesType(number_class.instance_type)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        if holds_floats(values[0]):
+            return builder.fptoui(values[0], llvm_type(context, result))
+        if isinstance(result.element, types.Float):
+            return builder.uitofp(values[0], llvm_type(context, result))
+        return builder.zext(values[0], llvm_type(context, result))
+
+    return result(lanes, number_class), emit
+
+
+@intrinsic
+def signed_floats(_: Any, lanes: LanesType) -> Intrinsic:
+    """Integers as floats, with the top bit read as a sign."""
+    result = LanesType(types.float64)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return builder.sitofp(values[0], llvm_type(context, result))
+
+    return result(lanes), emit
+
+
+@intrinsic
+def reinterpret(_: Any, lanes: LanesType, number_class: types.Type) -> Intrinsic:
+    """The same bits as numbers of another class."""
+    result = LanesType(number_class.instance_type)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return builder.bitcast(values[0], llvm_type(context, result))
+
+    return result(lanes, number_class), emit
+
+
+# Conditions
+
+
+@intrinsic
+def where(_: Any, condition: types.Type, if_true: types.Type, if_false: types.Type) -> Intrinsic:
+    """Choose lane by lane, as `numpy.where` does. On a plain condition it chooses without a branch."""
+    if not isinstance(condition, LanesType):
+        return _choose_number(types.unliteral(if_true))
+    lanes = common_lanes(if_true, if_false) or LanesType(if_true)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        first = emit_broadcast(context, builder, values[1], if_true, lanes)
+        second = emit_broadcast(context, builder, values[2], if_false, lanes)
+        return builder.select(values[0], first, second)
+
+    return lanes(condition, if_true, if_false), emit
+
+
+def _choose_number(number: types.Type) -> Intrinsic:
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        choice = builder.select(*values)
+        # Without this hint LLVM turns a choice in a loop back into a branch.
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return number(types.boolean, number, number), emit
+
+
+def _emit_bits(builder: IRBuilder, condition: Value) -> Value:
+    return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(64))
+
+
+@intrinsic
+def as_bits(_: Any, condition: LanesType) -> Intrinsic:
+    """A number in which bit j is set if `condition` holds in lane j."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return _emit_bits(builder, values[0])
+
+    return types.int64(condition), emit
+
+
+@intrinsic
+def lowest_set_bit(_: Any, bits: types.Type) -> Intrinsic:
+    """The position of the lowest set bit of a 64-bit number that is not 0."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        is_never_zero = ir.Constant(ir.IntType(1), 1)
+        return builder.cttz(values[0], is_never_zero)
+
+    return types.intp(types.uint64), emit
+
+
+@intrinsic
+def count(_: Any, condition: LanesType) -> Intrinsic:
+    """The number of lanes in which `condition` holds."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        return builder.ctpop(_emit_bits(builder, values[0]))
+
+    return types.int64(condition), emit
+
+
+@intrinsic
+def compress(_: Any, condition: LanesType, lanes: LanesType) -> Intrinsic:
+    """The 32-bit lanes in which `condition` holds, moved to the front. The rest hold anything."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        mask, vector = values
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        # The last argument fills the lanes that are left over.
+        return _emit_call(builder, name, vector.type, [vector, mask, vector])
+
+    return lanes(condition, lanes), emit
+
+
+# Across lanes
+
+
+@intrinsic
+def running_sum(_: Any, lanes: LanesType) -> Intrinsic:
+    """Each lane plus those before it, by three shifts and additions (Hillis and Steele's scan)."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        sums = values[0]
+        zeros = ir.Constant(sums.type, None)
+        for distance in 1, 2, 4:
+            earlier = emit_shuffle(builder, zeros, sums, [LANES + i - distance for i in range(LANES)])
+            sums = emit_add(builder, sums, earlier)
+        return sums
+
+    return lanes(lanes), emit
+
+
+def _reduction(lanes: LanesType, combine: BinaryEmitter) -> Intrinsic:
+    """Combine the lanes that are 4 apart, then 2, then 1."""
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        vector = values[0]
+        for distance in 4, 2, 1:
+            partners = emit_shuffle(builder, vector, vector, [i ^ distance for i in range(LANES)])
+            vector = combine(builder, vector, partners)
+        return builder.extract_element(vector, INT32(0))
+
+    return lanes.element(lanes), emit
+
+
+@intrinsic
+def total(_: Any, lanes: LanesType) -> Intrinsic:
+    """The sum of the lanes."""
+    return _reduction(lanes, emit_add)
+
+
+@intrinsic
+def smallest(_: Any, lanes: LanesType) -> Intrinsic:
+    """The least of lanes that hold no NaN."""
+    return _reduction(lanes, emit_min)
+
+
+@intrinsic
+def largest(_: Any, lanes: LanesType) -> Intrinsic:
+    """The greatest of lanes that hold no NaN."""
+    return _reduction(lanes, emit_max)
+
+
+def _rearrangement(lanes: LanesType, picks: list[int]) -> Intrinsic:
+    """Two sets of lanes from two. Laid end to end, item j of the result is item `picks[j]` of the input."""
+    result = types.UniTuple(lanes, 2)
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        first = emit_shuffle(builder, values[0], values[1], picks[:LANES])
+        second = emit_shuffle(builder, values[0], values[1], picks[LANES:])
+        return make_tuple(context, builder, result, [first, second])
+
+    return result(lanes, lanes), emit
+
+
+@intrinsic
+def zip_pairs(_: Any, first: LanesType, second: LanesType) -> Intrinsic:
+    """From lanes a and b, the two sets of lanes a0 b0 ... a3 b3 and a4 b4 ... a7 b7."""
+    return _rearrangement(first, [start + i for i in range(LANES) for start in (0, LANES)])
+
+
+@intrinsic
+def unzip_pairs(_: Any, first: LanesType, second: LanesType) -> Intrinsic:
+    """Undo `zip_pairs`: the first items of eight pairs, and their second items."""
+    return _rearrangement(first, [*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bagwood.runtime.arrays import Array
 from bagwood.tables.adapters.arrow_types import is_rare, plain_table
-from bagwood.tables.adapters.source import Distinct, Header, Source, without_gaps
+from bagwood.tables.adapters.source import Distinct, Header, Source, without_missing
 from bagwood.tables.values import Kind
 
 _CELLS_IN_A_BATCH = 1 << 22
 # What pandas calls the copy of its index, which is no feature.
-_INDEX, _MOST_INDEX_LEVELS = "__index_level_", 8
+_INDEX_NAME = "__index_level_{}__"
+_MAX_INDEX_LEVELS = 8
 # Types go by their names, less any unit or precision.
 _FIT_FLOAT32 = {"bool", "halffloat", "float", "int8", "int16", "uint8", "uint16"}
 _PLAIN = _FIT_FLOAT32 - {"bool", "halffloat"} | {"double", "int32", "int64", "uint32", "uint64"}
@@ -26,16 +27,29 @@ _KINDS: dict[str, Kind] = {
 }
 
 
+class _ArrowKey(NamedTuple):
+    """What a header keeps of the table as it was given."""
+
+    schema: Any
+    rare_columns: list[int]
+
+
+def _type_name(arrow_type: Any) -> str:
+    """'timestamp' for timestamp[us], 'decimal128' for decimal128(5, 2), and 'list' for list<item: int8>."""
+    return str(arrow_type).replace("(", "[").replace("<", "[").split("[")[0]
+
+
 def _type_names(schema: Any) -> list[str]:
+    """By column. Spelling a type takes long, so it is done once for each of Arrow's type ids."""
     types = schema.types
-    numbers = [one.id for one in types]
-    example_of = dict(zip(numbers, types, strict=True))
-    name_of = {n: str(one).replace("(", "[").replace("<", "[").split("[")[0] for n, one in example_of.items()}
-    return list(map(name_of.__getitem__, numbers))
+    ids = [one.id for one in types]
+    example_of = dict(zip(ids, types, strict=True))
+    name_of = {type_id: _type_name(example) for type_id, example in example_of.items()}
+    return list(map(name_of.__getitem__, ids))
 
 
 def _rare_columns(schema: Any) -> list[int]:
-    """Judging a type takes long, and a wide table's numbers have few."""
+    """The columns of rare types. `is_rare` is slow, so plain numbers are passed over by name."""
     return [
         column
         for column, name in enumerate(_type_names(schema))
@@ -50,6 +64,7 @@ def as_arrow_texts(texts: list[str]) -> Any:
 
 
 def find_in_arrow(cells: Any, texts: Any) -> Array:
+    """The position of each cell among `texts`, or -1."""
     import pyarrow.compute as pc
 
     found = pc.index_in(cells, texts)
@@ -68,10 +83,11 @@ class ArrowSource(Source):
             table = pa.Table.from_batches([table])
         # An index is found by its name, since listing a wide table's names takes long.
         schema = table.schema
-        found = {schema.get_field_index(f"{_INDEX}{level}__") for level in range(_MOST_INDEX_LEVELS)}
+        found = {schema.get_field_index(_INDEX_NAME.format(level)) for level in range(_MAX_INDEX_LEVELS)}
         for position in sorted(found - {-1}, reverse=True):
             table = table.remove_column(position)
-        self.shape, self._given = table.shape, table
+        self.shape = table.shape
+        self._given = table
 
     @classmethod
     def of_column(cls, cells: Any) -> "ArrowSource":
@@ -81,8 +97,8 @@ class ArrowSource(Source):
 
     @functools.cached_property
     def _table(self) -> Any:
-        _, _, rare_columns = self.header.key
-        return plain_table(self._given, rare_columns)
+        """The table with plain types in place of the rarer ones."""
+        return plain_table(self._given, self.header.key.rare_columns)
 
     @functools.cached_property
     def native(self) -> Any:
@@ -102,10 +118,10 @@ class ArrowSource(Source):
         rare_columns = _rare_columns(schema)
         self._table = plain_table(self._given, rare_columns)
         types = _type_names(self._table.schema)
-        return Header.of(schema.names, types, _KINDS.get, (ArrowSource, schema, rare_columns))
+        return Header.of(schema.names, types, _KINDS.get, _ArrowKey(schema, rare_columns))
 
     def _has_header(self, header: Header) -> bool:
-        return header.key[0] is ArrowSource and self._given.schema.equals(header.key[1])
+        return type(header.key) is _ArrowKey and self._given.schema.equals(header.key.schema)
 
     def _fits_float32(self, column_type: Any) -> bool:
         return column_type in _FIT_FLOAT32
@@ -124,7 +140,8 @@ class ArrowSource(Source):
         )
         if len(batches) == 1 and self.shape[0]:
             return np.require(next(parts), dtype, "A")
-        values, start = np.empty(chosen.shape, dtype, order="F"), 0
+        values = np.empty(chosen.shape, dtype, order="F")
+        start = 0
         for part in parts:
             values[start : start + len(part)] = part
             start += len(part)
@@ -139,7 +156,9 @@ class ArrowSource(Source):
         return self._through_polars(column).times(0)
 
     def zone(self, column: int) -> str | None:
-        given, plain = (table.field(column).type for table in (self._given, self._table))
+        # An offset such as +05:30 is only in the given type, and an extension's zone only in the plain one.
+        given = self._given.field(column).type
+        plain = self._table.field(column).type
         return getattr(given, "tz", None) or getattr(plain, "tz", None)
 
     def is_categorical(self, column: int) -> bool:
@@ -150,10 +169,11 @@ class ArrowSource(Source):
             return self._through_polars(column).distinct(0)
         # Every chunk comes back with the same dictionary.
         chunks = self._table.column(column).dictionary_encode("encode").chunks
-        codes, levels = np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+        levels = chunks[-1].dictionary
         if not levels.null_count:
             return Distinct(codes, levels.to_pylist())
-        return without_gaps(codes, levels.to_pylist(), levels.is_valid().to_numpy(zero_copy_only=False))
+        return without_missing(codes, levels.to_pylist(), levels.is_valid().to_numpy(zero_copy_only=False))
 
     def prepare_texts(self, column: int, texts: list[str]) -> Any:
         return as_arrow_texts(texts) if self.header.types[column] in _TEXT else None
@@ -162,6 +182,7 @@ class ArrowSource(Source):
         return find_in_arrow(self._table.column(column), prepared)
 
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
+        # Python and Polars may round a decimal to different floats.
         types = self.header.types
         return [
             self._through_polars(column).cells([0])[0]

@@ -11,7 +11,7 @@ def is_rare(arrow_type: Any) -> bool:
 
 
 def plain_column(cells: Any) -> Any:
-    """Of a chunked array."""
+    """A chunked array with the same values in a plain type."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -1,6 +1,6 @@
 """A dict of columns, or a record array, as a Polars frame. Polars would go by each column's first value."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ _UNITS_OF_POLARS = "D", "ms", "us", "ns"
 _PLAIN_TYPES = {str, int, float, bool}
 
 
-def _from_values(cells: Any) -> Any:
+def _from_values(cells: Sequence[Any]) -> Sequence[Any] | pl.Series:
+    """Python's values in the one type that holds them all, with None for the missing ones."""
     types = set(map(type, cells))
     if len(types) == 1 and types <= _PLAIN_TYPES:
         return cells

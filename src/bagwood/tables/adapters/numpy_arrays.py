@@ -12,7 +12,8 @@ from bagwood.tables.sparse import check_sparse, read_sparse
 
 class ArraySource(Source):
     def __init__(self, array: Array) -> None:
-        self.shape, self.native = array.shape, array
+        self.shape = array.shape
+        self.native = array
 
     def _read_header(self) -> Header:
         dtype = self.native.dtype

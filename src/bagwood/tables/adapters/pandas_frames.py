@@ -1,8 +1,8 @@
 """pandas' frames. pandas is never imported: a user who has such a frame has done that."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from bagwood.tables.adapters.source import (
     Header,
     Source,
     distinct_objects,
-    without_gaps,
+    without_missing,
 )
 from bagwood.tables.values import Kind, zone_name
 
-_CELLS_WORTH_A_TRY = 1 << 20
+# Up to this size a frame is fetched as an array to check its types. If they differ, little is wasted.
+_MAX_CELLS_TO_PROBE = 1 << 20
 # To give a few cells as objects, pandas converts all the column's categories.
 _MANY_CATEGORIES = 1000
+
+
+class _PandasKey(NamedTuple):
+    """What a header keeps of the frame as it was given."""
+
+    labels: Any  # its index of columns
+    types: list[Any]
+    rare_columns: list[int]  # those of Arrow's rarer types
 
 
 def _kind(dtype: Any) -> Kind | None:
@@ -29,8 +38,8 @@ def _kind(dtype: Any) -> Kind | None:
         return KIND_OF_DTYPE.get(dtype.kind)
     if dtype.name.startswith("period"):
         return "date"
-    is_text = dtype.name.startswith(("category", "dictionary", "string")) or dtype.name == "str"
-    return "category" if is_text else KIND_OF_DTYPE.get(dtype.kind)
+    has_levels = dtype.name.startswith(("category", "dictionary", "string")) or dtype.name == "str"
+    return "category" if has_levels else KIND_OF_DTYPE.get(dtype.kind)
 
 
 def _is_arrow(dtype: Any) -> bool:
@@ -41,7 +50,7 @@ def _is_arrow_dictionary(dtype: Any) -> bool:
     return _is_arrow(dtype) and dtype.name.startswith("dictionary")
 
 
-def _gaps_as_nan(dtypes: Any) -> dict[str, float]:
+def _na_as_nan(dtypes: Collection[Any]) -> dict[str, float]:
     """The argument that makes `pd.NA` into NaN. It costs a pass, so only nullable numbers get it."""
     is_needed = any(not isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     return {"na_value": np.nan} if is_needed else {}
@@ -70,6 +79,7 @@ def _rare_columns(types: list[Any]) -> list[int]:
 
 
 def _plain_frame(frame: Any, columns: list[int]) -> Any:
+    """The frame with plain types in place of Arrow's rarer ones in these columns."""
     if not columns:
         return frame
     frame = frame.copy(deep=False)
@@ -83,38 +93,45 @@ class PandasSource(Source):
     _floats: Array | None = None  # the whole frame, if checking its header has fetched it
 
     def __init__(self, frame: Any) -> None:
-        self.shape, self._given = frame.shape, frame
+        self.shape = frame.shape
+        self._given = frame
 
     @functools.cached_property
     def native(self) -> Any:
-        return _plain_frame(self._given, self.header.key[3])
+        return _plain_frame(self._given, self.header.key.rare_columns)
 
     def adopt(self, header: Header) -> bool:
-        if fits := self._has_header(header):
-            self.header, self.native = header, _plain_frame(self._given, header.key[3])
+        fits = self._has_header(header)
+        if fits:
+            self.header = header
+            self.native = _plain_frame(self._given, header.key.rare_columns)
         return fits
 
     def _read_header(self) -> Header:
-        labels, given_types = self._given.columns, self._given.dtypes.tolist()
-        rare_columns = _rare_columns(given_types)
-        self.native = _plain_frame(self._given, rare_columns)
-        types = self.native.dtypes.tolist() if rare_columns else given_types
-        return Header.of(labels.tolist(), types, _kind, (PandasSource, labels, given_types, rare_columns))
+        given_types = self._given.dtypes.tolist()
+        key = _PandasKey(self._given.columns, given_types, _rare_columns(given_types))
+        self.native = _plain_frame(self._given, key.rare_columns)
+        types = self.native.dtypes.tolist() if key.rare_columns else given_types
+        return Header.of(key.labels.tolist(), types, _kind, key)
 
     def _has_header(self, header: Header) -> bool:
-        if header.key[0] is not PandasSource or not self._given.columns.equals(header.key[1]):
+        key = header.key
+        if type(key) is not _PandasKey or not self._given.columns.equals(key.labels):
             return False
         first = header.types[0]
-        is_one_array = len(header.kind_of_type) == 1 and isinstance(first, np.dtype) and first.kind == "f"
-        if is_one_array and self.shape[0] * self.shape[1] <= _CELLS_WORTH_A_TRY:
-            # Such a frame gives its array for less than its list of types, and only numbers give floats.
+        was_one_float_type = (
+            len(header.kind_of_type) == 1 and isinstance(first, np.dtype) and first.kind == "f"
+        )
+        if was_one_float_type and self.shape[0] * self.shape[1] <= _MAX_CELLS_TO_PROBE:
+            # Such a frame gives its array sooner than its list of types, and only numbers give floats.
             floats = self._given.to_numpy()
             if floats.dtype == first and first in (np.float32, np.float64):
                 self._floats = floats
             return floats.dtype == first
-        return self._given.dtypes.tolist() == header.key[2]
+        return self._given.dtypes.tolist() == key.types
 
     def _fits_float32(self, column_type: Any) -> bool:
+        # Nullable and Arrow types have `numpy_dtype`, and sparse ones have `subtype`.
         dtype = getattr(column_type, "numpy_dtype", getattr(column_type, "subtype", column_type))
         return isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
 
@@ -124,8 +141,8 @@ class PandasSource(Source):
     def numbers(self, columns: Sequence[int]) -> Array:
         if self._floats is not None and self._is_all(columns):
             return self._floats
-        gaps = _gaps_as_nan(self._types_of(columns))
-        return self._chosen(columns).to_numpy(self.float_type(columns), **gaps)
+        na_argument = _na_as_nan(self._types_of(columns))
+        return self._chosen(columns).to_numpy(self.float_type(columns), **na_argument)
 
     def _series(self, column: int) -> Any:
         labels = self.native.columns
@@ -146,10 +163,11 @@ class PandasSource(Source):
             return ArrowSource.of_column(series.array.__arrow_array__()).times(0)
         if series.dtype.name.startswith("period"):
             return series.dt.to_timestamp().to_numpy()
-        return (series.dt.tz_convert(None) if hasattr(series.dtype, "tz") else series).to_numpy()
+        in_utc = series.dt.tz_convert(None) if hasattr(series.dtype, "tz") else series
+        return in_utc.to_numpy()
 
     def zone(self, column: int) -> str | None:
-        dtype = self.header.key[2][column]
+        dtype = self.header.key.types[column]
         return zone_name(getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
 
     def is_categorical(self, column: int) -> bool:
@@ -164,8 +182,8 @@ class PandasSource(Source):
         except (TypeError, NotImplementedError):  # lists or dicts in the cells
             return distinct_objects(np.asarray(cells))
         found = Distinct(codes, _as_objects(values))
-        # Arrow tells NaN from null. Both are gaps here.
-        return without_gaps(*found) if cells.dtype.kind == "f" else found
+        # Arrow tells NaN from null. Both are missing here.
+        return without_missing(*found) if cells.dtype.kind == "f" else found
 
     def prepare_texts(self, column: int, texts: list[str]) -> Any:
         dtype = self.header.types[column]
@@ -182,10 +200,13 @@ class PandasSource(Source):
         return np.append(find_in_arrow(categories.__arrow_array__(), prepared), -1)[cells.codes]
 
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
-        gaps, types = _gaps_as_nan(self._types_of(columns)), self.header.types
-        # A row is quick to take, but any common type but `object` may have rounded its cells.
-        if self.shape[0] == 1 and not gaps and (row := self._chosen(columns).iloc[0]).dtype == object:
-            return [[_as_python(cell)] for cell in row.tolist()]
+        na_argument = _na_as_nan(self._types_of(columns))
+        if self.shape[0] == 1 and not na_argument:
+            # A row is quick to take, but any common type other than `object` may have rounded its cells.
+            row = self._chosen(columns).iloc[0]
+            if row.dtype == object:
+                return [[_as_python(cell)] for cell in row.tolist()]
+        types = self.header.types
         are_alone = [_is_read_alone(types[column]) for column in columns]
         if any(are_alone):
             others = [column for column, is_alone in zip(columns, are_alone, strict=True) if not is_alone]
@@ -194,4 +215,4 @@ class PandasSource(Source):
                 _as_objects(self._series(column).array) if is_alone else next(rest)
                 for column, is_alone in zip(columns, are_alone, strict=True)
             ]
-        return self._chosen(columns).to_numpy(object, **gaps).T.tolist()
+        return self._chosen(columns).to_numpy(object, **na_argument).T.tolist()

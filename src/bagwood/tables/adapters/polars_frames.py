@@ -17,7 +17,7 @@ _KINDS: dict[Any, Kind] = {
     **dict.fromkeys((pl.String, pl.Categorical, pl.Enum), "category"),
 }
 _FIT_FLOAT32 = {pl.Boolean, pl.Float32, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16}
-# NumPy takes these as they are, with a gap as NaN.
+# NumPy takes these as they are, with null as NaN.
 _PLAIN = _FIT_FLOAT32 - {pl.Boolean} | {pl.Float64, pl.Int32, pl.Int64, pl.UInt32}
 _BEYOND_NUMPY = pl.Int128, pl.UInt128
 
@@ -27,29 +27,33 @@ def _kind(dtype: Any) -> Kind | None:
 
 
 class PolarsSource(Source):
-    def __init__(self, frame: Any) -> None:
-        self.shape, self.native = frame.shape, frame
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.shape = frame.shape
+        self.native = frame
 
     def _read_types(self) -> list[Any]:
         return list(map(type, self.native.dtypes))
 
     def _read_header(self) -> Header:
-        return Header.of(self.native.columns, self._read_types(), _kind, (PolarsSource,))
+        return Header.of(self.native.columns, self._read_types(), _kind, key=PolarsSource)
 
     def _has_header(self, header: Header) -> bool:
-        is_named_alike = header.key[0] is PolarsSource and self.native.columns == header.labels
+        is_named_alike = header.key is PolarsSource and self.native.columns == header.labels
         return is_named_alike and self._read_types() == header.types
 
     def _fits_float32(self, column_type: Any) -> bool:
         return column_type in _FIT_FLOAT32
 
-    def _series(self, column: int) -> Any:
+    def _series(self, column: int) -> pl.Series:
         # Without its name, which Polars would take for a pattern if it were between ^ and $.
         return self.native.to_series(column).alias("cell")
 
-    def _plain(self, series: Any) -> Any:
+    def _plain(self, series: pl.Series) -> pl.Series:
+        """A numeric series in a type that NumPy takes."""
         dtype = type(series.dtype)
-        return series if dtype in _PLAIN else series.cast(pl.UInt8 if dtype is pl.Boolean else pl.Float64)
+        if dtype in _PLAIN:
+            return series
+        return series.cast(pl.UInt8 if dtype is pl.Boolean else pl.Float64)
 
     def numbers(self, columns: Sequence[int]) -> Array:
         chosen = self.native if self._is_all(columns) else self.native[:, columns]
@@ -72,19 +76,21 @@ class PolarsSource(Source):
     def is_categorical(self, column: int) -> bool:
         return self.header.types[column] in (pl.Categorical, pl.Enum)
 
-    def count_gaps(self, column: int) -> int:
+    def count_missing(self, column: int) -> int:
         if self.kinds()[column] == "category":
             return self.native.to_series(column).null_count()
-        return super().count_gaps(column)
+        return super().count_missing(column)
 
     def distinct(self, column: int) -> Distinct:
-        series, dtype = self._series(column), self.header.types[column]
+        series = self._series(column)
+        dtype = self.header.types[column]
         if dtype is pl.String:
             levels = pl.Enum(series.unique().drop_nulls())
             return Distinct(_codes(series.cast(levels)), levels.categories.to_list())
         if dtype is pl.Categorical or dtype is pl.Enum:
             present = series.unique().drop_nulls()
             own_codes = _codes(present)
+            # The last item is for null, whose code is -1.
             code_of = np.full(own_codes.max(initial=0) + 2, -1)
             code_of[own_codes] = np.arange(len(present))
             return Distinct(code_of[_codes(series)], present.to_list())
@@ -107,6 +113,9 @@ class PolarsSource(Source):
         return [series.to_list() for series in chosen]
 
 
-def _codes(levels: Any) -> Array:
+def _codes(levels: pl.Series) -> Array:
+    """The physical codes of a categorical series, with -1 for null."""
     codes = levels.to_physical()
-    return (codes.cast(pl.Int64).fill_null(-1) if codes.null_count() else codes).to_numpy().astype(np.intp)
+    if codes.null_count():
+        codes = codes.cast(pl.Int64).fill_null(-1)
+    return codes.to_numpy().astype(np.intp)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ KIND_OF_DTYPE: dict[str, Kind] = {
 
 
 class Distinct(NamedTuple):
-    """A column as its distinct values, in any order, and for each row a code. A gap is -1."""
+    """A column as its distinct values, in any order, and for each row a code: -1 if it is missing."""
 
     codes: Array
     values: list[Any]
@@ -33,14 +33,18 @@ class Header:
     labels: list[Any] | None
     types: list[Any]  # the library's own
     kind_of_type: dict[Any, Kind | None]  # for the types that there are
-    key: Any = None  # what the library needs to know such a table again
+    key: Any = None  # what the source that read it needs to know such a table again
 
     @classmethod
     def of(
         cls, labels: list[Any] | None, types: list[Any], kind: Callable[[Any], Kind | None], key: Any = None
     ) -> "Header":
+        # Hashing every type of a wide table takes long, and most wide tables have only one.
         is_one_type = len(types) > 1 and types[0] is types[-1] and types.count(types[0]) == len(types)
-        return cls(labels, types, {one: kind(one) for one in set(types[:1] if is_one_type else types)}, key)
+        distinct_types = set(types[:1] if is_one_type else types)
+        return cls(
+            labels=labels, types=types, kind_of_type={one: kind(one) for one in distinct_types}, key=key
+        )
 
     @functools.cached_property
     def kinds(self) -> list[Kind | None]:
@@ -61,7 +65,8 @@ class Source(ABC):
 
     def adopt(self, header: Header) -> bool:
         """Take an earlier table's header, if it is this one's too. Checking costs less than reading."""
-        if fits := self._has_header(header):
+        fits = self._has_header(header)
+        if fits:
             self.header = header
         return fits
 
@@ -79,10 +84,12 @@ class Source(ABC):
         return np.float32 if all(map(self._fits_float32, self._types_of(columns))) else np.float64
 
     def _is_all(self, columns: Sequence[int]) -> bool:
+        """Whether these are all the table's columns, in their order."""
         every = range(self.shape[1])
         return columns == every or (len(columns) == len(every) and columns == list(every))
 
-    def _types_of(self, columns: Sequence[int]) -> Any:
+    def _types_of(self, columns: Sequence[int]) -> Collection[Any]:
+        """The distinct types of some columns."""
         header = self.header
         return header.kind_of_type if self._is_all(columns) else set(map(header.types.__getitem__, columns))
 
@@ -117,9 +124,9 @@ class Source(ABC):
 
     @abstractmethod
     def distinct(self, column: int) -> Distinct:
-        """Any column."""
+        """A column of any type."""
 
-    def count_gaps(self, column: int) -> int:
+    def count_missing(self, column: int) -> int:
         return int(np.count_nonzero(self.distinct(column).codes < 0))
 
     def prepare_texts(self, column: int, texts: list[str]) -> Any:
@@ -132,16 +139,17 @@ class Source(ABC):
 
     @abstractmethod
     def cells(self, columns: Sequence[int]) -> list[list[Any]]:
-        """Columns as lists of Python's values, for a few rows. A gap among numbers is None or NaN."""
+        """Columns as lists of Python's values, for a few rows. A missing number is None or NaN."""
 
 
-def distinct_objects(cells: Any) -> Distinct:
+def distinct_objects(cells: Sequence[Any] | Array) -> Distinct:
+    """Of Python's values."""
     code_of: dict[Any, int] = {}
     try:
         codes = np.fromiter((code_of.setdefault(cell, len(code_of)) for cell in cells), np.intp, len(cells))
     except TypeError:  # a list or a dict in a cell
         return distinct_objects([cell if _can_hash(cell) else str(cell) for cell in cells])
-    return without_gaps(codes, list(code_of))
+    return without_missing(codes, list(code_of))
 
 
 def _can_hash(cell: Any) -> bool:
@@ -153,24 +161,31 @@ def _can_hash(cell: Any) -> bool:
 
 
 def distinct_cells(cells: Array) -> Distinct:
+    """Of an array of any type."""
     if cells.dtype.kind in "OT":
         return distinct_objects(cells)
-    if cells.dtype.kind in "biu" and len(cells) and cells.min() >= 0 and cells.max() < len(cells):
+    are_small_integers = (
+        cells.dtype.kind in "biu" and len(cells) and cells.min() >= 0 and cells.max() < len(cells)
+    )
+    if are_small_integers:
         # Counting takes a fifth of the memory that sorting does.
         numbers = cells.astype(np.intp, copy=False)
         is_held = np.bincount(numbers) > 0
-        return Distinct((is_held.cumsum() - 1)[numbers], np.flatnonzero(is_held).astype(cells.dtype).tolist())
+        code_of = is_held.cumsum() - 1
+        return Distinct(code_of[numbers], np.flatnonzero(is_held).astype(cells.dtype).tolist())
     values, codes = np.unique(cells, return_inverse=True)
-    return without_gaps(
-        codes, list(values) if cells.dtype.kind in "Mm" else values.tolist(), values == values
-    )
+    # `tolist` would turn times in nanoseconds into integers.
+    listed = list(values) if cells.dtype.kind in "Mm" else values.tolist()
+    return without_missing(codes, listed, is_present=values == values)
 
 
-def without_gaps(codes: Array, values: list[Any], present: Array | None = None) -> Distinct:
-    present = np.array([not is_missing(value) for value in values]) if present is None else present
-    if present.all():
+def without_missing(codes: Array, values: list[Any], is_present: Array | None = None) -> Distinct:
+    """Drop the missing ones among distinct values, and give their rows the code -1."""
+    if is_present is None:
+        is_present = np.array([not is_missing(value) for value in values])
+    if is_present.all():
         return Distinct(codes, values)
-    return Distinct(
-        np.append(np.where(present, present.cumsum() - 1, -1), -1)[codes],
-        [value for value, kept in zip(values, present, strict=True) if kept],
-    )
+    # The last item is for the codes that are -1 already.
+    new_code_of = np.append(np.where(is_present, is_present.cumsum() - 1, -1), -1)
+    present = [value for value, is_kept in zip(values, is_present, strict=True) if is_kept]
+    return Distinct(new_code_of[codes], present)

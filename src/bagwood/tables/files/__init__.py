@@ -1,6 +1,11 @@
-"""From the file that a person has to a typed frame, and from predictions back to a file.
+"""From a file to a typed frame, and from predictions back to a file.
 
-`opening` gives cells of text under names, `guessing` finds what each column holds, `totals` finds the rows
-that are not data, and `dataset` chooses what to learn from. `later` reads a file by a model's schema instead
-of guessing.
+A training file goes through these steps, which `typed_file` and `dataset` call in order:
+
+1. `read` opens any format as cells of text under the columns' names.
+2. `infer` decides what each column holds, and `parse` converts its cells.
+3. `summary_rows` finds totals and other rows that are not data.
+4. `infer` chooses the task, and the columns to drop.
+
+`with_schema` reads a later file by a model's schema, and infers no column's kind.
 """

@@ -5,11 +5,17 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.parse_settings import FIRST_YEARS, DateOrder, DecimalMark, is_separator
 
 Task = Literal["classification", "regression"]
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
+_LONGEST_QUOTE = 60
+
+# The arguments that several messages name. Those that take a list show it.
+CATEGORICAL = argument("categorical", in_python="categorical=[...]")
+NUMERIC = argument("numeric", in_python="numeric=[...]")
 
 
 @dataclasses.dataclass
@@ -24,34 +30,52 @@ class FileOptions:
     na: Sequence[str] = ()
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    first_year: int | None = None  # of the hundred that a two-digit year may stand for
+    first_year: int | None = None  # the earliest that a two-digit year stands for
     keep_case: bool = False
     keep_totals: bool = False
 
     def __post_init__(self) -> None:
-        self.na = [str(word).strip() for word in ([self.na] if isinstance(self.na, str) else self.na)]
+        na = [self.na] if isinstance(self.na, str) else self.na
+        self.na = [str(word).strip() for word in na]
         if self.separator is not None:
-            self.separator = _NAMED_SEPARATORS.get(self.separator.lower(), self.separator)
-            if not is_separator(self.separator):
-                raise ValueError(f"--separator must be one ASCII character or 'tab', not {self.separator!r}.")
+            self.separator = _as_separator(self.separator)
         if self.encoding is not None:
-            try:
-                "".encode(self.encoding)
-            except LookupError:
-                raise ValueError(
-                    f"--encoding {self.encoding!r} is unknown. Usual ones are utf-8, cp1252 and gb18030."
-                ) from None
-            self.encoding = codecs.lookup(self.encoding).name
-        for name, value, allowed in (
-            ("decimal", self.decimal, get_args(DecimalMark)),
-            ("date-order", self.date_order, get_args(DateOrder)),
-        ):
-            if value not in (None, *allowed):
-                raise ValueError(f"--{name} must be one of {listed(allowed)}, not {value!r}.")
+            self.encoding = _as_codec_name(self.encoding)
+        _check_choice("decimal", self.decimal, get_args(DecimalMark))
+        _check_choice("date_order", self.date_order, get_args(DateOrder))
         if self.first_year is not None and self.first_year not in FIRST_YEARS:
-            raise ValueError(f"--first-year must be a year such as 1930, not {self.first_year!r}.")
+            raise ArgumentError(
+                argument("first_year"), f" must be a year such as 1930, not {self.first_year!r}."
+            )
         if self.header_row is not None and (self.header_row < 1 or self.header is False):
-            raise ValueError("--header-row counts from 1, and does not go with --no-header.")
+            raise ArgumentError(
+                argument("header_row"),
+                " counts from 1, and does not go with ",
+                argument("header", False),
+                ".",
+            )
+
+
+def _as_separator(given: str) -> str:
+    separator = _NAMED_SEPARATORS.get(given.lower(), given)
+    if not is_separator(separator):
+        raise ArgumentError(argument("separator"), f" must be one ASCII character or 'tab', not {given!r}.")
+    return separator
+
+
+def _as_codec_name(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # Unlike `codecs.lookup`, this refuses a codec that is not for text.
+    except LookupError:
+        raise ArgumentError(
+            argument("encoding"), f" {encoding!r} is unknown. Usual ones are utf-8, cp1252 and gb18030."
+        ) from None
+    return codecs.lookup(encoding).name
+
+
+def _check_choice(name: str, value: str | None, allowed: Sequence[str]) -> None:
+    if value is not None and value not in allowed:
+        raise ArgumentError(argument(name), f" must be one of {listed(allowed)}, not {value!r}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,27 +93,33 @@ class Roles:
 
 @dataclasses.dataclass
 class Notes:
-    """Notices say what was decided. Warnings say what may make the answer wrong."""
+    """Notices say what was decided. Warnings say what may make the result wrong."""
 
     notices: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
-    changes: list[str] = dataclasses.field(default_factory=list)  # the notices of rows or values that changed
+    changes: list[str] = dataclasses.field(default_factory=list)  # a subset of the notices
 
-    def tell_change(self, notice: str) -> None:
+    def add_change(self, notice: str) -> None:
+        """A notice that rows were left out or values rewritten. `read_table` logs only these."""
         self.notices.append(notice)
         self.changes.append(notice)
 
 
 def quoted(value: object) -> str:
+    """A value as text in quotes, cut short if it is long."""
     text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - 3] + "..."
+    return repr(text)
 
 
 def listed(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, each `quoted`, and how many more there are."""
     items = list(values)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(quoted, items[:most])) + more
+    n_more = len(items) - most
+    shown = ", ".join(map(quoted, items[:most]))
+    return f"{shown} and {n_more:,} more" if n_more > 0 else shown
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

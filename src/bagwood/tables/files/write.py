@@ -10,6 +10,7 @@ from typing import IO
 
 import polars as pl
 
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.files.options import quoted
 from bagwood.tables.files.parse import cells as parsing
 from bagwood.tables.files.parse.columns import as_text, is_single
@@ -18,17 +19,21 @@ from bagwood.tables.files.parse.columns import as_text, is_single
 def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], to_terminal: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     for number, block in enumerate(blocks):
-        if not number:
-            names = _guarded(pl.Series(block.columns), to_terminal)
-            file.write(pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode())
-        columns = [_guarded(column, to_terminal) for column in block]
+        if number == 0:
+            names = _made_safe(pl.Series(block.columns), to_terminal)
+            header = pl.DataFrame([names.to_list()], orient="row")
+            file.write(header.write_csv(include_header=False).encode())
+        columns = [_made_safe(column, to_terminal) for column in block]
         file.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
 
 
-def _guarded(column: pl.Series, to_terminal: bool) -> pl.Series:
+def _made_safe(column: pl.Series, to_terminal: bool) -> pl.Series:
+    """Text with its formulas escaped, and for a terminal its control characters replaced."""
     if not is_single(column.dtype):
-        raise ValueError(
-            f"Column {quoted(column.name)} does not fit in CSV. Give an --output that ends in .parquet."
+        raise ArgumentError(
+            f"Column {quoted(column.name)} does not fit in CSV. Give an ",
+            argument("output", in_python="output file"),
+            " that ends in .parquet.",
         )
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Duration):
         return column
@@ -46,12 +51,14 @@ def _guarded(column: pl.Series, to_terminal: bool) -> pl.Series:
 
 @contextlib.contextmanager
 def _system_errors() -> Iterator[None]:
-    """Polars tells of a full disk only in the text of an error of its own."""
+    """Polars reports a full disk only in the text of its own error."""
     try:
         yield
     except pl.exceptions.ComputeError as error:
-        if found := re.search(r"(?:os error|Errno) (\d+)", str(error)):
-            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        found = re.search(r"(?:os error|Errno) (\d+)", str(error))
+        if found:
+            code = int(found[1])
+            raise OSError(code, os.strerror(code)) from error
         raise
 
 
@@ -66,10 +73,13 @@ def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def write_json_rows(blocks: Iterable[pl.DataFrame], file: IO[bytes], opening: bytes) -> None:
-    """A list with an object for each row. Even the `opening` waits until the first block is ready."""
-    before, comma = opening + b"[", b""
-    for block in blocks:
-        rows = block.write_json().encode()[1:-1]
-        file.write(before + (comma + rows if rows else b""))
-        before, comma = b"", b"," if rows else comma
+    """`opening`, and a list with an object for each row. If the first block fails, nothing is written."""
+    has_rows = False
+    for number, block in enumerate(blocks):
+        rows = block.write_json().encode()[1:-1]  # without the brackets
+        if number == 0:
+            file.write(opening + b"[")
+        if rows:
+            file.write(b"," + rows if has_rows else rows)
+            has_rows = True
     file.write(b"]")

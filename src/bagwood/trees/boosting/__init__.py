@@ -1,1 +1,1 @@
-"""Gradient boosting's kernels: bins, losses, histograms and a leaf-wise grower that threads share."""
+"""Gradient boosting's kernels. Start at `scheduler.py` for a round, and at `grower.py` for a tree."""

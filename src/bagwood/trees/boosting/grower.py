@@ -1,138 +1,158 @@
-"""What one thread decides between the steps that all of them share. Trees grow best leaf first."""
+"""Grow a tree best leaf first.
 
-from typing import Any, NamedTuple
+    begin_tree, make_root
+    repeat:
+        queue_new_leaves    each takes its best cut, and waits in a queue by gain
+        split_best_leaf     until the queue is empty or the tree has `max_leaves`
 
-import numpy as np
+These decisions read only sums, and one thread makes them. The work on rows comes between them, in the
+steps of `scheduler.py`.
+"""
 
-from bagwood.runtime.arrays import Array, signed
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.random import start_generator
-from bagwood.trees.boosting.feature_bundling import Features
-from bagwood.trees.boosting.histograms import count_in, hessian_in, scale_to_bits
-from bagwood.trees.boosting.splitter import choose_feature, may_split
-from bagwood.trees.boosting.workspace import SPARE_SLOTS, BoostedTree, BoostingParams, BoostingSearch, Shards
-from bagwood.trees.format.nodes import CATEGORICAL, MISSING_GOES_RIGHT, write_leaf, write_split
-
-
-class BoostedTreeBuffer(NamedTuple):
-    """Room for the trees of some rounds, or of part of one. A split's value is still a position."""
-
-    nodes: Array  # by tree and node
-    sizes: Array
-    gains: Array  # by tree and node
-    positions: Array  # by tree and level
-    losses: Array  # by whole round, the sum over held-out rows
-
-
-@inlined
-def _take_slot(tree: BoostedTree, plan: Any, spare: int) -> int:
-    if SPARE_SLOTS + plan.n_slots == len(tree.histograms):
-        return spare
-    plan.n_slots += 1
-    return SPARE_SLOTS + plan.n_slots - 1
+from bagwood.trees.boosting.histograms import SUM_BITS, count_in, hessian_in, scale_to_bits
+from bagwood.trees.boosting.leaf_queue import pop_best_leaf, push_leaf
+from bagwood.trees.boosting.records import (
+    LEFT,
+    NO_CHILD,
+    RIGHT,
+    UNDECIDED,
+    BoostingCut,
+    BoostingNode,
+    RoundState,
+)
+from bagwood.trees.boosting.splitter import NO_FEATURE, choose_feature, may_split
+from bagwood.trees.boosting.workspace import (
+    N_SPARE_SLOTS,
+    SPARE_FOR_LARGER,
+    SPARE_FOR_SMALLER,
+    BoostedTree,
+    BoostingParams,
+    BoostingSearch,
+)
 
 
 @inlined
-def begin_tree(plan: Any, params: BoostingParams, gradient_sum: float, hessian_sum: float) -> None:
-    plan.gradient_scale = scale_to_bits(gradient_sum, 62)
-    plan.hessian_scale = scale_to_bits(hessian_sum, 62 - plan.count_bits)
-    plan.l2, plan.min_hessian = params.l2 * plan.hessian_scale, params.min_hessian * plan.hessian_scale
-    plan.parent, plan.small, plan.large = -1, 0, -1
-    plan.n_nodes, plan.n_queued, plan.n_slots, plan.searches, plan.subtracts = 1, 0, 0, True, False
+def begin_tree(
+    search: BoostingSearch,
+    params: BoostingParams,
+    state: RoundState,
+    n_outputs: int,
+    gradient_sum: float,
+    hessian_sum: float,
+) -> None:
+    """Start from a lone root. `gradient_sum` is that of the gradients' absolute values."""
+    state.gradient_scale = scale_to_bits(gradient_sum, SUM_BITS)
+    state.hessian_scale = scale_to_bits(hessian_sum, SUM_BITS - state.count_bits)
+    state.l2 = params.l2 * state.hessian_scale
+    state.min_hessian = params.min_hessian * state.hessian_scale
+    state.n_nodes = 1
+    state.n_queued = 0
+    state.n_slots_taken = 0
 
+    state.is_root = True
+    state.n_new_leaves = 1
+    state.smaller = 0
+    state.needs_search = True
+    state.subtracts = False
+    state.n_summed = 1
 
-@inlined
-def restart_draws(search: BoostingSearch, params: BoostingParams, tree_number: int) -> None:
-    start_generator(search.generator, params.seed, tree_number)
+    # A tree's draws of features depend only on its number, and not on what was grown before it.
+    start_generator(search.generator, params.seed, state.round * n_outputs + state.output)
     for feature in range(len(search.features)):
         search.features[feature] = feature
 
 
 @inlined
-def make_root(tree: BoostedTree, shards: Shards, params: BoostingParams, plan: Any) -> None:
-    root = tree.nodes[0]
-    root.gradient = root.mass = root.depth = root.child = 0
-    for shard in range(len(shards.sums)):
-        root.gradient += shards.sums[shard, 0]
-        root.mass += shards.sums[shard, 1]
-    root.slot, plan.searches = _take_slot(tree, plan, 0), may_split(root, params, plan)
+def make_root(tree: BoostedTree, root_sums: Array, params: BoostingParams, state: RoundState) -> None:
+    """Fill in the root, once every shard has drawn its rows."""
+    root: BoostingNode = tree.nodes[0]
+    root.gradient = root.packed = 0
+    for shard in range(len(root_sums)):
+        root.gradient += root_sums[shard, 0]
+        root.packed += root_sums[shard, 1]
+    root.depth = 0
+    root.left_child = NO_CHILD
+    root.slot = _take_slot(len(tree.histograms), state)
+    state.needs_search = may_split(root, params, state)
 
 
 @inlined
-def _enqueue(tree: BoostedTree, plan: Any, index: int) -> None:
-    place, plan.n_queued = plan.n_queued, plan.n_queued + 1
-    while place and tree.cuts[tree.queue[(place - 1) >> 1]].gain < tree.cuts[index].gain:
-        tree.queue[place], place = tree.queue[(place - 1) >> 1], (place - 1) >> 1
-    tree.queue[place] = index
-
-
-@inlined
-def _dequeue(tree: BoostedTree, plan: Any) -> int:
-    plan.n_queued -= 1
-    queue, cuts = tree.queue, tree.cuts
-    best, last, place, below = queue[0], queue[plan.n_queued], 0, 1
-    while below < plan.n_queued:
-        below += below + 1 < plan.n_queued and cuts[queue[below + 1]].gain > cuts[queue[below]].gain
-        if cuts[queue[below]].gain <= cuts[last].gain:
-            break
-        queue[place], place, below = queue[below], below, 2 * below + 1
-    queue[place] = last
-    return best
-
-
-@inlined
-def queue_children(tree: BoostedTree, search: BoostingSearch, params: BoostingParams, plan: Any) -> None:
-    """Give each node that was just searched its best cut, and a place in the queue."""
-    for side in range(1 + (plan.large > 0)):
-        index = plan.large if side else plan.small
-        if may_split(tree.nodes[index], params, plan):
-            feature = choose_feature(search, side, params.features_per_node)
-            if feature >= 0:
-                tree.cuts[index] = search.candidates[feature, side]
-                tree.cuts[index].feature = feature
-                _enqueue(tree, plan, index)
-
-
-@inlined
-def split_best_leaf(tree: BoostedTree, params: BoostingParams, plan: Any, hessian_is_weight: bool) -> None:
-    plan.parent, first = _dequeue(tree, plan), plan.n_nodes
-    parent = tree.nodes[plan.parent]
-    cut = tree.cuts[plan.parent]
-    left = tree.nodes[first]
-    right = tree.nodes[first + 1]
-    parent.child, plan.n_nodes = first, first + 2
-    left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
-    left.mass, right.mass = cut.mass, parent.mass - cut.mass
-    left.depth = right.depth = parent.depth + 1
-    left.child = right.child = 0
-    right_is_larger = count_in(right.mass, plan) > count_in(left.mass, plan)
-    if cut.gaps_right < 0:
-        right_is_heavier = hessian_in(right.mass, plan) > hessian_in(left.mass, plan)
-        cut.gaps_right = right_is_heavier if hessian_is_weight else right_is_larger
-    plan.small, plan.large = first + 1 - right_is_larger, first + right_is_larger
-    plan.searches = plan.n_nodes < len(tree.nodes) and may_split(tree.nodes[plan.large], params, plan)
-    plan.subtracts = parent.slot >= SPARE_SLOTS
-    if plan.searches:
-        tree.nodes[plan.small].slot = _take_slot(tree, plan, 0)
-        tree.nodes[plan.large].slot = parent.slot if plan.subtracts else 1
-
-
-@inlined
-def harvest_tree(tree: BoostedTree, features: Features, plan: Any, harvest: BoostedTreeBuffer) -> None:
-    nodes, positions = harvest.nodes[plan.n_trees], harvest.positions[plan.n_trees]
-    for index in range(plan.n_nodes):
-        node, cut = tree.nodes[index], tree.cuts[index]
-        if node.child == 0:
-            write_leaf(nodes[index], node.value, node.weight)
+def queue_new_leaves(
+    tree: BoostedTree, search: BoostingSearch, params: BoostingParams, state: RoundState
+) -> None:
+    """Give each leaf that was just searched its best cut, and a place in the queue."""
+    for which in range(state.n_new_leaves):
+        leaf = state.larger if which else state.smaller
+        if not may_split(tree.nodes[leaf], params, state):
             continue
-        feature = features.records[cut.feature]
-        flags = CATEGORICAL * feature.is_categorical + MISSING_GOES_RIGHT * cut.gaps_right
-        position = np.inf if cut.position == feature.n_bins - 1 else cut.position + 0.5
-        write_split(nodes[index], node.child - index, cut.feature, flags, position)
-        harvest.gains[plan.n_trees, index] = (
-            cut.gain / plan.gradient_scale * plan.hessian_scale / plan.gradient_scale
-        )
-    for level in range(len(positions)):
-        positions[level] = tree.positions[signed(features.level_places[level])]
-    harvest.sizes[plan.n_trees] = plan.n_nodes
-    plan.n_trees += 1
+        feature = choose_feature(search, which, params.features_per_node)
+        if feature != NO_FEATURE:
+            tree.cuts[leaf] = search.candidates[feature, which]
+            tree.cuts[leaf].feature = feature
+            push_leaf(tree.queue, tree.cuts, state, leaf)
+
+
+@inlined
+def split_best_leaf(
+    tree: BoostedTree, params: BoostingParams, state: RoundState, hessian_is_weight: bool
+) -> None:
+    """Give the leaf of greatest gain two children, which become the new leaves."""
+    state.parent = pop_best_leaf(tree.queue, tree.cuts, state)
+    parent: BoostingNode = tree.nodes[state.parent]
+    cut: BoostingCut = tree.cuts[state.parent]
+    parent.left_child = state.n_nodes
+    state.n_nodes += 2
+
+    left: BoostingNode = tree.nodes[parent.left_child]
+    right: BoostingNode = tree.nodes[parent.left_child + 1]
+    left.gradient = cut.left_gradient
+    left.packed = cut.left_packed
+    right.gradient = parent.gradient - left.gradient
+    right.packed = parent.packed - left.packed
+    left.depth = right.depth = parent.depth + 1
+    left.left_child = right.left_child = NO_CHILD
+
+    right_is_larger = count_in(right.packed, state) > count_in(left.packed, state)
+    if cut.missing_side == UNDECIDED:
+        # Missing values follow the greater weight. Where the hessians are not weights, rows stand in.
+        right_is_heavier = right_is_larger
+        if hessian_is_weight:
+            right_is_heavier = hessian_in(right.packed, state) > hessian_in(left.packed, state)
+        cut.missing_side = RIGHT if right_is_heavier else LEFT
+
+    state.is_root = False
+    state.n_new_leaves = 2
+    if right_is_larger:
+        state.smaller, state.larger = parent.left_child, parent.left_child + 1
+    else:
+        state.smaller, state.larger = parent.left_child + 1, parent.left_child
+    _plan_search(tree.nodes, len(tree.histograms), params, state)
+
+
+@inlined
+def _plan_search(nodes: Array, n_slots: int, params: BoostingParams, state: RoundState) -> None:
+    """Decide whether two new children are searched, and how they get their histograms.
+
+    If the parent kept its histogram, the larger child inherits it and subtracts the smaller's.
+    """
+    parent_slot = nodes[state.parent].slot
+    is_tree_full = state.n_nodes == len(nodes)
+    state.needs_search = not is_tree_full and may_split(nodes[state.larger], params, state)
+    state.subtracts = parent_slot >= N_SPARE_SLOTS
+    state.n_summed = 1 if state.subtracts else 2
+    if state.needs_search:
+        nodes[state.smaller].slot = _take_slot(n_slots, state)
+        nodes[state.larger].slot = parent_slot if state.subtracts else SPARE_FOR_LARGER
+
+
+@inlined
+def _take_slot(n_slots: int, state: RoundState) -> int:
+    """A slot for the histogram of the root or of a smaller child: a new one, or a spare if none is left."""
+    slot = N_SPARE_SLOTS + state.n_slots_taken
+    if slot == n_slots:
+        return SPARE_FOR_SMALLER
+    state.n_slots_taken += 1
+    return slot

@@ -4,48 +4,49 @@ from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import where
 from bagwood.runtime.random import scramble
-from bagwood.trees.boosting.histograms import DRAWN, count_in, hessian_in
+from bagwood.trees.boosting.histograms import count_in, hessian_in
 from bagwood.trees.boosting.losses import QUANTILE, Objective
-from bagwood.trees.boosting.workspace import BoostingParams, BoostingWorkspace, Shards
+from bagwood.trees.boosting.records import NO_CHILD, BoostingNode, RoundState
+from bagwood.trees.boosting.workspace import DRAWN, N_PARTS, BoostingParams, BoostingWorkspace, RowShards
 
 
 @inlined
-def reads_rows(objective: Objective, params: BoostingParams) -> bool:
-    """Whether a leaf needs more than its two sums."""
+def needs_leaf_rows(objective: Objective, params: BoostingParams) -> bool:
+    """Whether a leaf's weight or value cannot be had from its sums alone."""
     return params.is_weighted | (objective.loss == QUANTILE)
 
 
 @inlined
-def _weighted_quantile(pairs: Array, wanted: float) -> float:
-    """Among pairs of value and weight, the least value with `wanted` weight at or below it."""
-    length, pivot = len(pairs) // 2, 0.0
-    while length:
-        pivot = pairs[2 * signed(scramble(unsigned(length)) % unsigned(length))]
-        below = up_to = 0.0
-        for i in range(length):
-            below += where(pairs[2 * i] < pivot, pairs[2 * i + 1], 0.0)
-            up_to += where(pairs[2 * i] <= pivot, pairs[2 * i + 1], 0.0)
-        if below < wanted <= up_to:
-            break
-        side, wanted = (-1.0, wanted) if wanted <= below else (1.0, wanted - up_to)
-        n_kept = 0
-        for i in range(length):
-            value = pairs[2 * i]
-            pairs[unsigned(2 * n_kept)], pairs[unsigned(2 * n_kept + 1)] = value, pairs[2 * i + 1]
-            n_kept += (value - pivot) * side > 0
-        length = n_kept
-    return pivot
+def set_leaf_values(work: BoostingWorkspace, task: int, objective: Objective, params: BoostingParams) -> None:
+    """Each of a task's leaves takes a shrunk step: Newton's, or a quantile of its residuals."""
+    state: RoundState = work.state[0]
+    for index in range(task, state.n_nodes, state.n_tasks):
+        leaf: BoostingNode = work.tree.nodes[index]
+        if leaf.left_child != NO_CHILD:
+            continue
+        hessian = max(hessian_in(leaf.packed, state) + state.l2, state.min_hessian, 1.0) / state.hessian_scale
+        step = -leaf.gradient / state.gradient_scale / hessian
+        leaf.weight = count_in(leaf.packed, state)
+        if needs_leaf_rows(objective, params):
+            # The tree is grown, so its gradients may be overwritten.
+            leaf.weight, residuals = _read_rows(work.shards, index, objective, work.gradients)
+            if objective.loss == QUANTILE:
+                step = _weighted_quantile(residuals, objective.quantile * leaf.weight)
+        leaf.value = min(max(params.learning_rate * step, -params.max_step), params.max_step)
 
 
 @inlined
-def _read_rows(shards: Shards, index: int, objective: Objective, room: Array) -> tuple[float, Array]:
-    """A leaf's weight, and for a quantile its rows' residuals and weights, in a part of `room`."""
-    first, weight = 0, 0.0
+def _read_rows(shards: RowShards, leaf: int, objective: Objective, scratch: Array) -> tuple[float, Array]:
+    """A leaf's weight and, for the quantile loss, its rows' pairs of residual and weight."""
+    # Threads share `scratch`, so each leaf starts past the rows of all the leaves to its left.
+    n_rows_before = 0
     for ranges in shards.ranges:
-        first += ranges[index, DRAWN, 0] - ranges[0, DRAWN, 0]
-    pairs, length = room[2 * first :], 0
+        n_rows_before += ranges[leaf, DRAWN, 0] - ranges[0, DRAWN, 0]
+    pairs = scratch[2 * n_rows_before :]
+    length = 0
+    weight = 0.0
     for ranges in shards.ranges:
-        for row in shards.rows[ranges[index, DRAWN, 0] : ranges[index, DRAWN, 1]]:
+        for row in shards.rows[ranges[leaf, DRAWN, 0] : ranges[leaf, DRAWN, 1]]:
             weight += objective.weights[row]
             if objective.loss == QUANTILE:
                 pairs[unsigned(length)] = objective.targets[row] - objective.scores[0, row]
@@ -55,22 +56,44 @@ def _read_rows(shards: Shards, index: int, objective: Objective, room: Array) ->
 
 
 @inlined
-def settle_leaf(work: BoostingWorkspace, index: int, objective: Objective, params: BoostingParams) -> None:
-    leaf, plan = work.tree.nodes[index], work.plan[0]
-    hessian = max(hessian_in(leaf.mass, plan) + plan.l2, plan.min_hessian, 1.0) / plan.hessian_scale
-    step, leaf.weight = -leaf.gradient / plan.gradient_scale / hessian, count_in(leaf.mass, plan)
-    if reads_rows(objective, params):
-        leaf.weight, pairs = _read_rows(work.shards, index, objective, work.gradients)
-        if objective.loss == QUANTILE:
-            step = _weighted_quantile(pairs, objective.quantile * leaf.weight)
-    leaf.value = min(max(params.learning_rate * step, -params.max_step), params.max_step)
+def _weighted_quantile(pairs: Array, wanted: float) -> float:
+    """Among pairs of value and weight, the least value with `wanted` weight at or below it.
+
+    This is quickselect, and overwrites the pairs.
+    """
+    n_pairs = len(pairs) // 2
+    pivot = 0.0
+    while n_pairs:
+        pivot = pairs[2 * signed(scramble(unsigned(n_pairs)) % unsigned(n_pairs))]
+        weight_below = weight_up_to = 0.0
+        for i in range(n_pairs):
+            weight_below += where(pairs[2 * i] < pivot, pairs[2 * i + 1], 0.0)
+            weight_up_to += where(pairs[2 * i] <= pivot, pairs[2 * i + 1], 0.0)
+        if weight_below < wanted <= weight_up_to:
+            break
+        if wanted <= weight_below:
+            kept_sign = -1.0
+        else:
+            kept_sign = 1.0
+            wanted -= weight_up_to
+        n_kept = 0
+        for i in range(n_pairs):
+            value, weight = pairs[2 * i], pairs[2 * i + 1]
+            # Branch-free: a pair that is not kept is overwritten by the next.
+            pairs[unsigned(2 * n_kept)] = value
+            pairs[unsigned(2 * n_kept + 1)] = weight
+            n_kept += (value - pivot) * kept_sign > 0
+        n_pairs = n_kept
+    return pivot
 
 
 @inlined
-def add_to_scores(nodes: Array, shards: Shards, shard: int, scores: Array) -> None:
+def add_to_scores(nodes: Array, shards: RowShards, shard: int, scores: Array) -> None:
     for index in range(len(nodes)):
-        if nodes[index].child == 0:
-            value, ranges = nodes[index].value, shards.ranges[shard, index]
-            for part in range(2):
-                for row in shards.rows[ranges[part, 0] : ranges[part, 1]]:
-                    scores[row] += value
+        if nodes[index].left_child != NO_CHILD:
+            continue
+        value = nodes[index].value
+        ranges = shards.ranges[shard, index]
+        for part in range(N_PARTS):
+            for row in shards.rows[ranges[part, 0] : ranges[part, 1]]:
+                scores[row] += value

@@ -1,4 +1,8 @@
-"""The losses: each row's gradient and hessian at its raw score, and the loss of held-out rows."""
+"""The losses: each row's gradient and hessian at its raw score, and the loss of held-out rows.
+
+A new loss needs a code here, a branch in `_derivatives` and in `_loss_of_row`, and a record in
+`models/boosting/losses.py`.
+"""
 
 import math
 from typing import NamedTuple
@@ -21,26 +25,31 @@ from bagwood.runtime.jit.simd import (
 )
 
 SQUARED, QUANTILE, POISSON, LOGISTIC, SOFTMAX = range(5)
-# Floats are summed a chunk of rows at a time, so that the threads do not change the order.
+# Floats are summed a chunk of rows at a time, so that the number of threads does not change the order.
 CHUNK = 2048
 
-_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-# Adding this rounds to a whole number, and leaves that number's float exponent in the low bits.
+# log(2) as a sum, whose first term has few enough bits for its product with an exponent to be exact.
+_LOG_2_HIGH = 0.6931471803691238
+_LOG_2_LOW = 1.9082149292705877e-10
+# Adding this rounds a float to a whole number k, and leaves the exponent of 2.0**k in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 class Objective(NamedTuple):
-    """By row, the training rows and then the held-out ones, with a set of lanes to spare."""
+    """What boosting minimises. The training rows come first, and then the held-out rows.
 
-    loss: int
+    Each array is `LANES` longer than `n_rows`, so that the last rows can be loaded as whole lanes.
+    """
+
+    loss: int  # one of the codes above
     quantile: float
     n_training: int
     n_rows: int
-    targets: Array
-    weights: Array
-    scores: Array  # by output and row
-    shares: Array  # the softmax of the scores as the round began
+    targets: Array  # (n_rows,)
+    weights: Array  # (n_rows,)
+    scores: Array  # (n_outputs, n_rows)
+    probabilities: Array  # (n_outputs, n_rows): the softmax of the scores as the round began
 
 
 @inlined
@@ -49,101 +58,126 @@ def count_chunks(n_rows: int) -> int:
 
 
 @inlined
-def _training_rows(objective: Objective, chunk: int) -> range:
+def _lane_starts(objective: Objective, chunk: int) -> range:
+    """The first row of each set of lanes in a chunk of the training rows."""
     return range(chunk * CHUNK, min((chunk + 1) * CHUNK, objective.n_training), LANES)
 
 
 @inlined
 def _exp(x: Lanes) -> Lanes:
-    """e**x as 2**k * e**r, with r small enough for a short series."""
+    """e**x as 2**k * e**r, where r = x - k * log(2) is small enough for a short Taylor series."""
     x = min(max(x, -700.0), 700.0)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     k = rounded - _ROUNDER
-    r, series = x - k * _LOG_2_HIGH - k * _LOG_2_LOW, repeat(0.0)
-    for coefficient in _SERIES:
+    r = x - k * _LOG_2_HIGH - k * _LOG_2_LOW
+    series = repeat(0.0)
+    for coefficient in _EXP_SERIES:
         series = series * r + coefficient
-    return series * reinterpret(reinterpret(rounded, np.uint64) << 52, np.float64)
+    two_to_the_k = reinterpret(reinterpret(rounded, np.uint64) << 52, np.float64)
+    return series * two_to_the_k
 
 
 @inlined
-def _softmax(scores: Array, shares: Array, row: int) -> None:
-    top, summed = repeat(-np.inf), repeat(0.0)
+def _softmax(scores: Array, probabilities: Array, row: int) -> None:
+    top = repeat(-np.inf)
     for output in range(len(scores)):
         top = max(top, load(scores, (output, row)))
+    summed = repeat(0.0)
     for output in range(len(scores)):
         odds = _exp(load(scores, (output, row)) - top)
-        store(shares, (output, row), odds)
+        store(probabilities, (output, row), odds)
         summed += odds
     inverse = 1.0 / summed
     for output in range(len(scores)):
-        store(shares, (output, row), load(shares, (output, row)) * inverse)
+        store(probabilities, (output, row), load(probabilities, (output, row)) * inverse)
+
+
+@inlined
+def find_probabilities(objective: Objective, chunk: int) -> None:
+    for row in _lane_starts(objective, chunk):
+        _softmax(objective.scores, objective.probabilities, row)
 
 
 @inlined
 def _derivatives(objective: Objective, output: int, row: int) -> tuple[Lanes, Lanes]:
-    targets, scores = load(objective.targets, row), load(objective.scores, (output, row))
+    """The gradients and hessians of the rows from `row` on."""
+    targets = load(objective.targets, row)
+    scores = load(objective.scores, (output, row))
     if objective.loss == SQUARED:
         return scores - targets, repeat(1.0)
     if objective.loss == QUANTILE:
         # The loss has no curvature. The tree is fitted to its slopes, and the leaves are set later.
         slopes = where(scores < targets, -objective.quantile, 1 - objective.quantile)
         return where(scores == targets, 0.0, slopes), repeat(1.0)
-    if objective.loss == SOFTMAX:
-        shares = load(objective.shares, (output, row))
-        return shares - where(targets == output, 1.0, 0.0), shares * (1.0 - shares)
-    means = _exp(scores)
     if objective.loss == POISSON:
+        means = _exp(scores)
         return means - targets, means
-    against = 1.0 / (1.0 + means)
-    return where(targets == 0.0, means * against, 0.0 - against), means * against * against
+    if objective.loss == LOGISTIC:
+        # p - target and p * (1 - p). Finding 1 - p first keeps its precision where p is near 1.
+        odds = _exp(scores)
+        complement = 1.0 / (1.0 + odds)
+        probability = odds * complement
+        return where(targets == 0.0, probability, 0.0 - complement), probability * complement
+    if objective.loss == SOFTMAX:
+        probability = load(objective.probabilities, (output, row))
+        return probability - where(targets == output, 1.0, 0.0), probability * (1.0 - probability)
+    # A loss with no branch ends the fit as diverged in round 0. A `raise` here would slow the loop.
+    return repeat(np.nan), repeat(np.nan)
 
 
 @inlined
-def find_shares(objective: Objective, chunk: int) -> None:
-    for row in _training_rows(objective, chunk):
-        _softmax(objective.scores, objective.shares, row)
-
-
-@inlined
-def find_gradients(objective: Objective, output: int, chunk: int, pairs: Array) -> tuple[float, float]:
-    """Fill a chunk of `pairs`. Gives the sums of the gradients' sizes and of the hessians."""
+def find_gradients(objective: Objective, output: int, chunk: int, pairs: Array, chunk_sums: Array) -> None:
+    """Write a chunk's pairs of weighted gradient and hessian, and the sums of their absolute values."""
     gradient_sum = hessian_sum = repeat(0.0)
-    for row in _training_rows(objective, chunk):
+    for row in _lane_starts(objective, chunk):
         gradients, hessians = _derivatives(objective, output, row)
-        weights = where(counting_from(row) < objective.n_training, load(objective.weights, row), 0.0)
-        gradients, hessians = gradients * weights, hessians * weights
-        first, second = zip_pairs(gradients, hessians)
-        store(pairs, 2 * row, first)
-        store(pairs, 2 * row + LANES, second)
-        gradient_sum, hessian_sum = gradient_sum + max(gradients, 0.0 - gradients), hessian_sum + hessians
-    return total(gradient_sum), total(hessian_sum)
+        is_training = counting_from(row) < objective.n_training
+        weights = where(is_training, load(objective.weights, row), 0.0)
+        gradients = gradients * weights
+        hessians = hessians * weights
+        first_half, second_half = zip_pairs(gradients, hessians)
+        store(pairs, 2 * row, first_half)
+        store(pairs, 2 * row + LANES, second_half)
+        gradient_sum = gradient_sum + max(gradients, 0.0 - gradients)
+        hessian_sum = hessian_sum + hessians
+    chunk_sums[chunk, 0] = total(gradient_sum)
+    chunk_sums[chunk, 1] = total(hessian_sum)
 
 
 @inlined
 def _loss_of_row(objective: Objective, row: int) -> float:
-    scores, target = objective.scores, objective.targets[row]
+    scores = objective.scores
     score = scores[0, row]
+    target = objective.targets[row]
     if objective.loss == SQUARED:
         return (score - target) ** 2 / 2
     if objective.loss == QUANTILE:
-        return (target - score) * (objective.quantile - (target < score))
+        slope = objective.quantile - 1 if target < score else objective.quantile
+        return (target - score) * slope
     if objective.loss == POISSON:
-        return math.exp(score) + (target * (math.log(target) - score - 1) if target > 0 else 0.0)
+        # Half the deviance.
+        target_term = target * (math.log(target) - score - 1) if target > 0 else 0.0
+        return math.exp(score) + target_term
     if objective.loss == LOGISTIC:
-        against = -score if target else score
-        return max(against, 0.0) + math.log1p(math.exp(-abs(against)))
-    top, odds = score, 0.0
-    for output in range(len(scores)):
-        top = max(top, scores[output, row])
-    for output in range(len(scores)):
-        odds += math.exp(scores[output, row] - top)
-    return top + math.log(odds) - scores[int(target), row]
+        # log(1 + exp(x)), in a form that cannot overflow, where x is the log odds of the wrong class.
+        wrong_log_odds = -score if target else score
+        return max(wrong_log_odds, 0.0) + math.log1p(math.exp(-abs(wrong_log_odds)))
+    if objective.loss == SOFTMAX:
+        top = score
+        for output in range(len(scores)):
+            top = max(top, scores[output, row])
+        summed = 0.0
+        for output in range(len(scores)):
+            summed += math.exp(scores[output, row] - top)
+        return top + math.log(summed) - scores[int(target), row]
+    raise NotImplementedError("This loss has no branch in _loss_of_row.")
 
 
 @inlined
 def held_out_loss(objective: Objective, chunk: int) -> float:
     """The weighted sum of the losses in a chunk of the held-out rows."""
-    first, summed = objective.n_training + chunk * CHUNK, 0.0
+    first = objective.n_training + chunk * CHUNK
+    summed = 0.0
     for row in range(first, min(first + CHUNK, objective.n_rows)):
         summed += objective.weights[row] * _loss_of_row(objective, row)
     return summed

@@ -3,16 +3,98 @@
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.random import INCREMENT, scramble
-from bagwood.trees.boosting.feature_bundling import Features
-from bagwood.trees.boosting.histograms import DRAWN, FOLLOWING
+from bagwood.trees.boosting.feature_bundling import FeatureLayout
+from bagwood.trees.boosting.histograms import quantize, sum_quantized
 from bagwood.trees.boosting.losses import Objective
-from bagwood.trees.boosting.workspace import BoostedTree, BoostingParams, Shards
+from bagwood.trees.boosting.records import RIGHT, BinnedFeature, BoostingCut, RoundState
+from bagwood.trees.boosting.workspace import DRAWN, FOLLOWING, N_PARTS, BoostedTree, BoostingParams, RowShards
 
 
 @inlined
-def own_rows(shards: Shards, shard: int, n_rows: int) -> tuple[int, int]:
-    """A shard's even share of so many rows, as a start and a stop."""
-    return n_rows * shard // len(shards.ranges), n_rows * (shard + 1) // len(shards.ranges)
+def draw_root_rows(
+    shards: RowShards,
+    shard: int,
+    gradients: Array,
+    objective: Objective,
+    params: BoostingParams,
+    state: RoundState,
+) -> None:
+    """List a shard's rows as the root's, and quantize and sum their gradients.
+
+    A shard has an even part of the training rows, followed by an even part of the held-out rows.
+    """
+    n_training = objective.n_training
+    n_shards = len(shards.ranges)
+    first, stop = _even_part(n_training, shard, n_shards)
+    first_held, stop_held = _even_part(objective.n_rows - n_training, shard, n_shards)
+    start = first + first_held
+    rows = shards.rows[start:]
+
+    sums = quantize(gradients[2 * first : 2 * stop], shards.quantized[2 * first : 2 * stop], state)
+    if params.subsample < 1:
+        n_drawn = _subsample(first, stop, rows, shards.spare[start:], params, state.round)
+        sums = sum_quantized(shards.quantized, rows[:n_drawn])
+    else:
+        n_drawn = stop - first
+        _fill_with_range(rows, first, stop)
+    _fill_with_range(rows[stop - first :], n_training + first_held, n_training + stop_held)
+
+    shards.root_sums[shard, 0], shards.root_sums[shard, 1] = sums
+    root = shards.ranges[shard, 0]
+    root[DRAWN, 0], root[DRAWN, 1] = start, start + n_drawn
+    root[FOLLOWING, 0], root[FOLLOWING, 1] = start + n_drawn, stop + stop_held
+
+
+@inlined
+def _subsample(
+    first: int, stop: int, rows: Array, spare: Array, params: BoostingParams, round_number: int
+) -> int:
+    """List the rows from `first` up to `stop`, with the drawn ones in front. Gives the number drawn."""
+    # A row's draw depends only on the seed, the round and the row, and so not on the number of shards.
+    origin = scramble(scramble(~params.seed) + unsigned(round_number))
+    limit = params.subsample * 2.0**53
+    n_drawn = 0
+    for row in range(first, stop):
+        # Branch-free, as in `partition`.
+        rows[unsigned(n_drawn)] = spare[unsigned(row - first - n_drawn)] = row
+        n_drawn += signed(scramble(origin + unsigned(row + 1) * INCREMENT) >> unsigned(11)) < limit
+    _copy(spare[: stop - first - n_drawn], rows[n_drawn:])
+    return n_drawn
+
+
+@inlined
+def partition(shards: RowShards, shard: int, parent: int, layout: FeatureLayout, tree: BoostedTree) -> None:
+    """Move a node's left rows to the front of its ranges, and give its children the two pieces."""
+    cut: BoostingCut = tree.cuts[parent]
+    feature: BinnedFeature = layout.features[cut.feature]
+    is_categorical = feature.is_categorical
+    bins = layout.bin_of_row[cut.feature]
+    positions = tree.positions[feature.start :]
+    # Missing values are at position 0. To send them right, subtract 1, which wraps an unsigned 0 round.
+    shift = unsigned(cut.missing_side == RIGHT)
+    last_left = unsigned(cut.position) - shift
+
+    ranges = shards.ranges[shard]
+    left = tree.nodes[parent].left_child
+    for part in range(N_PARTS):
+        start, stop = ranges[parent, part, 0], ranges[parent, part, 1]
+        rows = shards.rows[start:stop]
+        spare = shards.spare[start:stop]
+        n_left = 0
+        for i in range(len(rows)):
+            row = rows[i]
+            # Branch-free: the row is written to both sides, and only its own side moves on.
+            rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
+            position = positions[bins[row]] if is_categorical else bins[row]
+            n_left += unsigned(position) - shift <= last_left
+        _copy(spare[: len(rows) - n_left], rows[n_left:])
+        ranges[left, part, 0], ranges[left, part, 1] = start, start + n_left
+        ranges[left + 1, part, 0], ranges[left + 1, part, 1] = start + n_left, stop
+
+
+@inlined
+def _even_part(n_rows: int, shard: int, n_shards: int) -> tuple[int, int]:
+    return n_rows * shard // n_shards, n_rows * (shard + 1) // n_shards
 
 
 @inlined
@@ -22,55 +104,6 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @inlined
-def _count_up(first: int, stop: int, target: Array) -> None:
+def _fill_with_range(target: Array, first: int, stop: int) -> None:
     for i in range(stop - first):
         target[i] = first + i
-
-
-@inlined
-def fill_root(
-    shards: Shards, shard: int, objective: Objective, params: BoostingParams, round_number: int
-) -> None:
-    """A shard has an even share of the training rows, and one of the held-out rows."""
-    n_training = objective.n_training
-    first, stop = own_rows(shards, shard, n_training)
-    first_held, stop_held = own_rows(shards, shard, objective.n_rows - n_training)
-    start, n_drawn = first + first_held, stop - first
-    rows, spare = shards.rows[start:], shards.spare[start:]
-    if params.subsample < 1:
-        # Each row has a draw of its own, which no other row or shard changes.
-        origin = scramble(scramble(~params.seed) + unsigned(round_number))
-        limit = params.subsample * 2.0**53
-        n_drawn = 0
-        for row in range(first, stop):
-            rows[unsigned(n_drawn)] = spare[unsigned(row - first - n_drawn)] = row
-            n_drawn += signed(scramble(origin + unsigned(row + 1) * INCREMENT) >> unsigned(11)) < limit
-        _copy(spare[: stop - first - n_drawn], rows[n_drawn:])
-    else:
-        _count_up(first, stop, rows)
-    _count_up(n_training + first_held, n_training + stop_held, rows[stop - first :])
-    root = shards.ranges[shard, 0]
-    root[DRAWN, 0], root[DRAWN, 1] = start, start + n_drawn
-    root[FOLLOWING, 0], root[FOLLOWING, 1] = start + n_drawn, stop + stop_held
-
-
-@inlined
-def partition(
-    shards: Shards, shard: int, parent: int, left: int, features: Features, tree: BoostedTree
-) -> None:
-    """Move a node's left rows to the front of its ranges, and give its children the two pieces."""
-    ranges, cut = shards.ranges[shard], tree.cuts[parent]
-    bins, feature = features.by_row[cut.feature], features.records[cut.feature]
-    positions, is_categorical = tree.positions[feature.start :], feature.is_categorical
-    # Taking 1 away wraps a gap round from the first position to the last.
-    wrap, last_left = unsigned(cut.gaps_right), unsigned(cut.position - cut.gaps_right)
-    for part in range(2):
-        start, stop = ranges[parent, part, 0], ranges[parent, part, 1]
-        rows, spare, n_left = shards.rows[start:stop], shards.spare[start:stop], 0
-        for i in range(len(rows)):
-            row = rows[i]
-            rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
-            n_left += unsigned(positions[bins[row]] if is_categorical else bins[row]) - wrap <= last_left
-        _copy(spare[: len(rows) - n_left], rows[n_left:])
-        ranges[left, part, 0], ranges[left, part, 1] = start, start + n_left
-        ranges[left + 1, part, 0], ranges[left + 1, part, 1] = start + n_left, stop

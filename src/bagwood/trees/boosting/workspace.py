@@ -1,22 +1,36 @@
-"""The rules of a boosted tree, and the memory in which threads grow it."""
+"""The parameters of a boosted tree, and the memory in which threads grow it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.jit.simd import LANES, aligned_empty
-from bagwood.trees.boosting.feature_bundling import Columns, Features
+from bagwood.runtime.jit.simd import LANES, aligned_empty, aligned_zeros
+from bagwood.trees.boosting.feature_bundling import ColumnBlocks, FeatureLayout
 from bagwood.trees.boosting.losses import CHUNK, Objective
+from bagwood.trees.boosting.records import BOOSTING_CUT, BOOSTING_NODE, ROUND_STATE
+from bagwood.trees.ranks.radix_sort import N_DIGITS
 
-# Leaves past this much memory keep no histogram, and so both their children are counted afresh.
+# A node's rows in a shard come in two parts. The tree is grown on the DRAWN rows. The FOLLOWING
+# rows, which are held out or not in the subsample, only go down its splits to get their scores.
+N_PARTS = 2
+DRAWN, FOLLOWING = range(N_PARTS)
+# A leaf that gets no slot of its own borrows one of these, until the next split.
+SPARE_FOR_SMALLER, SPARE_FOR_LARGER = range(2)
+N_SPARE_SLOTS = 2
+
+# Leaves keep their histograms within this much memory. Past it, both children are summed from rows.
 _HISTOGRAM_BYTES = 1 << 29
-_CACHE_BYTES, _CELLS_FOR_A_BIN = 1 << 21, 2
-SPARE_SLOTS = 2
+_BYTES_IN_A_BIN = 16
+_CACHE_BYTES = 1 << 21
+# Fetching a bin from outside the cache takes as long as summing this many cells.
+_CELLS_FOR_A_BIN = 2
+# With this many blocks of columns for each thread, dividing the blocks keeps them all busy.
+_BLOCKS_FOR_A_THREAD = 4
 
 
 class BoostingParams(NamedTuple):
-    """Weights and targets are in the units of the `Objective`."""
+    """Weights and targets are on the scale of the `Objective`."""
 
     seed: int  # unsigned
     learning_rate: float
@@ -31,124 +45,109 @@ class BoostingParams(NamedTuple):
     is_weighted: bool
 
 
-def _record(whole: str, floats: str) -> np.dtype:
-    fields = [(name, "i8") for name in whole.split()] + [(name, "f8") for name in floats.split()]
-    return np.dtype(fields, align=True)
+class RowShards(NamedTuple):
+    """The rows, in one shard for each thread. A node is a range of `rows` in each part of each shard."""
 
-
-# `gradient` and `mass` are the two sums that `histograms.py` describes.
-# A node of the growing tree. `slot` holds its histogram, and `child` is 0 while it is a leaf.
-_NODE = _record("gradient mass depth slot child", "value weight")
-# The best cut of a node, with the sums on its left. Positions above `position` go right.
-_CUT = _record("feature position gaps_right gradient mass", "gain")
-# Where the work stands. Only the thread that plans the next step writes it.
-_PLAN = _record(
-    "step n_tasks round output n_trees n_nodes n_queued n_slots count_bits many_rows "
-    # The node being split, and its children. The root is `small`, and the others are then -1.
-    "parent small large "
-    # Whether the children are searched; whether `large` is `parent` less `small`; whether each
-    # shard of rows makes a histogram of its own, or each block of columns is counted whole.
-    "searches subtracts by_shard",
-    # The last two are in the scale of the hessians.
-    "gradient_scale hessian_scale l2 min_hessian",
-)
-
-
-class Shards(NamedTuple):
-    """The rows, in one shard for each thread. A node is a range of each part of each shard."""
-
-    rows: Array
-    spare: Array
-    amounts: Array  # by row, its gradient and mass
-    gathered: Array  # the same by place in `rows`
-    ranges: Array  # by shard, node and part: start and stop
-    sums: Array  # by shard, the gradient and mass of its part of the root
-    histograms: Array  # by shard
+    rows: Array  # (n_rows,)
+    spare: Array  # (n_rows,): scratch for partitioning
+    quantized: Array  # (2 * n_rows,): each row's gradient and packed hessian
+    gathered: Array  # the same in the order of `rows`
+    ranges: Array  # (n_shards, n_nodes, N_PARTS, 2): the start and stop of DRAWN and of FOLLOWING
+    root_sums: Array  # (n_shards, 2): the sums of `quantized` over the drawn rows
+    histograms: Array  # (n_shards, 2 * n_bins); empty if threads always divide the columns
 
 
 class BoostedTree(NamedTuple):
     """The tree being grown."""
 
-    nodes: Array
-    cuts: Array  # by node
-    queue: Array  # a heap of the leaves that have a cut, with the greatest gain first
-    histograms: Array  # by slot. The first SPARE_SLOTS are for leaves that keep none
-    positions: Array  # by feature and code: a number's bin, or a level's place in the tree's order
+    nodes: Array  # of `BoostingNode`
+    cuts: Array  # of `BoostingCut`, one for each node
+    queue: Array  # see `leaf_queue.py`
+    histograms: Array  # (n_slots, 2 * n_bins), with the spare slots first
+    positions: Array  # laid out as `bin_of_code`: a number's bin, or a level's place in the tree's order
 
 
 class BoostingSearch(NamedTuple):
-    """Room for choosing a node's cut."""
+    """Scratch for choosing the new leaves' cuts."""
 
-    candidates: Array  # by feature and child
-    features: Array
+    candidates: Array  # (n_features, 2) of `BoostingCut`: for the smaller leaf and the larger
+    features: Array  # shuffled as they are drawn
     generator: Array
-    ordered: Array  # by thread, one feature's histogram by position
-    sorting: Array  # by thread
-    digit_counts: Array  # by thread
+    ordered: Array  # for each thread, one feature's histogram by position
+    sorting: Array  # for each thread, the two arrays of `sort_by_bits`
+    digit_counts: Array
 
 
 class BoostingWorkspace(NamedTuple):
-    plan: Array  # one record
-    gradients: Array  # by row, its weighted gradient and then its weighted hessian
-    chunk_sums: Array
-    shards: Shards
+    state: Array  # of one `RoundState`
+    gradients: Array  # (2 * n_rows,): each row's weighted gradient and weighted hessian
+    chunk_sums: Array  # (n_chunks, 2): what each task of a step over chunks found
+    shards: RowShards
     tree: BoostedTree
     search: BoostingSearch
 
 
-def _zeros(*shape: int) -> Array:
-    array = aligned_empty(shape, np.int64)
-    array[:] = 0
-    return array
-
-
 def new_workspace(
-    columns: Columns, features: Features, objective: Objective, params: BoostingParams, n_threads: int
+    columns: ColumnBlocks, layout: FeatureLayout, objective: Objective, params: BoostingParams, n_threads: int
 ) -> BoostingWorkspace:
-    n_rows, n_features, n_nodes = objective.n_rows, len(features.records), 2 * params.max_leaves - 1
-    n_bins, most_bins = int(columns.starts[-1]), int(features.records["n_bins"].max())
-    n_slots = SPARE_SLOTS + min(params.max_leaves, _HISTOGRAM_BYTES // (16 * n_bins))
-    # Few rows are counted afresh sooner than a histogram is fetched from far memory.
-    if (
-        16 * n_bins > _CACHE_BYTES
-        and objective.n_training * (len(columns.starts) - 1) < _CELLS_FOR_A_BIN * n_bins
-    ):
-        n_slots = SPARE_SLOTS
-    # With many blocks, the threads share those and need no histograms of their own.
-    n_own = n_threads if n_threads > 1 and len(columns.codes) < 4 * n_threads else 0
-    shards = Shards(
-        np.empty(n_rows, np.uint32),
-        np.empty(n_rows, np.uint32),
-        aligned_empty((2 * n_rows,), np.int64),
-        np.empty(2 * n_rows, np.int64),
-        np.zeros((n_threads, n_nodes, 2, 2), np.int64),
-        np.zeros((n_threads, 2), np.int64),
-        _zeros(n_own, 2 * n_bins) if n_own else np.empty((0, 0), np.int64),
+    n_rows = objective.n_rows
+    n_nodes = 2 * params.max_leaves - 1
+    n_bins = int(columns.starts[-1])
+    may_sum_by_shard = n_threads > 1 and len(columns.codes) < _BLOCKS_FOR_A_THREAD * n_threads
+
+    state = np.zeros(1, ROUND_STATE)
+    state["count_bits"] = objective.n_training.bit_length()
+    # Threads must read either each other's histograms or each other's rows. They read whichever is smaller.
+    state["by_shard_above"] = n_bins if may_sum_by_shard else n_rows
+    if may_sum_by_shard:
+        shard_histograms = aligned_zeros((n_threads, 2 * n_bins), np.int64)
+    else:
+        shard_histograms = np.empty((0, 0), np.int64)
+    shards = RowShards(
+        rows=np.empty(n_rows, np.uint32),
+        spare=np.empty(n_rows, np.uint32),
+        quantized=aligned_empty((2 * n_rows,), np.int64),
+        gathered=np.empty(2 * n_rows, np.int64),
+        ranges=np.zeros((n_threads, n_nodes, N_PARTS, 2), np.int64),
+        root_sums=np.zeros((n_threads, 2), np.int64),
+        histograms=shard_histograms,
     )
+    n_slots = N_SPARE_SLOTS + _count_kept_histograms(columns, objective.n_training, params.max_leaves)
     tree = BoostedTree(
-        np.zeros(n_nodes, _NODE),
-        np.zeros(n_nodes, _CUT),
-        np.empty(params.max_leaves, np.int64),
-        aligned_empty((n_slots, 2 * n_bins), np.int64),
-        features.bins.copy(),
+        nodes=np.zeros(n_nodes, BOOSTING_NODE),
+        cuts=np.zeros(n_nodes, BOOSTING_CUT),
+        queue=np.empty(params.max_leaves, np.int64),
+        histograms=aligned_empty((n_slots, 2 * n_bins), np.int64),
+        positions=layout.bin_of_code.copy(),
     )
-    search = BoostingSearch(
-        np.zeros((n_features, 2), _CUT),
-        np.empty(n_features, np.int64),
-        np.empty(1, np.uint64),
-        _zeros(n_threads, 2 * (most_bins + LANES)),
-        np.empty((n_threads, 2, most_bins), np.uint64),
-        np.empty((n_threads, 256), np.int64),
-    )
-    plan = np.zeros(1, _PLAN)
-    plan["count_bits"] = objective.n_training.bit_length()
-    # Threads must pass each other either their histograms or their rows. They pass the smaller.
-    plan["many_rows"] = n_bins if n_own else n_rows
     return BoostingWorkspace(
-        plan,
-        aligned_empty((2 * (n_rows + LANES),), np.float64),
-        np.zeros((n_rows // CHUNK + 1, 2)),
-        shards,
-        tree,
-        search,
+        state=state,
+        gradients=aligned_empty((2 * (n_rows + LANES),), np.float64),
+        chunk_sums=np.zeros((n_rows // CHUNK + 1, 2)),
+        shards=shards,
+        tree=tree,
+        search=_new_search(layout, n_threads),
+    )
+
+
+def _count_kept_histograms(columns: ColumnBlocks, n_training: int, max_leaves: int) -> int:
+    n_bins = int(columns.starts[-1])
+    n_cells = n_training * (len(columns.starts) - 1)
+    fits_cache = _BYTES_IN_A_BIN * n_bins <= _CACHE_BYTES
+    is_summing_faster = not fits_cache and n_cells < _CELLS_FOR_A_BIN * n_bins
+    if is_summing_faster:
+        return 0
+    return min(max_leaves, _HISTOGRAM_BYTES // (_BYTES_IN_A_BIN * n_bins))
+
+
+def _new_search(layout: FeatureLayout, n_threads: int) -> BoostingSearch:
+    n_features = len(layout.features)
+    most_bins = int(layout.features["n_bins"].max())
+    return BoostingSearch(
+        candidates=np.zeros((n_features, 2), BOOSTING_CUT),
+        features=np.empty(n_features, np.int64),
+        generator=np.empty(1, np.uint64),
+        ordered=aligned_zeros((n_threads, 2 * (most_bins + LANES)), np.int64),
+        sorting=np.empty((n_threads, 2, most_bins), np.uint64),
+        digit_counts=np.empty((n_threads, N_DIGITS), np.int64),
     )

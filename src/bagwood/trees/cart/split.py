@@ -6,13 +6,27 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined
-from bagwood.runtime.jit.simd import LANES, Lanes, convert, counting_from, load, repeat, where, whole_lanes
+from bagwood.runtime.jit.simd import (
+    LANES,
+    Lanes,
+    convert,
+    counting_from,
+    load,
+    repeat,
+    store,
+    where,
+    whole_lanes,
+)
 from bagwood.runtime.random import draw_below
-from bagwood.trees.cart.criteria import NO_GAIN
+from bagwood.trees.cart.criteria import NO_GAIN, EightCuts, gain, left_sum
+from bagwood.trees.cart.fast.two_channels import score_two_channels
+from bagwood.trees.cart.missing_values import LEFT
 from bagwood.trees.cart.node_stats import NodeStats
-from bagwood.trees.cart.workspace import GAP, CartWorkspace
+from bagwood.trees.cart.params import CartParams
+from bagwood.trees.cart.workspace import CartWorkspace
+from bagwood.trees.ranks.ranked_rows import MISSING_ROW, RANK_SHIFT
 
-# Gains closer than this share of the node's impurity differ only by rounding, and count as equal.
+# Gains closer than this fraction of the node's impurity differ only by rounding, and count as equal.
 TIE = 2.0**-40
 
 
@@ -20,56 +34,111 @@ class Split(NamedTuple):
     feature: int  # -1: there is no split
     gain: float
     rank: int  # the highest that goes left
-    gaps_left: bool
+    missing_left: bool
     left_weight: float
-    threshold: float  # of a random cut; any other cut lies midway between two of the node's values
+    threshold: float  # of a random cut; else NaN, and the cut lies midway between two of the node's values
 
 
 @inlined
 def no_split() -> Split:
-    return Split(signed(-1), NO_GAIN, signed(0), False, 0.0, np.nan)
-
-
-@inlined
-def swap(features: Array, first: int, second: int) -> None:
-    features[unsigned(first)], features[unsigned(second)] = (
-        features[unsigned(second)],
-        features[unsigned(first)],
+    return Split(
+        feature=signed(-1),
+        gain=NO_GAIN,
+        rank=signed(0),
+        missing_left=False,
+        left_weight=0.0,
+        threshold=np.nan,
     )
 
 
 @inlined
-def draw_feature(work: CartWorkspace, place: int, stop: int) -> int:
-    """Bring one of `work.features[place:stop]` to `place`."""
-    swap(work.features, place, place + draw_below(work.generator, stop - place))
-    return signed(work.features[unsigned(place)])
+def is_found(split: Split) -> bool:
+    return split.feature >= 0
 
 
 @inlined
-def first_best_cuts(work: CartWorkspace, n_cuts: int, least_gain: float) -> Lanes:
-    """In each lane, the cut with the lowest key among those that reach `least_gain`, as key << 32 | cut."""
-    first = repeat(unsigned(GAP) << unsigned(32))
-    for i in range(whole_lanes(n_cuts)):
-        keys, cuts = (
-            convert(load(work.keys, i * LANES), np.uint64),
-            convert(counting_from(i * LANES), np.uint64),
+def is_perfect(split: Split, node_impurity: float) -> bool:
+    """Whether it removes all the impurity, so that no other feature can beat it."""
+    return split.gain >= max(node_impurity * (1 - TIE), 0.0)
+
+
+@inlined
+def swap(features: Array, first: int, second: int) -> None:
+    i, j = unsigned(first), unsigned(second)
+    features[i], features[j] = features[j], features[i]
+
+
+@inlined
+def draw_feature(generator: Array, features: Array, place: int, stop: int) -> int:
+    """Draw one of `features[place:stop]`, and bring it to `place`: a step of a Fisher-Yates shuffle."""
+    swap(features, place, place + draw_below(generator, stop - place))
+    return signed(features[unsigned(place)])
+
+
+@inlined
+def score_cuts(
+    work: CartWorkspace,
+    node: NodeStats,
+    params: CartParams,
+    node_impurity: float,
+    n_cuts: int,
+    key_limit: Lanes,
+    missing_side: int,
+) -> Lanes:
+    """Fill `work.gains` from the left sums, and give the best gain in each lane.
+
+    A key that is not below `key_limit`, or that leaves too little on one side, gets NO_GAIN.
+    """
+    missing_left = missing_side == LEFT
+    if work.shortcuts.two_channels & (node.n_channels == 2) & (not missing_left):
+        return score_two_channels(
+            work.left_sums, work.keys, work.channels, node, n_cuts, key_limit, work.gains
         )
-        first = where(load(work.gains, i * LANES) >= least_gain, min(first, keys << 32 | cuts), first)
+    best = repeat(NO_GAIN)
+    for i in range(whole_lanes(n_cuts)):
+        cuts = EightCuts(
+            first=i * LANES,
+            missing_left=missing_left,
+            left_sums=work.left_sums,
+            missing_sums=work.missing_sums,
+            channels=work.channels,
+        )
+        left_weight = left_sum(cuts, 0)
+        for number in range(1, node.n_weight_channels):
+            left_weight += left_sum(cuts, number)
+        gains = gain(params.criterion, node, node_impurity, cuts, left_weight)
+
+        is_allowed = load(work.keys, cuts.first) < key_limit
+        if params.min_leaf > 1:
+            n_left = left_sum(cuts, node.stop_scored)
+            is_allowed &= min(n_left, node.n_rows - n_left) >= params.min_leaf
+        if params.min_leaf_fraction > 0:
+            least_weight = params.min_leaf_fraction * work.tree.root_weight
+            is_allowed &= min(left_weight, node.weight - left_weight) >= least_weight
+        gains = where(is_allowed, gains, NO_GAIN)
+        store(work.gains, cuts.first, gains)
+        best = max(gains, best)
+    return best
+
+
+@inlined
+def first_best_cuts(keys: Array, gains: Array, n_cuts: int, least_gain: float) -> Lanes:
+    """In each lane, the cut with the lowest key among those that reach `least_gain`, as key << 32 | cut."""
+    first = repeat(MISSING_ROW)
+    for i in range(whole_lanes(n_cuts)):
+        cuts = convert(counting_from(i * LANES), np.uint64)
+        keyed_cuts = convert(load(keys, i * LANES), np.uint64) << RANK_SHIFT | cuts
+        first = where(load(gains, i * LANES) >= least_gain, min(first, keyed_cuts), first)
     return first
 
 
 @inlined
-def weigh_cut(
-    work: CartWorkspace, node: NodeStats, cut: int, has_gaps: bool, gaps_left: bool
-) -> tuple[bool, float]:
-    """Whether gaps go left, and the weight on the left."""
-    left_weight = 0.0
-    for number in range(node.n_weighing):
-        left_weight += work.left[number, cut] + (work.gaps[number * LANES] if gaps_left else 0.0)
-    # A gap that first turns up in prediction follows the heavier branch.
-    return where(has_gaps, gaps_left, 2 * left_weight > node.weight), left_weight
-
-
-@inlined
-def is_perfect(best: Split, node_impurity: float) -> bool:
-    return best.gain >= max(node_impurity * (1 - TIE), 0.0)
+def weight_on_left(
+    left_sums: Array, missing_sums: Array, node: NodeStats, cut: int, missing_side: int
+) -> float:
+    """The weight of the rows that one cut sends left."""
+    weight = 0.0
+    for number in range(node.n_weight_channels):
+        missing = missing_sums[number * LANES] if missing_side == LEFT else 0.0
+        weight += left_sums[number, cut] + missing
+    return weight

@@ -9,42 +9,47 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.memory import require_memory
-from bagwood.trees.format.nodes import NODE
+from bagwood.runtime.messages import argument
+from bagwood.trees.format.nodes import NODE, as_words
 
 # Room beyond what the first trees suggest. Memory is spent only where it is written.
-_MARGIN, _LEAST_MARGIN = 1.25, 1.02
+_MARGIN = 1.25
+_LEAST_MARGIN = 1.02
 
 
 def require_room(n_trees: int, bytes_of_a_tree: float) -> None:
-    advice = "Lower n_estimators, max_samples or max_depth, or raise min_samples_leaf."
+    advice = "Lower " + argument("n_estimators") + ", max_samples or max_depth, or raise min_samples_leaf."
     require_memory(n_trees * bytes_of_a_tree, f"A forest of {n_trees:,} such trees", advice)
 
 
 class ForestBuffer:
-    """Takes batches of trees from any thread, in any order. A batch is its nodes and its mixtures."""
+    """Takes batches of trees from any thread, in any order. A batch is its nodes and its leaf vectors."""
 
     def __init__(self, n_trees: int, bytes_beside_nodes: int) -> None:
         require_room(n_trees, bytes_beside_nodes + NODE.itemsize)
-        self._n_trees, self._bytes_beside_nodes, self._n_stacked = n_trees, bytes_beside_nodes, 0
-        # Nodes are copied as plain words, which NumPy does far faster than records.
-        self._arrays: list[Array] = [np.empty(0, np.uint64), np.empty(0)]
+        self._n_trees = n_trees
+        self._bytes_beside_nodes = bytes_beside_nodes
+        self._n_appended = 0
+        self._arrays: list[Array] = [np.empty(0, np.uint64), np.empty(0)]  # nodes as words, and leaf vectors
         self._ends = [0, 0]
-        self._waiting: dict[int, tuple[int, Array, Array]] = {}
+        self._waiting: dict[int, tuple[int, Array, Array]] = {}  # by first tree
         self._lock = threading.Lock()
 
     def put(self, first: int, stop: int, nodes: Array, leaf_vectors: Array) -> None:
-        self._waiting[first] = stop, nodes.view(np.uint64), leaf_vectors
+        """Take the trees from `first` up to `stop`. They are not copied until `tidy`."""
+        self._waiting[first] = stop, as_words(nodes), leaf_vectors
 
     def tidy(self) -> None:
-        """Move the batches whose turn has come into place, unless another thread is doing so."""
+        """Append the batches that are next in order, unless another thread is doing so."""
         if self._lock.acquire(blocking=False):
             try:
-                while self._n_stacked in self._waiting:
-                    self._append(*self._waiting.pop(self._n_stacked))
+                while self._n_appended in self._waiting:
+                    self._append(*self._waiting.pop(self._n_appended))
             finally:
                 self._lock.release()
 
     def finish(self) -> tuple[Array, Array]:
+        """The whole forest's nodes and leaf vectors."""
         self.tidy()
         for array, end in zip(self._arrays, self._ends, strict=True):
             array.resize(end, refcheck=False)
@@ -56,9 +61,11 @@ class ForestBuffer:
             self._make_room(stop, ends)
         for array, start, part in zip(self._arrays, self._ends, parts, strict=True):
             array[start : start + len(part)] = part
-        self._n_stacked, self._ends = stop, ends
+        self._n_appended = stop
+        self._ends = ends
 
     def _make_room(self, n_known: int, ends: list[int]) -> None:
+        """Size the arrays for the whole forest, given that its first `n_known` trees reach to `ends`."""
         require_room(self._n_trees, 8 * _LEAST_MARGIN * sum(ends) / n_known + self._bytes_beside_nodes)
         for i, (array, used, end) in enumerate(zip(self._arrays, self._ends, ends, strict=True)):
             if end > len(array):

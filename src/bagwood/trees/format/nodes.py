@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array
+from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import also_in_python, inlined
 from bagwood.runtime.scaling import LARGEST
 
@@ -66,7 +66,22 @@ def missing_goes_right(node: Any) -> Any:
 
 
 @inlined
+def goes_right(node: Any, positions: Array, value: float) -> bool:
+    """Whether this value goes right at a split. `positions` is the tree's row of `Trees.positions`.
+
+    A level that has no position in the tree's order counts as missing. The same rule is written for
+    eight rows at once in `packed_nodes.step_down` and in `predict/small_trees.py`.
+    """
+    if is_categorical(node):
+        position = positions[unsigned(value)]
+        value = np.float64(position) if position else np.nan
+    # No branch, since the side cannot be predicted. NaN is above no threshold.
+    return (value > node.value) | (np.isnan(value) & missing_goes_right(node))
+
+
+@inlined
 def leaf_weight(node: Any) -> float:
+    """The in-bag weight of a leaf."""
     return -np.float64(np.int32(node.left_offset).view(np.float32))
 
 
@@ -76,12 +91,24 @@ def leaf_weights(nodes: Array) -> Array:
     return -offsets[offsets < 0].view(np.float32)
 
 
+def as_words(nodes: Array) -> Array:
+    """A view with two 64-bit words for each node. NumPy copies words far faster than records."""
+    return nodes.view(np.uint64)
+
+
 @inlined
 def threshold_between(below: float, above: float) -> float:
     """The midpoint of two values, as nearly as it still separates them."""
     middle = max(below, -LARGEST) / 2 + min(above, LARGEST) / 2
     # Between adjacent doubles the midpoint may round up, and would then separate nothing.
     return middle if below <= middle < above else below
+
+
+@inlined
+def cut_between(low: float, high: float, fraction: float) -> float:
+    """A threshold `fraction` of the way from one finite value to a higher one, which separates the two."""
+    threshold = (1 - fraction) * low + fraction * high
+    return threshold if low <= threshold < high else low
 
 
 @inlined

@@ -5,26 +5,26 @@ from statistics import NormalDist
 import numpy as np
 
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.jit.decorators import kernel
+from bagwood.runtime.jit.decorators import is_compiled, kernel
 from bagwood.runtime.threads import new_stop_flag, run_tasks
 from bagwood.trees.multiway.grower import grow
-from bagwood.trees.multiway.pruning import Confidence, prune
-from bagwood.trees.multiway.tree import NODE, MultiwayTree, with_shortcuts
+from bagwood.trees.multiway.pruning import ConfidenceFactor, prune
+from bagwood.trees.multiway.tree import MULTIWAY_NODE, MultiwayTree, fill_derived_fields
 from bagwood.trees.multiway.workspace import (
+    CLASS_WEIGHTS,
     NODES,
     NONE,
-    TALLIES,
-    Draft,
     MultiwayParams,
-    new_draft,
+    MultiwayWorkspace,
     new_search,
+    new_workspace,
 )
-from bagwood.trees.ranks.table import Ranks, has_levels
+from bagwood.trees.ranks.table import Ranks, count_levels, has_levels
 
-# For each case, the nodes, cases and tallied classes that nearly every tree stays within.
+# Nearly every tree stays within this many NODES, CASES and CLASS_WEIGHTS for each of its root's cases.
 # Memory is spent only where it is written.
-_ROOM_FOR_A_CASE = 3, 16, 16
-_WORK_FOR_A_CELL = 8
+_CAPACITIES_FOR_A_CASE = 3, 16, 16
+_WORK_FOR_A_CELL = 8  # nanoseconds, at each depth of the tree
 
 
 def grow_multiway_tree(
@@ -39,64 +39,92 @@ def grow_multiway_tree(
     """Grow and prune a tree on the rows of positive weight. `table` must have kept its distinct values."""
     rows = np.arange(len(target)) if weights is None else np.flatnonzero(weights)
     case_weights = np.ones(len(rows)) if weights is None else weights[rows]
-    labels, n_features, stop = target.astype(np.uint32), len(table.distinct), new_stop_flag()
-    room = [size * len(rows) for size in _ROOM_FOR_A_CASE]
+    labels = target.astype(np.uint32)
+    n_levels = count_levels(table)
+    capacities = len(rows) * np.array(_CAPACITIES_FOR_A_CASE)
+    stop = new_stop_flag()
 
     def attempt(n_cases: int) -> MultiwayTree | None:
-        draft = new_draft(labels, n_classes, rows[:n_cases], case_weights[:n_cases], room, stop)
-        search = new_search(len(target), features, n_features, int(table.level_starts[-1]) - 1)
-        grow(draft, search, table, params, seed)
+        """The tree of the first `n_cases`, or None if it was interrupted or ran out of room."""
+        work = new_workspace(labels, n_classes, rows[:n_cases], case_weights[:n_cases], capacities, stop)
+        search = new_search(len(target), features, len(table.distinct), n_levels)
+        grow(work, search, table, params, seed)
         if params.confidence:
-            prune(draft, table, Confidence(params.confidence, -NormalDist().inv_cdf(params.confidence)))
-        for part in np.flatnonzero(draft.is_short):
-            room[part] *= 4
-        if stop[0] or draft.is_short.any():
+            prune(work, table, ConfidenceFactor(params.confidence, -NormalDist().inv_cdf(params.confidence)))
+        if stop[0] or work.has_overflowed.any():
+            capacities[work.has_overflowed] *= 4
             return None
-        return MultiwayTree(*_harvest(draft, table), search.known_levels, n_classes, params.is_c45)
+        return _finish_tree(work, table, search.known_levels, params.is_c45)
 
-    if not (prune if params.confidence else grow).overloads:  # type: ignore[union-attr]
+    last_kernel = prune if params.confidence else grow
+    if not is_compiled(last_kernel):
         attempt(1)  # Compile on this thread, where Ctrl-C can interrupt it.
-    work = _WORK_FOR_A_CELL * (params.features_per_node + 4) * len(rows) * len(rows).bit_length()
-    worst_work = (params.features_per_node + 4) * len(rows) ** 2 // 2  # if each split takes off one row
-    # Gaps multiply cases without a useful bound, so a tree that outgrows its room starts again in more.
-    while (tree := run_tasks(attempt, [len(rows)], 1, work, stop, worst_work)[0]) is None:
-        pass
+
+    cells_at_each_depth = (params.features_per_node + 4) * len(rows)
+    usual_work = _WORK_FOR_A_CELL * cells_at_each_depth * len(rows).bit_length()
+    worst_work = cells_at_each_depth * len(rows) // 2  # if each test splits off one row
+    # Missing values multiply cases without a useful bound, so a tree may have to start again in more room.
+    tree = None
+    while tree is None:
+        [tree] = run_tasks(attempt, [len(rows)], 1, usual_work, stop, worst_work)
     return tree
 
 
-def _harvest(draft: Draft, table: Ranks) -> tuple[Array, Array, Array]:
-    nodes, sources = np.zeros(draft.used[NODES], NODE), np.zeros(draft.used[NODES], np.int32)
-    labels, weights = np.empty(draft.used[TALLIES], np.uint32), np.empty(draft.used[TALLIES])
-    n_nodes, n_tallied = _lay_out(draft, table, sources, nodes, labels, weights)
-    return (
-        with_shortcuts(nodes[:n_nodes].view(np.uint8).copy().view(NODE)),
-        labels[:n_tallied].copy(),
-        weights[:n_tallied].copy(),
+def _finish_tree(work: MultiwayWorkspace, table: Ranks, known_levels: Array, is_c45: bool) -> MultiwayTree:
+    nodes = np.zeros(work.used[NODES], MULTIWAY_NODE)
+    sources = np.zeros(work.used[NODES], np.int32)
+    classes = np.empty(work.used[CLASS_WEIGHTS], np.uint32)
+    class_weights = np.empty(work.used[CLASS_WEIGHTS])
+    n_nodes, n_class_weights = _copy_breadth_first(work, table, sources, nodes, classes, class_weights)
+    # Copied as bytes, since NumPy would copy records field by field.
+    nodes = nodes[:n_nodes].view(np.uint8).copy().view(MULTIWAY_NODE)
+    fill_derived_fields(nodes)
+    return MultiwayTree(
+        nodes=nodes,
+        node_classes=classes[:n_class_weights].copy(),
+        node_class_weights=class_weights[:n_class_weights].copy(),
+        known_levels=known_levels,
+        n_classes=len(work.slots),
+        is_c45=is_c45,
     )
 
 
 @kernel
-def _lay_out(
-    draft: Draft, table: Ranks, sources: Array, nodes: Array, labels: Array, weights: Array
+def _copy_breadth_first(
+    work: MultiwayWorkspace, table: Ranks, sources: Array, nodes: Array, classes: Array, class_weights: Array
 ) -> tuple[int, int]:
-    """Copy the draft's nodes breadth first, into zeros. Gives the numbers of nodes and tallied classes."""
-    index, n_nodes, n_tallied = 0, 1, 0
+    """Copy the nodes that pruning left. Gives their number, and that of their class weights.
+
+    `nodes` and `sources` must be zeros. `sources` is the queue of linked nodes, and so starts at the root.
+    """
+    n_nodes = 1
+    n_class_weights = 0
+    index = 0
     while index < n_nodes:
-        source, node = draft.nodes[sources[index]], nodes[index]
-        node.branch, node.first_child = source.branch, n_nodes
-        node.tally_start, node.tally_size = n_tallied, source.tally_stop - source.tally_start
-        for i in range(source.tally_start, source.tally_stop):
-            labels[n_tallied], weights[n_tallied] = draft.tally_labels[i], draft.tally_weights[i]
-            node.weight += draft.tally_weights[i]
-            n_tallied += 1
+        source = work.nodes[sources[index]]
+        node = nodes[index]
+        node.branch = source.branch
+        node.class_start = n_class_weights
+        node.class_count = source.class_stop - source.class_start
+        for i in range(source.class_start, source.class_stop):
+            classes[n_class_weights] = work.node_classes[i]
+            class_weights[n_class_weights] = work.node_class_weights[i]
+            node.weight += work.node_class_weights[i]
+            n_class_weights += 1
+
+        node.first_child = n_nodes
         if source.feature != NONE:
-            node.feature, node.threshold = source.feature, source.threshold
-            node.by_level, child = has_levels(table, source.feature), source.first_child
+            node.feature = source.feature
+            node.threshold = source.threshold
+            node.by_level = has_levels(table, source.feature)
+            child = source.first_child
             while child != NONE:
-                # A child with no tally was reached only while pruning tried out a change.
-                if draft.nodes[child].tally_stop:
-                    sources[n_nodes], n_nodes = child, n_nodes + 1
-                child = draft.nodes[child].sibling
+                # A child with no class weights was reached only by a subtree raising that was rejected.
+                has_class_weights = work.nodes[child].class_stop > 0
+                if has_class_weights:
+                    sources[n_nodes] = child
+                    n_nodes += 1
+                child = work.nodes[child].sibling
         node.n_children = n_nodes - node.first_child
         index += 1
-    return n_nodes, n_tallied
+    return n_nodes, n_class_weights

@@ -1,7 +1,7 @@
-"""Send cases down a draft, depth first. Growing and pruning both move by these steps.
+"""Send cases down the linked nodes, depth first. Growing and pruning both move by these steps.
 
-Dealing sorts a node's cases by branch, so a child's cases are part of its parent's. Only where
-cases with a gap must go down every branch does a child get a copy, past those in use.
+A node's cases are sorted by branch in place, so a child's cases are a range of its parent's. Only where
+cases with a missing value must go down every branch does a child get a copy, past those in use.
 """
 
 from typing import Any
@@ -11,193 +11,248 @@ import numpy as np
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import load_word, where
-from bagwood.trees.multiway.workspace import CASES, NODES, NONE, TALLIES, Draft, add_leaf, is_halted
+from bagwood.trees.multiway.tree import ABOVE, AT_MOST, MISSING
+from bagwood.trees.multiway.workspace import (
+    CASES,
+    CLASS_WEIGHTS,
+    NODES,
+    NONE,
+    MultiwayWorkspace,
+    add_leaf,
+    is_halted,
+)
 from bagwood.trees.ranks.radix_sort import sort_by_bits
 from bagwood.trees.ranks.table import Ranks, has_levels, locate_column
 
 
 @kernel
-def count_classes(draft: Draft, index: int) -> int:
-    """Give each class in a node a slot, and find its weight and errors. Gives the number of slots."""
-    node, slots, n_slots = draft.nodes[index], draft.slots, 0
-    rows, weights = draft.rows[node.start : node.stop], draft.weights[node.start : node.stop]
+def sum_class_weights(work: MultiwayWorkspace, index: int) -> int:
+    """Sum a node's class weights into slots, and set its weight and errors. Gives the number of slots."""
+    node = work.nodes[index]
+    rows = work.rows[node.start : node.stop]
+    weights = work.weights[node.start : node.stop]
+    slots = work.slots
+    n_slots = 0
     for i in range(len(rows)):
-        label = draft.labels[rows[i]]
-        if draft.slot_of[label] == NONE:
-            draft.slot_of[label], slots[n_slots].label, slots[n_slots].total = n_slots, label, 0.0
+        label = work.labels[rows[i]]
+        if work.slot_of[label] == NONE:
+            work.slot_of[label] = n_slots
+            slots[n_slots].label = label
+            slots[n_slots].weight = 0.0
             n_slots += 1
-        draft.case_slots[i] = draft.slot_of[label]
-        slots[draft.case_slots[i]].total += weights[i]
-    weight = heaviest = 0.0
+        work.case_slots[i] = work.slot_of[label]
+        slots[work.case_slots[i]].weight += weights[i]
+    weight = 0.0
+    heaviest = 0.0
     for slot in slots[:n_slots]:
-        draft.slot_of[slot.label] = NONE
-        weight, heaviest = weight + slot.total, max(heaviest, slot.total)
-    node.weight, node.errors = weight, weight - heaviest
+        work.slot_of[slot.label] = NONE
+        weight += slot.weight
+        heaviest = max(heaviest, slot.weight)
+    node.weight = weight
+    node.leaf_errors = weight - heaviest
     return n_slots
 
 
 @inlined
-def keep_tally(draft: Draft, node: Any, n_slots: int) -> None:
-    """Make the classes just counted the node's answer."""
-    start = draft.used[TALLIES]
-    if start + n_slots > len(draft.tally_labels):
-        draft.is_short[TALLIES] = True
+def store_class_weights(work: MultiwayWorkspace, node: Any, n_slots: int) -> None:
+    """Keep the class weights that were just summed as the node's own."""
+    start = work.used[CLASS_WEIGHTS]
+    if start + n_slots > len(work.node_classes):
+        work.has_overflowed[CLASS_WEIGHTS] = True
         return
     for i in range(n_slots):
-        draft.tally_labels[start + i] = draft.slots[i].label
-        draft.tally_weights[start + i] = draft.slots[i].total
-    node.tally_start = start
-    node.tally_stop = draft.used[TALLIES] = start + n_slots
+        work.node_classes[start + i] = work.slots[i].label
+        work.node_class_weights[start + i] = work.slots[i].weight
+    node.class_start = start
+    node.class_stop = start + n_slots
+    work.used[CLASS_WEIGHTS] = node.class_stop
 
 
 @inlined
 def read_ranks(table: Ranks, feature: int, rows: Array, ranks: Array) -> tuple[int, int, bool]:
-    """Look up the rows' ranks. Gives the lowest and highest that are known, and whether there is a gap."""
+    """Look up the rows' ranks. Gives the lowest and highest known ones, and whether any is missing.
+
+    If all are missing, the lowest is 1 and the highest 0.
+    """
     start, stride, mask = locate_column(table, feature, len(rows))
-    below_lowest, highest, least = np.uint32(0xFFFFFFFF), np.uint32(0), np.uint32(1)
     for i in range(len(rows)):
         ranks[i] = load_word(table.packed, unsigned(start + rows[i] * stride)) & mask
+    below_lowest = np.uint32(0xFFFFFFFF)
+    highest = np.uint32(0)
+    lowest_with_missing = np.uint32(1)
     for i in range(len(rows)):
-        # Taking away 1 wraps a gap round to the largest number.
+        # Branch-free: subtracting 1 wraps a missing value's rank, 0, round to the largest number.
         below_lowest = min(below_lowest, np.uint32(ranks[i] - np.uint32(1)))
-        highest, least = max(highest, ranks[i]), min(least, ranks[i])
-    return min(signed(below_lowest) + 1, max(signed(highest), 1)), signed(highest), least == 0
+        highest = max(highest, ranks[i])
+        lowest_with_missing = min(lowest_with_missing, ranks[i])
+    lowest = signed(below_lowest) + 1 if highest > 0 else 1
+    return lowest, signed(highest), lowest_with_missing == 0
 
 
 @kernel
-def sort_cases(draft: Draft, n_cases: int, lowest: int, highest: int) -> None:
-    """Order the cases in hand by rank, gaps first. `sorted_case` reads the result."""
+def sort_cases(work: MultiwayWorkspace, n_cases: int, lowest: int, highest: int) -> None:
+    """Order the cases whose ranks were just read, missing values first. `sorted_case` reads the result."""
     for i in range(n_cases):
-        draft.sorting[0, i] = max(signed(draft.case_ranks[i]) - lowest + 1, 0) << 32 | i
+        key = max(signed(work.case_ranks[i]) - lowest + 1, 0)
+        work.sorting[0, i] = key << 32 | i
     n_bits = 0
     while (highest - lowest + 1) >> n_bits:
         n_bits += 1
-    sort_by_bits(draft.sorting, draft.digit_counts, n_cases, 32, 32 + n_bits)
+    sort_by_bits(work.sorting, work.digit_counts, n_cases, 32, 32 + n_bits)
 
 
 @inlined
-def sorted_case(draft: Draft, place: int) -> Any:
-    return np.uint32(draft.sorting[0, unsigned(place)])
+def sorted_case(work: MultiwayWorkspace, place: int) -> Any:
+    return np.uint32(work.sorting[0, unsigned(place)])
 
 
 @inlined
-def _sort_by_side(draft: Draft, n_cases: int, cut: int) -> None:
-    """`sort_cases` for the three branches of a cut, which replace the ranks."""
-    ranks, n_gaps, n_not_above = draft.case_ranks, 0, 0
+def _sort_by_side(work: MultiwayWorkspace, n_cases: int, cut: int) -> None:
+    """`sort_cases` for the three branches of a cut, by counting. The branches replace the ranks."""
+    ranks = work.case_ranks
+    n_missing = 0
+    n_not_above = 0
+    # Both loops are branch-free, since a case's side cannot be predicted.
     for i in range(n_cases):
-        n_gaps += ranks[i] == 0
+        n_missing += ranks[i] == 0
         n_not_above += ranks[i] <= cut
-        ranks[i] = (ranks[i] != 0) + (ranks[i] > cut)
-    gap, left, right = signed(0), n_gaps, n_not_above
+        ranks[i] = (ranks[i] != 0) + (ranks[i] > cut)  # MISSING, AT_MOST or ABOVE
+    next_missing = signed(0)
+    next_at_most = n_missing
+    next_above = n_not_above
     for i in range(n_cases):
-        side = ranks[i]
-        draft.sorting[0, unsigned(where(side == 2, right, where(side == 1, left, gap)))] = i
-        gap, left, right = gap + (side == 0), left + (side == 1), right + (side == 2)
+        branch = ranks[i]
+        place = where(branch == ABOVE, next_above, where(branch == AT_MOST, next_at_most, next_missing))
+        work.sorting[0, unsigned(place)] = i
+        next_missing += branch == MISSING
+        next_at_most += branch == AT_MOST
+        next_above += branch == ABOVE
 
 
 @inlined
-def _sort_by_branch(draft: Draft, table: Ranks, node: Any) -> None:
+def _sort_by_branch(work: MultiwayWorkspace, table: Ranks, node: Any) -> None:
     """Put a node's cases in the order of their branches, which are left in `case_ranks`."""
-    rows, weights = draft.rows[node.start : node.stop], draft.weights[node.start : node.stop]
-    lowest, highest, _ = read_ranks(table, node.feature, rows, draft.case_ranks)
+    rows = work.rows[node.start : node.stop]
+    weights = work.weights[node.start : node.stop]
+    lowest, highest, _ = read_ranks(table, node.feature, rows, work.case_ranks)
     if has_levels(table, node.feature):
-        sort_cases(draft, len(rows), lowest, highest)
+        sort_cases(work, len(rows), lowest, highest)
     else:
-        _sort_by_side(draft, len(rows), node.cut)
+        _sort_by_side(work, len(rows), node.cut)
+    # Permute by way of `sorting`. One half of it takes the branch and the row, and the other the weight.
     for i in range(len(rows)):
-        case = sorted_case(draft, i)
-        draft.sorting[0, i] = signed(draft.case_ranks[case]) << 32 | signed(rows[case])
-        draft.sorting[1, i] = np.float64(weights[case]).view(np.uint64)
+        case = sorted_case(work, i)
+        work.sorting[0, i] = signed(work.case_ranks[case]) << 32 | signed(rows[case])
+        work.sorting[1, i] = np.float64(weights[case]).view(np.uint64)
     for i in range(len(rows)):
-        draft.case_ranks[i], rows[i] = draft.sorting[0, i] >> unsigned(32), np.uint32(draft.sorting[0, i])
-        weights[i] = unsigned(draft.sorting[1, i]).view(np.float64)
+        branch_and_row = work.sorting[0, i]
+        work.case_ranks[i] = branch_and_row >> unsigned(32)
+        rows[i] = np.uint32(branch_and_row)
+        weights[i] = unsigned(work.sorting[1, i]).view(np.float64)
 
 
 @inlined
-def _child_for(draft: Draft, node: Any, previous: int, branch: int) -> int:
-    """The child of this branch, which comes after `previous`. It is added if there is none."""
-    child = node.first_child if previous == NONE else draft.nodes[previous].sibling
-    while child != NONE and draft.nodes[child].branch < branch:
-        previous, child = child, draft.nodes[child].sibling
-    if child != NONE and draft.nodes[child].branch == branch:
+def _find_or_add_child(work: MultiwayWorkspace, node: Any, previous: int, branch: int) -> int:
+    """The child of this branch, which comes after the child `previous` unless that is NONE."""
+    child = node.first_child if previous == NONE else work.nodes[previous].sibling
+    while child != NONE and work.nodes[child].branch < branch:
+        previous, child = child, work.nodes[child].sibling
+    if child != NONE and work.nodes[child].branch == branch:
         return child
-    child = add_leaf(draft, branch, child)
+    added = add_leaf(work, branch, child)
     if previous == NONE:
-        node.first_child = child
+        node.first_child = added
     else:
-        draft.nodes[previous].sibling = child
-    return child
+        work.nodes[previous].sibling = added
+    return added
 
 
 @kernel
-def deal(draft: Draft, table: Ranks, index: int, spreads_gaps: bool) -> None:
-    """Share a node's cases among its children, by its test."""
-    node, branches = draft.nodes[index], draft.case_ranks
-    _sort_by_branch(draft, table, node)
+def _partition_cases(work: MultiwayWorkspace, table: Ranks, index: int, spreads_missing: bool) -> None:
+    """Divide a node's cases among its children, by its test.
+
+    With `spreads_missing`, as in C4.5, missing values get no child, and `enter` spreads them later.
+    """
+    node = work.nodes[index]
+    _sort_by_branch(work, table, node)
+    # While pruning, the node has children already, and some may now get no case.
     child = signed(node.first_child)
     while child != NONE:
-        draft.nodes[child].start = draft.nodes[child].stop = 0
-        child = draft.nodes[child].sibling
-    weights = draft.weights[node.start : node.stop]
-    node.n_gaps, node.known_weight, stop = 0, 0.0, 0
+        work.nodes[child].start = work.nodes[child].stop = 0
+        child = work.nodes[child].sibling
+
+    branches = work.case_ranks
+    weights = work.weights[node.start : node.stop]
+    node.n_missing = 0
+    node.known_weight = 0.0
+    stop = 0
     while stop < len(weights):
-        start, branch, weight = stop, branches[stop], 0.0
+        start = stop
+        branch = branches[start]
+        weight = 0.0
         while stop < len(weights) and branches[unsigned(stop)] == branch:
-            weight, stop = weight + weights[unsigned(stop)], stop + 1
-        if spreads_gaps and branch == 0:
-            node.n_gaps = stop
-        elif draft.used[NODES] == len(draft.nodes):
-            draft.is_short[NODES] = True
+            weight += weights[unsigned(stop)]
+            stop += 1
+        if spreads_missing and branch == MISSING:
+            node.n_missing = stop
+        elif work.used[NODES] == len(work.nodes):
+            work.has_overflowed[NODES] = True
         else:
-            child = _child_for(draft, node, child, signed(branch))
-            taker = draft.nodes[child]
-            taker.parent, taker.weight, taker.free = index, weight, node.free
-            taker.start, taker.stop = node.start + start, node.start + stop
+            child = _find_or_add_child(work, node, child, signed(branch))
+            child_node = work.nodes[child]
+            child_node.parent = index
+            child_node.start, child_node.stop = node.start + start, node.start + stop
+            child_node.first_free = node.first_free
+            child_node.weight = weight
             node.known_weight += weight
 
 
 @inlined
-def _add_gaps(draft: Draft, node: Any) -> None:
-    """Copy a node's cases, and add its share of each that had a gap at its parent."""
-    parent = draft.nodes[node.parent]
-    share, stop = node.weight / parent.known_weight, node.free
-    if stop + node.stop - node.start + parent.n_gaps > len(draft.rows):
-        draft.is_short[CASES] = True
+def _add_fractional_cases(work: MultiwayWorkspace, node: Any) -> None:
+    """Copy a node's cases, and add its fraction of each whose value was missing at its parent."""
+    parent = work.nodes[node.parent]
+    n_cases = node.stop - node.start + parent.n_missing
+    if node.first_free + n_cases > len(work.rows):
+        work.has_overflowed[CASES] = True
         return
-    for first, last, factor in (
-        (node.start, node.stop, 1.0),
-        (parent.start, parent.start + parent.n_gaps, share),
-    ):
-        for i in range(first, last):
-            weight = draft.weights[unsigned(i)] * factor
-            draft.rows[unsigned(stop)], draft.weights[unsigned(stop)] = draft.rows[unsigned(i)], weight
-            stop += weight > 0
-    node.start, node.stop, node.free = node.free, stop, stop
+    own_cases = (node.start, node.stop, 1.0)
+    fractional_cases = (parent.start, parent.start + parent.n_missing, node.weight / parent.known_weight)
+    end = node.first_free
+    for start, stop, fraction in (own_cases, fractional_cases):
+        for i in range(start, stop):
+            weight = work.weights[unsigned(i)] * fraction
+            work.rows[unsigned(end)] = work.rows[unsigned(i)]
+            work.weights[unsigned(end)] = weight
+            # Branch-free: a case whose weight underflows is overwritten by the next.
+            end += weight > 0
+    node.start, node.stop = node.first_free, end
+    node.first_free = end
 
 
 @kernel
-def enter(draft: Draft, index: int) -> int:
-    """The first of a node and its later siblings to have been dealt cases, made ready; or NONE."""
-    while index != NONE and draft.nodes[index].start == draft.nodes[index].stop:
-        index = draft.nodes[index].sibling
-    if index != NONE and draft.nodes[draft.nodes[index].parent].n_gaps:
-        _add_gaps(draft, draft.nodes[index])
+def enter(work: MultiwayWorkspace, index: int) -> int:
+    """Go to the first of a node and its later siblings that has cases, and complete those. Or give NONE."""
+    while index != NONE and work.nodes[index].start == work.nodes[index].stop:
+        index = work.nodes[index].sibling
+    if index != NONE and work.nodes[work.nodes[index].parent].n_missing > 0:
+        _add_fractional_cases(work, work.nodes[index])
     return index
 
 
 @inlined
-def enter_child(draft: Draft, table: Ranks, index: int, spreads_gaps: bool) -> int:
-    """Deal a node's cases and go to its first child. A leaf gives NONE."""
-    if draft.nodes[index].feature == NONE:
+def enter_child(work: MultiwayWorkspace, table: Ranks, index: int, spreads_missing: bool) -> int:
+    """Partition a node's cases and go to its first child. A leaf gives NONE."""
+    if work.nodes[index].feature == NONE:
         return NONE
-    deal(draft, table, index, spreads_gaps)
-    return enter(draft, signed(draft.nodes[index].first_child))
+    _partition_cases(work, table, index, spreads_missing)
+    return enter(work, signed(work.nodes[index].first_child))
 
 
 @inlined
-def enter_next(draft: Draft, table: Ranks, index: int, root: int, spreads_gaps: bool) -> int:
+def enter_next(work: MultiwayWorkspace, table: Ranks, index: int, root: int, spreads_missing: bool) -> int:
     """Go to the next node under `root`, parents before children. Gives NONE at the end."""
-    following = enter_child(draft, table, index, spreads_gaps)
+    following = enter_child(work, table, index, spreads_missing)
     while following == NONE and index != root:
-        following, index = enter(draft, signed(draft.nodes[index].sibling)), draft.nodes[index].parent
-    return NONE if is_halted(draft) else following
+        following = enter(work, signed(work.nodes[index].sibling))
+        index = work.nodes[index].parent
+    return NONE if is_halted(work) else following

@@ -1,7 +1,8 @@
 """Take rows down a multiway tree.
 
-One walk is a chain of loads that each wait for the last. So the walkers of many rows stand in one
-queue, and each goes to its back after a step. A row that takes every branch gets a walker for each.
+One row's path is a chain of loads that each wait for the last. So a batch of rows goes down together, one
+step at a time, and their loads overlap. A cursor is a row's place in the tree. A row that goes down every
+branch gets a cursor in each, with a fraction of its weight.
 """
 
 from typing import Any
@@ -15,27 +16,129 @@ from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix, as_matrix, cell
 from bagwood.trees.multiway.tree import ABOVE, AT_MOST, MISSING, MultiwayTree
 
-_ROWS_IN_A_TASK, _ROWS_IN_A_QUEUE = 8192, 128
-_WORK_FOR_A_ROW = 40
-_STEPS_IN_A_TASK, _LONGEST_QUEUE = 1 << 25, 1 << 20
+_WORK_FOR_A_ROW = 40  # nanoseconds to take one row down the tree
+_ROWS_IN_A_TASK = 8192
+_ROWS_IN_A_BATCH = 128
+# These bound a task's time and a batch's memory, should every row visit every node.
+_STEPS_IN_A_TASK = 1 << 25
+_CURSORS_IN_A_BATCH = 1 << 20
 _NO_CHILD = -1
-_WALKER = np.dtype([("row", np.uint64), ("index", np.uint64), ("share", np.float64)], align=True)
+_CURSOR = np.dtype([("row", np.uint64), ("index", np.uint64), ("weight", np.float64)], align=True)
 
 
 def class_probabilities(tree: MultiwayTree, values: Array, n_jobs: int | None) -> Array:
-    """The tree's answers, as rows by classes."""
-    matrix, shares = as_matrix(values), np.zeros((len(values), tree.n_classes))
-    # In C4.5 a row of gaps visits every node. Memory is spent only where it is written.
-    most_walkers = len(tree.nodes) if tree.is_c45 else 1
-    rows_at_once = max(1, min(len(values), _ROWS_IN_A_QUEUE, _LONGEST_QUEUE // most_walkers))
+    """The tree's predictions, of shape (n_rows, n_classes)."""
+    n_rows = len(values)
+    matrix = as_matrix(values)
+    probabilities = np.zeros((n_rows, tree.n_classes))
+    # In C4.5 a row of missing values visits every node. Memory is spent only where it is written.
+    cursors_for_a_row = len(tree.nodes) if tree.is_c45 else 1
+    batch_size = max(1, min(n_rows, _ROWS_IN_A_BATCH, _CURSORS_IN_A_BATCH // cursors_for_a_row))
 
-    def walk_span(span: tuple[int, int]) -> None:
-        queues = np.empty((3, rows_at_once * most_walkers + 1), _WALKER)
-        _walk(tree, matrix, *span, rows_at_once, queues, shares)
+    def traverse_span(span: tuple[int, int]) -> None:
+        scratch = np.empty((3, batch_size * cursors_for_a_row + 1), _CURSOR)
+        _traverse(tree, matrix, *span, batch_size, scratch, probabilities)
 
-    rows_in_a_task = min(_ROWS_IN_A_TASK, _STEPS_IN_A_TASK // most_walkers)
-    run_tasks(walk_span, spans(len(values), rows_in_a_task), n_jobs, len(values) * _WORK_FOR_A_ROW)
-    return shares
+    rows_in_a_task = min(_ROWS_IN_A_TASK, _STEPS_IN_A_TASK // cursors_for_a_row)
+    run_tasks(traverse_span, spans(n_rows, rows_in_a_task), n_jobs, n_rows * _WORK_FOR_A_ROW)
+    return probabilities
+
+
+@kernel
+def _traverse(
+    tree: MultiwayTree,
+    matrix: Matrix,
+    start: int,
+    stop: int,
+    batch_size: int,
+    scratch: Array,
+    probabilities: Array,
+) -> None:
+    """The order of a row's cursors does not depend on the other rows, so neither do the bits of its sums."""
+    cursors = scratch[0]
+    moved = scratch[1]
+    others = scratch[2]
+    for first in range(start, stop, batch_size):
+        n_cursors = min(batch_size, stop - first)
+        for place in range(n_cursors):
+            _put(cursors, place, first + place, 0, 1.0)
+        while n_cursors:
+            n_two_way = _separate_two_way(tree.nodes, cursors[:n_cursors], others)
+            n_others = n_cursors - n_two_way
+            n_moved = _step_two_way(tree, matrix, cursors[:n_two_way], moved, probabilities)
+            n_moved += _step_others(tree, matrix, others[:n_others], moved[n_moved:], probabilities)
+            cursors, moved = moved, cursors
+            n_cursors = n_moved
+
+
+@inlined
+def _separate_two_way(nodes: Array, cursors: Array, others: Array) -> int:
+    """Keep the cursors at two-way cuts in front, and give their number. The rest go to `others`."""
+    n_kept = 0
+    for place in range(len(cursors)):
+        row = cursors[place].row
+        index = cursors[place].index
+        weight = cursors[place].weight
+        # Branch-free: the cursor is written to both lists, and only its own list moves on.
+        _put(cursors, n_kept, row, index, weight)
+        _put(others, place - n_kept, row, index, weight)
+        n_kept += nodes[index].is_two_way
+    return n_kept
+
+
+@inlined
+def _step_two_way(
+    tree: MultiwayTree, matrix: Matrix, cursors: Array, moved: Array, probabilities: Array
+) -> int:
+    """Move cursors at two-way cuts down, into `moved`. Gives the number there."""
+    n_moved = 0
+    for cursor in cursors:
+        node = tree.nodes[cursor.index]
+        row = cursor.row
+        weight = cursor.weight
+        value = np.float64(cell(matrix, row, node.feature))
+        is_missing = np.isnan(value)
+        left = unsigned(node.first_child)
+        right = left + unsigned(1)
+        child = left + unsigned(value > node.threshold)
+        if tree.is_c45:
+            # Branch-free: for a missing value `child` is the left one, and the second cursor is kept.
+            _put(moved, n_moved, row, child, where(is_missing, weight * tree.nodes[left].fraction, weight))
+            _put(moved, n_moved + 1, row, right, weight * tree.nodes[right].fraction)
+            n_moved += 1 + is_missing
+        elif is_missing:
+            _add_prediction(tree, node, weight, probabilities[row])
+        else:
+            _put(moved, n_moved, row, child, weight)
+            n_moved += 1
+    return n_moved
+
+
+@inlined
+def _step_others(
+    tree: MultiwayTree, matrix: Matrix, cursors: Array, moved: Array, probabilities: Array
+) -> int:
+    """As `_step_two_way`, for cursors at leaves and at any other test."""
+    n_moved = 0
+    for cursor in cursors:
+        node = tree.nodes[cursor.index]
+        row = cursor.row
+        weight = cursor.weight
+        if node.n_children:
+            branch = _branch_of(tree, node, np.float64(cell(matrix, row, node.feature)))
+            child = _find_child(tree.nodes, node, branch)
+            if child != _NO_CHILD:
+                _put(moved, n_moved, row, child, weight)
+                n_moved += 1
+                continue
+            if tree.is_c45 and branch == MISSING:
+                for child in range(node.first_child, node.first_child + node.n_children):
+                    _put(moved, n_moved, row, child, weight * tree.nodes[unsigned(child)].fraction)
+                    n_moved += 1
+                continue
+        # This is a leaf, or no training case took the row's branch.
+        _add_prediction(tree, node, weight, probabilities[row])
+    return n_moved
 
 
 @inlined
@@ -43,16 +146,19 @@ def _branch_of(tree: MultiwayTree, node: Any, value: float) -> int:
     if node.by_level:
         is_known = 0 < value < len(tree.known_levels) and tree.known_levels[unsigned(value)]
         return signed(value) if is_known else MISSING
+    # Branch-free. Both comparisons are false for NaN, which gives MISSING.
     return AT_MOST * (value <= node.threshold) + ABOVE * (value > node.threshold)
 
 
 @inlined
 def _find_child(nodes: Array, node: Any, branch: int) -> int:
-    low, count = signed(node.first_child), signed(node.n_children)
+    low = signed(node.first_child)
+    count = signed(node.n_children)
     # Where no branch is left out, the child's place follows from the first one's branch.
     place = branch - nodes[unsigned(low)].branch
     if 0 <= place < count and nodes[unsigned(low + place)].branch == branch:
         return low + place
+    # A branch-free binary search.
     while count > 1:
         half = count >> 1
         low += half * (nodes[unsigned(low + half)].branch <= branch)
@@ -61,86 +167,14 @@ def _find_child(nodes: Array, node: Any, branch: int) -> int:
 
 
 @inlined
-def _add_tally(tree: MultiwayTree, node: Any, share: float, shares: Array) -> None:
-    for i in range(unsigned(node.tally_start), unsigned(node.tally_start + node.tally_size)):
-        shares[tree.tally_labels[i]] += share * (tree.tally_weights[i] / node.weight)
+def _add_prediction(tree: MultiwayTree, node: Any, weight: float, probabilities: Array) -> None:
+    for i in range(unsigned(node.class_start), unsigned(node.class_start + node.class_count)):
+        probabilities[tree.node_classes[i]] += weight * (tree.node_class_weights[i] / node.weight)
 
 
 @inlined
-def _put(queue: Array, place: int, row: int, index: int, share: float) -> None:
-    walker = queue[unsigned(place)]
-    walker.row, walker.index, walker.share = row, index, share
-
-
-@inlined
-def _set_aside(nodes: Array, walkers: Array, others: Array) -> int:
-    """Keep at the front those at a two-way cut, and give their number. There is no branch to guess."""
-    n_kept = 0
-    for place in range(len(walkers)):
-        row, index, share = walkers[place].row, walkers[place].index, walkers[place].share
-        _put(walkers, n_kept, row, index, share)
-        _put(others, place - n_kept, row, index, share)
-        n_kept += nodes[index].is_two_way
-    return n_kept
-
-
-@inlined
-def _pass_cuts(tree: MultiwayTree, matrix: Matrix, walkers: Array, queue: Array, shares: Array) -> int:
-    """Move walkers at two-way cuts on into `queue`. Gives the number that go on."""
-    n_queued = 0
-    for walker in walkers:
-        node, row, share = tree.nodes[walker.index], walker.row, walker.share
-        value, left = np.float64(cell(matrix, row, node.feature)), unsigned(node.first_child)
-        child, is_gap = left + unsigned(value > node.threshold), np.isnan(value)
-        if tree.is_c45:
-            # The second walker counts only for a gap, and is otherwise overwritten.
-            _put(queue, n_queued, row, child, where(is_gap, share * tree.nodes[left].part, share))
-            _put(queue, n_queued + 1, row, left + unsigned(1), share * tree.nodes[left + unsigned(1)].part)
-            n_queued += 1 + is_gap
-        elif is_gap:
-            _add_tally(tree, node, share, shares[row])
-        else:
-            _put(queue, n_queued, row, child, share)
-            n_queued += 1
-    return n_queued
-
-
-@inlined
-def _pass_others(tree: MultiwayTree, matrix: Matrix, walkers: Array, queue: Array, shares: Array) -> int:
-    """As `_pass_cuts`, for walkers at leaves and at any other test."""
-    n_queued = 0
-    for walker in walkers:
-        node, row, share = tree.nodes[walker.index], walker.row, walker.share
-        branch = (
-            _branch_of(tree, node, np.float64(cell(matrix, row, node.feature)))
-            if node.n_children
-            else MISSING
-        )
-        child = _find_child(tree.nodes, node, branch) if node.n_children else _NO_CHILD
-        if child != _NO_CHILD:
-            _put(queue, n_queued, row, child, share)
-            n_queued += 1
-        elif node.n_children and tree.is_c45 and branch == MISSING:
-            for child in range(node.first_child, node.first_child + node.n_children):
-                _put(queue, n_queued, row, child, share * tree.nodes[unsigned(child)].part)
-                n_queued += 1
-        else:
-            _add_tally(tree, node, share, shares[row])
-    return n_queued
-
-
-@kernel
-def _walk(
-    tree: MultiwayTree, matrix: Matrix, start: int, stop: int, rows_at_once: int, queues: Array, shares: Array
-) -> None:
-    """The order of a row's walkers does not depend on the other rows, so neither do the bits of its sum."""
-    walkers, queue, others = queues[0], queues[1], queues[2]
-    for first in range(start, stop, rows_at_once):
-        n_walkers = min(rows_at_once, stop - first)
-        for place in range(n_walkers):
-            _put(walkers, place, first + place, 0, 1.0)
-        while n_walkers:
-            n_at_cuts = _set_aside(tree.nodes, walkers[:n_walkers], others)
-            n_queued = _pass_cuts(tree, matrix, walkers[:n_at_cuts], queue, shares)
-            n_queued += _pass_others(tree, matrix, others[: n_walkers - n_at_cuts], queue[n_queued:], shares)
-            n_walkers, walkers, queue = n_queued, queue, walkers
+def _put(cursors: Array, place: int, row: int, index: int, weight: float) -> None:
+    cursor = cursors[unsigned(place)]
+    cursor.row = row
+    cursor.index = index
+    cursor.weight = weight

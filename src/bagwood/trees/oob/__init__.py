@@ -1,1 +1,1 @@
-"""What trees say of the rows that they left out of bag: the error curve, and importance."""
+"""What trees say of their out-of-bag (OOB) rows: the error curve, and the importance of features."""

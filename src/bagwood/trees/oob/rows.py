@@ -1,4 +1,4 @@
-"""Score each tree on the rows that it left out, and average the scores by group of features."""
+"""What the importances share: each tree's out-of-bag rows with their leaves, and the mean over trees."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,10 +10,11 @@ from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix
 from bagwood.trees.format.trees import Trees
-from bagwood.trees.predict.traverse import LEAF, ROW, RowsAndTrees, walk_crowd
+from bagwood.trees.predict.cursors import LEAF, ROW
+from bagwood.trees.predict.traverse import RowsAndTrees, walk_block
 
 _ROWS_IN_A_TASK = 20_000
-_WORK_FOR_A_ROW = 60
+_WORK_FOR_A_ROW = 60  # nanoseconds for one row of the table in one tree
 
 
 class OOBData(NamedTuple):
@@ -21,45 +22,63 @@ class OOBData(NamedTuple):
 
     trees: Trees
     matrix: Matrix
-    target: Array  # class numbers, or numbers in the trees' unit
+    target: Array  # class indices, or numbers divided by the trees' scale
     weights: Array
-    marks: Array  # by tree, a bit for each row of positive weight that it left out
+    oob_mask: Array  # by tree, a bit for each out-of-bag row of positive weight
     group_of: Array  # by feature
     n_groups: int
 
 
 @inlined
-def walk_left_out(study: OOBData, tree: int, crowd: Array, rows: Array, leaves: Array) -> int:
-    """List a tree's left-out rows in order, each with its leaf's number in the tree. Gives how many."""
-    block = RowsAndTrees(0, len(study.target), tree, tree + 1, study.marks)
-    n_rows, at_tree, next_row = 0, tree, 0
-    while at_tree == tree:
-        n_walkers, at_tree, next_row = walk_crowd(study.trees, study.matrix, block, crowd, at_tree, next_row)
-        for walker in range(n_walkers):
-            rows[unsigned(n_rows + walker)] = crowd[ROW, walker]
-            leaves[unsigned(n_rows + walker)] = crowd[LEAF, walker] - unsigned(study.trees.node_starts[tree])
-        n_rows += n_walkers
-    return n_rows
+def _append_batch(
+    trees: Trees, batch: Array, n_cursors: int, tree: int, rows: Array, leaves: Array, n_listed: Array
+) -> None:
+    root = unsigned(trees.node_starts[tree])
+    start = n_listed[0]
+    for cursor in range(n_cursors):
+        rows[unsigned(start + cursor)] = batch[ROW, cursor]
+        leaves[unsigned(start + cursor)] = batch[LEAF, cursor] - root
+    n_listed[0] = start + n_cursors
+
+
+@inlined
+def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: Array, n_listed: Array) -> int:
+    """List a tree's out-of-bag rows in order, each with its leaf's index in the tree. Gives how many.
+
+    `n_listed` is scratch memory for one integer.
+    """
+    block = RowsAndTrees(
+        first_row=0, stop_row=len(data.target), first_tree=tree, stop_tree=tree + 1, row_mask=data.oob_mask
+    )
+    n_listed[0] = 0
+    walk_block(data.trees, data.matrix, block, batch, None, _append_batch, (tree, rows, leaves, n_listed))
+    return n_listed[0]
 
 
 def average_over_trees(
-    study: OOBData, add_trees: Callable[[int, int, Array], int], n_jobs: int | None, stop: Array | None = None
+    data: OOBData, add_trees: Callable[[int, int, Array], int], n_jobs: int | None, stop: Array | None = None
 ) -> tuple[Array, Array]:
     """By group, the mean of the trees' scores, and its standard error.
 
     `add_trees(first, stop, sums)` adds some trees' scores to `sums[0]` and their squares to
-    `sums[1]`, and says how many of those trees had any row left out.
+    `sums[1]`, and says how many of those trees had any out-of-bag row.
     """
-    n_trees, n_rows = len(study.marks), len(study.target)
+    n_trees = len(data.oob_mask)
+    n_rows = len(data.target)
 
-    def run(span: tuple[int, int]) -> tuple[int, Array, Array]:
-        sums = np.zeros((2, study.n_groups))
-        # Of a wide table's groups a few trees test few, and only those are kept.
-        return add_trees(*span, sums), (groups := np.flatnonzero(sums.any(axis=0))), sums[:, groups]
+    def score_trees(span: tuple[int, int]) -> tuple[int, Array, Array]:
+        sums = np.zeros((2, data.n_groups))
+        n_scored = add_trees(*span, sums)
+        # A few trees test few of a wide table's groups, and only those are kept.
+        groups = np.flatnonzero(sums.any(axis=0))
+        return n_scored, groups, sums[:, groups]
 
+    # The tasks do not depend on the threads, so neither does the order of the sum.
     tasks = spans(n_trees, min(_ROWS_IN_A_TASK // n_rows, -(-n_trees // 2)))
-    n_scored, totals = 0, np.zeros((2, study.n_groups))
-    for count, groups, sums in run_tasks(run, tasks, n_jobs, n_trees * n_rows * _WORK_FOR_A_ROW, stop):
+    work = n_trees * n_rows * _WORK_FOR_A_ROW
+    n_scored = 0
+    totals = np.zeros((2, data.n_groups))
+    for count, groups, sums in run_tasks(score_trees, tasks, n_jobs, work, stop):
         n_scored += count
         totals[:, groups] += sums
     return mean_and_standard_error(n_scored, *totals)
@@ -68,4 +87,5 @@ def average_over_trees(
 def mean_and_standard_error(count: int, total: Array, squares: Array) -> tuple[Array, Array]:
     with np.errstate(divide="ignore", invalid="ignore"):
         mean = total / count
-        return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / (count - 1))
+        variance = np.maximum(squares / count - mean**2, 0)
+        return mean, np.sqrt(variance / (count - 1))

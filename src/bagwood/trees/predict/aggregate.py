@@ -1,253 +1,204 @@
-"""Add up what the trees say of each row."""
+"""A forest's prediction: the mean of its trees' votes.
 
-from collections.abc import Callable, Collection
+A tree's vote is its leaf's value, or with `hard` a 1 for the leaf's likeliest class. The out-of-bag
+prediction of a row is the same mean over only the trees whose bags lack that row (`masked_mean_vote`).
+"""
+
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import where
-from bagwood.runtime.threads import count_threads, run_tasks, spans
-from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
-from bagwood.trees.format.leaves import add_leaf_vector, top_class
+from bagwood.tables.matrix import Matrix, as_matrix
+from bagwood.trees.format.leaves import NUMBER, PROBABILITY, VECTOR, add_leaf_vector, hard_prediction
 from bagwood.trees.format.trees import Trees, count_trees
-from bagwood.trees.predict.category_lookup import Placing, new_placing, place_levels, placing_pays
-from bagwood.trees.predict.traverse import (
-    EVERY_ROW,
-    LEAF,
-    ROW,
-    TREE,
-    RowsAndTrees,
-    descend,
-    gather_crowd,
-    own_crowd,
-    walk_crowd,
-)
+from bagwood.trees.predict.category_lookup import CategoryLookup, lookup_is_faster, new_lookup
+from bagwood.trees.predict.cursors import LEAF, ROW, TREE, thread_batch
+from bagwood.trees.predict.small_trees import add_by_scan, plan_scan
+from bagwood.trees.predict.traverse import RowsAndTrees, in_all_trees, walk_block, walk_in_blocks
 
-_WORK_FOR_A_WALK = 15
-_WALKS_IN_A_CALL = 2_000_000
-_BLOCK_BYTES = 1 << 19
-_NO_MOMENTS, _NO_SPREAD = np.empty((0, 3)), np.empty(0)
+# Planning a scan reads every node, which is too slow for fewer rows than this.
+_FEWEST_ROWS_TO_SCAN = 1000
+# A row's moments. The squares are taken about the first vote, which keeps their sum from cancelling.
+_N_VOTES, _FIRST_VOTE, _SUM_OF_SQUARES = range(3)
+_NO_MOMENTS = np.empty((0, 3))
+_NO_SPREAD = np.empty(0)
 
 
 class MeanVotes(NamedTuple):
     """By row. Both are NaN where no tree voted."""
 
-    mean: Array  # the mean answer, or for classes a row of shares
-    spread: Array  # for numbers, the standard deviation of the trees' answers; else empty
+    mean: Array  # (n_rows,) for NUMBER leaves, else (n_rows, n_values)
+    spread: Array  # for NUMBER leaves, the standard deviation of the votes; else empty
 
 
 class VoteSums(NamedTuple):
-    """By row, the sums of the votes so far and their moments."""
+    """By row, the sums of the votes so far, divided by the trees' scale."""
 
-    sums: Array
+    sums: Array  # (n_rows, n_values); PROBABILITY leaves use only the last column
     moments: Array = _NO_MOMENTS  # empty: every tree votes
 
 
-@inlined
-def _add_moments(moments: Array, row: int, answer: float) -> None:
-    """Count the votes, and sum their squares about the first, which keeps the sum from cancelling."""
-    first = where(moments[row, 0] == 0, answer, moments[row, 1])
-    moments[row, 0] += 1
-    moments[row, 1] = first
-    moments[row, 2] += (answer - first) ** 2
+def predict_mean(
+    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int]
+) -> Array:
+    """The mean vote of all the trees, as in `MeanVotes.mean`.
+
+    `categorical` lists all the categorical columns, or none. It only helps to choose the fastest of three
+    ways, which give the same bits.
+    """
+    sums = np.zeros((len(values), trees.n_values))
+    may_scan = len(values) >= _FEWEST_ROWS_TO_SCAN and trees.leaf_kind != VECTOR and not hard
+    plan = plan_scan(trees, values) if may_scan else None
+    if plan is not None:
+        add_by_scan(plan, values, np.zeros(count_trees(trees), np.uint32), sums[:, -1:], n_jobs)
+        return mean_of_vote_sums(trees, VoteSums(sums)).mean
+    matrix = as_matrix(values)
+
+    def walk(start: int, stop: int) -> None:
+        block = in_all_trees(trees, start, stop)
+        _average_block(trees, matrix, block, thread_batch(), None, hard, sums, _NO_MOMENTS, _NO_SPREAD)
+
+    def walk_with_lookup(start: int, stop: int) -> None:
+        plain_trees, lookup = new_lookup(trees, values[start:stop], categorical)
+        copy = as_matrix(lookup.cells.T)
+        block = in_all_trees(trees, 0, stop - start)
+        its_sums = sums[start:stop]
+        _average_block(
+            plain_trees, copy, block, thread_batch(), lookup, hard, its_sums, _NO_MOMENTS, _NO_SPREAD
+        )
+
+    use_lookup = lookup_is_faster(trees, values, categorical)
+    walk_in_blocks(walk_with_lookup if use_lookup else walk, trees, values, n_jobs)
+    return _as_mean(trees, sums)
 
 
-@inlined
-def _add_vote(trees: Trees, tree: int, row: int, answer: float, hard: bool, sums: Array) -> None:
-    if trees.n_classes > 2:
-        start = trees.leaf_vector_starts[tree]
-        vote = top_class(answer, trees.leaf_vectors, start) if hard else answer
-        add_leaf_vector(vote, trees.leaf_vectors, start, 1.0, sums, row)
-    else:
-        sums[row, unsigned(sums.shape[1] - 1)] += np.float64(answer > 0.5) if hard else answer
+def masked_mean_vote(
+    trees: Trees, values: Array, oob_mask: Array, hard: bool, n_jobs: int | None
+) -> MeanVotes:
+    """Each tree votes only on the rows that have a bit in its part of `oob_mask`, which may be EVERY_ROW."""
+    matrix = as_matrix(values)
+    sums = np.zeros((len(values), trees.n_values))
+    spread = _new_spread(trees, len(values))
+
+    def walk(start: int, stop: int) -> None:
+        block = in_all_trees(trees, start, stop, oob_mask)
+        moments = np.zeros((stop - start, 3))
+        _average_block(trees, matrix, block, thread_batch(), None, hard, sums, moments, spread)
+
+    walk_in_blocks(walk, trees, values, n_jobs)
+    return MeanVotes(_as_mean(trees, sums), spread)
 
 
-@inlined
-def _add_crowd(
-    trees: Trees, block: RowsAndTrees, crowd: Array, n_walkers: int, hard: bool, sums: Array, moments: Array
-) -> None:
-    per_unit, last = 1 / trees.scale, unsigned(sums.shape[1] - 1)
-    if trees.n_classes <= 2 and not hard and len(moments) == 0:  # the commonest case, with nothing to ask
-        for walker in range(n_walkers):
-            sums[crowd[ROW, walker], last] += trees.nodes[crowd[LEAF, walker]].value * per_unit
-        return
-    for walker in range(n_walkers):
-        row, answer = crowd[ROW, walker], trees.nodes[crowd[LEAF, walker]].value * per_unit
-        _add_vote(trees, crowd[TREE, walker], row, answer, hard, sums)
-        if len(moments):
-            _add_moments(moments, row - unsigned(block.first_row), answer)
+def _as_mean(trees: Trees, means: Array) -> Array:
+    return means[:, 0] if trees.leaf_kind == NUMBER else means
 
 
-@inlined
-def _average(trees: Trees, block: RowsAndTrees, sums: Array, moments: Array, spread: Array) -> None:
-    """Turn the block's sums into answers."""
-    for row in range(block.first_row, block.stop_row):
-        place = row - block.first_row
-        n_votes = moments[place, 0] if len(moments) else block.stop_tree - block.first_tree
-        for column in range(sums.shape[1]):
-            sums[row, column] /= n_votes
-        mean = sums[row, -1]
-        if len(spread):
-            variance = moments[place, 2] / n_votes - (mean - moments[place, 1]) ** 2
-            spread[row] = np.sqrt(0.0 if variance < 0 else variance) * trees.scale
-        if trees.n_classes <= 2:
-            sums[row, 0] = 1 - mean if trees.n_classes else mean * trees.scale
+def _new_spread(trees: Trees, n_rows: int) -> Array:
+    return np.empty(n_rows if trees.leaf_kind == NUMBER else 0)
 
 
 @kernel
-def _average_votes(
+def _average_block(
     trees: Trees,
     matrix: Matrix,
     block: RowsAndTrees,
-    crowd: Array,
+    batch: Array,
+    lookup: CategoryLookup | None,
     hard: bool,
     sums: Array,
     moments: Array,
     spread: Array,
-    placing: Placing | None,
 ) -> None:
     """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
-    tree, next_row = block.first_tree, block.first_row
-    while tree < block.stop_tree:
-        stop_tree = block.stop_tree
-        if placing is not None:
-            stop_tree = tree + 1
-            if next_row == block.first_row:
-                place_levels(placing, tree)
-        n_walkers, tree, next_row = gather_crowd(trees, matrix, block, crowd, tree, next_row, stop_tree)
-        descend(trees, matrix, crowd, n_walkers, None)
-        _add_crowd(trees, block, crowd, n_walkers, hard, sums, moments)
-    _average(trees, block, sums, moments, spread)
+    walk_block(trees, matrix, block, batch, lookup, _add_batch, (block.first_row, hard, sums, moments))
+    _sums_to_means(trees, block, sums, moments, spread)
 
 
-@kernel
-def add_tree_votes(trees: Trees, tree: int, rows: Array, answers: Array, hard: bool, tally: VoteSums) -> None:
-    """Add one tree's votes for rows that went down it elsewhere. `answers` are those of their leaves."""
-    per_unit = 1 / trees.scale
-    for i in range(len(rows)):
-        _add_vote(trees, tree, rows[i], answers[i] * per_unit, hard, tally.sums)
-        _add_moments(tally.moments, rows[i], answers[i] * per_unit)
-
-
-@kernel
-def _average_tally(trees: Trees, block: RowsAndTrees, tally: VoteSums, spread: Array) -> None:
-    _average(trees, block, tally.sums, tally.moments, spread)
-
-
-@kernel
-def _add_answers(
-    trees: Trees, matrix: Matrix, block: RowsAndTrees, crowd: Array, outputs: Array, sums: Array
+@inlined
+def _add_batch(
+    trees: Trees, batch: Array, n_cursors: int, first_row: int, hard: bool, sums: Array, moments: Array
 ) -> None:
-    tree, next_row, per_unit = block.first_tree, block.first_row, 1 / trees.scale
-    while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
-        for walker in range(n_walkers):
-            answer = trees.nodes[crowd[LEAF, walker]].value * per_unit
-            sums[crowd[ROW, walker], outputs[crowd[TREE, walker]]] += answer
+    inverse_scale = 1 / trees.scale
+    is_plain_sum = trees.leaf_kind != VECTOR and not hard and len(moments) == 0
+    if is_plain_sum:  # The commonest case gets a loop with no branch.
+        last = unsigned(sums.shape[1] - 1)
+        for cursor in range(n_cursors):
+            sums[batch[ROW, cursor], last] += trees.nodes[batch[LEAF, cursor]].value * inverse_scale
+        return
+    for cursor in range(n_cursors):
+        row = batch[ROW, cursor]
+        value = trees.nodes[batch[LEAF, cursor]].value * inverse_scale
+        _add_vote(trees, batch[TREE, cursor], row, value, hard, sums)
+        if len(moments):
+            _add_moments(moments, row - unsigned(first_row), value)
 
 
-@kernel
-def _note_leaves(trees: Trees, matrix: Matrix, block: RowsAndTrees, crowd: Array, leaves: Array) -> None:
-    tree, next_row = block.first_tree, block.first_row
-    while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
-        for walker in range(n_walkers):
-            its_tree = crowd[TREE, walker]
-            leaves[crowd[ROW, walker], its_tree] = signed(crowd[LEAF, walker]) - trees.node_starts[its_tree]
+@inlined
+def _add_vote(trees: Trees, tree: int, row: int, value: float, hard: bool, sums: Array) -> None:
+    if trees.leaf_kind == VECTOR:
+        tree_start = trees.leaf_vector_starts[tree]
+        vote = hard_prediction(VECTOR, value, trees.leaf_vectors, tree_start) if hard else value
+        add_leaf_vector(vote, trees.leaf_vectors, tree_start, 1.0, sums, row)
+    else:
+        vote = hard_prediction(PROBABILITY, value, trees.leaf_vectors, 0) if hard else value
+        sums[row, unsigned(sums.shape[1] - 1)] += vote
 
 
-def _in_blocks(
-    walk: Callable[[RowsAndTrees], None], trees: Trees, values: Array, marks: Array, n_jobs: int | None
-) -> None:
-    """Cut the rows into blocks, and walk each down all the trees on one thread."""
-    n_rows, n_trees = len(values), count_trees(trees)
-    if n_rows <= 64:
-        return walk(RowsAndTrees(0, n_rows, 0, n_trees, marks))
-    work = n_rows * n_trees * _WORK_FOR_A_WALK
-    threads = count_threads(n_jobs, work)
-    # Each block reads every tree anew, and each tree reads the block anew. So a block stays in
-    # cache unless the trees are larger still.
-    block_rows = max(_BLOCK_BYTES, 2 * trees.nodes.nbytes // n_trees) // row_bytes(values)
-    block_rows = min(max(block_rows, 64), max(_WALKS_IN_A_CALL // 10, 20 * _WALKS_IN_A_CALL // n_trees) // 4)
-    n_words, n_blocks = -(-n_rows // 64), threads * -(-n_rows // (block_rows * threads))
-
-    def walk_block(words: tuple[int, int]) -> None:
-        walk(RowsAndTrees(64 * words[0], min(64 * words[1], n_rows), 0, n_trees, marks))
-
-    run_tasks(walk_block, spans(n_words, -(-n_words // n_blocks)), threads, work)
+@inlined
+def _add_moments(moments: Array, row: int, value: float) -> None:
+    first_vote = where(moments[row, _N_VOTES] == 0, value, moments[row, _FIRST_VOTE])
+    moments[row, _N_VOTES] += 1
+    moments[row, _FIRST_VOTE] = first_vote
+    moments[row, _SUM_OF_SQUARES] += (value - first_vote) ** 2
 
 
-def mean_vote(
-    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int] = ()
-) -> Array:
-    """By row, the trees' mean answer or class shares. With `hard`, a tree votes for one class.
-
-    Naming the `categorical` columns, all of them, only makes it faster.
-    """
-    matrix, means = as_matrix(values), np.zeros((len(values), trees.n_classes or 1))
-
-    def vote(block: RowsAndTrees) -> None:
-        _average_votes(trees, matrix, block, own_crowd(), hard, means, _NO_MOMENTS, _NO_SPREAD, None)
-
-    def place_and_vote(block: RowsAndTrees) -> None:
-        rows = slice(block.first_row, block.stop_row)
-        plain, placing = new_placing(trees, values[rows], categorical)
-        copy, block = as_matrix(placing.cells.T), block._replace(first_row=0, stop_row=rows.stop - rows.start)
-        _average_votes(plain, copy, block, own_crowd(), hard, means[rows], _NO_MOMENTS, _NO_SPREAD, placing)
-
-    _in_blocks(
-        place_and_vote if placing_pays(trees, values, categorical) else vote, trees, values, EVERY_ROW, n_jobs
-    )
-    return means if trees.n_classes else means[:, 0]
+@inlined
+def _sums_to_means(trees: Trees, block: RowsAndTrees, sums: Array, moments: Array, spread: Array) -> None:
+    for row in range(block.first_row, block.stop_row):
+        place = row - block.first_row
+        n_votes = moments[place, _N_VOTES] if len(moments) else block.stop_tree - block.first_tree
+        for column in range(sums.shape[1]):
+            sums[row, column] /= n_votes
+        mean = sums[row, -1]
+        if len(spread):
+            variance = moments[place, _SUM_OF_SQUARES] / n_votes - (mean - moments[place, _FIRST_VOTE]) ** 2
+            spread[row] = np.sqrt(0.0 if variance < 0 else variance) * trees.scale
+        if trees.leaf_kind == PROBABILITY:
+            sums[row, 0] = 1 - mean
+        elif trees.leaf_kind == NUMBER:
+            sums[row, 0] = mean * trees.scale
 
 
-def average_votes(trees: Trees, values: Array, marks: Array, hard: bool, n_jobs: int | None) -> MeanVotes:
-    """As `mean_vote`, but each tree votes only on the rows that `marks` gives it."""
-    matrix, means = as_matrix(values), np.zeros((len(values), trees.n_classes or 1))
-    spread = np.empty(0 if trees.n_classes else len(values))
-
-    def vote(block: RowsAndTrees) -> None:
-        moments = np.zeros((block.stop_row - block.first_row, 3))
-        _average_votes(trees, matrix, block, own_crowd(), hard, means, moments, spread, None)
-
-    _in_blocks(vote, trees, values, marks, n_jobs)
-    return MeanVotes(means if trees.n_classes else means[:, 0], spread)
+# `masked_mean_vote` in three steps, with the same bits, for rows that walked the trees on other machines.
 
 
 def new_vote_sums(trees: Trees, n_rows: int) -> VoteSums:
-    return VoteSums(np.zeros((n_rows, trees.n_classes or 1)), np.zeros((n_rows, 3)))
+    return VoteSums(np.zeros((n_rows, trees.n_values)), np.zeros((n_rows, 3)))
 
 
-def mean_of_vote_sums(trees: Trees, tally: VoteSums) -> MeanVotes:
-    """What `average_votes` would have given. This uses the tally up."""
-    n_rows = len(tally.sums)
-    spread = np.empty(0 if trees.n_classes else len(tally.moments))
-    _average_tally(trees, RowsAndTrees(0, n_rows, 0, count_trees(trees), EVERY_ROW), tally, spread)
-    return MeanVotes(tally.sums if trees.n_classes else tally.sums[:, 0], spread)
+@kernel
+def add_tree_votes(
+    trees: Trees, tree: int, rows: Array, leaf_values: Array, hard: bool, vote_sums: VoteSums
+) -> None:
+    """Add one tree's votes for `rows`, given the values of the leaves that they reached."""
+    inverse_scale = 1 / trees.scale
+    for i in range(len(rows)):
+        value = leaf_values[i] * inverse_scale
+        _add_vote(trees, tree, rows[i], value, hard, vote_sums.sums)
+        _add_moments(vote_sums.moments, rows[i], value)
 
 
-def add_answers(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
-    """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
-    matrix = as_matrix(values)
-    _in_blocks(
-        lambda block: _add_answers(trees, matrix, block, own_crowd(), outputs, sums),
-        trees,
-        values,
-        EVERY_ROW,
-        n_jobs,
-    )
+@kernel
+def _average_sums(trees: Trees, block: RowsAndTrees, vote_sums: VoteSums, spread: Array) -> None:
+    _sums_to_means(trees, block, vote_sums.sums, vote_sums.moments, spread)
 
 
-def find_leaves(trees: Trees, values: Array, n_jobs: int | None) -> Array:
-    """By row and tree, the number of the leaf within its tree."""
-    matrix, leaves = as_matrix(values), np.empty((len(values), count_trees(trees)), np.intp)
-    _in_blocks(
-        lambda block: _note_leaves(trees, matrix, block, own_crowd(), leaves),
-        trees,
-        values,
-        EVERY_ROW,
-        n_jobs,
-    )
-    return leaves
+def mean_of_vote_sums(trees: Trees, vote_sums: VoteSums) -> MeanVotes:
+    """The means overwrite the sums."""
+    spread = _new_spread(trees, len(vote_sums.moments))
+    _average_sums(trees, in_all_trees(trees, 0, len(vote_sums.sums)), vote_sums, spread)
+    return MeanVotes(_as_mean(trees, vote_sums.sums), spread)

@@ -13,39 +13,50 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.trees.format.trees import Trees, count_trees
 
-_FEWEST_ROWS, _MOST_CATEGORIES = 512, 32
+_FEWEST_ROWS = 512
+_MOST_CATEGORICAL_COLUMNS = 32
 
 
-class Placing(NamedTuple):
-    cells: Array  # the copy, by column and row
+class CategoryLookup(NamedTuple):
+    cells: Array  # the copy, as (n_columns, n_rows)
     columns: Array  # the categorical ones
     levels: Array  # what those held
     positions: Array  # as in `Trees`
-    as_numbers: Array  # one tree's positions, with NaN for a gap
+    as_numbers: Array  # one tree's positions, with NaN for missing
 
 
-def placing_pays(trees: Trees, values: Array, categorical: Collection[int]) -> bool:
-    (n_rows, n_columns), n_levels = values.shape, trees.positions.shape[1]
-    has_few = 0 < len(categorical) <= _MOST_CATEGORIES and n_levels <= n_rows * len(categorical)
-    return has_few and n_rows >= _FEWEST_ROWS and n_columns <= 2 * count_trees(trees)
+def lookup_is_faster(trees: Trees, values: Array, categorical: Collection[int]) -> bool:
+    n_rows, n_columns = values.shape
+    if n_rows < _FEWEST_ROWS or not 0 < len(categorical) <= _MOST_CATEGORICAL_COLUMNS:
+        return False
+    has_few_levels = trees.positions.shape[1] <= n_rows * len(categorical)
+    is_worth_copying = n_columns <= 2 * count_trees(trees)
+    return has_few_levels and is_worth_copying
 
 
-def new_placing(trees: Trees, values: Array, categorical: Collection[int]) -> tuple[Trees, Placing]:
-    """The trees as if they had no levels, and what makes that so for these rows."""
-    cells, columns = np.array(values.T, order="C"), np.fromiter(categorical, np.int64)
-    as_numbers = np.empty(trees.positions.shape[1], cells.dtype)
-    return (
-        trees._replace(positions=np.empty((count_trees(trees), 0), np.uint16)),
-        Placing(cells, columns, cells[columns].astype(np.uint32), trees.positions, as_numbers),
+def new_lookup(trees: Trees, values: Array, categorical: Collection[int]) -> tuple[Trees, CategoryLookup]:
+    """The trees as if they had no levels, and the copy of these rows in which that holds."""
+    cells = np.array(values.T, order="C")
+    columns = np.fromiter(categorical, np.int64)
+    lookup = CategoryLookup(
+        cells=cells,
+        columns=columns,
+        levels=cells[columns].astype(np.uint32),
+        positions=trees.positions,
+        as_numbers=np.empty(trees.positions.shape[1], cells.dtype),
     )
+    return trees._replace(positions=np.empty((count_trees(trees), 0), np.uint16)), lookup
 
 
 @inlined
-def place_levels(placing: Placing, tree: int) -> None:
-    as_numbers, positions = placing.as_numbers, placing.positions[tree]
+def write_positions(lookup: CategoryLookup, tree: int) -> None:
+    """Write one tree's positions over the levels in `lookup.cells`."""
+    positions = lookup.positions[tree]
+    as_numbers = lookup.as_numbers
     for level in range(len(positions)):
         as_numbers[level] = positions[level] if positions[level] else np.nan
-    for i in range(len(placing.columns)):
-        cells, levels = placing.cells[placing.columns[i]], placing.levels[i]
+    for i in range(len(lookup.columns)):
+        cells = lookup.cells[lookup.columns[i]]
+        levels = lookup.levels[i]
         for row in range(len(levels)):
             cells[row] = as_numbers[levels[row]]

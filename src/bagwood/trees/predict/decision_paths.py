@@ -10,15 +10,21 @@ from bagwood.trees.format.trees import Trees
 
 @kernel
 def _fill_paths(leaves: Array, parents: Array, starts: Array, paths: Array) -> None:
-    for walk in range(len(leaves)):
-        node = leaves[walk]
-        for place in range(starts[walk + 1] - 1, starts[walk] - 1, -1):
-            paths[place], node = node, parents[node]
+    """Each path is written backwards, from its leaf up."""
+    for path in range(len(leaves)):
+        node = leaves[path]
+        for place in range(starts[path + 1] - 1, starts[path] - 1, -1):
+            paths[place] = node
+            node = parents[node]
 
 
 def trace_paths(trees: Trees, leaves: Array) -> tuple[Array, Array]:
-    """From leaves by row and tree to the rows' nodes, numbered across trees, and each row's start."""
-    n_trees, leaves = leaves.shape[1], (leaves + trees.node_starts[:-1]).ravel()
+    """The nodes on each row's paths, numbered across the trees, and where each row's nodes start.
+
+    `leaves` is (n_rows, n_trees), as `find_leaves` gives it.
+    """
+    n_trees = leaves.shape[1]
+    leaves = (leaves + trees.node_starts[:-1]).ravel()
     starts = starts_of(node_depths(trees.nodes)[leaves] + 1)
     paths = np.empty(starts[-1], np.intp)
     _fill_paths(leaves, node_parents(trees.nodes), starts, paths)

@@ -1,98 +1,109 @@
-"""What each tree says of each row, by sifting or by walking, whichever is faster."""
+"""The value of each row's leaf in each tree: summed by output, as boosting needs, or as they are.
 
-from collections.abc import Callable, Collection
+Both use a scan (`small_trees.py`) where that is faster than a walk.
+"""
+
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from bagwood.runtime.arrays import Array, unsigned
-from bagwood.runtime.jit.decorators import kernel
+from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import LANES
-from bagwood.runtime.threads import count_threads, per_thread, run_tasks
+from bagwood.runtime.threads import per_thread
 from bagwood.tables.matrix import Matrix, as_matrix
 from bagwood.trees.format.trees import Trees, count_trees
-from bagwood.trees.predict.aggregate import VoteSums, add_answers, mean_of_vote_sums, mean_vote
-from bagwood.trees.predict.small_trees import BATCH, Sieve, new_room, sieve_if_faster, sift
-from bagwood.trees.predict.traverse import EVERY_ROW, LEAF, ROW, TREE, RowsAndTrees, own_crowd, walk_crowd
+from bagwood.trees.predict.cursors import LEAF, ROW, TREE, thread_batch
+from bagwood.trees.predict.row_blocks import run_in_blocks
+from bagwood.trees.predict.small_trees import (
+    SCAN_ROWS,
+    add_by_scan,
+    most_rows_for_outputs,
+    new_scan_workspace,
+    plan_scan,
+    scan_rows,
+)
+from bagwood.trees.predict.traverse import RowsAndTrees, in_all_trees, walk_block, walk_in_blocks
 
-_WORK_FOR_A_WALK, _WORK_IN_A_TASK = 6, 2_000_000
-# These stay in cache until they are used.
-_NUMBERS_IN_A_BLOCK = 1 << 16
-_FEWEST_ROWS_FOR_A_FOREST = 1000
+_WORK_FOR_A_WALK = 6  # nanoseconds for one row in one of AdaBoost's shallow trees
+
+
+@inlined
+def _add_to_outputs(trees: Trees, batch: Array, n_cursors: int, outputs: Array, sums: Array) -> None:
+    inverse_scale = 1 / trees.scale
+    for cursor in range(n_cursors):
+        value = trees.nodes[batch[LEAF, cursor]].value * inverse_scale
+        sums[batch[ROW, cursor], outputs[batch[TREE, cursor]]] += value
 
 
 @kernel
-def note_answers(trees: Trees, matrix: Matrix, block: RowsAndTrees, crowd: Array, answers: Array) -> None:
-    """Walk a block, and fill in `answers` by tree and row of the block."""
-    tree, next_row = block.first_tree, block.first_row
-    while tree < block.stop_tree:
-        n_walkers, tree, next_row = walk_crowd(trees, matrix, block, crowd, tree, next_row)
-        for walker in range(n_walkers):
-            row = crowd[ROW, walker] - unsigned(block.first_row)
-            answers[crowd[TREE, walker], row] = trees.nodes[crowd[LEAF, walker]].value
-
-
-def _in_blocks(
-    run: Callable[[int, int], None], n_rows: int, n_outputs: int, work_for_a_row: float, n_jobs: int | None
+def _add_block(
+    trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, outputs: Array, sums: Array
 ) -> None:
-    """Share the rows among threads, in whole batches."""
-    if n_rows <= BATCH:
-        return run(0, n_rows)
-    work = n_rows * work_for_a_row
-    threads = count_threads(n_jobs, work)
-    most = min(_NUMBERS_IN_A_BLOCK // n_outputs, _WORK_IN_A_TASK // work_for_a_row, n_rows // (2 * threads))
-    size = BATCH * max(1, int(most) // BATCH)
-    run_tasks(lambda first: run(first, min(first + size, n_rows)), range(0, n_rows, size), threads, work)
-
-
-def hand_over_answers(
-    take: Callable[[Array, slice], None], trees: Trees, values: Array, n_jobs: int | None
-) -> None:
-    """Give `take` the answers for one block of rows after another, as trees by rows with lanes to spare."""
-    trees, matrix, n_trees = trees._replace(scale=1.0), as_matrix(values), count_trees(trees)
-    if sieve := sieve_if_faster(trees, values):
-        own_room, own_outputs = per_thread(partial(new_room, sieve)), np.arange(n_trees, dtype=np.uint32)
-
-    def answer(first: int, stop: int) -> None:
-        answers = np.zeros((n_trees, stop - first + LANES))
-        if sieve:
-            sift(sieve, matrix, first, stop, own_room(), own_outputs, answers)
-        else:
-            note_answers(
-                trees, matrix, RowsAndTrees(first, stop, 0, n_trees, EVERY_ROW), own_crowd(), answers
-            )
-        take(answers, slice(first, stop))
-
-    work_for_a_row = sieve.work_for_a_row + n_trees if sieve else _WORK_FOR_A_WALK * n_trees
-    _in_blocks(answer, len(values), n_trees, work_for_a_row, n_jobs)
+    walk_block(trees, matrix, block, batch, None, _add_to_outputs, (outputs, sums))
 
 
 def add_leaf_values(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
-    """Add each tree's answers, in the trees' unit, to the column of `sums` that `outputs` gives it."""
-    if (sieve := sieve_if_faster(trees, values)) is None:
-        add_answers(trees, values, outputs, sums, n_jobs)
+    """For each row and tree, add `leaf value / trees.scale` to `sums[row, outputs[tree]]`."""
+    plan = plan_scan(trees, values)
+    if plan is not None:
+        add_by_scan(plan, values, outputs, sums, n_jobs)
+        return
+    matrix = as_matrix(values)
+
+    def walk(start: int, stop: int) -> None:
+        _add_block(trees, matrix, in_all_trees(trees, start, stop), thread_batch(), outputs, sums)
+
+    walk_in_blocks(walk, trees, values, n_jobs)
+
+
+@inlined
+def _store_values(trees: Trees, batch: Array, n_cursors: int, first_row: int, leaf_values: Array) -> None:
+    for cursor in range(n_cursors):
+        row = batch[ROW, cursor] - unsigned(first_row)
+        leaf_values[batch[TREE, cursor], row] = trees.nodes[batch[LEAF, cursor]].value
+
+
+@kernel
+def fill_leaf_values(
+    trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, leaf_values: Array
+) -> None:
+    """Walk a block. `leaf_values` is by tree and row of the block."""
+    walk_block(trees, matrix, block, batch, None, _store_values, (block.first_row, leaf_values))
+
+
+def visit_leaf_values(
+    visit: Callable[[Array, slice], None], trees: Trees, values: Array, n_jobs: int | None
+) -> None:
+    """Call `visit(leaf_values, rows)` on each block of rows, from any thread.
+
+    `leaf_values` is (n_trees, n_rows + LANES), so that a vector load at the last row stays within it.
+    """
+    trees = trees._replace(scale=1.0)  # A scan divides by the scale.
+    matrix = as_matrix(values)
+    n_trees = count_trees(trees)
+    plan = plan_scan(trees, values)
+    if plan is None:
+        work_for_a_row: float = _WORK_FOR_A_WALK * n_trees
     else:
-        _add_sifted(sieve, values, outputs, sums, n_jobs)
+        work_for_a_row = plan.work_for_a_row + n_trees
+        workspace = per_thread(partial(new_scan_workspace, plan))
+        output_of_tree = np.arange(n_trees, dtype=np.uint32)
 
+    def visit_block(start: int, stop: int) -> None:
+        leaf_values = np.zeros((n_trees, stop - start + LANES))
+        if plan is None:
+            fill_leaf_values(trees, matrix, in_all_trees(trees, start, stop), thread_batch(), leaf_values)
+        else:
+            scan_rows(plan, matrix, start, stop, workspace(), output_of_tree, leaf_values)
+        visit(leaf_values, slice(start, stop))
 
-def predict_mean(
-    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int]
-) -> Array:
-    """As `mean_vote`. Many rows are sifted, if the trees are small and a leaf holds one number."""
-    may_sift = len(values) >= _FEWEST_ROWS_FOR_A_FOREST and trees.n_classes <= 2 and not hard
-    if not (may_sift and (sieve := sieve_if_faster(trees, values))):
-        return mean_vote(trees, values, hard, n_jobs, categorical)
-    sums = np.zeros((len(values), trees.n_classes or 1))
-    _add_sifted(sieve, values, np.zeros(count_trees(trees), np.uint32), sums[:, -1:], n_jobs)
-    return mean_of_vote_sums(trees, VoteSums(sums)).mean
-
-
-def _add_sifted(sieve: Sieve, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
-    matrix, own_room = as_matrix(values), per_thread(partial(new_room, sieve))
-
-    def add(first: int, stop: int) -> None:
-        by_output = np.ascontiguousarray(sums[first:stop].T)
-        sift(sieve, matrix, first, stop, own_room(), outputs, by_output)
-        sums[first:stop] = by_output.T
-
-    _in_blocks(add, len(values), sums.shape[1], sieve.work_for_a_row, n_jobs)
+    run_in_blocks(
+        visit_block,
+        len(values),
+        n_jobs,
+        multiple=SCAN_ROWS,
+        most_rows=most_rows_for_outputs(n_trees, work_for_a_row),
+        work_for_a_row=work_for_a_row,
+    )

@@ -1,31 +1,44 @@
-"""Take many rows down small trees, one split at a time.
+"""Take many rows down small trees by a scan: one split at a time, over all the rows.
 
-A walk visits only the splits on a row's path, but waits for memory at each. Here a batch of rows is
-laid out by column, and every split tests all of it, eight rows at once, and moves those that are
-at that split. That is more tests and no waiting, which wins up to a few hundred splits a tree.
+A walk visits only the splits on a row's path, but waits for memory at each. A scan lays some rows out by
+column, and every split tests all of them, eight at once, and moves those that are at that split. That is more
+tests and no waiting, which wins up to a few hundred splits a tree.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import LANES, aligned_empty, load, repeat, store, where, whole_lanes
-from bagwood.tables.matrix import Matrix, cell
-from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT
+from bagwood.runtime.threads import per_thread
+from bagwood.tables.matrix import Matrix, as_matrix, cell
+from bagwood.trees.format.nodes import feature_of, is_categorical, is_split, left_child, missing_goes_right
 from bagwood.trees.format.trees import Trees, count_trees
+from bagwood.trees.predict.row_blocks import run_in_blocks
 
-BATCH = 256
-_FEWEST_ROWS, _MOST_NODES_IN_A_TREE = 48, 1000
-# Nanoseconds for a row, by which sifting is chosen over walking.
-_FOR_A_SPLIT, _FOR_A_COLUMN, _FOR_A_LEVEL, _FOR_A_STEP = 0.06, 1.0, 0.5, 1.5
-# A batch holds the table's values, and for a categorical column their positions in one tree's order.
+SCAN_ROWS = 256  # laid out at a time
+_FEWEST_ROWS = 48
+_MOST_NODES_IN_A_TREE = 1000
+
+# Nanoseconds for one row, by which a scan is chosen over a walk. Each is for one:
+_WORK_FOR_A_SPLIT = 0.06  # split that is scanned
+_WORK_FOR_A_COLUMN = 1.0  # column that is laid out
+_WORK_FOR_A_LOOKUP = 0.5  # categorical column in one tree
+_WORK_FOR_A_LEAF = 0.5  # leaf value that is added
+_WORK_FOR_A_STEP = 1.5  # step of a walk
+_WORK_IN_A_TASK = 2_000_000
+# This many results stay in cache until they are used.
+_NUMBERS_IN_A_BLOCK = 1 << 16
+
+# A column is laid out as the table's values, and if it is categorical, also as positions in one tree's order.
 _VALUES, _POSITIONS = range(2)
 
 
-class Sieve(NamedTuple):
+class ScanPlan(NamedTuple):
     """Trees, and the features that they test."""
 
     trees: Trees
@@ -34,56 +47,69 @@ class Sieve(NamedTuple):
     work_for_a_row: float
 
 
-class Room(NamedTuple):
+class ScanWorkspace(NamedTuple):
     """One thread's scratch memory."""
 
-    batch: Array  # by kind, place and row
-    ordered_for: Array  # by place, the tree whose positions the batch holds
-    at: Array  # by row, its node within the tree
+    columns: Array  # by _VALUES or _POSITIONS, place and row
+    positions_tree: Array  # by place, the tree whose positions it holds
+    node_of_row: Array  # within the tree
 
 
 @kernel
-def _note_tests(trees: Trees, last_tree: Array) -> int:
-    """Note the last tree that tests each feature. Gives the number of pairs of a tree and a category."""
-    n_pairs = 0
+def _find_tested(trees: Trees, last_tree: Array) -> int:
+    """Store the last tree that tests each feature. Gives the number of (tree, categorical feature) pairs."""
+    n_lookups = 0
     for tree in range(len(trees.node_starts) - 1):
         for node in trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]:
-            if node.left_offset > 0:
-                n_pairs += (node.feature_and_flags & CATEGORICAL != 0) & (
-                    last_tree[node.feature_and_flags >> FLAG_BITS] != tree
-                )
-                last_tree[node.feature_and_flags >> FLAG_BITS] = tree
-    return n_pairs
+            if is_split(node):
+                feature = feature_of(node)
+                n_lookups += is_categorical(node) & (last_tree[feature] != tree)
+                last_tree[feature] = tree
+    return n_lookups
 
 
-def sieve_if_faster(trees: Trees, values: Array) -> Sieve | None:
-    """None where walking is the faster way. The two give the same bits."""
-    n_nodes, n_trees = len(trees.nodes), count_trees(trees)
-    if len(values) < _FEWEST_ROWS or n_nodes > _MOST_NODES_IN_A_TREE * n_trees:
+def plan_scan(trees: Trees, values: Array) -> ScanPlan | None:
+    """None where a walk is faster. The two give the same bits."""
+    if len(values) < _FEWEST_ROWS or not isinstance(values, np.ndarray):
         return None
-    if not isinstance(values, np.ndarray):
+    n_nodes = len(trees.nodes)
+    n_trees = count_trees(trees)
+    if n_nodes > _MOST_NODES_IN_A_TREE * n_trees:
         return None
     last_tree = np.full(values.shape[1], -1)
-    n_pairs, is_tested = _note_tests(trees, last_tree), last_tree >= 0
+    n_lookups = _find_tested(trees, last_tree)
+    is_tested = last_tree >= 0
     features = np.flatnonzero(is_tested)
-    sifting = _FOR_A_SPLIT * n_nodes / 2 + _FOR_A_COLUMN * len(features) + _FOR_A_LEVEL * n_pairs
-    walking = _FOR_A_STEP * n_trees * math.log2(1 + n_nodes / n_trees)
-    return (
-        Sieve(trees, features, is_tested.cumsum() - 1, sifting + n_trees / 2) if sifting < walking else None
+    scan_work = (
+        _WORK_FOR_A_SPLIT * n_nodes / 2 + _WORK_FOR_A_COLUMN * len(features) + _WORK_FOR_A_LOOKUP * n_lookups
+    )
+    walk_work = _WORK_FOR_A_STEP * n_trees * math.log2(1 + n_nodes / n_trees)
+    if scan_work >= walk_work:
+        return None
+    return ScanPlan(
+        trees=trees,
+        features=features,
+        places=is_tested.cumsum() - 1,
+        work_for_a_row=scan_work + _WORK_FOR_A_LEAF * n_trees,
     )
 
 
-def new_room(sieve: Sieve) -> Room:
-    n_places = max(len(sieve.features), 1)
-    # Columns that lie a power of two apart would compete for the same few cache lines.
-    batch = aligned_empty((2, n_places, BATCH + LANES), np.float64)
-    return Room(batch, np.empty(n_places, np.int64), aligned_empty((BATCH,), np.uint32))
+def new_scan_workspace(plan: ScanPlan) -> ScanWorkspace:
+    n_places = max(len(plan.features), 1)
+    return ScanWorkspace(
+        # Columns that lie a power of two apart would compete for the same few cache lines.
+        columns=aligned_empty((2, n_places, SCAN_ROWS + LANES), np.float64),
+        positions_tree=np.empty(n_places, np.int64),
+        node_of_row=aligned_empty((SCAN_ROWS,), np.uint32),
+    )
 
 
 @inlined
-def _lay_out(matrix: Matrix, first_row: int, n_rows: int, features: Array, room: Room) -> None:
+def _lay_out(matrix: Matrix, first_row: int, n_rows: int, features: Array, work: ScanWorkspace) -> None:
     for place in range(len(features)):
-        column, feature, room.ordered_for[place] = room.batch[_VALUES, place], features[place], -1
+        column = work.columns[_VALUES, place]
+        feature = features[place]
+        work.positions_tree[place] = -1
         # Spare lanes must not hold subnormal numbers, which are slow to compare.
         store(column, n_rows, 0.0)
         for row in range(n_rows):
@@ -91,60 +117,94 @@ def _lay_out(matrix: Matrix, first_row: int, n_rows: int, features: Array, room:
 
 
 @inlined
-def _find_positions(levels: Array, order: Array, positions: Array) -> None:
-    """A level that has no position in the tree's order is a gap."""
+def _find_positions(levels: Array, position_of_level: Array, positions: Array) -> None:
+    """A level that has no position in the tree's order counts as missing."""
     store(positions, len(levels), 0.0)
     for row in range(len(levels)):
-        positions[row] = order[np.uint32(levels[row])]
+        positions[row] = position_of_level[np.uint32(levels[row])]
     for i in range(whole_lanes(len(levels))):
         found = load(positions, i * LANES)
         store(positions, i * LANES, where(found == 0.0, np.nan, found))
 
 
 @inlined
-def _pass_split(column: Array, n_rows: int, index: int, node: Any, at: Array) -> None:
-    """Move the rows that are at this split to its children. A gap fails either comparison."""
-    threshold, gaps_go_right = node.value, node.feature_and_flags & MISSING_GOES_RIGHT
-    left = repeat(np.uint32(index + node.left_offset))
+def _apply_split(column: Array, n_rows: int, index: int, node: Any, node_of_row: Array) -> None:
+    """Move the rows that are at this split to its children. NaN fails either comparison."""
+    threshold = node.value
+    missing_right = missing_goes_right(node)
+    left = repeat(np.uint32(left_child(node, index)))
     for i in range(whole_lanes(n_rows)):
-        values, nodes = load(column, i * LANES), load(at, i * LANES)
-        if gaps_go_right:
+        values = load(column, i * LANES)
+        nodes = load(node_of_row, i * LANES)
+        if missing_right:
             children = where(values <= threshold, left, left + 1)
         else:
             children = where(values > threshold, left + 1, left)
-        store(at, i * LANES, where(nodes == index, children, nodes))
+        store(node_of_row, i * LANES, where(nodes == index, children, nodes))
 
 
 @inlined
-def _find_leaves(sieve: Sieve, tree: int, nodes: Array, n_rows: int, room: Room) -> None:
+def _scan_tree(plan: ScanPlan, tree: int, nodes: Array, n_rows: int, work: ScanWorkspace) -> None:
     """A node comes after its parent, so one pass over the nodes takes every row to its leaf."""
     for i in range(whole_lanes(n_rows)):
-        store(room.at, i * LANES, 0)
+        store(work.node_of_row, i * LANES, 0)
     for index in range(len(nodes)):
         node = nodes[index]
-        if node.left_offset > 0:
-            place, kind = (
-                unsigned(sieve.places[node.feature_and_flags >> FLAG_BITS]),
-                signed(node.feature_and_flags & CATEGORICAL != 0),
-            )
-            if kind == _POSITIONS and room.ordered_for[place] != tree:
-                levels, room.ordered_for[place] = room.batch[_VALUES, place, :n_rows], tree
-                _find_positions(levels, sieve.trees.positions[tree], room.batch[_POSITIONS, place])
-            _pass_split(room.batch[kind, place], n_rows, index, node, room.at)
+        if is_split(node):
+            place = unsigned(plan.places[feature_of(node)])
+            form = _POSITIONS if is_categorical(node) else _VALUES
+            if form == _POSITIONS and work.positions_tree[place] != tree:
+                levels = work.columns[_VALUES, place, :n_rows]
+                _find_positions(levels, plan.trees.positions[tree], work.columns[_POSITIONS, place])
+                work.positions_tree[place] = tree
+            _apply_split(work.columns[form, place], n_rows, index, node, work.node_of_row)
 
 
 @kernel
-def sift(
-    sieve: Sieve, matrix: Matrix, first_row: int, stop_row: int, room: Room, outputs: Array, sums: Array
+def scan_rows(
+    plan: ScanPlan,
+    matrix: Matrix,
+    first_row: int,
+    stop_row: int,
+    work: ScanWorkspace,
+    outputs: Array,
+    sums: Array,
 ) -> None:
-    """Add each tree's answers, in the trees' unit, to its output's row of `sums`, from the start of that."""
-    trees, per_unit = sieve.trees, 1 / sieve.trees.scale
-    for start in range(first_row, stop_row, BATCH):
-        n_rows = min(BATCH, stop_row - start)
-        _lay_out(matrix, start, n_rows, sieve.features, room)
+    """For each row and tree, add `leaf value / scale` to `sums[outputs[tree], row - first_row]`."""
+    trees = plan.trees
+    inverse_scale = 1 / trees.scale
+    for start in range(first_row, stop_row, SCAN_ROWS):
+        n_rows = min(SCAN_ROWS, stop_row - start)
+        _lay_out(matrix, start, n_rows, plan.features, work)
         for tree in range(len(trees.node_starts) - 1):
             nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
-            _find_leaves(sieve, tree, nodes, n_rows, room)
-            own = sums[outputs[tree], start - first_row :]
+            _scan_tree(plan, tree, nodes, n_rows, work)
+            its_sums = sums[outputs[tree], start - first_row :]
             for row in range(n_rows):
-                own[row] += nodes[room.at[row]].value * per_unit
+                its_sums[row] += nodes[work.node_of_row[row]].value * inverse_scale
+
+
+def most_rows_for_outputs(n_outputs: int, work_for_a_row: float) -> int:
+    """The size of a block whose results are (n_outputs, n_rows), in whole multiples of SCAN_ROWS."""
+    n_rows = min(_NUMBERS_IN_A_BLOCK // n_outputs, int(_WORK_IN_A_TASK // work_for_a_row))
+    return n_rows - n_rows % SCAN_ROWS
+
+
+def add_by_scan(plan: ScanPlan, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
+    """For each row and tree, add `leaf value / scale` to `sums[row, outputs[tree]]`."""
+    matrix = as_matrix(values)
+    workspace = per_thread(partial(new_scan_workspace, plan))
+
+    def add_block(start: int, stop: int) -> None:
+        by_output = np.ascontiguousarray(sums[start:stop].T)
+        scan_rows(plan, matrix, start, stop, workspace(), outputs, by_output)
+        sums[start:stop] = by_output.T
+
+    run_in_blocks(
+        add_block,
+        len(values),
+        n_jobs,
+        multiple=SCAN_ROWS,
+        most_rows=most_rows_for_outputs(sums.shape[1], plan.work_for_a_row),
+        work_for_a_row=plan.work_for_a_row,
+    )

@@ -64,7 +64,7 @@ def test_cells_are_read_as_they_were_meant(cells, values, column):
 
 
 def test_what_is_ambiguous_is_asked_unless_an_option_or_another_column_settles_it(column):
-    with pytest.raises(ValueError, match=r"'01/02/2024'.*--date-order"):
+    with pytest.raises(ValueError, match=r"'01/02/2024'.*date_order='dmy'"):
         column(["01/02/2024"])
     assert (
         column(["01/02/2024"], date_order="mdy")
@@ -72,7 +72,7 @@ def test_what_is_ambiguous_is_asked_unless_an_option_or_another_column_settles_i
         == [date(2024, 1, 2)]
     )
     assert column(["01/02/03"], date_order="ymd") == [date(2001, 2, 3)]
-    with pytest.raises(ValueError, match=r"'1,234'.*--decimal"):
+    with pytest.raises(ValueError, match=r"'1,234'.*decimal=','"):
         column(["1,234"])
     assert column(["1,234"], decimal=",") == column(["1,234"], ["0,5"]) == column(["1.234"]) == [1.234]
     assert (
@@ -87,7 +87,7 @@ def test_one_row_in_many_settles_a_column(column):
 
 
 @pytest.mark.parametrize("n_words", [1, 30])
-def test_stray_words_among_numbers_are_gaps_with_a_warning(n_words, column):
+def test_stray_words_among_numbers_are_missing_with_a_warning(n_words, column):
     cells = [*map(str, range(20)), *["unknown"] * n_words]
     with pytest.warns(UserWarning, match="'unknown' in row 22"):
         assert column(cells) == [*range(20), *[None] * n_words]

@@ -87,7 +87,7 @@ def test_a_limit_is_just_beyond_its_number(write, fit, read_later):
     below, low, _, high, above, inclusive = data.features["x"].cast(pl.Float32)
     assert 0.199 < below < low < high < above < 40.1
     assert inclusive == pytest.approx(0.1)
-    assert any("'<0.2'" in notice and "--categorical" in notice for notice in data.notices)
+    assert any("'<0.2'" in notice and "categorical=[...]" in notice for notice in data.notices)
     assert read_later(fit(path), ["<0.2"])[0] == [data.features["x"][0]]
 
 
@@ -148,12 +148,12 @@ def days_in(years):
 @pytest.mark.parametrize(
     "years", [range(1945, 2000), range(1931, 2008, 3), range(1975, 2025), range(2020, 2060), [1970, 2024]]
 )
-def test_two_digit_years_are_cut_at_their_gap_only_if_they_run_across_69(years, column):
+def test_two_digit_years_are_cut_at_their_widest_break_only_if_they_run_across_69(years, column):
     assert [day.year for day in column(days_in(years))] == list(years)
 
 
 def test_later_files_follow_the_cut_and_the_user_may_move_it(write, fit, read_later, column):
     path = write(table_of(days_in(range(1945, 2000))))
-    assert any("as 1945 to 1999. For others, give --first-year" in one for one in read_dataset(path).notices)
+    assert any("as 1945 to 1999. For others, give first_year" in one for one in read_dataset(path).notices)
     assert [day.year for day in read_later(fit(path), days_in([1940, 1950, 2003]))[0]] == [1940, 1950, 2003]
     assert column(days_in([1931, 1950]), first_year=1900) == [date(1931, 6, 25), date(1950, 6, 25)]

@@ -190,7 +190,7 @@ def test_a_very_long_word_is_read_at_once(tmp_path):
     assert read(tmp_path, f"a,b\n{word},1\ny\n").rows() == [(word, 1), ("y", None)]
 
 
-def test_dates_beyond_the_calendar_are_gaps(tmp_path):
+def test_dates_beyond_the_calendar_are_missing(tmp_path):
     pl.DataFrame({"at": pl.Series([0, 2**62]).cast(pl.Datetime("ms"))}).write_parquet(tmp_path / "a.parquet")
     with pytest.warns(UserWarning, match="9999 became missing in 'at'"):
         assert read_table(tmp_path / "a.parquet")["at"].to_list() == [datetime.datetime(1970, 1, 1), None]

@@ -1,5 +1,6 @@
 """Files past the limits of docs/limits.md are refused, and those within them are read."""
 
+import csv
 import gzip
 
 import pytest
@@ -38,6 +39,17 @@ def test_a_huge_cell_is_refused_by_its_row(n_before, write):
     path = write("a,b\n" + "x,1\n" * n_before + "y" * (limits.LONGEST_CELL + 1) + ",2\n")
     with pytest.raises(ValueError, match=f"row {n_before + 2} has a cell of over 10 MB"):
         read_table(path)
+
+
+def test_a_long_cell_is_read_and_the_callers_limit_stays(write):
+    cell = "y" * 200_000
+    path = write(f'a,b\n1, "{cell}"\n')  # The space before the quote needs Python's reader.
+    previous = csv.field_size_limit(1000)
+    try:
+        assert read_table(path).rows() == [(1, cell)]
+        assert csv.field_size_limit() == 1000
+    finally:
+        csv.field_size_limit(previous)
 
 
 def test_a_workbook_that_repeats_a_huge_text_is_refused(tmp_path):

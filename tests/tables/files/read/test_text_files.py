@@ -34,12 +34,12 @@ def test_ordinary_amounts_of_text_show_their_encoding(header, words, encoding, t
     (path := tmp_path / "a.csv").write_bytes(text_of(header, words).encode(encoding))
     table = read_table(path)
     assert (table.columns, table[: len(words), 0].to_list()) == (header.split(";"), words)
-    assert any("--encoding" in notice for notice in read_dataset(path).notices) == ("utf" not in encoding)
+    assert any("give encoding" in notice for notice in read_dataset(path).notices) == ("utf" not in encoding)
 
 
 def test_a_missing_column_may_be_due_to_a_guessed_encoding(tmp_path):
     (path := tmp_path / "a.csv").write_bytes(text_of("Größe;Preis;Stück", ["Köln", "Süd"]).encode("cp1252"))
-    with pytest.raises(ValueError, match=r"no column 'Maß'.*guessed to be cp1252.*--encoding"):
+    with pytest.raises(ValueError, match=r"no column 'Maß'.*guessed to be cp1252.*give encoding"):
         read_dataset(path, Roles("Maß"))
     with pytest.raises(ValueError, match=r"no column 'Maß'(?!.*encoding)"):
         read_dataset(path, Roles("Maß"), FileOptions(encoding="cp1252"))
@@ -67,7 +67,7 @@ def test_a_little_text_is_read_rightly_or_refused_with_the_mend(header, words, e
     try:
         is_right = read_table(path).equals(read_table(clean))
     except ValueError as error:
-        is_right = '"CSV UTF-8", or give --encoding' in str(error)
+        is_right = '"CSV UTF-8", or give encoding' in str(error)
     assert is_right
 
 

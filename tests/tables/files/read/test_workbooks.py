@@ -139,7 +139,7 @@ def test_a_hidden_sheet_is_read_only_on_request(tmp_path):
 
 
 @pytest.mark.parametrize("error", ["#SPILL!", "#CALC!"])
-def test_a_newer_error_is_a_gap(error, tmp_path, write):
+def test_a_newer_error_is_missing(error, tmp_path, write):
     with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()
         for number, row in enumerate([["a", "b"], [1, 2], [3]]):

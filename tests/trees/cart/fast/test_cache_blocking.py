@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import bagwood
-from bagwood.trees.cart.fast import cache_blocking as blocks
-from bagwood.trees.ranks import table as ranking
+from bagwood.trees.cart.fast import cache_blocking
+from bagwood.trees.ranks import table
 
 
 @pytest.mark.parametrize("block_rows", [1, 700])
@@ -23,7 +23,8 @@ def test_trees_that_are_grown_in_blocks_have_the_same_bits(
 ):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(3000, 4))).mask(rng.random((3000, 4)) < 0.1)
-    X[4], X[5] = rng.choice(list("abcdefgh"), 3000), rng.integers(5, size=3000)
+    X[4] = rng.choice(list("abcdefgh"), 3000)
+    X[5] = rng.integers(5, size=3000)
     y = X[0].fillna(0) + (X[4] < "d") + rng.normal(size=3000)
     y = y.round().clip(-1, 1) if name.endswith("Classifier") else y
     extra = {"sample_weight": rng.integers(4, size=3000), "groups": np.arange(3000) // 3} if weighted else {}
@@ -32,13 +33,18 @@ def test_trees_that_are_grown_in_blocks_have_the_same_bits(
         forest = getattr(bagwood, name)(4, oob_score=False, random_state=0, **arguments).fit(X, y, **extra)
         return forest._fitted.trees
 
-    in_place, made = grow(), []
-    monkeypatch.setattr(ranking, "_DEAR_BYTES", 0)
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 13 * block_rows)
-    monkeypatch.setattr(
-        blocks, "RowData", lambda make=blocks.RowData, **parts: made.append(1) or make(**parts)
-    )
+    in_place = grow()
+    blocks = []
+
+    def note_block(*arguments):
+        work, block = cache_blocking.with_cache_block(*arguments)
+        blocks.append(block)
+        return work, block
+
+    monkeypatch.setattr(table, "_MOST_ROW_LAYOUT_BYTES", 0)
+    monkeypatch.setattr(cache_blocking, "_BLOCK_BYTES", 13 * block_rows)
+    monkeypatch.setattr("bagwood.trees.cart.forest.with_cache_block", note_block)
     in_blocks = grow()
-    assert made
+    assert blocks[0] is not None
     assert in_blocks.nodes.tobytes() == in_place.nodes.tobytes()
     np.testing.assert_array_equal(in_blocks.leaf_vectors, in_place.leaf_vectors)

@@ -1,16 +1,14 @@
-"""Find the columns that a model should not learn from, and the values that look like codes for a gap."""
+"""Find the columns that a model should not learn from."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import cast
 
-import numpy as np
 import polars as pl
 
-from bagwood.runtime.arrays import Array
 from bagwood.tables.files.infer.telephones import are_telephone_numbers
-from bagwood.tables.files.options import Notes, listed, quoted
+from bagwood.tables.files.options import CATEGORICAL, NUMERIC, Notes, listed, quoted
 from bagwood.tables.files.parse.columns import is_single
 
 ROW_NUMBER = "a row number"
@@ -23,66 +21,90 @@ _ID_NAME = re.compile(
 _FEWEST_ROWS = 5
 _FIRST_CELLS = 200
 _NEARLY_ALL = 0.9
-# Text that differs in more than this share of its rows tells only who each row is.
-_SHARE_FOR_TEXT, _SHARE_FOR_NAMES, _ROWS_TO_TRUST_A_SHARE = 0.8, 2 / 3, 50
+# Text is an identifier if n_distinct / n_cells is above one of these. With few rows it takes `_NEARLY_ALL`.
+_DISTINCT_FRACTION_OF_TEXT = 0.8
+_DISTINCT_FRACTION_OF_NAMES = 2 / 3
+_ROWS_TO_TRUST_A_FRACTION = 50
 _PERSONS_NAME = r"^\p{Lu}[\p{L}'.-]+,?(?: \p{L}[\p{L}'.-]*){1,3}$"
 _UNREADABLE = "not read as numbers or dates"
 _READABLE = "plain numbers, or as dates such as 2024-01-31"
 # A plain number, or a code such as C00417, INV-2024-17 or a hexadecimal key.
 _CODE = re.compile(r"[-+]?[\d.,]+|[A-Za-z#][\w#/-]*|[\dA-Fa-f-]{16,}")
-_SHARE_OF_DIGITS = 0.4
-_SOME_CELLS, _MOST_CELLS = 0.1, 0.5
+_FRACTION_OF_DIGITS = 0.4
+_SOME_CELLS = 0.1
+_MOST_CELLS = 0.5
 _MANY_LEVELS = 20
 _WORDS_IN_FREE_TEXT = 5
 _YEARS = range(1800, 2200)
-_LOW_CODE, _HIGH_CODE = re.compile(r"-(9+(\.9+)?|[1-9]00+|(7|8)\3+|32768)"), re.compile(r"99+(\.9+)?")
+_FEWEST_ROWS_FOR_A_RUN = 10
+# A column that is dropped for one of these reasons would be of no use if it were kept.
+_FINAL_REASONS = {"empty", "constant", "not single values"}
 
 
-def screen(
+def find_columns_to_drop(
     features: Mapping[str, pl.Series],
     with_all_rows: Mapping[str, pl.Series],
     cells: pl.DataFrame,
-    named: Collection[str],
+    always_kept: Collection[str],
     notes: Notes,
 ) -> dict[str, str]:
-    """The features to drop, and why. `cells` are as the file has them, and the `named` features stay."""
+    """The features to drop, and why.
+
+    `with_all_rows` has the rows without a target too, so that a row number has no holes.
+    `cells` are those same rows, as the file has them.
+    """
     written = {column.name: column for column in cells}
-    judged = {name: column for name, column in features.items() if name not in named}
-    found = {name: _reason_to_drop(one, with_all_rows[name], written[name]) for name, one in judged.items()}
-    reasons = {name: reason for name, reason in found.items() if reason}
+    candidates = {name: column for name, column in features.items() if name not in always_kept}
+    reasons = {}
+    for name, column in candidates.items():
+        reason = _reason_to_drop(column, with_all_rows[name], written[name])
+        if reason:
+            reasons[name] = reason
     if len(features) == 1 and ROW_NUMBER in reasons.values():
         return {}  # A table of only x and y means x to be used.
-    by_reason = defaultdict(list)
-    for name, reason in reasons.items():
-        by_reason[reason].append(name)
-    for name in by_reason.pop(_UNREADABLE, []):
-        notes.notices.append(
-            f"Dropped {quoted(name)}: cells such as {quoted(_odd_cell(judged[name]))} are {_UNREADABLE}. "
-            f"Write them as {_READABLE}, or give --categorical."
-        )
-    notes.notices += [f"Dropped {listed(names, 10)}: {reason}." for reason, names in by_reason.items()]
-    if by_reason.keys() - {"empty", "constant", "not single values"}:
-        notes.notices.append("To keep a dropped column, name it in --categorical or --numeric.")
-    notes.notices += [
-        f"Column {quoted(name)} is read as categories, since cells such as {quoted(_odd_cell(column))} are "
-        f"{_UNREADABLE}. If they are meant as such, write them as {_READABLE}."
-        for name, column in judged.items()
-        if name not in reasons and _is_unreadable(column, _MOST_CELLS) and column.n_unique() > _MANY_LEVELS
-    ]
+    notes.notices += _notices_of_dropped(reasons, candidates)
+    notes.notices += _notices_of_unreadable(
+        column for name, column in candidates.items() if name not in reasons
+    )
     return reasons
 
 
+def _notices_of_dropped(reasons: Mapping[str, str], columns: Mapping[str, pl.Series]) -> list[str]:
+    names_by_reason = defaultdict(list)
+    for name, reason in reasons.items():
+        names_by_reason[reason].append(name)
+    notices: list[str] = [
+        f"Dropped {quoted(name)}: cells such as {quoted(_odd_cell(columns[name]))} are {_UNREADABLE}. "
+        f"Write them as {_READABLE}, or give " + CATEGORICAL + "."
+        for name in names_by_reason.pop(_UNREADABLE, [])
+    ]
+    notices += [f"Dropped {listed(names, 10)}: {reason}." for reason, names in names_by_reason.items()]
+    if names_by_reason.keys() - _FINAL_REASONS:
+        notices.append("To keep a dropped column, name it in " + CATEGORICAL + " or " + NUMERIC + ".")
+    return notices
+
+
+def _notices_of_unreadable(kept: Iterable[pl.Series]) -> list[str]:
+    return [
+        f"Column {quoted(column.name)} is read as categories, since cells such as "
+        f"{quoted(_odd_cell(column))} are {_UNREADABLE}. If they are meant as such, write them as "
+        f"{_READABLE}."
+        for column in kept
+        if _is_unreadable(column, _MOST_CELLS) and column.n_unique() > _MANY_LEVELS
+    ]
+
+
 def _reason_to_drop(column: pl.Series, with_all_rows: pl.Series, cells: pl.Series) -> str | None:
-    """`with_all_rows` has those without a target too, so that a row number has no holes."""
-    dtype, n_gaps = column.dtype, column.null_count()
-    if n_gaps == len(column):
+    dtype = column.dtype
+    n_missing = column.null_count()
+    if n_missing == len(column):
         return "empty"
     if column.name.startswith(STORED_INDEXES):
         return "a frame's index"
     if not is_single(dtype):
         return "not single values"
-    # One value beside gaps still tells rows apart.
-    if not n_gaps and column.min() == column.max():
+    # One value beside missing ones still tells rows apart.
+    if not n_missing and column.min() == column.max():
         return "constant"
     if len(column) < _FEWEST_ROWS:
         return None
@@ -94,31 +116,34 @@ def _reason_to_drop(column: pl.Series, with_all_rows: pl.Series, cells: pl.Serie
 
 
 def _reason_to_drop_text(text: pl.Series, n_rows: int) -> str | None:
-    share, first_cells = text.n_unique() / len(text), text.head(_FIRST_CELLS)
-    if share <= 0.5:
+    distinct_fraction = text.n_unique() / len(text)
+    if distinct_fraction <= 0.5:
         return None
-    n_words = first_cells.str.count_matches(r"\p{Han}{2}|[^\s\p{Han}]+").to_numpy().mean()
-    if len(text) >= _FEWEST_ROWS and n_words >= _WORDS_IN_FREE_TEXT:
+    first_cells = text.head(_FIRST_CELLS)
+    # Chinese has no spaces, and about two characters to a word.
+    mean_words = first_cells.str.count_matches(r"\p{Han}{2}|[^\s\p{Han}]+").to_numpy().mean()
+    if len(text) >= _FEWEST_ROWS and mean_words >= _WORDS_IN_FREE_TEXT:
         return "free text"
-    if len(text) < _ROWS_TO_TRUST_A_SHARE:
-        most_share = _NEARLY_ALL
+    if len(text) < _ROWS_TO_TRUST_A_FRACTION:
+        limit = _NEARLY_ALL
     else:
         are_names = first_cells.str.contains(_PERSONS_NAME).to_numpy().mean() > _NEARLY_ALL
-        most_share = _SHARE_FOR_NAMES if are_names else _SHARE_FOR_TEXT
-    if share <= most_share or 2 * len(text) <= n_rows:
+        limit = _DISTINCT_FRACTION_OF_NAMES if are_names else _DISTINCT_FRACTION_OF_TEXT
+    is_mostly_missing = 2 * len(text) <= n_rows
+    if distinct_fraction <= limit or is_mostly_missing:
         return None
     return _UNREADABLE if _is_unreadable(text, _SOME_CELLS) else "an identifier"
 
 
-def _is_unreadable(column: pl.Series, share_of_odd_cells: float) -> bool:
+def _is_unreadable(column: pl.Series, fraction_of_odd_cells: float) -> bool:
     """Whether its text is mostly digits, and yet neither its form nor its name is that of a code."""
     if column.dtype != pl.String or _ID_NAME.search(column.name):
         return False
     cells = column.head(_FIRST_CELLS).drop_nulls().to_list()
     text = "".join("".join(cells).split())[: 100 * _FIRST_CELLS]
-    if sum(map(str.isdigit, text)) <= _SHARE_OF_DIGITS * len(text):
+    if sum(map(str.isdigit, text)) <= _FRACTION_OF_DIGITS * len(text):
         return False
-    return sum(not _CODE.fullmatch(cell) for cell in cells) > share_of_odd_cells * len(cells)
+    return sum(not _CODE.fullmatch(cell) for cell in cells) > fraction_of_odd_cells * len(cells)
 
 
 def _odd_cell(text: pl.Series) -> str:
@@ -127,37 +152,15 @@ def _odd_cell(text: pl.Series) -> str:
 
 
 def _reason_to_drop_whole(column: pl.Series) -> str | None:
-    """A quantity may differ in every row too, so it takes an unbroken run or a telling name."""
-    low, high, is_named = cast(int, column.min()), cast(int, column.max()), _ID_NAME.search(column.name)
-    if not column.null_count() and high - low == len(column) - 1:
-        is_long = len(column) >= 10 and not (low in _YEARS and high in _YEARS)
-        if (is_named or is_long) and column.n_unique() == len(column):
-            return ROW_NUMBER
-    return "an identifier" if is_named and column.n_unique() > _NEARLY_ALL * len(column) else None
-
-
-def warn_of_codes(columns: Iterable[pl.Series]) -> list[str]:
-    """A warning for each round value that stands apart at one end of some columns, as -200 or 9999 does."""
-    names = defaultdict(list)
-    for column in columns:
-        if column.dtype.is_numeric() and column.null_count() < len(column):
-            for end, pattern in (column.min(), _LOW_CODE), (column.max(), _HIGH_CODE):
-                code = format(end, ".7g")
-                if pattern.fullmatch(code) and _stands_apart(
-                    column.drop_nulls().cast(pl.Float64).to_numpy(), code
-                ):
-                    names[code].append(column.name)
-    return [
-        f"The value {code} stands apart in {listed(found)}, and may be a code for missing. If so, add --na "
-        f"{code}."
-        for code, found in names.items()
-    ]
-
-
-def _stands_apart(values: Array, code: str) -> bool:
-    end = values.min() if code.startswith("-") else values.max()
-    rest = values[values != end]
-    if len(np.unique(rest[:1000])) < 3:
-        return False
-    gap, spread, is_repeated = np.abs(rest - end).min(), np.ptp(rest), len(values) - len(rest) > 1
-    return bool(gap > 3 * spread or (is_repeated and (gap > spread or end < 0 <= rest.min())))
+    """A quantity may differ in every row too, so it takes an unbroken run or a name such as 'id'."""
+    has_id_name = _ID_NAME.search(column.name) is not None
+    low = cast(int, column.min())
+    high = cast(int, column.max())
+    could_be_run = not column.null_count() and high - low + 1 == len(column)
+    are_years = low in _YEARS and high in _YEARS
+    is_long = len(column) >= _FEWEST_ROWS_FOR_A_RUN and not are_years
+    if could_be_run and (has_id_name or is_long) and column.n_unique() == len(column):
+        return ROW_NUMBER
+    if has_id_name and column.n_unique() > _NEARLY_ALL * len(column):
+        return "an identifier"
+    return None

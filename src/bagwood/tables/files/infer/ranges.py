@@ -11,14 +11,16 @@ import polars as pl
 from bagwood.runtime.arrays import Array
 from bagwood.tables.files.options import counted, quoted
 
-_COLUMNS_TOLD = 5
+_COLUMNS_SHOWN = 5
 
 
 def find_ranges(columns: Iterable[pl.Series]) -> dict[str, list[float]]:
     ranges = {}
     for column in columns:
         if column.dtype.is_numeric() and column.null_count() < len(column):
-            least, greatest = float(cast(float, column.min())), float(cast(float, column.max()))
+            least = float(cast(float, column.min()))
+            greatest = float(cast(float, column.max()))
+            # `FarValues` widens the range by its own width at each end, which must not overflow.
             if least < greatest and math.isfinite(3 * max(-least, greatest)):
                 ranges[column.name] = [least, greatest]
     return ranges
@@ -37,8 +39,9 @@ class FarValues:
         if not names:
             return
         numbers = pl.DataFrame([columns[name] for name in names])
-        values = numbers.cast(pl.Float64).to_numpy().T
-        least, greatest = np.array([self._ranges[name] for name in names]).T[:, :, None]
+        values = numbers.cast(pl.Float64).to_numpy().T  # (n_columns, n_rows)
+        ranges = np.array([self._ranges[name] for name in names])  # (n_columns, 2)
+        least, greatest = ranges[:, :1], ranges[:, 1:]
         width = greatest - least
         is_far = (values < least - width) | (values > greatest + width)
         for place in np.flatnonzero(is_far.any(axis=1)):
@@ -47,12 +50,14 @@ class FarValues:
             self._examples.setdefault(names[place], f"{values[place, first]:g} in row {rows[first]}")
 
     def notices(self) -> list[str]:
-        told = [
+        notices = [
             f"Column {quoted(name)} has {counted(count, 'value')} far outside its training range of "
             f"{self._ranges[name][0]:g} to {self._ranges[name][1]:g}, such as {self._examples[name]}. Check "
             "its unit."
-            for name, count in self._counts.most_common(_COLUMNS_TOLD)
+            for name, count in self._counts.most_common(_COLUMNS_SHOWN)
         ]
-        if n_more := len(self._counts) - len(told):
-            told.append(f"So {'has' if n_more == 1 else 'have'} {counted(n_more, 'other column')}.")
-        return told
+        n_more = len(self._counts) - len(notices)
+        if n_more:
+            verb = "has" if n_more == 1 else "have"
+            notices.append(f"So {verb} {counted(n_more, 'other column')}.")
+        return notices

@@ -1,4 +1,4 @@
-"""Know telephone numbers by their punctuation or their column's name. Length alone says nothing."""
+"""Recognise telephone numbers by their punctuation or their column's name. Length alone says nothing."""
 
 import re
 
@@ -6,7 +6,9 @@ import polars as pl
 
 _FIRST_CELLS = 200
 _NEARLY_ALL = 0.9
-_FEWEST_DIGITS, _FEWEST_WITHOUT_A_NAME, _MOST_DIGITS = 7, 10, 15
+_FEWEST_DIGITS = 7
+_FEWEST_WITHOUT_A_NAME = 10
+_MOST_DIGITS = 15
 _SUFFIX = r"[\W_]*(no|nr|num|number|nummer|号码?|\d)?\.?$"
 # The words mobile and cell end other names too, such as sales_mobile.
 _NAME = re.compile(
@@ -38,7 +40,8 @@ def are_telephone_numbers(values: pl.Series, cells: pl.Series) -> bool:
 
 def _is_number(cell: str, is_named: bool) -> bool:
     number = _EXTENSION.sub("", cell.strip()[:40])
-    if not (_DIALLED if is_named else _PUNCTUATED).fullmatch(number):
+    pattern = _DIALLED if is_named else _PUNCTUATED
+    if not pattern.fullmatch(number):
         return False
     fewest = _FEWEST_DIGITS if is_named else _FEWEST_WITHOUT_A_NAME
     return fewest <= sum(map(str.isdigit, number)) <= _MOST_DIGITS

@@ -16,15 +16,23 @@ from bagwood.tables.files.parse.units import without_unit
 from bagwood.tables.parse_settings import Spelling
 from bagwood.tables.values import HELD, Kind
 
-Forms = dict[str, tuple[Kind, Spelling]]  # by column, what it holds and how that is written
+
+class ColumnForm(NamedTuple):
+    """What a column holds, and how that is written."""
+
+    kind: Kind
+    spelling: Spelling
 
 
-class Strays(NamedTuple):
-    """The cells of a column that are neither of its kind nor a known spelling of a gap."""
+Forms = dict[str, ColumnForm]  # by the column's name
+
+
+class StrayCells(NamedTuple):
+    """The cells of a column that are neither of its kind nor a known spelling of a missing value."""
 
     n_cells: int
     row: int  # of the first
-    text: str
+    text: str  # of the first
 
     def warning(self, name: str, kind: Kind) -> str:
         return (
@@ -35,7 +43,7 @@ class Strays(NamedTuple):
 
 def convert(
     columns: Sequence[pl.Series], forms: Forms, na: Sequence[str], rows: Array
-) -> tuple[dict[str, pl.Series], dict[str, Strays]]:
+) -> tuple[dict[str, pl.Series], dict[str, StrayCells]]:
     """By name, the values and any strays. Columns that are written alike are converted together."""
     alike = defaultdict(list)
     for column in columns:
@@ -48,36 +56,41 @@ def convert(
         if kind == "number" and "limit" in spelling.notations:
             values = notations.past_limits(values, cells)
         if kind == "number" and spelling.percent == "implied":
-            values = percentages.as_shares(values, cells)
+            values = percentages.as_fractions(values, cells)
         converted |= {column.name: column for column in unstack(values, group)}
         for place in np.flatnonzero(any_by_column(is_stray, len(group))).tolist():
+            column = group[place]
             found = is_stray.slice(place * len(rows), len(rows)).arg_true()
-            strays[group[place].name] = Strays(len(found), rows[found[0]], group[place][found[0]].strip())
+            first = found[0]
+            strays[column.name] = StrayCells(n_cells=len(found), row=rows[first], text=column[first].strip())
     return converted, strays
 
 
 def in_usual_form(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """The text with its notations rewritten, and its unit taken off."""
     return without_unit(notations.rewrite(cells, spelling.notations), spelling.unit)
 
 
 def _convert_cells(
     cells: pl.Series, kind: Kind, spelling: Spelling, na: Sequence[str]
 ) -> tuple[pl.Series, pl.Series]:
-    """Most cells take the quick way. The distinct ones among the rest are parsed with care."""
+    """The values, and which cells are strays. Most cells take a cast, and only the rest a full parse."""
     if na:
         cells = cells.set(cells.str.strip_chars().is_in(na).fill_null(False), None)
     values = _parse_quickly(cells, kind, spelling)
-    is_left = values.is_null() & cells.is_not_null()
-    if is_left.any():
-        places = is_left.arg_true()
-        left = cells.gather(places)
-        distinct = left.unique()
+    is_stray = values.is_null() & cells.is_not_null()
+    if is_stray.any():
+        places = is_stray.arg_true()
+        rest = cells.gather(places)
+        distinct = rest.unique()
         text = parsing.tidy(distinct)
         parsed = _parse(text, kind, spelling)
-        values = values.scatter(places, left.replace_strict(distinct, parsed, return_dtype=values.dtype))
-        is_stray = parsed.is_null() & ~parsing.is_gap(text, na)
-        is_left = is_left.scatter(places, left.is_in(distinct.filter(is_stray).implode()))
-    return without_codes(values, na) if kind == "number" else values, is_left
+        values = values.scatter(places, rest.replace_strict(distinct, parsed, return_dtype=values.dtype))
+        strays = distinct.filter(parsed.is_null() & ~parsing.is_missing(text, na))
+        is_stray = is_stray.scatter(places, rest.is_in(strays.implode()))
+    if kind == "number":
+        values = without_codes(values, na)
+    return values, is_stray
 
 
 def is_single(dtype: pl.DataType) -> bool:
@@ -112,19 +125,21 @@ def _parse(text: pl.Series, kind: Kind, spelling: Spelling) -> pl.Series:
     if kind == "duration":
         return parsing.durations(text)
     # The column's own mark decides only the cells that can be read both ways.
-    point, comma = parsing.numbers(text, "."), parsing.numbers(text, ",")
+    preferred = parsing.numbers(text, "," if spelling.decimal == "," else ".")
+    other = parsing.numbers(text, "." if spelling.decimal == "," else ",")
     truth = text.replace_strict({"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64)
-    return pl.select(
-        pl.coalesce(*((comma, point) if spelling.decimal == "," else (point, comma)), truth)
-    ).to_series()
+    return pl.select(pl.coalesce(preferred, other, truth)).to_series()
 
 
 def without_codes(values: pl.Series, na: Sequence[str]) -> pl.Series:
-    """Numbers with NaN and the user's codes as gaps. The code -200 is also -200.0 and -200,0."""
+    """Numbers with NaN and the user's codes as null. The code -200 is also -200.0 and -200,0."""
     if values.dtype.is_float() and values.is_nan().any():
         values = values.fill_nan(None)
-    if na and (codes := _parse(parsing.tidy(pl.Series(na)), "number", Spelling()).drop_nulls()).len():
-        codes = codes.cast(values.dtype if values.dtype.is_float() else pl.Float64)
-        is_code = values.cast(codes.dtype).is_in(codes.implode())
-        return pl.select(pl.when(~is_code).then(values)).to_series().alias(values.name)
-    return values
+    if not na:
+        return values
+    codes = _parse(parsing.tidy(pl.Series(na)), "number", Spelling()).drop_nulls()
+    if codes.is_empty():
+        return values
+    codes = codes.cast(values.dtype if values.dtype.is_float() else pl.Float64)
+    is_code = values.cast(codes.dtype).is_in(codes.implode())
+    return pl.select(pl.when(~is_code).then(values)).to_series().alias(values.name)

@@ -34,36 +34,53 @@ class KnownLevels:
         }
 
     def match(self, column: pl.Series, na: Sequence[str]) -> tuple[pl.Series, pl.Series]:
-        """The column as levels, and its cells that are neither a level nor a gap. Those keep their values."""
+        """The column as levels, and its cells that are neither a level nor missing. Those stay in it."""
         cells = as_text(without_codes(column, na) if column.dtype.is_numeric() else column)
         distinct = cells.drop_nulls().unique()
         if not self._numbers and all(cell in self._exact and cell not in na for cell in distinct.to_list()):
             return cells, cells.clear()
-        text = distinct.str.strip_chars()
+        found, unseen = self._find_levels(distinct, na)
+        unseen_cells = cells.filter(cells.is_in(unseen)) if unseen else cells.clear()
+        return self._as_levels(cells, found), unseen_cells
+
+    def _find_levels(self, cells: pl.Series, na: Sequence[str]) -> tuple[dict[str, Level | None], list[str]]:
+        """What each distinct cell becomes, and which of the cells training did not hold."""
+        text = cells.str.strip_chars()
         keys = folded(text, self._keeps_case)
         numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         found: dict[str, Level | None] = {}
         unseen = []
-        for cell, trimmed, key, number in zip(distinct, text, keys, numbers, strict=True):
-            level = self._exact.get(cell, self._exact.get(trimmed))
-            if trimmed in na or (level is None and trimmed in MISSING_AMONG_LEVELS):
-                level = None
-            elif level is None and (level := self._by_key.get(key, self._numbers.get(number))) is None:
+        for cell, trimmed, key, number in zip(cells, text, keys, numbers, strict=True):
+            exact = self._exact.get(cell, self._exact.get(trimmed))
+            if trimmed in na:
+                found[cell] = None
+            elif exact is not None:
+                found[cell] = exact
+            elif trimmed in MISSING_AMONG_LEVELS:
+                found[cell] = None
+            elif key in self._by_key:
+                found[cell] = self._by_key[key]
+            elif number in self._numbers:
+                found[cell] = self._numbers[number]
+            else:
+                found[cell] = self._new_level(trimmed, number)
                 unseen.append(cell)
-                level = trimmed if not self._numbers else None if number is None else as_level(number)
-            found[cell] = level
-        return self._column(cells, found), cells.filter(cells.is_in(unseen)) if unseen else cells.clear()
+        return found, unseen
 
-    def _column(self, cells: pl.Series, found: dict[str, Level | None]) -> pl.Series:
+    def _new_level(self, text: str, number: float | None) -> Level | None:
+        """An unseen cell, in the type that the known levels have."""
+        if not self._numbers:
+            return text
+        return None if number is None else as_level(number)
+
+    def _as_levels(self, cells: pl.Series, found: dict[str, Level | None]) -> pl.Series:
         if not self._numbers:
             changed = {cell: level for cell, level in found.items() if cell != level}
             return cells.replace(changed) if changed else cells
-        types = frozenset(
-            type(level) for level in [*self._exact.values(), *found.values()] if level is not None
-        )
-        if str in types:
+        levels = [*self._exact.values(), *found.values()]
+        types = frozenset(type(level) for level in levels if level is not None)
+        if str in types:  # Only a column of objects holds both text and numbers.
             return pl.Series(cells.name, [found.get(cell) for cell in cells], pl.Object)
-        values = pl.Series(list(found.values()), dtype=_DTYPE_OF_TYPES.get(types, pl.Float64), strict=False)
-        return cells.replace_strict(pl.Series(list(found), dtype=pl.String), values, default=None).cast(
-            values.dtype
-        )
+        old = pl.Series(list(found), dtype=pl.String)
+        new = pl.Series(list(found.values()), dtype=_DTYPE_OF_TYPES.get(types, pl.Float64), strict=False)
+        return cells.replace_strict(old, new, default=None).cast(new.dtype)

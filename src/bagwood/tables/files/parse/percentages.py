@@ -12,7 +12,7 @@ from bagwood.tables.parse_settings import Percent
 
 _SIGNS = ["%", "\uff05"]
 _FIRST_ROWS = 2000
-_LARGEST_SHARE = 3  # A column that goes beyond 300% does not hold fractions.
+_LARGEST_FRACTION = 3  # A column that goes beyond 300% does not hold fractions.
 
 
 def with_signs(columns: Sequence[pl.Series]) -> list[pl.Series]:
@@ -30,15 +30,19 @@ def _has_sign(cells: pl.Series) -> pl.Series:
 
 def judge_signs(values: pl.Series, cells: pl.Series) -> Percent | None:
     """Numbers with no sign are percentages too, if that makes them more like those with one."""
-    sizes, has_sign = values.abs(), _has_sign(cells)
-    signed, bare = (sizes.filter(is_one & (sizes > 0)).to_numpy() for is_one in (has_sign, ~has_sign))
-    if not (len(signed) and len(bare)):
-        return "signed" if len(signed) else None
+    sizes = values.abs()
+    has_sign = _has_sign(cells)
+    signed = sizes.filter(has_sign & (sizes > 0)).to_numpy()
+    bare = sizes.filter(~has_sign & (sizes > 0)).to_numpy()
+    if not len(signed):
+        return None
+    if not len(bare):
+        return "signed"
     is_hundredfold = np.median(bare) > 10 * np.median(signed) and bare.max() > 1
     return "implied" if is_hundredfold else "signed"
 
 
-def as_shares(values: pl.Series, cells: pl.Series) -> pl.Series:
+def as_fractions(values: pl.Series, cells: pl.Series) -> pl.Series:
     """The numbers, with a percent sign implied where a cell has none."""
     return values.zip_with(_has_sign(cells), values / 100)
 
@@ -46,9 +50,11 @@ def as_shares(values: pl.Series, cells: pl.Series) -> pl.Series:
 def refuse_missing_sign(values: pl.Series, cells: pl.Series, ends: Sequence[float], rows: Array) -> None:
     """For a column whose training cells had signs, and lay between these `ends`."""
     largest = max(map(abs, ends))
-    # A spreadsheet stores 70% as 0.7, so a number up to 1 must be very far out to be doubted.
+    # A spreadsheet stores 70% as 0.7, so a number up to 1 must be very far out to be refused.
     limit = max(2 * largest, min(1, 10 * largest))
-    for place in ((values.abs() > limit) & ~_has_sign(cells)).arg_true().head(1):
+    is_suspect = (values.abs() > limit) & ~_has_sign(cells)
+    if is_suspect.any():
+        place = is_suspect.arg_true()[0]
         raise ValueError(
             f"Column {quoted(cells.name)} held percentages of up to {100 * largest:g}% in training, but row "
             f"{rows[place]} holds {quoted(cells[place].strip())} with no percent sign, which would be "
@@ -58,7 +64,8 @@ def refuse_missing_sign(values: pl.Series, cells: pl.Series, ends: Sequence[floa
 
 def refuse_new_sign(cells: pl.Series, ends: Sequence[float], rows: Array) -> None:
     """For a column whose training cells had no signs, and lay between these `ends`."""
-    if (largest := max(map(abs, ends))) > _LARGEST_SHARE:
+    largest = max(map(abs, ends))
+    if largest > _LARGEST_FRACTION:
         place = _has_sign(cells).arg_true()[0]
         raise ValueError(
             f"Column {quoted(cells.name)} held numbers of up to {largest:g} with no percent sign in "

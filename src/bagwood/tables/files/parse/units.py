@@ -5,20 +5,22 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from bagwood.tables.files.parse.cells import is_gap
+from bagwood.tables.files.parse.cells import is_missing
 
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_][^\d\s]{0,7}|°[CF]?)")
 # With only a few values, such as 2a and 3a, the column may well hold labels.
 _FEWEST_VALUES = 10
+_FIRST_ROWS = 50
 
 
 def shared_unit(column: pl.Series, na: Sequence[str]) -> str | None:
-    """The unit, if every cell but the gaps is a number followed by that same one."""
-    if not any(_MEASURE.fullmatch(cell.strip()) for cell in column.head(50).to_list() if cell):
+    """The unit, if every cell that is not missing is a number followed by that same one."""
+    if not any(_MEASURE.fullmatch(cell.strip()) for cell in column.head(_FIRST_ROWS).to_list() if cell):
         return None
     cells = column.drop_nulls().unique().str.strip_chars()
+    cells = cells.filter(~is_missing(cells.str.to_lowercase(), na))
     units = set()
-    for cell in (cells := cells.filter(~is_gap(cells.str.to_lowercase(), na))):
+    for cell in cells:
         found = _MEASURE.fullmatch(cell)
         units.add(found[1] if found else None)
         if len(units) > 1:

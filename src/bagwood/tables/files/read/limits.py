@@ -7,21 +7,24 @@ _MEGABYTE = 1_000_000
 LONGEST_CELL = 10 * _MEGABYTE
 _LONGEST_LINE = 32 * _MEGABYTE
 MOST_COLUMNS = 1_000_000
-# Any file may expand to the first size. Beyond that, it may expand to this many times its own.
-_FREE_EXPANSION, _MOST_EXPANSION = 250 * _MEGABYTE, 200
-_CHEAP_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN = 4_000_000, 50
+# Any file may expand to `_FREE_EXPANSION`. Beyond that, only to `_MOST_EXPANSION` times its own size.
+_FREE_EXPANSION = 250 * _MEGABYTE
+_MOST_EXPANSION = 200
+# Any table may span `_FREE_CELLS`. Beyond that, only so many cells for each one that is written.
+_FREE_CELLS = 4_000_000
+_MOST_CELLS_FOR_ONE_WRITTEN = 50
 
 
-def is_hollow(n_cells: int, n_written: int) -> bool:
-    """Whether a few far-flung cells would make a small file into a table too large for memory."""
-    return n_cells > max(_CHEAP_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN * n_written)
+def is_too_sparse(n_cells: int, n_written: int) -> bool:
+    """Whether a few distant cells would make a small file into a table too large for memory."""
+    return n_cells > max(_FREE_CELLS, _MOST_CELLS_FOR_ONE_WRITTEN * n_written)
 
 
-def refuse_expansion(n_expanded: int, n_stored: int, mend: str) -> None:
+def refuse_expansion(n_expanded: int, n_stored: int, advice: str) -> None:
     if n_expanded > max(_FREE_EXPANSION, _MOST_EXPANSION * n_stored):
         raise ValueError(
             f"it expands to over {_FREE_EXPANSION // _MEGABYTE} MB and over {_MOST_EXPANSION} times its "
-            f"size, which is the limit. {mend}"
+            f"size, which is the limit. {advice}"
         )
 
 
@@ -48,7 +51,7 @@ def bounded_chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def check_text_size(file: IO[bytes], n_stored: int) -> None:
-    """Pass over the text without holding it, so that a refusal takes no memory."""
+    """Read through the text without keeping it, so that a refusal takes no memory."""
     n_expanded = 0
     for chunk in bounded_chunks(file):
         n_expanded += len(chunk)

@@ -15,14 +15,15 @@ from bagwood.tables.files.parse.column_batches import stack
 _QUOTED_CELL = r' *"(?:[^"]|"")*+"'
 
 
-def _rows_that_tell(separator: str) -> int:
+def _rows_needed_as_evidence(separator: str) -> int:
     """A cell's own lines seldom hold a tab, but one or two may hold as many commas as a row does."""
     return 1 if separator in "\t|" else 4
 
 
 def may_hold_rows(cells: pl.DataFrame, separator: str) -> bool:
     """Whether some cell has the lines and the separators of whole rows."""
-    n_rows, text = _rows_that_tell(separator), stack(cells.get_columns())
+    n_rows = _rows_needed_as_evidence(separator)
+    text = stack(cells.get_columns())
     text = text.filter(text.str.contains("\n", literal=True))
     has_lines = text.str.count_matches("\n", literal=True) >= n_rows
     has_separators = text.str.count_matches(separator, literal=True) >= n_rows * (cells.width - 1)
@@ -39,15 +40,15 @@ def with_literal_quotes(lines: Iterable[str], separator: str, width: int = 0) ->
         lines = (line.replace('\\"', '""') for line in lines)
     mark = re.escape(separator)
     cell = rf'(?:{_QUOTED_CELL}|(?! *")[^{mark}\n]*+)'
-    sound_line = re.compile(rf"(?:{cell}{mark})*+{cell}\n?")
-    open_line = re.compile(rf'(?:{cell}{mark})*+ *"(?:[^"]|"")*+')
-    n_ahead, is_inside_cell = _rows_that_tell(separator), False
-    for line, *following in _with_following(lines, n_ahead):
+    complete_line = re.compile(rf"(?:{cell}{mark})*+{cell}\n?")
+    open_line = re.compile(rf'(?:{cell}{mark})*+ *"(?:[^"]|"")*+')  # ends inside quotes
+    is_inside_cell = False
+    for line, *following in _with_following(lines, _rows_needed_as_evidence(separator)):
         if is_inside_cell:
             is_inside_cell = bool(open_line.fullmatch('"' + line))
         elif '"' not in line:
             width = max(width, line.count(separator) + 1)
-        elif sound_line.fullmatch(line):
+        elif complete_line.fullmatch(line):
             width = max(width, re.sub(_QUOTED_CELL, "", line).count(separator) + 1)
         elif _are_rows([line, *following], separator, width):
             line = separator.join(map(_in_standard_quotes, line.rstrip("\n").split(separator))) + "\n"
@@ -58,14 +59,16 @@ def with_literal_quotes(lines: Iterable[str], separator: str, width: int = 0) ->
 
 def _with_following(lines: Iterable[str], n_ahead: int) -> Iterator[tuple[str, ...]]:
     """Each line with the next few. Past the last line they are empty."""
-    copies = itertools.tee(itertools.chain(lines, [""] * n_ahead), n_ahead + 1)
-    return zip(*(itertools.islice(copy, skip, None) for skip, copy in enumerate(copies)), strict=False)
+    streams = itertools.tee(itertools.chain(lines, [""] * n_ahead), n_ahead + 1)
+    shifted = [itertools.islice(stream, shift, None) for shift, stream in enumerate(streams)]
+    return zip(*shifted, strict=False)
 
 
 def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line is a whole row, if its quotes are only text."""
     if separator == " " or width < 2:
         return False
-    if _rows_that_tell(separator) > 1:
+    if _rows_needed_as_evidence(separator) > 1:
         # Prose often has a comma to a line, and a quote close below may well be the cell's end.
         could_be_prose = width == 2 or any('"' in line or not line for line in lines[1:])
         if could_be_prose:

@@ -22,12 +22,14 @@ def join_rows(upper: Row, lower: Row, data: Sequence[Row], are_merged: bool) -> 
         return None
     lower = [*lower, *[""] * (len(upper) - len(lower))]
     groups = _spread(upper, lower)
+    # A group spans at least two neighbouring columns that have names of their own.
     has_group = any(
         groups[place] and groups[place] == groups[place - 1] and lower[place] and lower[place - 1]
         for place in range(1, len(groups))
     )
     if not has_group or _is_enough_alone(upper, lower) or not _holds_names(lower, data, are_merged):
         return None
+    # A cell that is merged across both rows counts once.
     parts = [list(dict.fromkeys(filter(None, pair))) for pair in zip(groups, lower, strict=True)]
     names = [tuple(one) for one in parts if one]
     return parts if len(set(names)) == len(names) else None
@@ -54,14 +56,18 @@ def _holds_names(row: Row, data: Sequence[Row], are_merged: bool) -> bool:
     are_words = all(_LETTER.search(cell) or _YEAR.fullmatch(cell) for cell in names.values())
     if not are_words or any(cell.lower() in MISSING_AMONG_NUMBERS for cell in names.values()):
         return False
-    return are_merged or (any(_has_amounts(data, place) for place in names) and not is_like_data(row, data))
+    if are_merged:
+        return True
+    return any(_has_amounts(data, place) for place in names) and not is_like_data(row, data)
 
 
 def is_like_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row has a limit, or a word that comes again in its column. 'S1' comes again as 'S2'."""
+    """Whether a row has a cell such as '<0.5', or a word that its column repeats. 'S2' repeats 'S1'."""
+    if any(map(_DETECTION_LIMIT.fullmatch, row)):
+        return True
     words = {place: _DIGITS.sub("0", cell) for place, cell in enumerate(row) if _LETTER.search(cell)}
     others = [other for other in below if other != row]  # A header may be repeated on each page.
-    return any(map(_DETECTION_LIMIT.fullmatch, row)) or any(
+    return any(
         _DIGITS.sub("0", cell) == words[place]
         for other in others
         for place, cell in enumerate(other)

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections import Counter
 
-from bagwood.tables.files.read.limits import is_hollow, refuse_expansion
+from bagwood.tables.files.read.limits import is_too_sparse, refuse_expansion
 
 # The place of a cell that has content. One that is only formatted closes its own tag.
 _CELL = re.compile(rb"""<(?:\w{1,20}:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,19})["'][^<>]*(?<!/)>""")
@@ -13,13 +13,14 @@ _CELL = re.compile(rb"""<(?:\w{1,20}:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,19
 _TEXT_NUMBER = re.compile(rb"""\st=["']s["'][^<>]*>\s*<(?:\w{1,20}:)?v>\s*(\d{1,19})""")
 _TEXT_START = re.compile(rb"<(?:\w{1,20}:)?si[\s/>]")
 _TEXT_COUNT = re.compile(rb"""uniqueCount\s*=\s*["']\+?0*(\d{1,30})""")
-_MEND = "If it is sound, save it as CSV."
+_ADVICE = "If it is sound, save it as CSV."
 
 
 def refuse_huge_parts(data: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        refuse_expansion(sum(part.file_size for part in archive.infolist()), len(data), _MEND)
-        uses, lengths = Counter[bytes](), []
+        refuse_expansion(sum(part.file_size for part in archive.infolist()), len(data), _ADVICE)
+        uses = Counter[bytes]()  # by the number of a shared text
+        lengths = []
         for name in archive.namelist():
             if "sheet" in name.lower():
                 sheet = archive.read(name)
@@ -29,7 +30,7 @@ def refuse_huge_parts(data: bytes) -> None:
                 lengths = _text_lengths(archive.read(name))
     # A shared text is copied into each cell that uses it.
     n_bytes = sum(lengths[int(number)] * n for number, n in uses.items() if int(number) < len(lengths))
-    refuse_expansion(n_bytes, len(data), _MEND)
+    refuse_expansion(n_bytes, len(data), _ADVICE)
 
 
 def _text_lengths(texts: bytes) -> list[int]:
@@ -41,13 +42,19 @@ def _text_lengths(texts: bytes) -> list[int]:
 
 def _refuse_far_cells(sheet: bytes) -> None:
     """A sheet is loaded as a full rectangle, however few cells it has."""
-    if not (places := _CELL.findall(sheet)):
+    places = _CELL.findall(sheet)
+    if not places:
         return
     columns, rows = map(set, zip(*places, strict=True))
-    column = max((letters.upper() for letters in columns), key=lambda letters: (len(letters), letters))
-    width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(column)))
-    if is_hollow(width * (height := max(map(int, rows))), len(places)):
+    last_column = max((letters.upper() for letters in columns), key=lambda letters: (len(letters), letters))
+    height = max(map(int, rows))
+    if is_too_sparse(_column_number(last_column) * height, len(places)):
         raise ValueError(
-            f"a sheet with only {len(places):,} cells reaches to column {column.decode()} and row {height}. "
-            "Delete the cells that lie far from its table."
+            f"a sheet with only {len(places):,} cells reaches to column {last_column.decode()} and row "
+            f"{height}. Delete the cells that lie far from its table."
         )
+
+
+def _column_number(letters: bytes) -> int:
+    """A is 1, Z is 26, and AA is 27."""
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))

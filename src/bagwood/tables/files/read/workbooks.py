@@ -11,16 +11,25 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from bagwood.runtime.messages import argument
 from bagwood.tables.files.options import Notes, counted, listed, quoted
 from bagwood.tables.files.read.header import HEAD_ROWS, NUMBER, count_named
 from bagwood.tables.files.read.workbook_sizes import refuse_huge_parts
 from bagwood.tables.parse_settings import Reading
 
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OverflowError)
+_DAMAGE_ERRORS = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    UnicodeError,
+    OverflowError,
+)
 _DAY_ZERO = datetime.datetime(1899, 12, 31)
 
 
-class Merged(NamedTuple):
+class MergedRange(NamedTuple):
     """A range of cells that show one value. Rows and columns count from 0, and include both ends."""
 
     top: int
@@ -29,29 +38,29 @@ class Merged(NamedTuple):
     right: int
 
 
-class Sheet(NamedTuple):
+class WorkbookSheet(NamedTuple):
     name: str
     cells: pl.DataFrame  # from the sheet's first row, and from its first column that is used
-    merged: list[Merged]
+    merged: list[MergedRange]
 
 
 def read_sheet(
     data: bytes, chosen: str | int | None, trained_on: Reading, wanted: Set[str], notes: Notes
-) -> Sheet:
+) -> WorkbookSheet:
     """By default it is the first visible sheet that names the wanted columns, or the largest."""
     try:
         if data.startswith(b"PK"):
             refuse_huge_parts(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = _candidates(book, chosen, trained_on.sheet)
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        name = names[0] if len(names) == 1 else max(sheets, key=lambda one: _promise(one, wanted)).name
+        name = _best_sheet(book, _candidates(book, chosen, trained_on.sheet), wanted)
         if chosen is None and len(book.sheet_names) > 1:
             notes.notices.append(
-                f"Read the sheet {quoted(name)}, of {listed(book.sheet_names)}. For another, give --sheet."
+                f"Read the sheet {quoted(name)}, of {listed(book.sheet_names)}. For another, give "
+                + argument("sheet")
+                + "."
             )
         return _load(book, name, trained_on.is_first_revision, has_merges=not _is_open_document(data))
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise ValueError(
             "it is a damaged or locked workbook, or an archive that must be unpacked first."
         ) from error
@@ -77,20 +86,31 @@ def _candidates(book: CalamineWorkbook, chosen: str | int | None, trained_on: st
 def _find_sheet(chosen: str, names: list[str]) -> str:
     by_key = {str(number): name for number, name in enumerate(names, 1)}
     by_key |= {name.strip().casefold(): name for name in names}
-    if (key := chosen.strip().casefold()) not in by_key:
+    key = chosen.strip().casefold()
+    if key not in by_key:
         raise ValueError(f"it has no sheet {quoted(chosen)}. It has {listed(names, 10)}.")
     return by_key[key]
 
 
-def _promise(sheet: CalamineSheet, wanted: Set[str]) -> tuple[int, int]:
+def _best_sheet(book: CalamineWorkbook, names: list[str], wanted: Set[str]) -> str:
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    return max(sheets, key=lambda sheet: _sheet_score(sheet, wanted)).name
+
+
+def _sheet_score(sheet: CalamineSheet, wanted: Set[str]) -> tuple[int, int]:
+    """The most wanted names win. Of tables that tie, the first wins, and of other sheets the largest."""
     head = sheet.to_python(nrows=HEAD_ROWS)
-    named = max((count_named(map(_as_text, row), wanted) for row in head), default=0)
+    n_named = max((count_named(map(_as_text, row), wanted) for row in head), default=0)
     # A sheet of notes may list the columns' names too, but one to a row and in few columns.
-    is_table = named > 0 and sheet.width > 2
-    return named + is_table, 0 if is_table else sheet.height * sheet.width
+    is_table = n_named > 0 and sheet.width > 2
+    if is_table:
+        return n_named + 1, 0
+    return n_named, sheet.height * sheet.width
 
 
-def _load(book: CalamineWorkbook, name: str, is_first_revision: bool, has_merges: bool) -> Sheet:
+def _load(book: CalamineWorkbook, name: str, is_first_revision: bool, has_merges: bool) -> WorkbookSheet:
     has_merges = has_merges and not is_first_revision
     sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     first_row, first_column = sheet.start or (0, 0)
@@ -98,11 +118,12 @@ def _load(book: CalamineWorkbook, name: str, is_first_revision: bool, has_merges
     for place, values in enumerate(zip(*sheet.to_python(), strict=True)):
         cells: Iterable[object] = map(_duration_as_date, values) if is_first_revision else values
         columns[str(place)] = pl.Series([None] * first_row + list(map(_as_text, cells)), dtype=pl.String)
+    corners = sheet.merged_cell_ranges if has_merges else []
     merged = [
-        Merged(top, left - first_column, bottom, right - first_column)
-        for (top, left), (bottom, right) in (sheet.merged_cell_ranges if has_merges else [])
+        MergedRange(top=top, left=left - first_column, bottom=bottom, right=right - first_column)
+        for (top, left), (bottom, right) in corners
     ]
-    return Sheet(name, pl.DataFrame(columns), merged)
+    return WorkbookSheet(name, pl.DataFrame(columns), merged)
 
 
 def _duration_as_date(value: object) -> object:
@@ -110,7 +131,9 @@ def _duration_as_date(value: object) -> object:
     if not (isinstance(value, datetime.timedelta) and value.days > 0):
         return value
     # A spreadsheet's calendar has a 29 February 1900.
-    moment = _DAY_ZERO + value - datetime.timedelta(days=value.days >= 60)
+    if value.days >= 60:
+        value -= datetime.timedelta(days=1)
+    moment = _DAY_ZERO + value
     return moment.date() if moment.time() == datetime.time() else moment
 
 
@@ -125,13 +148,14 @@ def _as_text(value: object) -> str | None:
     if isinstance(value, datetime.timedelta):
         hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
         sign = "-" if value.days < 0 else ""
-        return f"{sign}{hours:02}:{str(rest).removeprefix('0:').removesuffix('000')}"
+        minutes_and_seconds = str(rest).removeprefix("0:").removesuffix("000")
+        return f"{sign}{hours:02}:{minutes_and_seconds}"
     if isinstance(value, datetime.datetime | datetime.time) and value.microsecond:
         return str(value).removesuffix("000")
     return str(value)
 
 
-def fill_merged(sheet: Sheet, rows_above: int, notes: Notes) -> pl.DataFrame:
+def fill_merged(sheet: WorkbookSheet, rows_above: int, notes: Notes) -> pl.DataFrame:
     """The cells, with each merged value below the header in all of its range."""
     cells = sheet.cells
     ranges = [one for one in sheet.merged if rows_above <= one.top < cells.height]
@@ -147,7 +171,7 @@ def fill_merged(sheet: Sheet, rows_above: int, notes: Notes) -> pl.DataFrame:
     return pl.DataFrame({name: stacked[places] for name, places in zip(cells.columns, sources, strict=True)})
 
 
-def _is_heading(merged: Merged, cells: pl.DataFrame) -> bool:
+def _is_heading(merged: MergedRange, cells: pl.DataFrame) -> bool:
     """A heading or a footnote is text that is merged across a row that holds nothing else."""
     if merged.right == merged.left:
         return False

@@ -16,13 +16,13 @@ _ROWS_FOR_DATES = 20
 _WORD_FOR_TOTAL = "(?i)total|totaal|summe|gesamt|итог|[合总總小][计計]"
 
 
-class Likeness(enum.IntEnum):
+class LabelLikeness(enum.IntEnum):
     ORDINARY = 0  # Other rows have each of its labels.
     UNCLEAR = 1  # It is empty or new, as other rows' are, or the table has no labels.
     STANDS_OUT = 2
 
 
-class Labels:
+class RowLabels:
     """Numbers do not tell labels apart: 'Shop 31' is like 'Shop 7', and one date is like another."""
 
     def __init__(self, cells: pl.DataFrame, values: Mapping[str, pl.Series]) -> None:
@@ -32,8 +32,8 @@ class Labels:
 
     @functools.cached_property
     def _patterns(self) -> Array:
-        """By row and column, a number for each label. An empty one is 0."""
-        # Among numbers, only a gap or a word is a label.
+        """(n_rows, n_columns): a code for each label, whatever its digits. An empty one is 0."""
+        # Among numbers, only an empty cell or a word is a label.
         among_numbers = [
             self._cells[name].set(numbers.is_not_null(), "0")
             for name, numbers in self._numbers.items()
@@ -48,7 +48,7 @@ class Labels:
 
     @functools.cached_property
     def _days(self) -> list[Array]:
-        """Of each column of dates. They come from the cells, since the column may be one that is not read."""
+        """The days in each column of dates. They are parsed here, since the column may have been dropped."""
         dated = [one for one in self._words if _as_days(one.drop_nulls().head(_ROWS_FOR_DATES)).count()]
         return [_as_days(column).to_numpy() for column in dated]
 
@@ -56,7 +56,7 @@ class Labels:
         """A total has no date, or the one that all its rows have."""
         return any(not np.isnat(days[place]) and (days[group] != days[place]).any() for days in self._days)
 
-    def find_called_totals(self, n_first: int) -> Array:
+    def find_labelled_totals(self, n_first: int) -> Array:
         """The places of the rows with a word for a total, in the columns whose first rows have one."""
         columns = [one for one in self._words if one.head(n_first).str.contains(_WORD_FOR_TOTAL).any()]
         places = {place for one in columns for place in one.str.contains(_WORD_FOR_TOTAL).arg_true()}
@@ -64,22 +64,26 @@ class Labels:
 
     def is_new(self, place: int, group: range) -> bool:
         """Whether a row has a label that no row of a group has, or an empty one."""
-        own, others = self._patterns[place], self._patterns[group.start : group.stop]
-        return not self._words or bool(((own != others).all(axis=0) | _is_emptied(own, others)).any())
+        if not self._words:  # With no labels, any row may be a total.
+            return True
+        own = self._patterns[place]
+        others = self._patterns[group.start : group.stop]
+        is_unique = (own != others).all(axis=0)
+        return bool((is_unique | _is_emptied(own, others)).any())
 
-    def compare(self, places: Array, ignored: Collection[int]) -> list[Likeness]:
+    def compare(self, places: Array, ignored: Collection[int]) -> list[LabelLikeness]:
         """How some rows' labels compare with those of the rows that are not `ignored`."""
         others = np.delete(self._patterns, list(ignored), axis=0)
-        likeness = np.full(len(places), Likeness.ORDINARY if self._words else Likeness.UNCLEAR)
+        likeness = np.full(len(places), LabelLikeness.ORDINARY if self._words else LabelLikeness.UNCLEAR)
         for own, column in zip(self._patterns[places].T, others.T, strict=True):
             labels, counts = np.unique(column, return_counts=True)
             is_new = ~np.isin(own, labels)
-            do_repeat = (counts == 1).sum() <= min(_MOST_LONE_LABELS, len(column) // 3)
-            stands_out = is_new & (do_repeat | (own == 0))
+            labels_repeat = (counts == 1).sum() <= min(_MOST_LONE_LABELS, len(column) // 3)
+            stands_out = is_new & (labels_repeat | (own == 0))
             is_unclear = is_new | _is_emptied(own, column)
-            found = np.select([stands_out, is_unclear], [Likeness.STANDS_OUT, Likeness.UNCLEAR])
+            found = np.select([stands_out, is_unclear], [LabelLikeness.STANDS_OUT, LabelLikeness.UNCLEAR])
             likeness = np.maximum(likeness, found)
-        return list(map(Likeness, likeness))
+        return list(map(LabelLikeness, likeness))
 
 
 def _as_days(cells: pl.Series) -> pl.Series:

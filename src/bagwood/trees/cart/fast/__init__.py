@@ -1,1 +1,1 @@
-"""Shortcuts that make the grower faster. Leave them out of a first reading."""
+"""Shortcuts that make the grower faster. `applicability.py` says which fits take each of them."""

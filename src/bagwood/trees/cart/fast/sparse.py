@@ -1,11 +1,11 @@
-"""The grower's steps that differ on a sparse table: which features a node draws, and gathering them.
+"""The grower's steps that differ on a sparse table: which features a node draws, and gathering their ranks.
 
-Most of a node's rows are zero in any one column, and no cut can part those. So they are *folded*
-into one row, which carries what the others leave of each channel's total. The tallies then take
-time for a column's entries, and not for the node's rows.
+Most of a node's rows are zero in any one column, and no cut can part those. So they are merged into one
+row, which carries what the others leave of each channel's total. The left sums then take time for a
+column's entries, and not for the node's rows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,60 +24,71 @@ from bagwood.runtime.jit.simd import (
     whole_lanes,
 )
 from bagwood.tables.sparse import last_up_to
-from bagwood.trees.cart.categorical import order_all_levels
-from bagwood.trees.cart.criteria import impurity
-from bagwood.trees.cart.fast.cache_blocking import CacheBlock, fill_block
-from bagwood.trees.cart.fast.two_rows import is_plain_pair, part_pair
-from bagwood.trees.cart.histograms import Extent, gather_ranks
+from bagwood.trees.cart.categorical import begin_tree
+from bagwood.trees.cart.fast.cache_blocking import choose_data
+from bagwood.trees.cart.fast.small_nodes import find_split_in_small_node
+from bagwood.trees.cart.fast.two_rows import try_two_rows
+from bagwood.trees.cart.histograms import RankExtent, gather_ranks
 from bagwood.trees.cart.node_stats import NodeStats
 from bagwood.trees.cart.params import CartParams
-from bagwood.trees.cart.split import Split
-from bagwood.trees.cart.splitter import find_split, find_split_in_turn, offer_features
+from bagwood.trees.cart.split import Split, no_split
+from bagwood.trees.cart.splitter import features_to_draw
 from bagwood.trees.cart.targets import Targets
-from bagwood.trees.cart.workspace import GAP, CartWorkspace, RowData
+from bagwood.trees.cart.workspace import CartData, CartWorkspace, Record
+from bagwood.trees.ranks.ranked_rows import MISSING
 from bagwood.trees.ranks.sparse import SparseRanks
-from bagwood.trees.ranks.table import has_levels, value_of_rank
+from bagwood.trees.ranks.table import Ranks, value_of_rank
 
-_BARRED = np.iinfo(np.int64).max
-# In entries read in a row: a search of a column for one row, and a draw that finds nothing.
-_COST_OF_A_SEARCH, _COST_OF_A_MISS = 12, 32
-# Folding pays if it leaves no more than this many amounts for each of the node's rows.
+_NEVER_LISTED = np.iinfo(np.int64).max
+# Costs, in units of one entry read in sequence.
+_COST_OF_A_SEARCH = 12  # of a column, for one row
+_COST_OF_A_MISS = 32  # a drawn column that has no entry in the node
+# Merging the zeros pays if it leaves no more than this many amounts for each of the node's rows.
 _AMOUNTS_FOR_A_ROW = 2
 
 
-class SparseRoom(NamedTuple):
-    """Each node's rows take new *tickets* in turn, so what an earlier node wrote need not be cleared."""
+class SparseWorkspace(NamedTuple):
+    """Scratch memory for a sparse table.
 
-    first_ticket: Array  # of the node being split, and of the next
-    tickets: Array  # by row of the table
-    listed_at: Array  # by column, the first ticket of the last node that listed it; or _BARRED
-    channels: Array  # as the node's summary laid them out
+    Each node gives its rows the next serial numbers. Whatever an earlier node wrote is then below this
+    node's first serial, and need not be cleared.
+    """
+
+    first_serials: Array  # of the node being split, and of the next
+    serials: Array  # by row of the table
+    listed_at: Array  # by column, the first serial of the last node that listed it; or _NEVER_LISTED
+    channels: Array  # as `compute_node_stats` laid them out
     places: Array  # by entry found, its row's place in the node
     ranks: Array  # by entry found
-    folded_start: int  # in `work.amounts`
+    merged_start: int  # in `work.amounts`
 
 
-def with_sparse_room(work: CartWorkspace, n_rows: int) -> CartWorkspace:
-    n_columns, folded_start = len(work.features), -(-len(work.amounts) // LANES) * LANES
-    room = SparseRoom(
-        first_ticket=np.ones(2, np.int64),
-        tickets=np.zeros(n_rows, np.int64),
-        listed_at=np.full(n_columns, _BARRED),
+def with_sparse_workspace(work: CartWorkspace, table: Ranks, n_rows: int) -> CartWorkspace:
+    """The workspace, with what a sparse table needs. A dense table needs nothing more."""
+    if not isinstance(table, SparseRanks):
+        return work
+    n_columns = len(work.features)
+    merged_start = -(-len(work.amounts) // LANES) * LANES
+    scratch = SparseWorkspace(
+        first_serials=np.ones(2, np.int64),
+        serials=np.zeros(n_rows, np.int64),
+        listed_at=np.full(n_columns, _NEVER_LISTED),
         channels=np.empty_like(work.channels),
         places=np.empty(n_rows + 1, np.uint32),
         ranks=np.empty(n_rows + 1, np.uint32),
-        folded_start=folded_start,
+        merged_start=merged_start,
     )
     return work._replace(
-        features=np.empty(2 * n_columns, np.uint32),
-        amounts=aligned_empty((folded_start + _AMOUNTS_FOR_A_ROW * n_rows,), np.float64),
-        sparse=room,
+        features=np.empty(2 * n_columns, np.uint32),  # the tree's, and then a node's own list
+        amounts=aligned_empty((merged_start + _AMOUNTS_FOR_A_ROW * n_rows,), np.float64),
+        sparse=scratch,
     )
 
 
-def without_empty_columns(params: CartParams, table: SparseRanks) -> CartParams:
-    """Spare each tree the columns that no row holds, unless it is to draw its own from them all."""
-    if params.features_per_tree < len(params.features):
+def without_empty_columns(params: CartParams, table: Ranks) -> CartParams:
+    """Leave out the sparse columns that have no entry, unless each tree draws a subset of the features."""
+    tree_draws_features = params.features_per_tree < len(params.features)
+    if tree_draws_features or not isinstance(table, SparseRanks):
         return params
     held = params.features[np.diff(table.starts)[params.features] > 0]
     return params._replace(
@@ -85,168 +96,202 @@ def without_empty_columns(params: CartParams, table: SparseRanks) -> CartParams:
     )
 
 
-@overrides(has_levels, SparseRanks)
-def _has_no_levels(table: SparseRanks, column: int) -> bool:
-    return False
-
-
 @overrides(value_of_rank, SparseRanks)
-def _entry_of_rank(table: SparseRanks, column: int, rank: int) -> float:
+def _sparse_value_of_rank(table: SparseRanks, column: int, rank: int) -> float:
     return table.distinct[table.starts[column] + column + signed(rank)]
 
 
-@overrides(order_all_levels, SparseRanks)
-def _begin_tree(work: CartWorkspace, table: SparseRanks, root: NodeStats, params: CartParams) -> None:
-    """There are no levels to order. Instead, mark the columns that this tree's nodes may list."""
+@overrides(begin_tree, SparseRanks)
+def _begin_sparse_tree(work: CartWorkspace, table: SparseRanks, root: NodeStats, params: CartParams) -> None:
+    """Let the nodes list only this tree's features."""
     for column in params.features:
-        work.sparse.listed_at[column] = _BARRED
+        work.sparse.listed_at[column] = _NEVER_LISTED
     for column in work.features[: params.features_per_tree]:
         work.sparse.listed_at[column] = 0
 
 
-@overrides(fill_block, SparseRanks)
-def _fill_no_block(
-    block: CacheBlock, table: SparseRanks, sample: RowData, work: CartWorkspace, start: int, stop: int
-) -> None:
-    """A sparse table never has one."""
-
-
-@overrides(is_plain_pair, SparseRanks)
-def _is_never_plain(
-    work: CartWorkspace,
-    table: SparseRanks,
-    sample: RowData,
-    targets: Targets,
-    params: CartParams,
-    start: int,
-    depth: int,
-) -> bool:
-    """Two sparse rows differ in few columns, which the full search finds sooner."""
-    return False
-
-
-@overrides(part_pair, SparseRanks)
-def _part_no_pair(
-    work: CartWorkspace, table: SparseRanks, params: CartParams, start: int, n_constant: int
-) -> tuple[int, int, int]:
-    return signed(-1), unsigned(0), unsigned(0)
-
-
-@overrides(find_split, SparseRanks)
-def _never_abreast(
-    work: CartWorkspace, table: SparseRanks, node: NodeStats, params: CartParams, n_constant: int
-) -> tuple[Split, int]:
-    return find_split_in_turn(work, table, node, params, impurity(work, node, params), n_constant)  # type: ignore[arg-type]
-
-
-@inlined
-def _list_held_columns(work: CartWorkspace, table: SparseRanks, n_rows: int, start: int) -> int:
-    """List them in `work.features` from `start` on, and give where they stop."""
-    listed_at, ticket, stop = work.sparse.listed_at, work.sparse.first_ticket[0], start
-    for row in work.rows[:n_rows]:
-        for column in table.columns[table.row_starts[row] : table.row_starts[row + 1]]:
-            if listed_at[column] < ticket:
-                listed_at[column], work.features[unsigned(stop)] = ticket, column
-                stop += 1
-    return stop
-
-
-@overrides(offer_features, SparseRanks)
-def _offer_held_columns(
+@overrides(features_to_draw, SparseRanks)
+def _sparse_features_to_draw(
     work: CartWorkspace, table: SparseRanks, node: NodeStats, params: CartParams, n_constant: int
 ) -> tuple[int, int]:
-    """A large node holds most columns, and finds them by drawing. A small one lists its own.
+    """A large node has entries in most columns, and finds them by drawing. A small one lists its own.
 
     Either way, each column that varies in the node has the same chance. The list lies past the
     tree's features, so the nodes below take all those for constant, and make lists too.
     """
-    room, ticket = work.sparse, work.sparse.first_ticket[1]
-    room.first_ticket[0], room.first_ticket[1] = ticket, ticket + node.n_rows
-    for i in range(node.n_rows):
-        room.tickets[work.rows[i]] = ticket + i
-    for number in range(node.n_channels):
-        room.channels[number] = work.channels[number]
-    n_entries, n_left = node.n_rows * table.row_length, params.features_per_tree - n_constant
-    n_misses = params.features_per_node * n_left / n_entries
-    if n_left > 0 and n_entries >= min(n_left, _COST_OF_A_MISS * n_misses):
+    rows = work.rows[: node.n_rows]
+    _begin_node(work.sparse, rows, work.channels, node.n_channels)
+    n_to_draw_from = params.features_per_tree - n_constant
+    n_entries = node.n_rows * table.row_length  # expected, and the cost of a list
+    n_misses = params.features_per_node * n_to_draw_from / n_entries
+    cost_of_drawing = min(n_to_draw_from, _COST_OF_A_MISS * n_misses)
+    if n_to_draw_from > 0 and cost_of_drawing <= n_entries:
         return n_constant, params.features_per_tree
-    return params.features_per_tree, _list_held_columns(work, table, node.n_rows, params.features_per_tree)
+    start = params.features_per_tree
+    return start, _list_columns(work.sparse, table, rows, work.features, start)
 
 
 @inlined
-def _find_entries(work: CartWorkspace, table: SparseRanks, column: int, n_rows: int) -> int:
-    """Note the places and ranks of the node's entries in a column, and give their number."""
-    room = work.sparse
-    start = table.starts[unsigned(column)]
-    stop = table.starts[unsigned(column + 1)]
+def _begin_node(scratch: SparseWorkspace, rows: Array, channels: Array, n_channels: int) -> None:
+    """Give the node's rows their serials, and save its channels, which merging the zeros overwrites."""
+    first = scratch.first_serials[1]
+    scratch.first_serials[0] = first
+    scratch.first_serials[1] = first + len(rows)
+    for i in range(len(rows)):
+        scratch.serials[rows[i]] = first + i
+    for number in range(n_channels):
+        scratch.channels[number] = channels[number]
+
+
+@inlined
+def _list_columns(
+    scratch: SparseWorkspace, table: SparseRanks, rows: Array, features: Array, start: int
+) -> int:
+    """List the columns in which these rows have entries, in `features` from `start` on. Gives the end."""
+    serial = scratch.first_serials[0]
+    stop = start
+    for row in rows:
+        for column in table.columns[table.row_starts[row] : table.row_starts[row + 1]]:
+            if scratch.listed_at[column] < serial:
+                scratch.listed_at[column] = serial
+                features[unsigned(stop)] = column
+                stop += 1
+    return stop
+
+
+@overrides(gather_ranks, SparseRanks)
+def _gather_sparse_ranks(
+    work: CartWorkspace, table: SparseRanks, node: NodeStats, feature: int, may_merge_zeros: bool
+) -> RankExtent:
+    n_found = _find_entries(work.sparse, table, feature, work.rows, node.n_rows)
+    zero_rank = table.zero_ranks[unsigned(feature)]
+    if n_found == 0:
+        return RankExtent(
+            low=signed(zero_rank), high=signed(zero_rank), has_missing=False, n_rows=node.n_rows
+        )
+    has_zeros = n_found < node.n_rows
+    n_merged_amounts = node.n_channels * whole_lanes(n_found + 1) * LANES
+    if may_merge_zeros and has_zeros and n_merged_amounts <= _AMOUNTS_FOR_A_ROW * node.n_rows:
+        _merge_zeros(work.sparse, node, n_found, zero_rank, work.ranks, work.channels, work.amounts)
+        return _extent_of(work.ranks, n_found + 1)
+    _spread_entries(work.sparse, node, n_found, zero_rank, work.ranks, work.channels)
+    return _extent_of(work.ranks, node.n_rows)
+
+
+@inlined
+def _find_entries(scratch: SparseWorkspace, table: SparseRanks, column: int, rows: Array, n_rows: int) -> int:
+    """Note the places and ranks of the node's entries in a column, and give their number.
+
+    Both loops are branch-free: what is noted of an entry outside the node is overwritten by the next.
+    """
+    start, stop = table.starts[unsigned(column)], table.starts[unsigned(column + 1)]
     n_found = 0
     if stop - start <= _COST_OF_A_SEARCH * n_rows:
-        ticket = room.first_ticket[0]
+        first_serial = scratch.first_serials[0]
         for entry in range(unsigned(start), unsigned(stop)):
-            place = room.tickets[table.rows[entry]] - ticket
-            room.places[unsigned(n_found)], room.ranks[unsigned(n_found)] = place, table.ranks[entry]
+            place = scratch.serials[table.rows[entry]] - first_serial
+            rank = table.ranks[entry]
+            scratch.places[unsigned(n_found)] = place
+            scratch.ranks[unsigned(n_found)] = rank
             n_found += place >= 0
     else:
         for place in range(n_rows):
-            entry = last_up_to(table.rows, start, stop, signed(work.rows[place]))
-            room.places[unsigned(n_found)], room.ranks[unsigned(n_found)] = place, table.ranks[entry]
-            n_found += table.rows[entry] == work.rows[place]
+            entry = last_up_to(table.rows, start, stop, signed(rows[place]))
+            rank = table.ranks[entry]
+            scratch.places[unsigned(n_found)] = place
+            scratch.ranks[unsigned(n_found)] = rank
+            n_found += table.rows[entry] == rows[place]
     return n_found
 
 
 @inlined
-def _fold(work: CartWorkspace, node: NodeStats, n_found: int, zero_rank: Any) -> None:
-    """Lay out the entries, and after them one row for all the zeros."""
-    room, n_sets = work.sparse, whole_lanes(n_found + 1)
-    store(work.ranks, (n_sets - 1) * LANES, zero_rank)
+def _merge_zeros(
+    scratch: SparseWorkspace,
+    node: NodeStats,
+    n_found: int,
+    zero_rank: int,
+    ranks: Array,
+    channels: Array,
+    amounts: Array,
+) -> None:
+    """Lay out the entries' ranks and amounts, and after them one row for all the zeros."""
+    n_sets = whole_lanes(n_found + 1)
+    store(ranks, (n_sets - 1) * LANES, zero_rank)
     for i in range(n_found):
-        work.ranks[i] = room.ranks[i]
+        ranks[i] = scratch.ranks[i]
     for number in range(node.n_channels):
-        whole = room.channels[number]
-        folded = work.channels[number]
-        offset = room.folded_start + number * n_sets * LANES
-        store(work.amounts, offset + (n_sets - 1) * LANES, 0.0)
-        first, stop, source, found = whole.start, whole.stop, whole.offset, 0.0
+        whole = scratch.channels[number]
+        start, stop = whole.start, whole.stop
+        source = whole.offset
+        offset = scratch.merged_start + number * n_sets * LANES
+        store(amounts, offset + (n_sets - 1) * LANES, 0.0)
+        entries_total = 0.0
         for i in range(n_found):
-            place = room.places[i]
-            amount = where((first <= place) & (place < stop), work.amounts[unsigned(source + place)], 0.0)
-            work.amounts[unsigned(offset + i)] = amount
-            found += amount
-        work.amounts[unsigned(offset + n_found)] = whole.total - found
-        folded.offset, folded.start, folded.stop = offset, 0, n_found + 1
+            place = scratch.places[i]
+            amount = where((start <= place) & (place < stop), amounts[unsigned(source + place)], 0.0)
+            amounts[unsigned(offset + i)] = amount
+            entries_total += amount
+        amounts[unsigned(offset + n_found)] = whole.total - entries_total
+        merged = channels[number]
+        merged.offset = offset
+        merged.start, merged.stop = 0, n_found + 1
 
 
 @inlined
-def _spread(work: CartWorkspace, node: NodeStats, n_found: int, zero_rank: Any) -> None:
+def _spread_entries(
+    scratch: SparseWorkspace, node: NodeStats, n_found: int, zero_rank: int, ranks: Array, channels: Array
+) -> None:
     """Give each of the node's rows its own rank, as a dense table does."""
-    room = work.sparse
     for i in range(whole_lanes(node.n_rows)):
-        store(work.ranks, i * LANES, zero_rank)
+        store(ranks, i * LANES, zero_rank)
     for i in range(n_found):
-        work.ranks[room.places[i]] = room.ranks[i]
-    store(work.ranks, node.n_rows, work.ranks[0])
+        ranks[scratch.places[i]] = scratch.ranks[i]
+    store(ranks, node.n_rows, ranks[0])  # Spare lanes repeat the first row.
     for number in range(node.n_channels):
-        work.channels[number] = room.channels[number]
+        channels[number] = scratch.channels[number]
 
 
-@overrides(gather_ranks, SparseRanks)
-def _gather_entries(
-    work: CartWorkspace, table: SparseRanks, node: NodeStats, feature: int, may_fold: bool
-) -> Extent:
-    n_found, zero_rank = _find_entries(work, table, feature, node.n_rows), table.zero_ranks[unsigned(feature)]
-    if n_found == 0:
-        return Extent(signed(zero_rank), signed(zero_rank), False, node.n_rows)
-    n_amounts = node.n_channels * whole_lanes(n_found + 1) * LANES
-    if may_fold and n_found < node.n_rows and n_amounts <= _AMOUNTS_FOR_A_ROW * node.n_rows:
-        n_rows = n_found + 1
-        _fold(work, node, n_found, zero_rank)
-    else:
-        n_rows = node.n_rows
-        _spread(work, node, n_found, zero_rank)
-    low, high = repeat(np.uint32(GAP)), repeat(np.uint32(0))
-    has_gaps = low < high
+@inlined
+def _extent_of(ranks: Array, n_rows: int) -> RankExtent:
+    low = repeat(np.uint32(MISSING))
+    stop = repeat(np.uint32(0))
+    has_missing = stop != 0  # False in each lane
     for i in range(whole_lanes(n_rows)):
-        ranks = load(work.ranks, i * LANES)
-        # Adding 1 wraps a gap round to 0.
-        low, high, has_gaps = min(low, ranks), max(high, ranks + 1), has_gaps | (ranks == GAP)
-    return Extent(signed(smallest(low)), signed(largest(high)) - 1, count(has_gaps) > 0, n_rows)
+        some = load(ranks, i * LANES)
+        low = min(low, some)
+        stop = max(stop, some + 1)  # MISSING wraps round to 0.
+        has_missing |= some == MISSING
+    return RankExtent(
+        low=signed(smallest(low)),
+        high=signed(largest(stop)) - 1,
+        has_missing=count(has_missing) > 0,
+        n_rows=n_rows,
+    )
+
+
+# `applicability.py` turns these three shortcuts off for a sparse table. They still need stubs, since Numba
+# compiles both sides of a branch, and they read arrays that a sparse table lacks.
+
+
+@overrides(choose_data, SparseRanks)
+def _no_cache_block(work: CartWorkspace, whole: CartData, block: CartData, pending: Record) -> CartData:
+    return whole
+
+
+@overrides(try_two_rows, SparseRanks)
+def _no_two_rows(
+    work: CartWorkspace, data: CartData, targets: Targets, params: CartParams, pending: Record, nodes: Array
+) -> bool:
+    return False
+
+
+@overrides(find_split_in_small_node, SparseRanks)
+def _no_small_nodes(
+    work: CartWorkspace,
+    table: SparseRanks,
+    node: NodeStats,
+    params: CartParams,
+    node_impurity: float,
+    n_constant: int,
+) -> tuple[Split, int]:
+    return no_split(), n_constant

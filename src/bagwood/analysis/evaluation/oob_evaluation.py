@@ -1,0 +1,207 @@
+"""The out-of-bag error of a fitted model, with its interval, its curve and the reasons to distrust it.
+
+The bags are drawn again from their seed, and each member votes on the rows that it left out. A fit scores
+itself in the same way: see `models/ensemble/oob_error.py`.
+"""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+from bagwood.analysis.evaluation.error_estimate import Estimate, Measurement, estimate_error
+from bagwood.analysis.evaluation.folds import Fold, make_folds
+from bagwood.analysis.evaluation.metrics import Evaluation
+from bagwood.analysis.evaluation.warnings import evaluate_estimate, warnings_about_members
+from bagwood.analysis.training_table import refit, scored_oob_votes, verified_training_table
+from bagwood.models.access import fit_of
+from bagwood.models.bagging.aggregate import skills, with_member_weights
+from bagwood.models.bagging.estimators import Bagging
+from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.forest.tuned_fit import TunedFit
+from bagwood.models.held_out import HeldOut, no_predictions
+from bagwood.models.snapshots import snapshot
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import argument
+from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.oob.error_curve import OOBStatistics, oob_statistics
+from bagwood.views import charts
+
+_FOLDS_FOR_WEIGHTS = 5
+_CHOSEN_ON_THESE_ROWS = (
+    "{} were chosen on these rows, so the plain out-of-bag error is too low. The error shown allows for that."
+)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class OOBEvaluation(Evaluation):
+    """An `Evaluation` of a forest or a bag, with what only an ensemble of bags can tell.
+
+    Attributes
+    ----------
+    oob_error : float
+        The plain out-of-bag error, whatever `error_source` is.
+    curve : array
+        `curve[i]` is the error of the first i + 1 members.
+    strength : float
+        The mean margin of the votes, or the members' mean R².
+    correlation : float
+        Between the members' mistakes.
+    """
+
+    oob_error: float
+    curve: Array
+    strength: float
+    correlation: float
+
+    def _figures(self) -> dict[str, float]:
+        figures = super()._figures()
+        if self.error_source != "oob":
+            figures["oob_error"] = self.oob_error
+        return figures | {"strength": self.strength, "correlation": self.correlation}
+
+    def plot(self, ax: Any = None) -> Any:
+        """The error against the number of members."""
+        # A nested error comes from other models, so its interval is not this curve's.
+        is_nested = self.error_source == "nested"
+        return charts.error_curve(
+            ax,
+            self.curve,
+            None if is_nested else self.error_interval,
+            self.baseline_error,
+            self.classes is not None,
+            "OOB" if is_nested or self.error_source == "oob" else "Held-out",
+        )
+
+
+class OOBVotes(NamedTuple):
+    """What the members of one model say of the rows that they left out."""
+
+    model: Any
+    statistics: OOBStatistics
+    predictions: Array
+    oob_error: float
+
+
+def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
+    """Evaluate a forest or a bag on its own training table, with no test set.
+
+    The error is out of bag. Where copies or time order make that too low, it is measured again from a
+    second fit, and `error_source` says how. The weights and groups of the fit are used again.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, tuned forest or bag.
+    X, y : table and column
+        The very rows that it was fitted on, in their order.
+
+    Returns
+    -------
+    OOBEvaluation
+    """
+    estimate = estimate_out_of_bag(snapshot(model), X, y)
+    return evaluate_out_of_bag(estimate)
+
+
+def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
+    """Count the out-of-bag votes, and correct for whatever makes their error too low."""
+    table = verified_training_table(model, X, y)
+    votes = _count_votes(model, table, X)
+    measure = functools.partial(_refit_and_count_votes, model, X)
+    if isinstance(model, Bagging) and model.weighting == "oob":
+        votes = _with_nested_weights(votes, table, X)
+        estimate = estimate_error(table, votes, "nested", measure, model.n_jobs)
+        estimate = estimate.with_warning(_CHOSEN_ON_THESE_ROWS.format("The members' weights"))
+    else:
+        estimate = estimate_error(table, votes, "oob", measure, model.n_jobs)
+    scores_at_fit = fit_of(model).out_of_bag
+    if scores_at_fit is not None and scores_at_fit.is_selected:
+        return _with_nested_selection(estimate, table, scores_at_fit.independent_predictions)
+    return estimate
+
+
+def evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
+    """The metrics and warnings of any estimate, and the figures that only members can give."""
+    plain = estimate.plain.result
+    scores = evaluate_estimate(estimate, plain.model.n_jobs)
+    scores = dataclasses.replace(
+        scores,
+        chose_settings=isinstance(fit_of(plain.model), TunedFit),
+        warnings=[*scores.warnings, *warnings_about_members(plain.statistics, estimate.table)],
+    )
+    statistics = estimate.believed.result.statistics
+    return OOBEvaluation(
+        **vars(scores),
+        oob_error=plain.oob_error,
+        curve=statistics.curve,
+        strength=statistics.strength,
+        correlation=statistics.correlation,
+    )
+
+
+def _count_votes(model: Any, table: TrainingTable, X: Any) -> OOBVotes:
+    fit: BaggedFit = fit_of(model)
+    member_votes = scored_oob_votes(fit, table, X, model.n_jobs)
+    statistics = oob_statistics(member_votes, table.target, table.relative_weights, model.n_jobs)
+    if fit.out_of_bag is None:
+        predictions = fit.from_mean_vote(statistics.means)
+        error = HeldOut.of(table, predictions).error
+    else:
+        # Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
+        predictions = fit.out_of_bag.predictions
+        error = fit.out_of_bag.error
+    return OOBVotes(model=model, statistics=statistics, predictions=predictions, oob_error=error)
+
+
+def _refit_and_count_votes(model: Any, X: Any, table: TrainingTable, fold: Fold | None) -> OOBVotes:
+    """Rows of no weight are in no bag, so every member votes on a fold's held-out rows."""
+    if fold is None:
+        return _count_votes(refit(model, table, X), table, X)
+    learnt, held_out = fold
+    refitted = refit(model, table.only_rows(learnt), X)
+    votes = _count_votes(refitted, table.only_rows(held_out), X)
+    # The predictions that a fit stores cover the learnt rows too. The votes cover only the held-out ones.
+    return votes._replace(predictions=fit_of(refitted).from_mean_vote(votes.statistics.means))
+
+
+def _with_nested_weights(votes: OOBVotes, table: TrainingTable, X: Any) -> OOBVotes:
+    """Each fold of the rows is predicted with the members' weights that the other folds would give."""
+    fit: BaggedFit = fit_of(votes.model)
+    n_jobs = votes.model.n_jobs
+    member_votes = scored_oob_votes(fit, table, X, n_jobs)
+    n_folds = min(_FOLDS_FOR_WEIGHTS, table.n_units)
+    predictions = no_predictions(table)
+    for learnt, held_out in make_folds(table, n_folds, fit.bag_plan.seed):
+        others = table.only_rows(learnt)
+        on_others = oob_statistics(member_votes, table.target, others.relative_weights, n_jobs)
+        weighted_votes = with_member_weights(member_votes, skills(on_others.member_errors, others))
+        mean_votes = oob_statistics(weighted_votes, table.target, table.relative_weights, n_jobs).means
+        predictions[held_out] = mean_votes[held_out]
+    return votes._replace(predictions=predictions)
+
+
+def _with_nested_selection(
+    estimate: Estimate[OOBVotes], table: TrainingTable, nested_predictions: Array | None
+) -> Estimate[OOBVotes]:
+    """The selector has made the same checks, with the whole selection repeated for each measurement."""
+    if nested_predictions is None:
+        return estimate.with_warning(
+            "This model has no nested error. Its columns were chosen on the rows that score it, so the error "
+            "shown is too low. Give the selector " + argument("cv", in_python="a cv") + "."
+        )
+    estimate = estimate.with_warning(_CHOSEN_ON_THESE_ROWS.format("The model's columns"))
+    believed = estimate.believed
+    held_out = HeldOut.of(table, nested_predictions)
+    has_switched = believed.source in ("copies held out", "later rows")
+    if has_switched and believed.held_out.error > held_out.error:
+        return estimate
+    nested = Measurement("nested", believed.result, held_out)
+    later = estimate.later
+    if later is not None and _scores_no_other_rows(held_out, later.held_out):
+        by_period = dataclasses.replace(held_out, groups=later.held_out.groups)
+        nested = dataclasses.replace(nested, held_out=by_period, baseline_error=later.baseline_error)
+    return dataclasses.replace(estimate, believed=nested)
+
+
+def _scores_no_other_rows(held_out: HeldOut, reference: HeldOut) -> bool:
+    return not (held_out.is_scored & ~reference.is_scored).any()

@@ -1,0 +1,94 @@
+"""An estimate of the error as an evaluation, with the reasons to distrust it and what to do about each."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bagwood.analysis.diagnostics.target_leakage import find_leaks
+from bagwood.analysis.evaluation.error_estimate import Estimate
+from bagwood.analysis.evaluation.metrics import Evaluation, baseline_guess, evaluate
+from bagwood.models.held_out import squared_losses, weighted_mean
+from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import argument
+from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.oob.error_curve import OOBStatistics
+from bagwood.views.text import some_names
+
+# There are too few members if their noise is more than this fraction of the loss.
+_MOST_NOISE = 0.12
+# A loss under this fraction of the target's variance is all noise, and nothing to worry about.
+_NEGLIGIBLE_LOSS = 1e-3
+
+
+def evaluate_estimate(estimate: Estimate[Any], n_jobs: int | None) -> Evaluation:
+    """The figures all come from the predictions that are to be believed."""
+    believed = estimate.believed
+    scores = evaluate(believed.held_out, believed.source, believed.baseline_error)
+    return dataclasses.replace(
+        scores,
+        later_error=None if estimate.later is None else estimate.later.held_out.error,
+        time_column=estimate.time_column,
+        warnings=[
+            *estimate.warnings,
+            *_warnings_about_leaks(estimate.table, n_jobs),
+            *warnings_about_scores(scores),
+        ],
+    )
+
+
+def _warnings_about_leaks(table: TrainingTable, n_jobs: int | None) -> Iterator[str]:
+    for column in find_leaks(table, n_jobs):
+        yield (
+            f"{table.schema.title(column)} alone gives the target away. If it is worked out from the "
+            "target, or is not known when you need a prediction, it is a leak: "
+            + argument("drop", in_python="drop it")
+            + "."
+        )
+
+
+def warnings_about_scores(scores: Evaluation) -> Iterator[str]:
+    if scores.confusion is not None and scores.classes is not None:
+        occurs = scores.confusion.any(axis=1)
+        is_predicted = scores.confusion.any(axis=0)
+        if missed := scores.classes[occurs & ~is_predicted].tolist():
+            names = some_names(missed)
+            subject = f"The classes {names} are" if len(missed) > 1 else f"The class {names} is"
+            yield (
+                f"{subject} never predicted. The error hides that of a rare class. Fit a forest with "
+                + argument("class_weight", "balanced")
+                + ", or use the probabilities."
+            )
+    _, highest_error = scores.error_interval
+    if highest_error >= scores.baseline_error:
+        ending = "." if scores.classes is None else "; with uneven classes, judge it by its AUC."
+        yield (
+            f"The model is no better than the baseline of always guessing {baseline_guess(scores)}, within "
+            f"the uncertainty. Look for better features or more rows{ending}"
+        )
+
+
+def warnings_about_members(statistics: OOBStatistics, table: TrainingTable) -> Iterator[str]:
+    losses = squared_losses(statistics.means, table.target)
+    n_unscored = np.count_nonzero(np.isnan(losses) & (table.relative_weights > 0))
+    if n_unscored:
+        reason = f"{n_unscored:,} rows were in every bag and are not scored"
+    elif _is_still_falling(losses, statistics, table):
+        reason = "the error is still falling"
+    else:
+        return
+    n_members = len(statistics.curve)
+    yield (
+        f"There are too few trees or members ({n_members}): {reason}. Raise " + argument("n_estimators") + "."
+    )
+
+
+def _is_still_falling(losses: Array, statistics: OOBStatistics, table: TrainingTable) -> bool:
+    """Half the members have twice the noise, so the halves' extra loss is what the noise costs the whole."""
+    weights = table.relative_weights
+    loss = weighted_mean(losses, weights)
+    half_losses = [squared_losses(means, table.target) for means in statistics.half_means]
+    noise = weighted_mean(np.concatenate(half_losses), np.tile(weights, 2)) - loss
+    variance = 1.0 if table.n_classes else float(np.var(table.target[weights > 0]))
+    return noise > _MOST_NOISE * loss + _NEGLIGIBLE_LOSS * variance

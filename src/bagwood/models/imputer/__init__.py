@@ -1,0 +1,1 @@
+"""Impute missing values with forests."""
