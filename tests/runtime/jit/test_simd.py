@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
+from llvmlite import binding
 from processes import python
 
 from bagwood.runtime.jit import simd
@@ -24,6 +25,8 @@ from bagwood.trees.cart.fast.vector_log import log
 
 RNG = np.random.default_rng(0)
 FLOAT = np.finfo(np.float64)
+FOLDERS = [str(Path(__file__).parent), str(Path(__file__).parents[2] / "support")]
+IMPORT_THIS_MODULE = f"import sys; sys.path[:0] = {FOLDERS!r}; import test_simd"
 
 
 def every_pair(values, dtype):
@@ -154,7 +157,8 @@ def conditions(flags, numbers):
     holds = flags == 1
     n_held = simd.count(holds)
     return (
-        where(simd.counting_from(0) < n_held, simd.compress(holds, numbers), 0),
+        simd.add_where(holds, numbers, 5),
+        repeat(np.uint32(simd.first_lanes(2 * n_held))),
         repeat(np.uint32(n_held)),
         repeat(np.uint32(simd.as_bits(holds))),
         repeat(np.uint32(simd.whole_lanes(simd.as_bits(holds)))),
@@ -169,7 +173,8 @@ def conditions_twin(flags, numbers):
     n_held = holds.sum(axis=1, keepdims=True)
     bits = np.packbits(holds, axis=1, bitorder="little")
     return (
-        [np.pad(row[kept], (0, LANES - kept.sum())) for row, kept in zip(numbers, holds, strict=True)],
+        numbers + 5 * flags,
+        2 ** np.minimum(2 * n_held, LANES) - 1,
         n_held,
         bits,
         np.ceil(bits / LANES),
@@ -286,6 +291,16 @@ def change_memory(octets, floats, integers):
     simd.add_pair(integers, (1, 1), -20, 2**62)
 
 
+@numba.njit
+def store_chosen(flags, numbers, out):
+    n_stored = 0
+    for i in range(len(flags)):
+        n_stored += simd.store_where(
+            out, n_stored, simd.as_bits(load(flags, (i, 0)) == 1), load(numbers, (i, 0))
+        )
+    return out[:n_stored]
+
+
 def initial_memory():
     return np.arange(245, 256, dtype=np.uint8), np.arange(12.0), np.arange(24).reshape(2, 12)
 
@@ -293,7 +308,8 @@ def initial_memory():
 def run_all():
     memory = initial_memory()
     change_memory(*memory)
-    return {name: run_case(case) for name, case in CASES.items()} | {"memory": memory}
+    chosen = store_chosen(*CONDITIONS, np.zeros(CONDITIONS[0].size, np.uint32))
+    return {name: run_case(case) for name, case in CASES.items()} | {"memory": memory, "chosen": chosen}
 
 
 @pytest.fixture(scope="module")
@@ -304,9 +320,8 @@ def native():
 @pytest.fixture(scope="module")
 def generic():
     script = f"""
-        import pickle, sys
-        sys.path[:0] = [{str(Path(__file__).parent)!r}, {str(Path(__file__).parents[2] / "support")!r}]
-        import test_simd
+        {IMPORT_THIS_MODULE}
+        import pickle
         results = test_simd.run_all()
         (assembly,) = test_simd.change_memory.inspect_asm().values()
         assert "ymm" not in assembly and "zmm" not in assembly
@@ -334,6 +349,24 @@ def test_lanes_give_what_numpy_gives(name, results):
         np.testing.assert_array_max_ulp(results[name], expected_of(case), case.max_ulps)
     else:
         np.testing.assert_array_equal(bits_of(results[name]), bits_of(expected_of(case)))
+
+
+def test_chosen_lanes_are_stored_side_by_side(results):
+    flags, numbers = CONDITIONS
+    np.testing.assert_array_equal(results["chosen"], numbers[flags == 1])
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("features", ["+avx2", "+sse4.2"])
+def test_chosen_lanes_are_stored_alike_with_each_shuffle_instruction(features):
+    if not binding.get_host_cpu_features().get(features[1:]):
+        pytest.skip("this processor lacks these instructions")
+    script = f"""
+        {IMPORT_THIS_MODULE}
+        flags, numbers = test_simd.CONDITIONS
+        print((test_simd.store_chosen(flags, numbers, numbers.ravel() * 0) == numbers[flags == 1]).all())
+    """
+    assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features).strip() == "True"
 
 
 def test_writes_change_their_own_items_and_no_others(results):

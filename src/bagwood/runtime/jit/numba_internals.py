@@ -184,6 +184,18 @@ def register_vector_model(vector_class: type, length: int) -> None:
             super().__init__(manager, vector_type, ir.VectorType(element, length))
 
 
+def vector_bits(context: Context) -> int:
+    """The width of the vector registers that the code is compiled for."""
+    _, _, features = context.codegen().magic_tuple()
+    enabled = features.split(",")
+    return 512 if "+avx512vl" in enabled else 256 if "+avx2" in enabled else 128
+
+
+def constant_table(builder: ir.IRBuilder, name: str, table: ir.Constant) -> ir.Value:
+    """The address of read-only data in the compiled code."""
+    return builder.module.globals.get(name) or cgutils.global_constant(builder.module, name, table)
+
+
 def llvm_type(context: Context, numba_type: types.Type) -> ir.Type:
     return context.get_value_type(numba_type)
 

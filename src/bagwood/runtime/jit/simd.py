@@ -37,19 +37,34 @@ from bagwood.runtime.jit.lanes_type import (
     holds_floats,
 )
 from bagwood.runtime.jit.lanes_type import LANES as LANES
-from bagwood.runtime.jit.numba_internals import Context, item_pointer, llvm_type, make_tuple
+from bagwood.runtime.jit.numba_internals import (
+    Context,
+    constant_table,
+    item_pointer,
+    llvm_type,
+    make_tuple,
+    vector_bits,
+)
 
 Lanes = Any  # They exist only in compiled code, so Python has no class for them.
 Values = Sequence[Value]
 Intrinsic = tuple[Any, Callable[..., Value | None]]
 
 _CACHE_LINE = 64
+_BYTE = ir.IntType(8)
+_SIXTEEN_BYTES = ir.VectorType(_BYTE, 16)
 
 
 @inlined
 def whole_lanes(length: int) -> int:
     """How many sets of lanes cover `length` items: ceil(length / 8)."""
     return (length + LANES - 1) >> 3
+
+
+@inlined
+def first_lanes(n_lanes: int) -> int:
+    """The bits of the first `n_lanes` lanes, or of all eight."""
+    return (1 << min(n_lanes, LANES)) - 1
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type) -> Array:
@@ -311,16 +326,69 @@ def count(_: Any, condition: LanesType) -> Intrinsic:
 
 
 @intrinsic
-def compress(_: Any, condition: LanesType, lanes: LanesType) -> Intrinsic:
-    """The 32-bit lanes in which `condition` holds, moved to the front. The rest hold anything."""
+def add_where(_: Any, condition: LanesType, sums: LanesType, amounts: types.Type) -> Intrinsic:
+    """`where(condition, sums + amounts, sums)`, except that a sum of -0.0 may become 0.0."""
 
     def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
-        mask, vector = values
-        name = f"llvm.experimental.vector.compress.v{LANES}i32"
-        # The last argument fills the lanes that are left over.
-        return _emit_call(builder, name, vector.type, [vector, mask, vector])
+        holds, before, _ = values
+        added = emit_broadcast(context, builder, values[2], amounts, sums)
+        if vector_bits(context) == 512:  # This is one instruction there.
+            return builder.select(holds, emit_add(builder, before, added), before)
+        return emit_add(builder, before, builder.select(holds, added, ir.Constant(added.type, None)))
 
-    return lanes(condition, lanes), emit
+    return sums(condition, sums, amounts), emit
+
+
+@intrinsic
+def store_where(
+    _: Any, array: types.Type, index: types.Type, chosen: types.Type, lanes: LanesType
+) -> Intrinsic:
+    """Write some 32-bit lanes side by side, from `index` on. Gives their number.
+
+    `chosen` has a bit for each, as from `as_bits`. All eight items from `index` on may be overwritten.
+    """
+
+    def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
+        bits, vector = values[2:]
+        pointer = item_pointer(context, builder, signature, values, LANES)
+        if vector_bits(context) == 512:
+            holds = builder.bitcast(builder.trunc(bits, _BYTE), ir.VectorType(ir.IntType(1), LANES))
+            name = f"llvm.experimental.vector.compress.v{LANES}i32"
+            _emit_store(builder, pointer, _emit_call(builder, name, vector.type, [vector, holds, vector]))
+        elif vector_bits(context) == 256:
+            _emit_store(builder, pointer, _emit_compress(builder, bits, vector, LANES))
+        else:
+            # Such processors can shuffle only the bytes of one register, which holds half of the lanes.
+            low_bits = builder.and_(bits, bits.type(0b1111))
+            high_bits = builder.lshr(bits, bits.type(4))
+            for half, half_bits in enumerate([low_bits, high_bits]):
+                picks = ir.Constant(ir.VectorType(INT32, 4), list(range(4 * half, 4 * half + 4)))
+                as_bytes = builder.bitcast(builder.shuffle_vector(vector, vector, picks), _SIXTEEN_BYTES)
+                _emit_store(builder, pointer, _emit_compress(builder, half_bits, as_bytes, 4))
+                pointer = builder.gep(pointer, [builder.ctpop(half_bits)], source_etype=INT32)
+        return builder.ctpop(bits)
+
+    return types.int64(array, index, types.int64, lanes), emit
+
+
+def _emit_compress(builder: IRBuilder, bits: Value, vector: Value, n_lanes: int) -> Value:
+    """Move the lanes whose bits are set to the front, by a table with a shuffle for each value of `bits`."""
+    n_items = vector.type.count
+    items_in_a_lane = n_items // n_lanes
+    is_set = np.arange(1 << n_lanes)[:, None] >> np.arange(n_items) // items_in_a_lane & 1
+    shuffles = np.argsort(1 - is_set, axis=1, kind="stable").astype(np.uint8)
+    constant = ir.Constant(ir.ArrayType(_BYTE, shuffles.size), bytearray(shuffles.tobytes()))
+    table = constant_table(builder, f"compress_{n_lanes}_lanes", constant)
+    address = builder.gep(table, [INT32(0), builder.mul(bits, bits.type(n_items))])
+    picks = _emit_load(builder, address, ir.VectorType(_BYTE, n_items))
+    if vector.type.element != _BYTE:
+        picks = builder.zext(picks, vector.type)
+    # LLVM turns these into one instruction.
+    result = vector
+    for item in map(INT32, range(n_items)):
+        picked = builder.extract_element(vector, builder.extract_element(picks, item))
+        result = builder.insert_element(result, picked, item)
+    return result
 
 
 # Across lanes

@@ -61,7 +61,7 @@ def choose_cuts(
         for i in range(whole_lanes(n_rows)):
             store(work.keys, i * LANES, load(work.ranks, i * LANES))
         return _cuts_at_keys(n_rows, extent, np.nan)
-    if span <= LANES:  # a cut at each rank
+    if span <= 2 or n_rows <= FEW_ROWS:  # a cut at each rank
         store(work.keys, 0, counting_from(extent.low))
         return _cuts_at_keys(span, extent, np.nan)
     if span <= BUCKETS:  # a bucket for each rank
@@ -131,7 +131,7 @@ def sum_left_of_cuts(
     elif n_cuts == 2:
         sum_left_of_two_cuts(work, node)
     else:
-        sum_left_by_comparing(work, node, n_cuts)
+        sum_left_by_comparing(work, node, extent.n_rows, n_cuts)
     return n_cuts
 
 

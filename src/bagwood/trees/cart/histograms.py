@@ -12,6 +12,8 @@ from bagwood.runtime.arrays import signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, overridable
 from bagwood.runtime.jit.simd import (
     LANES,
+    Lanes,
+    add_where,
     count,
     counting_from,
     lane,
@@ -20,6 +22,7 @@ from bagwood.runtime.jit.simd import (
     load_word,
     repeat,
     running_sum,
+    signed_floats,
     smallest,
     store,
     total,
@@ -27,8 +30,14 @@ from bagwood.runtime.jit.simd import (
     whole_lanes,
     with_lane,
 )
-from bagwood.trees.cart.node_stats import NodeStats, sets_of
-from bagwood.trees.cart.workspace import BUCKETS, HISTOGRAM_COPIES, HISTOGRAM_WIDTH, CartWorkspace
+from bagwood.trees.cart.node_stats import NodeStats, sets_of, summed_channels
+from bagwood.trees.cart.workspace import (
+    BUCKETS,
+    FIRST_BUCKET_COPIES,
+    HISTOGRAM_COPIES,
+    HISTOGRAM_WIDTH,
+    CartWorkspace,
+)
 from bagwood.trees.ranks.ranked_rows import MISSING, ROW_MASK, rank_of
 from bagwood.trees.ranks.table import Ranks, has_levels, locate_column
 
@@ -59,7 +68,7 @@ def gather_ranks(
     stored = repeat(np.uint32(0))
     lowest_rank = repeat(np.uint32(MISSING))
     highest_stored = repeat(np.uint32(0))
-    has_missing = stored != 0  # False in each lane
+    highest_rank = repeat(np.uint32(0))
     for i in range(whole_lanes(node.n_rows)):
         for j in range(LANES):
             stored = with_lane(stored, j, load_word(table.packed, start + work.rows[i * LANES + j] * stride))
@@ -73,11 +82,11 @@ def gather_ranks(
         store(work.ranks, i * LANES, ranks)
         lowest_rank = min(lowest_rank, ranks)
         highest_stored = max(highest_stored, stored)
-        has_missing |= stored == 0
+        highest_rank = max(highest_rank, ranks)
     return RankExtent(
         low=signed(smallest(lowest_rank)),
         high=signed(largest(highest_stored)) - 1,
-        has_missing=count(has_missing) > 0,
+        has_missing=count(highest_rank == MISSING) > 0,
         n_rows=node.n_rows,
     )
 
@@ -92,15 +101,17 @@ def sum_left_by_histogram(
     """
     # Adding to the bucket that was just added to waits for memory. Rows that take turns among
     # copies of the histogram do not wait, which pays once they outnumber the buckets.
+    # The first bucket always has a copy for each lane, since many columns are mostly their lowest value.
     use_copies = extent.n_rows > 2 * n_cuts * node.n_weight_channels
     last_copy = HISTOGRAM_COPIES - 1 if use_copies else 0
     copy_starts = (counting_from(0) & last_copy) * HISTOGRAM_WIDTH
     for i in range(whole_lanes(extent.n_rows)):
         ranks = load(work.ranks, i * LANES)
         buckets = (ranks - extent.low) * scale >> SCALE_BITS
-        store(work.ranks, i * LANES, copy_starts + where(ranks == MISSING, BUCKETS, buckets))
+        places = where(buckets == 0, counting_from(FIRST_BUCKET_COPIES), copy_starts + buckets)
+        store(work.ranks, i * LANES, where(ranks == MISSING, counting_from(BUCKETS), places))
 
-    for number in range(node.n_channels):
+    for number in summed_channels(node):
         channel = work.channels[number]
         offset = channel.offset
         for i in sets_of(channel):
@@ -108,7 +119,8 @@ def sum_left_by_histogram(
                 row = unsigned(i * LANES + j)
                 work.histogram[work.ranks[row]] += work.amounts[offset + row]
 
-        before = repeat(0.0)
+        before = repeat(total(load(work.histogram, FIRST_BUCKET_COPIES)))
+        store(work.histogram, FIRST_BUCKET_COPIES, 0.0)
         for i in range(whole_lanes(n_cuts)):
             sums = load(work.histogram, i * LANES)
             store(work.histogram, i * LANES, 0.0)
@@ -123,11 +135,20 @@ def sum_left_by_histogram(
 
 
 @inlined
-def sum_left_by_comparing(work: CartWorkspace, node: NodeStats, n_cuts: int) -> None:
+def as_floats(ranks: Lanes) -> Lanes:
+    """Floats in the same order. Comparing those gives a mask as wide as the amounts that it picks from."""
+    return signed_floats(ranks ^ 0x80000000)
+
+
+@inlined
+def sum_left_by_comparing(work: CartWorkspace, node: NodeStats, n_rows: int, n_cuts: int) -> None:
     """Compare every row with eight cuts at a time. Best where the rows or the cuts are few."""
+    float_ranks = work.sorting[0].view(np.float64)  # borrowed, since nothing is being sorted
+    for i in range(whole_lanes(n_rows)):
+        store(float_ranks, i * LANES, as_floats(load(work.ranks, i * LANES)))
     for cut_set in range(whole_lanes(n_cuts)):
-        keys = load(work.keys, cut_set * LANES)
-        for number in range(node.n_channels):
+        keys = as_floats(load(work.keys, cut_set * LANES))
+        for number in summed_channels(node):
             channel = work.channels[number]
             left = repeat(0.0)
             for i in sets_of(channel):
@@ -136,7 +157,7 @@ def sum_left_by_comparing(work: CartWorkspace, node: NodeStats, n_cuts: int) -> 
                 part = repeat(-0.0)
                 for j in range(LANES):
                     row = unsigned(i * LANES + j)
-                    part = where(work.ranks[row] <= keys, part + work.amounts[channel.offset + row], part)
+                    part = add_where(float_ranks[row] <= keys, part, work.amounts[channel.offset + row])
                 left += part
             store(work.left_sums, (number, cut_set * LANES), left)
 
@@ -144,14 +165,14 @@ def sum_left_by_comparing(work: CartWorkspace, node: NodeStats, n_cuts: int) -> 
 @inlined
 def sum_left_of_two_cuts(work: CartWorkspace, node: NodeStats) -> None:
     """Compare eight rows at a time with each cut. For a random cut, or a feature with two values."""
-    for number in range(node.n_channels):
+    for number in summed_channels(node):
         channel = work.channels[number]
         first = second = repeat(0.0)
         for i in sets_of(channel):
             ranks = load(work.ranks, i * LANES)
             amounts = load(work.amounts, channel.offset + i * LANES)
-            first = where(ranks <= work.keys[0], first + amounts, first)
-            second = where(ranks <= work.keys[1], second + amounts, second)
+            first = add_where(ranks <= work.keys[0], first, amounts)
+            second = add_where(ranks <= work.keys[1], second, amounts)
         is_first = load(work.keys, 0) == work.keys[0]
         store(work.left_sums, (number, 0), where(is_first, total(first), total(second)))
 
@@ -170,7 +191,7 @@ def sum_left_in_order(work: CartWorkspace, node: NodeStats, start: int, n_cuts: 
         next_rank = rank_of(ordered[unsigned(start + i + 1)])
         work.keys[i] = where(rank != next_rank, rank, MISSING)
 
-    for number in range(node.n_channels):
+    for number in summed_channels(node):
         channel = work.channels[number]
         before = repeat(work.left_sums[number, BUCKETS - 1] if start else 0.0)
         for i in range(whole_lanes(n_cuts)):

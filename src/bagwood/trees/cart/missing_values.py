@@ -14,7 +14,7 @@ import numpy as np
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import LANES, Lanes, load, repeat, store, total, where
-from bagwood.trees.cart.node_stats import sets_of
+from bagwood.trees.cart.node_stats import NodeStats, sets_of, summed_channels
 from bagwood.trees.ranks.ranked_rows import MISSING
 
 RIGHT, LEFT = range(2)
@@ -45,9 +45,9 @@ def missing_goes_left(has_missing: bool, best_side: int, left_weight: float, wei
 
 
 @inlined
-def sum_missing(ranks: Array, amounts: Array, channels: Array, missing_sums: Array) -> None:
+def sum_missing(ranks: Array, amounts: Array, channels: Array, node: NodeStats, missing_sums: Array) -> None:
     """Sum each channel over the rows whose value is missing. Scoring adds that to the side being tried."""
-    for number in range(len(channels)):
+    for number in summed_channels(node):
         channel = channels[number]
         sums = repeat(0.0)
         for i in sets_of(channel):

@@ -18,12 +18,12 @@ from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
-    convert,
     count,
     counting_from,
     largest,
     load,
     repeat,
+    signed_floats,
     smallest,
     store,
     total,
@@ -44,6 +44,7 @@ class NodeStats(NamedTuple):
 
     n_rows: int  # distinct ones
     weight: float
+    has_whole_weights: bool  # a row's weight is the times that it was drawn
     is_pure: bool
     by_class: bool  # each channel is a class of the one output. `mean` and `error` are then unused
     mean: float  # of a numeric target
@@ -51,6 +52,7 @@ class NodeStats(NamedTuple):
     n_weight_channels: int  # the channels before this one add up to the weight
     first_scored: int  # the channels from this one up to `stop_scored` hold the targets
     stop_scored: int
+    first_summed: int  # the search sums the channels from this one up to `n_channels`
     n_channels: int
 
 
@@ -88,6 +90,7 @@ def compute_node_stats(
     return NodeStats(
         n_rows=n_rows,
         weight=weight,
+        has_whole_weights=len(row_data.weight_per_draw) == 0,
         is_pure=is_pure,
         by_class=by_class,
         mean=mean,
@@ -95,8 +98,15 @@ def compute_node_stats(
         n_weight_channels=n_weight_channels,
         first_scored=first_scored,
         stop_scored=stop_scored,
+        first_summed=signed(0),
         n_channels=n_channels,
     )
+
+
+@inlined
+def summed_channels(node: NodeStats) -> range:
+    """The numbers of the channels that the search sums."""
+    return range(node.first_summed, node.n_channels)
 
 
 @inlined
@@ -134,7 +144,7 @@ def _summarise_classes(work: CartWorkspace, row_data: RowData, n_rows: int) -> t
             stop += count(in_class)
             i += 1
         channel = work.channels[unsigned(n_classes)]
-        _set_channel(channel, offset, start, stop, total(class_weight))
+        set_channel(channel, offset, start, stop, total(class_weight))
         channel.label = label
         weight += total(class_weight)
         n_classes += 1
@@ -166,8 +176,8 @@ def _summarise_numbers(
 
     # The deviations sum to what rounding left in the mean, and the squared error is corrected for that.
     residue, squares = _weigh_deviations(work.amounts, offset, n_sets, mean)
-    _set_channel(work.channels[0], 0, 0, n_rows, weight)
-    _set_channel(work.channels[1], offset, 0, n_rows, residue)
+    set_channel(work.channels[0], 0, 0, n_rows, weight)
+    set_channel(work.channels[1], offset, 0, n_rows, residue)
     work.channels[1].mean = residue / weight
     return weight, mean, low == high, squares - residue * (residue / weight)
 
@@ -181,7 +191,7 @@ def _summarise_columns(
     weight = 0.0
     for i in range(n_sets):
         weight += total(_store_weights(row_data, work.rows, i, n_rows, work.amounts))
-    _set_channel(work.channels[0], 0, 0, n_rows, weight)
+    set_channel(work.channels[0], 0, 0, n_rows, weight)
     _mark_present_columns(targets, work.rows, n_rows, work.column_means)
 
     stop_scored = 1
@@ -201,7 +211,7 @@ def _summarise_columns(
             column_total, squares = _weigh_deviations(work.amounts, offset, n_sets, mean)
             error += squares
         channel = work.channels[unsigned(stop_scored)]
-        _set_channel(channel, offset, 0, n_rows, column_total)
+        set_channel(channel, offset, 0, n_rows, column_total)
         channel.mean = column_total / weight
         stop_scored += 1
     return weight, stop_scored, max(error, 0.0)
@@ -273,11 +283,11 @@ def _add_row_count(amounts: Array, channels: Array, number: int, n_rows: int) ->
     offset = channels[unsigned(number - 1)].offset + n_sets * LANES
     for i in range(n_sets):
         store(amounts, offset + i * LANES, where(counting_from(i * LANES) < n_rows, 1.0, 0.0))
-    _set_channel(channels[unsigned(number)], offset, 0, n_rows, float(n_rows))
+    set_channel(channels[unsigned(number)], offset, 0, n_rows, float(n_rows))
 
 
 @inlined
-def _set_channel(channel: Record, offset: int, start: int, stop: int, channel_total: float) -> None:
+def set_channel(channel: Record, offset: int, start: int, stop: int, channel_total: float) -> None:
     channel.offset = offset
     channel.start, channel.stop = start, stop
     channel.total = channel_total
@@ -304,7 +314,7 @@ def _fetch(by_row: Array, rows: Array, i: int) -> Lanes:
 @inlined
 def _weights(weight_per_draw: Array, rows: Array, i: int, tags: Lanes, is_counted: Lanes) -> Lanes:
     """The in-bag weights of the i-th set of `rows`, whose tags are given. Those not counted weigh 0."""
-    n_draws = where(is_counted, convert(tags & DRAW_MASK, np.float64), 0.0)
+    n_draws = signed_floats(where(is_counted, tags & DRAW_MASK, 0))
     return n_draws * _fetch(weight_per_draw, rows, i) if len(weight_per_draw) else n_draws
 
 

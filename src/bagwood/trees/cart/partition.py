@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from bagwood.runtime.arrays import unsigned
+from bagwood.runtime.arrays import signed
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import (
     LANES,
-    compress,
-    convert,
-    count,
-    counting_from,
+    Lanes,
+    as_bits,
+    first_lanes,
     largest,
     load,
     repeat,
     smallest,
     store,
+    store_where,
     where,
     whole_lanes,
 )
@@ -23,7 +23,7 @@ from bagwood.trees.cart.missing_values import with_missing_on_side
 from bagwood.trees.cart.node_stats import NodeStats
 from bagwood.trees.cart.split import Split
 from bagwood.trees.cart.workspace import CartWorkspace
-from bagwood.trees.ranks.ranked_rows import MISSING_ROW, RANK_SHIFT
+from bagwood.trees.ranks.ranked_rows import MISSING, ranked_row
 from bagwood.trees.ranks.table import Ranks
 
 
@@ -40,25 +40,37 @@ def partition_rows(
     # Whole lanes are written, which may spill onto the next node's rows.
     next_rows = load(work.bag_rows, start + node.n_rows)
 
-    below = repeat(unsigned(0))
-    above = repeat(MISSING_ROW)
+    below = rows_below = rows_above = repeat(np.uint32(0))
+    above = repeat(np.uint32(MISSING))
     middle = start
+    n_right = 0
     for i in range(whole_lanes(node.n_rows)):
         ranks = load(work.ranks, i * LANES)
         rows = load(work.rows, i * LANES)
-        ranked_rows = convert(ranks, np.uint64) << RANK_SHIFT | convert(rows, np.uint64)
-        below = where(ranks <= split.rank, max(below, ranked_rows), below)
-        above = where(ranks <= split.rank, above, min(above, ranked_rows))
-        is_row = counting_from(i * LANES) < node.n_rows
-        goes_left = is_row & (with_missing_on_side(ranks, split.missing_left) <= last_left)
-        store(work.bag_rows, middle, compress(goes_left, rows))
-        middle += count(goes_left)
+        is_below = ranks <= split.rank
+        below = max(below, where(is_below, ranks, 0))
+        above = min(above, where(is_below, MISSING, ranks))
+        rows_below = where(ranks == below, rows, rows_below)
+        rows_above = where(ranks == above, rows, rows_above)
 
-    stop = middle
-    for i in range(whole_lanes(node.n_rows)):
-        goes_right = with_missing_on_side(load(work.ranks, i * LANES), split.missing_left) > last_left
-        store(work.bag_rows, stop, compress(goes_right, load(work.rows, i * LANES)))
-        stop += count(goes_right)
+        in_node = first_lanes(node.n_rows - i * LANES)
+        goes_left = as_bits(with_missing_on_side(ranks, split.missing_left) <= last_left)
+        middle += store_where(work.bag_rows, middle, in_node & goes_left, rows)
+        # The right rows wait in the part of `work.rows` that has been read.
+        n_right += store_where(work.rows, n_right, in_node & ~goes_left, rows)
 
-    store(work.bag_rows, start + node.n_rows, next_rows)
-    return middle, largest(below), smallest(above)
+    stop = start + node.n_rows
+    for i in range(whole_lanes(stop - middle)):
+        store(work.bag_rows, middle + i * LANES, load(work.rows, i * LANES))
+    store(work.bag_rows, stop, next_rows)
+    return (
+        middle,
+        _row_of_rank(largest(below), below, rows_below),
+        _row_of_rank(smallest(above), above, rows_above),
+    )
+
+
+@inlined
+def _row_of_rank(rank: int, ranks: Lanes, rows: Lanes) -> int:
+    """As a ranked row. A lane that met no such rank holds row 0, which the others outdo."""
+    return ranked_row(signed(rank), signed(largest(where(ranks == rank, rows, 0))))

@@ -9,7 +9,6 @@ from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
-    convert,
     counting_from,
     load,
     repeat,
@@ -19,12 +18,13 @@ from bagwood.runtime.jit.simd import (
 )
 from bagwood.runtime.random import draw_below
 from bagwood.trees.cart.criteria import NO_GAIN, EightCuts, gain, left_sum
+from bagwood.trees.cart.fast.packed_sums import PACKED, is_packed, score_packed, whole_part
 from bagwood.trees.cart.fast.two_channels import score_two_channels
 from bagwood.trees.cart.missing_values import LEFT
 from bagwood.trees.cart.node_stats import NodeStats
 from bagwood.trees.cart.params import CartParams
 from bagwood.trees.cart.workspace import CartWorkspace
-from bagwood.trees.ranks.ranked_rows import MISSING_ROW, RANK_SHIFT
+from bagwood.trees.ranks.ranked_rows import MISSING
 
 # Gains closer than this fraction of the node's impurity differ only by rounding, and count as equal.
 TIE = 2.0**-40
@@ -90,6 +90,18 @@ def score_cuts(
     A key that is not below `key_limit`, or that leaves too little on one side, gets NO_GAIN.
     """
     missing_left = missing_side == LEFT
+    if is_packed(node):
+        missing = load(work.missing_sums, PACKED * LANES) if missing_left else repeat(0.0)
+        return score_packed(
+            work.left_sums[PACKED],
+            missing,
+            work.keys,
+            work.channels[PACKED],
+            node,
+            n_cuts,
+            key_limit,
+            work.gains,
+        )
     if work.shortcuts.two_channels & (node.n_channels == 2) & (not missing_left):
         return score_two_channels(
             work.left_sums, work.keys, work.channels, node, n_cuts, key_limit, work.gains
@@ -122,14 +134,14 @@ def score_cuts(
 
 
 @inlined
-def first_best_cuts(keys: Array, gains: Array, n_cuts: int, least_gain: float) -> Lanes:
-    """In each lane, the cut with the lowest key among those that reach `least_gain`, as key << 32 | cut."""
-    first = repeat(MISSING_ROW)
+def first_best_cuts(keys: Array, gains: Array, n_cuts: int, least_gain: float) -> tuple[Lanes, Lanes]:
+    """In each lane, the lowest key of the cuts that reach `least_gain`, and the first cut that has it."""
+    lowest_keys = cuts = repeat(np.uint32(MISSING))
     for i in range(whole_lanes(n_cuts)):
-        cuts = convert(counting_from(i * LANES), np.uint64)
-        keyed_cuts = convert(load(keys, i * LANES), np.uint64) << RANK_SHIFT | cuts
-        first = where(load(gains, i * LANES) >= least_gain, min(first, keyed_cuts), first)
-    return first
+        good_keys = where(load(gains, i * LANES) >= least_gain, load(keys, i * LANES), MISSING)
+        cuts = where(lowest_keys <= good_keys, cuts, counting_from(i * LANES))
+        lowest_keys = min(lowest_keys, good_keys)
+    return lowest_keys, cuts
 
 
 @inlined
@@ -138,7 +150,7 @@ def weight_on_left(
 ) -> float:
     """The weight of the rows that one cut sends left."""
     weight = 0.0
-    for number in range(node.n_weight_channels):
-        missing = missing_sums[number * LANES] if missing_side == LEFT else 0.0
+    for number in range(node.first_summed, node.first_summed + node.n_weight_channels):
+        missing = missing_sums[number * LANES + cut % LANES] if missing_side == LEFT else 0.0
         weight += left_sums[number, cut] + missing
-    return weight
+    return whole_part(weight) if is_packed(node) else weight

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array, low_half, signed
+from bagwood.runtime.arrays import Array, signed
 from bagwood.runtime.jit.decorators import inlined, overridable
-from bagwood.runtime.jit.simd import count, largest, repeat, smallest
+from bagwood.runtime.jit.simd import count, largest, repeat, smallest, where
 from bagwood.trees.cart.candidates import choose_cuts, highest_rank, sum_left_of_cuts
 from bagwood.trees.cart.criteria import NO_GAIN, impurity, split_information
+from bagwood.trees.cart.fast.packed_sums import pack_channels
 from bagwood.trees.cart.fast.small_nodes import find_split_in_small_node, is_small_node
 from bagwood.trees.cart.histograms import RankExtent, gather_ranks
 from bagwood.trees.cart.missing_values import key_limit, missing_goes_left, sides_to_try, sum_missing
@@ -25,6 +26,7 @@ from bagwood.trees.cart.split import (
     weight_on_left,
 )
 from bagwood.trees.cart.workspace import CartWorkspace, Record
+from bagwood.trees.ranks.ranked_rows import MISSING
 from bagwood.trees.ranks.table import Ranks
 
 
@@ -38,6 +40,8 @@ def find_split(
     no node below this one draws. Gives the best split, and the new `n_constant`.
     """
     node_impurity = impurity(params.criterion, node, work.channels)
+    if work.shortcuts.packed_sums:
+        node = pack_channels(node, work.amounts, work.channels)
     if work.shortcuts.small_nodes and is_small_node(node, params.features_per_node, table.few_rows):
         return find_split_in_small_node(work, table, node, params, node_impurity, n_constant)
     best = no_split()
@@ -99,7 +103,7 @@ def _try_feature(
     tie = node_impurity * TIE
     cuts = choose_cuts(work, table, node, params, feature, extent)
     if extent.has_missing:
-        sum_missing(work.ranks, work.amounts, work.channels[: node.n_channels], work.missing_sums)
+        sum_missing(work.ranks, work.amounts, work.channels, node, work.missing_sums)
     n_done = 0
     while n_done < cuts.n_cuts:
         n_cuts = sum_left_of_cuts(work, node, extent, cuts, n_done)
@@ -111,7 +115,8 @@ def _try_feature(
             is_better = (gains > best.gain + tie) & (gains >= 0.0)
             if count(is_better):
                 gain = largest(gains)
-                cut = low_half(smallest(first_best_cuts(work.keys, work.gains, n_cuts, max(gain - tie, 0.0))))
+                keys, best_cuts = first_best_cuts(work.keys, work.gains, n_cuts, max(gain - tie, 0.0))
+                cut = smallest(where(keys == smallest(keys), best_cuts, MISSING))
                 left_weight = weight_on_left(work.left_sums, work.missing_sums, node, cut, side)
                 best = Split(
                     feature=feature,

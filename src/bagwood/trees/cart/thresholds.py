@@ -9,6 +9,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.runtime.jit.simd import where
 from bagwood.tables.matrix import Matrix, cell
 from bagwood.trees.cart.missing_values import PRESENT_VERSUS_MISSING
 from bagwood.trees.cart.params import RANDOM_CUT
@@ -68,8 +69,9 @@ def _rows_as_threshold(table_rows: Array, below: int, above: int) -> float:
 def place_thresholds(nodes: Array, matrix: Matrix) -> None:
     """Replace each pair of rows by the midpoint of their values. Trees of random cuts hold no such pairs."""
     for node in nodes:
-        if is_split(node) and not is_categorical(node) and node.value != PRESENT_VERSUS_MISSING:
-            rows = signed(np.float64(node.value).view(np.int64))
-            below = np.float64(cell(matrix, rows >> 32, feature_of(node)))
-            above = np.float64(cell(matrix, rows & ROW_MASK, feature_of(node)))
-            node.value = threshold_between(below, above)
+        holds_rows = is_split(node) & (not is_categorical(node)) & (node.value != PRESENT_VERSUS_MISSING)
+        # Branch-free, so that many cells are fetched at once: any other node reads row 0.
+        rows = where(holds_rows, signed(np.float64(node.value).view(np.int64)), 0)
+        below = np.float64(cell(matrix, rows >> 32, feature_of(node)))
+        above = np.float64(cell(matrix, rows & ROW_MASK, feature_of(node)))
+        node.value = where(holds_rows, threshold_between(below, above), node.value)

@@ -18,7 +18,8 @@ Record = Any
 # The most cuts that are scored at once: a histogram's, or those of eight features of a small node.
 BUCKETS = FEW_ROWS * LANES
 HISTOGRAM_COPIES = 4
-HISTOGRAM_WIDTH = BUCKETS + LANES  # Missing values fall into a last bucket, which nothing reads.
+HISTOGRAM_WIDTH = BUCKETS + LANES  # Missing values fall into the last buckets, which nothing reads.
+FIRST_BUCKET_COPIES = HISTOGRAM_COPIES * HISTOGRAM_WIDTH  # where those start
 # A row's tag is `class << DRAW_BITS | times drawn`.
 DRAW_BITS = 16
 DRAW_MASK = (1 << DRAW_BITS) - 1
@@ -173,7 +174,7 @@ def new_workspace(bags: Bags, table: Ranks, targets: Targets, shortcuts: Shortcu
         column_means=np.empty(len(targets.output_of_column)),
         splits=np.empty(n_features, _SPLIT),
         ranks=ranks,
-        histogram=aligned_zeros((HISTOGRAM_COPIES * HISTOGRAM_WIDTH,), np.float64),
+        histogram=aligned_zeros((FIRST_BUCKET_COPIES + LANES,), np.float64),
         sorting=np.empty((2, n_rows + LANES), np.uint64),
         digit_counts=np.empty(N_DIGITS, np.uint32),
         keys=aligned_empty((n_cuts,), np.uint32),

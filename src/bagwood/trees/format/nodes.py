@@ -20,6 +20,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import also_in_python, inlined
+from bagwood.runtime.jit.simd import where
 from bagwood.runtime.scaling import LARGEST
 
 NODE = np.dtype(
@@ -70,7 +71,7 @@ def goes_right(node: Any, positions: Array, value: float) -> bool:
     """Whether this value goes right at a split. `positions` is the tree's row of `Trees.positions`.
 
     A level that has no position in the tree's order counts as missing. The same rule is written for
-    eight rows at once in `packed_nodes.step_down` and in `predict/small_trees.py`.
+    eight rows at once in `packed_nodes.py` and in `predict/small_trees.py`.
     """
     if is_categorical(node):
         position = positions[unsigned(value)]
@@ -101,7 +102,7 @@ def threshold_between(below: float, above: float) -> float:
     """The midpoint of two values, as nearly as it still separates them."""
     middle = max(below, -LARGEST) / 2 + min(above, LARGEST) / 2
     # Between adjacent doubles the midpoint may round up, and would then separate nothing.
-    return middle if below <= middle < above else below
+    return where((below <= middle) & (middle < above), middle, below)
 
 
 @inlined

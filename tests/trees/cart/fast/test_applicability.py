@@ -61,7 +61,9 @@ def test_a_fit_loses_only_the_shortcuts_that_cannot_handle_it(asked, arguments, 
     bagwood.DecisionTreeClassifier(**arguments).fit(
         csr_array(X) if form == "sparse" else X, np.c_[y, y] if form == "two outputs" else y
     )
-    assert names_of(choose_shortcuts(*asked[0])) == ALL - lost
+    # A single tree tries every cut, and for that keeps all the bits of its sums.
+    not_for_every_cut = set() if arguments.get("splitter") == "random" else {"packed_sums"}
+    assert names_of(choose_shortcuts(*asked[0])) == ALL - lost - not_for_every_cut
 
 
 def test_a_new_criterion_way_to_cut_or_rule_gets_no_shortcut(asked):
@@ -86,6 +88,9 @@ def fit_without(monkeypatch, names, model, X, y):
     ("model", "n_classes", "names"),
     [
         (bagwood.RandomForestClassifier(5), 2, {"single_row", "two_rows", "small_nodes", "two_channels"}),
+        (bagwood.RandomForestClassifier(5), 3, {"packed_sums"}),
+        (bagwood.RandomForestRegressor(5), 0, {"packed_sums", "two_channels"}),
+        (bagwood.ExtraTreesRegressor(5), 0, {"packed_sums"}),
         (
             bagwood.RandomForestClassifier(5, criterion="entropy"),
             4,

@@ -21,6 +21,7 @@ class Shortcuts(NamedTuple):
     two_rows: bool
     small_nodes: bool
     two_channels: bool
+    packed_sums: bool
     pre_pruning: bool
     cache_blocking: bool
     presorted: bool
@@ -47,6 +48,7 @@ _SCOPES = {
     "two_rows": _ShortcutScope(_CRITERIA, _CUTS, set()),
     "small_nodes": _ShortcutScope(_GAINS, {SPACED_CUTS, EVERY_CUT}, _SIZE_LIMITS | _PRUNING | {"columns"}),
     "two_channels": _ShortcutScope(_VARIANCES, _CUTS, _PRUNING | {"min_split", "columns", "sparse"}),
+    "packed_sums": _ShortcutScope(_VARIANCES, {SPACED_CUTS, RANDOM_CUT}, _PRUNING | {"min_split"}),
     "pre_pruning": _ShortcutScope(_CRITERIA, _CUTS, _SIZE_LIMITS | _PRUNING | {"columns", "sparse"}),
     "cache_blocking": _ShortcutScope(_CRITERIA, _CUTS, _SIZE_LIMITS | _PRUNING),
     "presorted": _ShortcutScope(_CRITERIA, {EVERY_CUT}, _SIZE_LIMITS | _PRUNING | {"columns"}),

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array, low_half, signed, unsigned
+from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, overridable
 from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
+    add_where,
     as_bits,
     convert,
     count,
@@ -29,8 +30,9 @@ from bagwood.runtime.jit.simd import (
     with_lane,
 )
 from bagwood.runtime.random import peek_below, skip
+from bagwood.trees.cart.histograms import as_floats
 from bagwood.trees.cart.missing_values import missing_goes_left, sides_to_try
-from bagwood.trees.cart.node_stats import NodeStats
+from bagwood.trees.cart.node_stats import NodeStats, summed_channels
 from bagwood.trees.cart.params import CartParams
 from bagwood.trees.cart.split import (
     TIE,
@@ -196,7 +198,10 @@ def _try_features(
     tie = node_impurity * TIE
     n_cuts = node.n_rows * LANES
     any_missing = count(has_missing) > 0
-    _sum_left(work.keys, work.amounts, work.channels, node, work.left_sums)
+    float_keys = work.gains  # borrowed until the cuts are scored
+    for i in range(node.n_rows):
+        store(float_keys, i * LANES, as_floats(load(work.keys, i * LANES)))
+    _sum_left(float_keys, work.amounts, work.channels, node, work.left_sums)
     if any_missing:
         _sum_missing(work.keys, work.amounts, work.channels, node, work.missing_sums)
     best_lane = signed(-1)
@@ -209,7 +214,8 @@ def _try_features(
         gain_to_beat = best.gain + where(j < best_lane, -tie, tie)
         if (gain > gain_to_beat) & (gain >= 0.0):
             best_lane = j
-            cut = low_half(lane(first_best_cuts(work.keys, work.gains, n_cuts, least_gain), j))
+            _, best_cuts = first_best_cuts(work.keys, work.gains, n_cuts, least_gain)
+            cut = lane(best_cuts, j)
             left_weight = weight_on_left(work.left_sums, work.missing_sums, node, cut, side)
             best = Split(
                 feature=signed(lane(features, j)),
@@ -233,16 +239,16 @@ def _sum_left(keys: Array, amounts: Array, channels: Array, node: NodeStats, lef
         keys_1 = load(keys, first + LANES)
         keys_2 = load(keys, first + 2 * LANES)
         keys_3 = load(keys, first + 3 * LANES)
-        for number in range(node.n_channels):
+        for number in summed_channels(node):
             channel = channels[number]
             left_0 = left_1 = left_2 = left_3 = repeat(0.0)
             for row in range(signed(channel.start), signed(channel.stop)):
                 ranks = load(keys, row * LANES)
                 amount = amounts[unsigned(channel.offset + row)]
-                left_0 = where(ranks <= keys_0, left_0 + amount, left_0)
-                left_1 = where(ranks <= keys_1, left_1 + amount, left_1)
-                left_2 = where(ranks <= keys_2, left_2 + amount, left_2)
-                left_3 = where(ranks <= keys_3, left_3 + amount, left_3)
+                left_0 = add_where(ranks <= keys_0, left_0, amount)
+                left_1 = add_where(ranks <= keys_1, left_1, amount)
+                left_2 = add_where(ranks <= keys_2, left_2, amount)
+                left_3 = add_where(ranks <= keys_3, left_3, amount)
             store(left_sums, (number, first), left_0)
             store(left_sums, (number, first + LANES), left_1)
             store(left_sums, (number, first + 2 * LANES), left_2)
@@ -252,7 +258,7 @@ def _sum_left(keys: Array, amounts: Array, channels: Array, node: NodeStats, lef
 @inlined
 def _sum_missing(keys: Array, amounts: Array, channels: Array, node: NodeStats, missing_sums: Array) -> None:
     """As `sum_missing` does, but with each feature's sum in its own lane."""
-    for number in range(node.n_channels):
+    for number in summed_channels(node):
         channel = channels[number]
         sums = repeat(0.0)
         for row in range(signed(channel.start), signed(channel.stop)):
