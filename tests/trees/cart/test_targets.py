@@ -35,4 +35,4 @@ def test_two_numeric_outputs_are_a_vector_of_two_values(criterion):
     tree = grow_forest(X, table, targets, bags, params, range(1), 1, lambda _: None)
     assert (tree.leaf_kind, tree.n_values) == (VECTOR, 2)
     # Each row has a leaf of its own.
-    np.testing.assert_array_equal(predict_mean(tree, X, False, 1, ()), Y)
+    np.testing.assert_array_equal(predict_mean(tree, X, False, 1), Y)

@@ -60,7 +60,7 @@ def test_two_numeric_outputs_are_a_vector_even_in_a_file_that_pads_them(column_o
     tree = stump([-1, -6], [2, 0, -1.5, 1, 1.0, 1, column_of_zero, 0], 2, unpack_numeric_outputs)
     assert (tree.leaf_kind, tree.n_values) == (VECTOR, 2)
     assert leaf_vector(tree, -6.0).tolist() == [0, 0]
-    assert predict_mean(tree, np.array([[0.0], [1.0]]), False, 1, ()).tolist() == [[-1.5, 1], [0, 0]]
+    assert predict_mean(tree, np.array([[0.0], [1.0]]), False, 1).tolist() == [[-1.5, 1], [0, 0]]
 
 
 def test_a_value_beyond_the_last_column_is_refused():

@@ -4,6 +4,7 @@ import pytest
 from samples import CLASSIFIERS, REGRESSORS, answers, mixed, numbers, small, target_for
 
 import bagwood
+from bagwood.trees.predict.cursors import MOST_ROWS
 
 
 def slow_leaf(trees, tree, row):
@@ -41,6 +42,18 @@ def test_a_prediction_has_the_same_bits_in_any_batch_and_layout(model_class):
     np.testing.assert_array_equal(answers(model, np.asfortranarray(X, np.float64)), whole)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_more_rows_than_one_run_holds_reach_their_leaves(dtype):
+    """Half of the rows end at one leaf, whose run is longer than a batch."""
+    rng = np.random.default_rng(0)
+    X = rng.choice([np.nan, -np.inf, np.inf, *range(60)], size=(MOST_ROWS + 101, 2)).astype(dtype)
+    y = np.where(X[:, 0] > 30, 0, rng.normal(size=len(X)))
+    forest = bagwood.RandomForestRegressor(2, oob_score=False, n_jobs=1, random_state=0).fit(X, y)
+    rows = [*range(0, len(X), 97), len(X) - 1]
+    expected = [[slow_leaf(forest._fitted.trees, tree, X[row].tolist()) for tree in range(2)] for row in rows]
+    np.testing.assert_array_equal(forest.apply(X)[rows], expected)
+
+
 def test_a_very_deep_tree_works():
     x = np.arange(1500.0)[:, None]
     tree = bagwood.DecisionTreeClassifier().fit(x, np.arange(1500) % 2)
@@ -53,7 +66,7 @@ def test_a_very_deep_tree_works():
 @pytest.mark.parametrize("max_depth", [None, 3])
 @pytest.mark.parametrize("n_classes", [0, 1, 2, 4])
 def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_classes):
-    """Many rows have their levels looked up once for each tree, or are scanned down small trees."""
+    """Many rows are partitioned together, or are scanned down small trees."""
     rng = np.random.default_rng(n_classes)
     X = pd.DataFrame({"a": rng.choice([*"abcdefg", None], 2500), "b": rng.normal(size=2500)})
     X["c"] = np.char.add("n", rng.integers(300, size=2500).astype(str))

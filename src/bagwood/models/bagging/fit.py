@@ -152,7 +152,7 @@ class CartBagFit(BaggingFit):
     def mean_vote(self, inputs: MemberInputs, routed: Routed, n_jobs: int | None) -> Array:
         if (self.member_weights != 1).any():
             return super().mean_vote(inputs, routed, n_jobs)
-        mean = predict_mean(self.trees, inputs.values, self.hard_votes, n_jobs, self.schema.levels)
+        mean = predict_mean(self.trees, inputs.values, self.hard_votes, n_jobs)
         return mean if self.outputs is None else self.outputs.numbers(mean)
 
     def equal_votes(self, inputs: MemberInputs, oob_mask: Array, n_jobs: int | None) -> MemberVotes:

@@ -81,6 +81,6 @@ def _forecast_misses(job: ForestJob, bag_plan: BagPlan, members: range, learnt: 
     table = job.table.only_rows(learnt)
     bags = plan_bags(bag_plan.seed, bag_plan.n_rows, bag_plan.draws_per_row, table.weights, table.groups)
     trees = job.grow_trial(table, bags, members)
-    predictions = predict_mean(trees, table.values[asked], False, job.n_jobs, table.schema.levels)
+    predictions = predict_mean(trees, table.values[asked], False, job.n_jobs)
     with np.errstate(over="ignore"):
         return np.minimum(np.abs(table.target[asked] - predictions), LARGEST)

@@ -43,7 +43,7 @@ class CartFit(Fit):
     stored_importances: Array | None = None  # a model file holds them, so that a loaded model need not wait
 
     def predict(self, values: Array, n_jobs: int | None) -> Any:
-        return self.from_mean(predict_mean(self.trees, values, self.hard_votes, n_jobs, self.schema.levels))
+        return self.from_mean(predict_mean(self.trees, values, self.hard_votes, n_jobs))
 
     def from_mean(self, mean: Array) -> Any:
         """From the trees' mean to the model's predictions."""

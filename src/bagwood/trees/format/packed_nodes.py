@@ -4,12 +4,14 @@ In `nodes.view(WORD)` a node is its threshold's bits, and then its *link*: `left
 `feature_and_flags` in the high half.
 """
 
+from typing import Any
+
 import numpy as np
 
-from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined
-from bagwood.runtime.jit.simd import LANES, Lanes, convert, reinterpret, repeat, where, with_lane
-from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT
+from bagwood.runtime.jit.simd import LANES, Lanes, as_bits, convert, reinterpret, repeat, where, with_lane
+from bagwood.trees.format.nodes import CATEGORICAL, FLAG_BITS, MISSING_GOES_RIGHT, missing_goes_right
 
 WORD = np.uint64
 
@@ -46,6 +48,12 @@ def tested_features(links: Lanes) -> Lanes:
 @inlined
 def are_categorical(links: Lanes) -> Lanes:
     return links & _CATEGORICAL_BIT != 0
+
+
+@inlined
+def go_right(node: Any, values: Lanes) -> int:
+    """As `goes_right`, with a bit for each of eight values. A level is given as its position."""
+    return as_bits(values > node["value"]) | as_bits(values != values) & -signed(missing_goes_right(node))
 
 
 @inlined

@@ -36,11 +36,11 @@ def _oob_decrease(in_bag: Array, oob: Array, right: int) -> float:
 
 @kernel
 def _link_rows_by_leaf(
-    data: OOBData, tree: int, batch: Array, scratch: Array, n_listed: Array, first_row: Array, next_row: Array
+    data: OOBData, tree: int, batch: Array, scratch: Array, first_row: Array, next_row: Array
 ) -> int:
     """Make a linked list of each leaf's out-of-bag rows. Gives the number of rows."""
     rows, leaves = scratch[0], scratch[1]
-    n_rows = list_oob_rows(data, tree, batch, rows, leaves, n_listed)
+    n_rows = list_oob_rows(data, tree, batch, rows, leaves)
     for place in range(n_rows):
         next_row[rows[place]] = first_row[leaves[place]]
         first_row[leaves[place]] = rows[place]
@@ -85,15 +85,12 @@ def oob_impurity_decreases(data: OOBData, n_jobs: int | None) -> tuple[Array, Ar
 
     def add_trees(first_tree: int, stop_tree: int, sums: Array) -> int:
         scratch = np.empty((2, n_rows), np.uint32)
-        n_listed = np.empty(1, np.int64)
         next_row = np.empty(n_rows, np.int32)
         n_scored = 0
         for number in range(first_tree, stop_tree):
             tree = slice_trees(data.trees, number, number + 1)
             first_row = np.full(len(tree.nodes), _NONE, np.int32)
-            n_oob_rows = _link_rows_by_leaf(
-                data, number, thread_batch(), scratch, n_listed, first_row, next_row
-            )
+            n_oob_rows = _link_rows_by_leaf(data, number, thread_batch(), scratch, first_row, next_row)
             n_scored += n_oob_rows > 0
             order, in_bag = post_order(tree)
             scores = np.zeros(data.n_groups)

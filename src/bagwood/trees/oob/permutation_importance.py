@@ -43,7 +43,6 @@ class _PermutationWorkspace(NamedTuple):
     generator: Array
     rows: Array  # by place
     leaves: Array  # by place
-    n_listed: Array
     shuffled: Array  # the places, in random order
     by_segment: Array  # the places, in the order of their leaves' segments
     segment_starts: Array
@@ -92,7 +91,6 @@ def _new_workspace(data: OOBData, n_slots: int, n_nodes: int) -> _PermutationWor
         generator=np.empty(1, np.uint64),
         rows=rows,
         leaves=leaves,
-        n_listed=np.empty(1, np.int64),
         shuffled=shuffled,
         by_segment=by_segment,
         segment_starts=np.empty((n_nodes >> _SEGMENT_BITS) + 1, np.int64),
@@ -126,7 +124,7 @@ def _add_rises(
     for tree in range(first_tree, stop_tree):
         root = trees.node_starts[tree]
         nodes = trees.nodes[root : trees.node_starts[tree + 1]]
-        n_rows = list_oob_rows(data, tree, batch, work.rows, work.leaves, work.n_listed)
+        n_rows = list_oob_rows(data, tree, batch, work.rows, work.leaves)
         n_scored += n_rows > 0
         if n_rows == 0 or len(nodes) == 1:
             continue
@@ -303,7 +301,7 @@ def _walk_with_donors(
                 n_done += 1
                 place = signed(work.by_segment[min(n_done, n_rows - 1)])
                 test = signed(work.first_test_above[work.leaves[place]])
-        descend(data.trees, data.matrix, batch, n_cursors, data.group_of)
+        descend(data.trees, data.matrix, batch, n_cursors, data.group_of, False)
         for cursor in range(n_cursors):
             its_row = batch[ROW, cursor]
             error = _error(data.trees, tree, batch[LEAF, cursor], data.target[its_row], chance)

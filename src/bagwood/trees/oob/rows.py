@@ -7,6 +7,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.simd import lowest_set_bit
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix
 from bagwood.trees.format.trees import Trees
@@ -30,29 +31,31 @@ class OOBData(NamedTuple):
 
 
 @inlined
-def _append_batch(
-    trees: Trees, batch: Array, n_cursors: int, tree: int, rows: Array, leaves: Array, n_listed: Array
-) -> None:
-    root = unsigned(trees.node_starts[tree])
-    start = n_listed[0]
+def _store_by_row(trees: Trees, batch: Array, n_cursors: int, root: int, leaves: Array) -> None:
     for cursor in range(n_cursors):
-        rows[unsigned(start + cursor)] = batch[ROW, cursor]
-        leaves[unsigned(start + cursor)] = batch[LEAF, cursor] - root
-    n_listed[0] = start + n_cursors
+        leaves[batch[ROW, cursor]] = batch[LEAF, cursor] - unsigned(root)
 
 
 @inlined
-def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: Array, n_listed: Array) -> int:
+def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: Array) -> int:
     """List a tree's out-of-bag rows in order, each with its leaf's index in the tree. Gives how many.
 
-    `n_listed` is scratch memory for one integer.
+    `leaves` must have room for every row of the table.
     """
     block = RowsAndTrees(
         first_row=0, stop_row=len(data.target), first_tree=tree, stop_tree=tree + 1, row_mask=data.oob_mask
     )
-    n_listed[0] = 0
-    walk_block(data.trees, data.matrix, block, batch, None, _append_batch, (tree, rows, leaves, n_listed))
-    return n_listed[0]
+    walk_block(data.trees, data.matrix, block, batch, _store_by_row, (data.trees.node_starts[tree], leaves))
+    n_listed = 0
+    for word in range(data.oob_mask.shape[1]):
+        bits = data.oob_mask[tree, word]
+        while bits:
+            row = unsigned(64 * word + lowest_set_bit(bits))
+            rows[unsigned(n_listed)] = row
+            leaves[unsigned(n_listed)] = leaves[row]
+            n_listed += 1
+            bits &= bits - unsigned(1)
+    return n_listed
 
 
 def average_over_trees(

@@ -4,7 +4,6 @@ A tree's vote is its leaf's value, or with `hard` a 1 for the leaf's likeliest c
 prediction of a row is the same mean over only the trees whose bags lack that row (`masked_mean_vote`).
 """
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from bagwood.runtime.jit.simd import where
 from bagwood.tables.matrix import Matrix, as_matrix
 from bagwood.trees.format.leaves import NUMBER, PROBABILITY, VECTOR, add_leaf_vector, hard_prediction
 from bagwood.trees.format.trees import Trees, count_trees
-from bagwood.trees.predict.category_lookup import CategoryLookup, lookup_is_faster, new_lookup
 from bagwood.trees.predict.cursors import LEAF, ROW, TREE, thread_batch
 from bagwood.trees.predict.small_trees import add_by_scan, plan_scan
 from bagwood.trees.predict.traverse import RowsAndTrees, in_all_trees, walk_block, walk_in_blocks
@@ -42,14 +40,8 @@ class VoteSums(NamedTuple):
     moments: Array = _NO_MOMENTS  # empty: every tree votes
 
 
-def predict_mean(
-    trees: Trees, values: Array, hard: bool, n_jobs: int | None, categorical: Collection[int]
-) -> Array:
-    """The mean vote of all the trees, as in `MeanVotes.mean`.
-
-    `categorical` lists all the categorical columns, or none. It only helps to choose the fastest of three
-    ways, which give the same bits.
-    """
+def predict_mean(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Array:
+    """The mean vote of all the trees, as in `MeanVotes.mean`."""
     sums = np.zeros((len(values), trees.n_values))
     may_scan = len(values) >= _FEWEST_ROWS_TO_SCAN and trees.leaf_kind != VECTOR and not hard
     plan = plan_scan(trees, values) if may_scan else None
@@ -60,19 +52,9 @@ def predict_mean(
 
     def walk(start: int, stop: int) -> None:
         block = in_all_trees(trees, start, stop)
-        _average_block(trees, matrix, block, thread_batch(), None, hard, sums, _NO_MOMENTS, _NO_SPREAD)
+        _average_block(trees, matrix, block, thread_batch(), hard, sums, _NO_MOMENTS, _NO_SPREAD)
 
-    def walk_with_lookup(start: int, stop: int) -> None:
-        plain_trees, lookup = new_lookup(trees, values[start:stop], categorical)
-        copy = as_matrix(lookup.cells.T)
-        block = in_all_trees(trees, 0, stop - start)
-        its_sums = sums[start:stop]
-        _average_block(
-            plain_trees, copy, block, thread_batch(), lookup, hard, its_sums, _NO_MOMENTS, _NO_SPREAD
-        )
-
-    use_lookup = lookup_is_faster(trees, values, categorical)
-    walk_in_blocks(walk_with_lookup if use_lookup else walk, trees, values, n_jobs)
+    walk_in_blocks(walk, trees, values, n_jobs)
     return _as_mean(trees, sums)
 
 
@@ -87,7 +69,7 @@ def masked_mean_vote(
     def walk(start: int, stop: int) -> None:
         block = in_all_trees(trees, start, stop, oob_mask)
         moments = np.zeros((stop - start, 3))
-        _average_block(trees, matrix, block, thread_batch(), None, hard, sums, moments, spread)
+        _average_block(trees, matrix, block, thread_batch(), hard, sums, moments, spread)
 
     walk_in_blocks(walk, trees, values, n_jobs)
     return MeanVotes(_as_mean(trees, sums), spread)
@@ -107,14 +89,13 @@ def _average_block(
     matrix: Matrix,
     block: RowsAndTrees,
     batch: Array,
-    lookup: CategoryLookup | None,
     hard: bool,
     sums: Array,
     moments: Array,
     spread: Array,
 ) -> None:
     """`moments` is by the block's own rows. It is empty if every tree votes, and `spread` is too."""
-    walk_block(trees, matrix, block, batch, lookup, _add_batch, (block.first_row, hard, sums, moments))
+    walk_block(trees, matrix, block, batch, _add_batch, (block.first_row, hard, sums, moments))
     _sums_to_means(trees, block, sums, moments, spread)
 
 

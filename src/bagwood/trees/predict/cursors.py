@@ -6,7 +6,7 @@ read their nodes, and then all read their values and move.
 
 import numpy as np
 
-from bagwood.runtime.arrays import Array, signed, unsigned
+from bagwood.runtime.arrays import Array, low_half, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, overridable, overrides
 from bagwood.runtime.jit.simd import (
     LANES,
@@ -14,6 +14,7 @@ from bagwood.runtime.jit.simd import (
     aligned_empty,
     convert,
     count,
+    counting_from,
     load,
     lowest_set_bit,
     prefetch,
@@ -44,6 +45,9 @@ _NODES_OF_A_HUGE_TREE = 1 << 19
 BATCH_SIZE_IN_A_HUGE_TREE = 2048
 # The cursors that have reached a leaf are dropped after each round.
 _STEPS_IN_A_ROUND = 6
+_STEPS_NEAR_THE_LEAVES = 3
+# The most rows that are partitioned at once.
+MOST_ROWS = 3 << 13
 
 # A batch is an array with a row for each of these fields. The first three are by cursor:
 ROW, TREE, LEAF = range(3)
@@ -51,12 +55,15 @@ ROW, TREE, LEAF = range(3)
 _CURSOR, _NODE, _ROW_START, _ORDER_START, _THRESHOLD, _LINK, _INDEX, _VALUE = range(3, 11)
 # So are these, for a cursor that reads one group of features from another row, its donor:
 _GROUP, _DONOR_SHIFT = range(11, 13)
+# These are for `partition.py`. The rows are 32-bit numbers, two to an item.
+RUN_ROWS, RUN_STARTS, RUN_NODES, LEFT_ROWS, SIDES = range(13, 18)
 
 
 @per_thread
 def thread_batch() -> Array:
-    """The calling thread's memory for a batch, which may overshoot by 64 rows and a set of lanes."""
-    return aligned_empty((_DONOR_SHIFT + 1, BATCH_SIZE_IN_A_HUGE_TREE + 64 + LANES), np.uint64)
+    """The calling thread's memory for a batch. Memory is spent only where it is written."""
+    # The margin keeps the fields from competing for the same few cache lines.
+    return aligned_empty((SIDES + 1, MOST_ROWS + 9 * LANES), np.uint64)
 
 
 @inlined
@@ -80,6 +87,32 @@ def set_cursor(
 
 
 @inlined
+def set_cursors(
+    trees: Trees,
+    matrix: Matrix,
+    batch: Array,
+    n_cursors: int,
+    n_moving: int,
+    tree: int,
+    node: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Add a cursor at this node for each row of a run, and list it among those that move."""
+    for i in range(whole_lanes(stop - start)):
+        rows = convert(load(batch[RUN_ROWS].view(np.uint32), start + i * LANES), np.uint64)
+        cursor = n_cursors + i * LANES
+        place = n_moving + i * LANES
+        store(batch, (ROW, cursor), rows)
+        store(batch, (TREE, cursor), tree)
+        store(batch, (LEAF, cursor), node)
+        store(batch, (_CURSOR, place), convert(counting_from(cursor), np.uint64))
+        store(batch, (_NODE, place), node)
+        store(batch, (_ROW_START, place), rows * matrix.row_step)
+        store(batch, (_ORDER_START, place), tree * trees.positions.shape[1])
+
+
+@inlined
 def set_donor(matrix: Matrix, batch: Array, cursor: int, group: int, donor: int) -> None:
     """Let a cursor that is already set read the features of one group from the donor's row."""
     place = unsigned(cursor)
@@ -88,10 +121,13 @@ def set_donor(matrix: Matrix, batch: Array, cursor: int, group: int, donor: int)
 
 
 @inlined
-def descend(trees: Trees, matrix: Matrix, batch: Array, n_moving: int, group_of: Array | None) -> None:
+def descend(
+    trees: Trees, matrix: Matrix, batch: Array, n_moving: int, group_of: Array | None, are_deep: bool
+) -> None:
     """Take the first `n_moving` cursors to their leaves, which are then in `batch[LEAF]`.
 
     `group_of` gives each feature's group. Without donors it is None, and their code is not compiled.
+    `are_deep` says that the cursors start far down their trees.
     """
     words = trees.nodes.view(WORD)
     has_levels = trees.positions.shape[1] > 0
@@ -101,7 +137,7 @@ def descend(trees: Trees, matrix: Matrix, batch: Array, n_moving: int, group_of:
         for field in _NODE, _ROW_START, _ORDER_START, _GROUP, _DONOR_SHIFT:
             store(batch, (field, n_moving), batch[field, 0])
         n_sets = whole_lanes(n_moving)
-        for _ in range(_STEPS_IN_A_ROUND):
+        for _ in range(_STEPS_NEAR_THE_LEAVES if are_deep else _STEPS_IN_A_ROUND):
             if not _read_nodes(words, matrix, batch, n_sets):
                 break
             if group_of is not None:
@@ -126,7 +162,7 @@ def _read_nodes(words: Array, matrix: Matrix, batch: Array, n_sets: int) -> bool
         thresholds, links = load_nodes(words, batch, _NODE, place)
         store(batch, (_THRESHOLD, place), thresholds)
         store(batch, (_LINK, place), links)
-        cells = load(batch, (_ROW_START, place)) + tested_features(links) * matrix.column_step
+        cells = load(batch, (_ROW_START, place)) + tested_features(links) * low_half(matrix.column_step)
         store(batch, (_INDEX, place), cells)
         only_leaves &= leaf_bits(links)
     return count(only_leaves == 0) > 0
@@ -212,22 +248,23 @@ def _drop_finished(nodes: Array, batch: Array, n_moving: int, group_of: Array | 
 @overridable
 def skip_shared_path(trees: Trees, matrix: Matrix, batch: Array, first: int, stop: int) -> None:
     """Advance the cursors of one tree and one word of 64 rows, from the root. Dense rows share no path."""
+    return
 
 
 @overrides(skip_shared_path, Entries)
 def _follow_zeros(trees: Trees, matrix: Matrix, batch: Array, first: int, stop: int) -> None:
     """Sparse rows share the long path of a row of zeros. One word of hints tells which may leave it."""
     on_path = unsigned(0)  # a bit for each row of the word
-    cursor_of_bit = batch[_VALUE]  # free until `descend`
-    for cursor in range(first, stop):
-        bit = signed(batch[ROW, cursor]) & 63
+    place_of_bit = batch[_VALUE]  # free until `descend`
+    for place in range(first, stop):
+        bit = signed(batch[ROW, batch[_CURSOR, place]]) & 63
         on_path |= unsigned(1) << unsigned(bit)
-        cursor_of_bit[bit] = cursor
+        place_of_bit[bit] = place
     if not on_path:
         return
-    positions = trees.positions[batch[TREE, first]]
+    positions = trees.positions[batch[TREE, batch[_CURSOR, first]]]
     index = signed(batch[_NODE, first])
-    first_row = signed(batch[ROW, first]) & -64
+    first_row = signed(batch[ROW, batch[_CURSOR, first]]) & -64
     while on_path and is_split(trees.nodes[index]):
         node = trees.nodes[index]
         column = signed(feature_of(node))
@@ -239,9 +276,9 @@ def _follow_zeros(trees: Trees, matrix: Matrix, batch: Array, first: int, stop: 
             hinted &= hinted - unsigned(1)
             side = goes_right(node, positions, look_up(matrix.cells, first_row + bit, column))
             if side != side_of_zeros:
-                batch[_NODE, cursor_of_bit[bit]] = left + side
+                batch[_NODE, place_of_bit[bit]] = left + side
                 on_path ^= unsigned(1) << unsigned(bit)
         index = left + side_of_zeros
     while on_path:
-        batch[_NODE, cursor_of_bit[lowest_set_bit(on_path)]] = index
+        batch[_NODE, place_of_bit[lowest_set_bit(on_path)]] = index
         on_path &= on_path - unsigned(1)

@@ -41,7 +41,7 @@ def _add_to_outputs(trees: Trees, batch: Array, n_cursors: int, outputs: Array, 
 def _add_block(
     trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, outputs: Array, sums: Array
 ) -> None:
-    walk_block(trees, matrix, block, batch, None, _add_to_outputs, (outputs, sums))
+    walk_block(trees, matrix, block, batch, _add_to_outputs, (outputs, sums))
 
 
 def add_leaf_values(trees: Trees, values: Array, outputs: Array, sums: Array, n_jobs: int | None) -> None:
@@ -70,7 +70,7 @@ def fill_leaf_values(
     trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, leaf_values: Array
 ) -> None:
     """Walk a block. `leaf_values` is by tree and row of the block."""
-    walk_block(trees, matrix, block, batch, None, _store_values, (block.first_row, leaf_values))
+    walk_block(trees, matrix, block, batch, _store_values, (block.first_row, leaf_values))
 
 
 def visit_leaf_values(

@@ -6,7 +6,8 @@ For one row in one tree, that is
         node = nodes[index]
         index = left_child(node, index) + goes_right(node, positions, row[feature_of(node)])
 
-`walk_block` does it for a block of rows and trees, a batch at a time (see `cursors.py`).
+`walk_block` does it for a block of rows and trees, a batch at a time. Near the root the rows
+are partitioned together (`partition.py`), and further down each is a cursor of its own (`cursors.py`).
 """
 
 from collections.abc import Callable
@@ -16,32 +17,38 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
-from bagwood.runtime.jit.simd import lowest_set_bit, prefetch
+from bagwood.runtime.jit.simd import (
+    prefetch,
+)
 from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
-from bagwood.trees.format.nodes import NODE
+from bagwood.trees.format.nodes import NODE, is_split, left_child
 from bagwood.trees.format.trees import Trees, count_trees
-from bagwood.trees.predict.category_lookup import CategoryLookup, write_positions
 from bagwood.trees.predict.cursors import (
     BATCH_SIZE,
     BATCH_SIZE_IN_A_HUGE_TREE,
     LEAF,
     ROW,
+    RUN_STARTS,
     TREE,
     are_huge,
     descend,
-    set_cursor,
+    set_cursors,
     skip_shared_path,
     thread_batch,
 )
+from bagwood.trees.predict.partition import last_run, partition_last_run, rows_in_a_first_run, start_run
 from bagwood.trees.predict.row_blocks import run_in_blocks
 
 _WORK_FOR_A_WALK = 15  # nanoseconds for one row in one tree
-_BLOCK_BYTES = 1 << 19
+_LEAST_BLOCK_BYTES = 1 << 19
+_MOST_BLOCK_BYTES = 1 << 22
+# So many rows are partitioned most of the way down.
+_ROWS_THAT_REACH_DEEP = 500
 # So that Ctrl-C is soon noticed, a block has at most max(walks / n_trees, rows) rows.
 _WALKS_IN_A_BLOCK = 10_000_000
 _ROWS_ALWAYS_ALLOWED = 50_000
-_NODES_READ_FOR_A_ROW = 24
-_NODES_IN_CACHE = 1 << 18
+_NODES_READ_FOR_A_ROW = 40
+_NODES_AHEAD = 1024
 _NODES_IN_A_CACHE_LINE = 64 // NODE.itemsize
 
 EVERY_ROW = np.empty((0, 0), np.uint64)
@@ -57,6 +64,15 @@ class RowsAndTrees(NamedTuple):
     row_mask: Array  # by tree, a bit for each row that is to be walked; or EVERY_ROW
 
 
+class _Progress(NamedTuple):
+    """How far the walk of a block has come."""
+
+    tree: int
+    next_row: int  # the first that has not started down that tree
+    n_runs: int  # of rows that have started, and are not yet cursors
+    fetched: int  # the nodes before this one have been prefetched
+
+
 def in_all_trees(trees: Trees, start: int, stop: int, row_mask: Array = EVERY_ROW) -> RowsAndTrees:
     return RowsAndTrees(
         first_row=start, stop_row=stop, first_tree=0, stop_tree=count_trees(trees), row_mask=row_mask
@@ -69,69 +85,74 @@ def walk_block(
     matrix: Matrix,
     block: RowsAndTrees,
     batch: Array,
-    lookup: CategoryLookup | None,
     collect: Callable[..., None],
     arguments: tuple[Any, ...],
 ) -> None:
     """Call the step `collect(trees, batch, n_cursors, *arguments)` on each batch, once it is at its leaves.
 
     A tree is finished before the next is begun. So it stays in cache, and every row meets the trees in their
-    order, which makes a sum's bits the same in any block.
+    order, which makes a sum's bits the same in any block. Within a tree the rows come in any order.
     """
-    tree = block.first_tree
-    row = block.first_row
-    while tree < block.stop_tree:
-        stop_tree = block.stop_tree
-        if lookup is not None:
-            # The table holds one tree's positions at a time, so a batch cannot span two trees.
-            stop_tree = tree + 1
-            if row == block.first_row:
-                write_positions(lookup, tree)
-        n_cursors, tree, row = _fill_batch(trees, matrix, block, batch, tree, row, stop_tree)
-        descend(trees, matrix, batch, n_cursors, None)
+    n_rows_together = min(block.stop_row - block.first_row, rows_in_a_first_run(matrix))
+    are_deep = n_rows_together > _ROWS_THAT_REACH_DEEP
+    progress = _Progress(tree=block.first_tree, next_row=block.first_row, n_runs=signed(0), fetched=signed(0))
+    while progress.tree < block.stop_tree:
+        n_cursors, n_moving, progress = _fill_batch(trees, matrix, block, batch, progress)
+        descend(trees, matrix, batch, n_moving, None, are_deep)
         collect(trees, batch, n_cursors, *arguments)
 
 
 @inlined
 def _fill_batch(
-    trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, tree: int, row: int, stop_tree: int
-) -> tuple[int, int, int]:
-    """Set cursors for the block's next rows, 64 at a time, from this tree and row and up to `stop_tree`.
-
-    Gives the number of cursors, and the tree and row to go on from.
-    """
+    trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, progress: _Progress
+) -> tuple[int, int, _Progress]:
+    """Set cursors for the block's next rows. Gives how many, and how many of them are not yet at a leaf."""
+    tree, next_row, n_runs, fetched = progress
     size = BATCH_SIZE_IN_A_HUGE_TREE if are_huge(trees.node_starts) else BATCH_SIZE
-    n_cursors = 0
-    while n_cursors < size and tree < stop_tree:
-        bits = ~unsigned(0) >> unsigned(64 - min(64, block.stop_row - row))
-        if len(block.row_mask):
-            bits &= block.row_mask[tree, row >> 6]
-        root = trees.node_starts[tree]
-        first_cursor = n_cursors
-        _prefetch_next_tree(trees.nodes, trees.node_starts, block, tree, row)
-        while bits:
-            set_cursor(trees, matrix, batch, n_cursors, tree, row + lowest_set_bit(bits), root)
-            bits &= bits - unsigned(1)
-            n_cursors += 1
-        skip_shared_path(trees, matrix, batch, first_cursor, n_cursors)
-        row += 64
-        if row >= block.stop_row:
+    n_cursors = n_moving = 0
+    while n_cursors < size and tree < block.stop_tree:
+        if n_runs == 0:
+            stop_row = min(next_row + rows_in_a_first_run(matrix), block.stop_row)
+            start_run(batch, trees.node_starts[tree], next_row, stop_row, block.row_mask, tree)
+            fetched = _first_to_fetch(trees, tree, stop_row - next_row, fetched)
+            next_row = stop_row
+            n_runs = 1
+        n_runs = partition_last_run(trees, tree, matrix, batch, n_runs)
+
+        index, start, stop = last_run(batch, n_runs)
+        first = max(start, stop - BATCH_SIZE)  # A leaf's run may be too long for one batch.
+        set_cursors(trees, matrix, batch, n_cursors, n_moving, tree, index, first, stop)
+        n_cursors += stop - first
+        if is_split(trees.nodes[unsigned(index)]):
+            skip_shared_path(trees, matrix, batch, n_moving, n_moving + stop - first)
+            n_moving += stop - first
+            fetched = _prefetch_ahead(trees.nodes, left_child(trees.nodes[unsigned(index)], index), fetched)
+        batch[RUN_STARTS, unsigned(n_runs)] = first
+        n_runs -= first == start
+
+        if n_runs == 0 and next_row == block.stop_row:
             tree += 1
-            row = block.first_row
-    return n_cursors, tree, row
+            next_row = block.first_row
+    return n_cursors, n_moving, _Progress(tree=tree, next_row=next_row, n_runs=n_runs, fetched=fetched)
 
 
 @inlined
-def _prefetch_next_tree(nodes: Array, node_starts: Array, block: RowsAndTrees, tree: int, row: int) -> None:
-    """Fetch a part of the next tree for each 64 rows, if the block is going to read most of it."""
-    if tree + 1 < block.stop_tree:
-        start, stop = node_starts[tree + 1], node_starts[tree + 2]
-        n_rows = block.stop_row - block.first_row
-        if stop - start < min(_NODES_READ_FOR_A_ROW * n_rows, _NODES_IN_CACHE):
-            part_size = (stop - start) * 64 // n_rows + 1
-            first = start + part_size * ((row - block.first_row) >> 6)
-            for node in range(first, min(first + part_size, stop), _NODES_IN_A_CACHE_LINE):
-                prefetch(nodes, node)
+def _first_to_fetch(trees: Trees, tree: int, n_rows: int, fetched: int) -> int:
+    """Where prefetching goes on as rows start down a tree. It stops if they will miss most of the nodes."""
+    root = trees.node_starts[tree]
+    if trees.node_starts[tree + 1] - root > _NODES_READ_FOR_A_ROW * n_rows:
+        return len(trees.nodes)
+    return min(fetched, root + _NODES_AHEAD)
+
+
+@inlined
+def _prefetch_ahead(nodes: Array, index: int, fetched: int) -> int:
+    """Fetch the nodes that follow this one, beyond those before `fetched`. Gives the new `fetched`."""
+    fetched = max(fetched, index)
+    while fetched < min(index + _NODES_AHEAD, len(nodes)):
+        prefetch(nodes, fetched)
+        fetched += _NODES_IN_A_CACHE_LINE
+    return fetched
 
 
 def walk_in_blocks(walk: Callable[[int, int], None], trees: Trees, values: Array, n_jobs: int | None) -> None:
@@ -140,9 +161,11 @@ def walk_in_blocks(walk: Callable[[int, int], None], trees: Trees, values: Array
         walk(0, len(values))
         return
     n_trees = count_trees(trees)
-    # Each block reads every tree anew, and each tree reads the block anew. So a block stays in
-    # cache unless the trees are larger still.
-    block_bytes = max(_BLOCK_BYTES, 2 * trees.nodes.nbytes // n_trees)
+    # Each tree reads the block anew, so it should stay in cache. But each block reads every tree anew, and a
+    # larger one is partitioned further down.
+    tree_bytes = trees.nodes.nbytes // n_trees
+    cached_bytes = min(max(32 * tree_bytes, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+    block_bytes = max(cached_bytes, 2 * tree_bytes)
     most_rows = min(block_bytes // row_bytes(values), max(_WALKS_IN_A_BLOCK // n_trees, _ROWS_ALWAYS_ALLOWED))
     run_in_blocks(
         walk, len(values), n_jobs, multiple=64, most_rows=most_rows, work_for_a_row=n_trees * _WORK_FOR_A_WALK
@@ -158,7 +181,7 @@ def _store_leaves(trees: Trees, batch: Array, n_cursors: int, leaves: Array) -> 
 
 @kernel
 def _fill_leaves(trees: Trees, matrix: Matrix, block: RowsAndTrees, batch: Array, leaves: Array) -> None:
-    walk_block(trees, matrix, block, batch, None, _store_leaves, (leaves,))
+    walk_block(trees, matrix, block, batch, _store_leaves, (leaves,))
 
 
 def find_leaves(trees: Trees, values: Array, n_jobs: int | None) -> Array:
