@@ -4,15 +4,19 @@ Averaging trees pulls predictions toward the middle. For a number, one straight 
 a raw probability p becomes one in proportion to `factor * (p + floor) ** exponent`, with a factor for each
 class. These are fitted by log loss, which punishes a rare event that was given no chance. The Brier score
 hardly does.
+
+With many classes most raw probabilities are 0. The fit visits only the others, and treats the zeros of a
+row together, since they all have the power `floor ** exponent`.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bagwood.models.held_out import HeldOut
-from bagwood.runtime.arrays import Array
+from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.scaling import power_of_two_scale
 
@@ -45,6 +49,42 @@ class PowerLaw(NamedTuple):
         return cls(float(calibration[0]), float(calibration[1]), calibration[2:])
 
 
+class SparseProbabilities(NamedTuple):
+    """The probabilities above 0, row after row. A row without a prediction has none."""
+
+    starts: Array  # (n_rows + 1,)
+    labels: Array
+    values: Array
+
+    @classmethod
+    def of(cls, probabilities: Array) -> "SparseProbabilities":
+        n_rows, n_classes = probabilities.shape
+        cells = np.flatnonzero(probabilities > 0)
+        starts = cells.searchsorted(np.arange(n_rows + 1) * n_classes)
+        return cls(starts, (cells % n_classes).astype(np.uint32), probabilities.take(cells))
+
+    @classmethod
+    def join(cls, parts: Sequence["SparseProbabilities"]) -> "SparseProbabilities":
+        return cls(
+            starts=starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+            labels=np.concatenate([part.labels for part in parts]),
+            values=np.concatenate([part.values for part in parts]),
+        )
+
+
+class _Sample(NamedTuple):
+    """The rows to which a law is fitted."""
+
+    raw: SparseProbabilities
+    target: Array
+    weights: Array  # 0 for a row that is left out
+
+    @classmethod
+    def of(cls, raw: SparseProbabilities, target: Array, weights: Array) -> "_Sample":
+        has_prediction = np.diff(raw.starts) > 0
+        return cls(raw, target, weights * has_prediction)
+
+
 def is_calibration(stored: Array, n_classes: int) -> bool:
     """Whether numbers from a file give finite predictions."""
     if not n_classes:
@@ -69,10 +109,13 @@ def fit_calibration(held_out: HeldOut) -> Array:
     """[intercept, slope] for numbers, and [exponent, floor, *factors] for probabilities."""
     if held_out.classes is None:
         return np.array(_fit_line(held_out))
+    sample = _Sample.of(
+        SparseProbabilities.of(held_out.predictions), held_out.target, held_out.relative_weights
+    )
     best = PowerLaw(1.0, _FLOORS[0], np.ones(len(held_out.classes)))
     least_loss = math.inf
     for floor in _FLOORS:
-        law, loss = _fit_power_law(held_out, best._replace(floor=floor), _TOLERANCE)
+        law, loss = _fit_power_law(sample, best._replace(floor=floor), _TOLERANCE)
         if loss >= least_loss:
             break
         best = law
@@ -80,37 +123,29 @@ def fit_calibration(held_out: HeldOut) -> Array:
     return np.array([best.exponent, best.floor, *best.factors])
 
 
-def fit_rough_power_law(held_out: HeldOut, floor: float) -> PowerLaw:
-    """Near enough to compare the losses of models."""
-    start = PowerLaw(_USUAL_EXPONENT, floor, np.ones(held_out.predictions.shape[1]))
-    law, _ = _fit_power_law(_stratified_sample(held_out), start, _ROUGH_TOLERANCE)
-    return law
+def calibrated_log_losses(
+    sets: Sequence[SparseProbabilities], target: Array, weights: Array, n_classes: int, floor: float
+) -> list[float]:
+    """Each set's loss under a law that roughly fits the first. NaN for a set without a prediction."""
+    samples = [_Sample.of(raw, target, weights) for raw in sets]
+    start = PowerLaw(_USUAL_EXPONENT, floor, np.ones(n_classes))
+    law, _ = _fit_power_law(_stratified(samples[0]), start, _ROUGH_TOLERANCE)
+    return [_mean_log_loss(sample, law, np.empty((2, n_classes))) for sample in samples]
 
 
-def _stratified_sample(held_out: HeldOut) -> HeldOut:
+def _stratified(sample: _Sample) -> _Sample:
     """About as many rows of each class. Where one row in k is kept, it weighs k times as much."""
-    rows = np.flatnonzero(held_out.is_scored)
+    rows = np.flatnonzero(sample.weights)
     if len(rows) <= _ROWS_FOR_A_ROUGH_FIT:
-        return held_out
-    labels = held_out.target[rows]
+        return sample
+    labels = sample.target[rows]
     class_sizes = np.bincount(labels)
     k_by_class = -(-class_sizes * np.count_nonzero(class_sizes) // _ROWS_FOR_A_ROUGH_FIT)
     k = k_by_class[labels]
     is_kept = np.random.default_rng(0).random(len(rows)) * k < 1
-    kept = rows[is_kept]
-    return HeldOut(
-        predictions=held_out.predictions[kept],
-        target=held_out.target[kept],
-        classes=held_out.classes,
-        weights=held_out.relative_weights[kept] * k[is_kept],
-        groups=None,
-    )
-
-
-def calibrated_log_loss(held_out: HeldOut, law: PowerLaw) -> float:
-    """NaN if no row has a prediction."""
-    scratch = np.empty((2, len(law.factors)))
-    return _mean_log_loss(held_out.predictions, held_out.target, held_out.relative_weights, law, scratch)
+    weights = sample.weights.copy()
+    weights[rows] *= k * is_kept
+    return sample._replace(weights=weights)
 
 
 def _fit_line(held_out: HeldOut) -> tuple[float, float]:
@@ -149,85 +184,112 @@ class _LossDerivatives(NamedTuple):
 
 
 @inlined
-def _calibrate_row(raw: Array, law: PowerLaw, logs: Array, probabilities: Array) -> None:
-    """Fill in each class's log(raw + floor), and its calibrated probability."""
-    log_floor = math.log(law.floor)
-    power_of_floor = math.exp(law.exponent * log_floor)
+def _sum_factors(law: PowerLaw) -> float:
     total = 0.0
-    for label in range(len(raw)):
-        logs[label] = log_floor
-        power = power_of_floor
-        if raw[label] > 0:  # With many classes most are 0, and need no log or exp of their own.
-            logs[label] = math.log(raw[label] + law.floor)
-            power = math.exp(law.exponent * logs[label])
-        probabilities[label] = law.factors[label] * power
-        total += probabilities[label]
-    for label in range(len(raw)):
-        probabilities[label] /= total
+    for factor in law.factors:
+        total += factor
+    return total
+
+
+@inlined
+def _raise_row(
+    sample: _Sample, row: int, law: PowerLaw, sum_of_factors: float, logs: Array, powers: Array
+) -> tuple[float, float, float]:
+    """For each raw probability p above 0, fill in log(1 + p / floor) and (1 + p / floor) ** exponent.
+
+    In these units a class with p = 0 has the log 0 and the power 1. Gives the sum of factor * power over all
+    the classes, and the log and the calibrated probability of the row's own class.
+    """
+    raw = sample.raw
+    own = sample.target[row]
+    total = sum_of_factors
+    own_log = 0.0
+    own_power = 1.0
+    for i, entry in enumerate(range(raw.starts[row], raw.starts[row + 1])):
+        logs[i] = math.log(1 + raw.values[entry] / law.floor)
+        powers[i] = math.exp(law.exponent * logs[i])
+        total += law.factors[raw.labels[entry]] * (powers[i] - 1)
+        if raw.labels[entry] == own:
+            own_log = logs[i]
+            own_power = powers[i]
+    return total, own_log, law.factors[own] * own_power / total
 
 
 @kernel
-def _mean_log_loss(raw: Array, target: Array, weights: Array, law: PowerLaw, scratch: Array) -> float:
-    logs = scratch[0]
-    probabilities = scratch[1]
+def _mean_log_loss(sample: _Sample, law: PowerLaw, scratch: Array) -> float:
+    sum_of_factors = _sum_factors(law)
     total_weight = log_loss = 0.0
-    for row in range(len(raw)):
-        if weights[row] > 0 and not np.isnan(raw[row, 0]):
-            _calibrate_row(raw[row], law, logs, probabilities)
-            total_weight += weights[row]
-            log_loss -= weights[row] * math.log(probabilities[target[row]])
+    for row, weight in enumerate(sample.weights):
+        if weight > 0:
+            _, _, own_probability = _raise_row(sample, row, law, sum_of_factors, scratch[0], scratch[1])
+            total_weight += weight
+            log_loss -= weight * math.log(own_probability)
     return log_loss / total_weight
 
 
 @kernel
 def _sum_derivatives(
-    raw: Array, target: Array, weights: Array, law: PowerLaw, by_class: Array, scratch: Array
+    sample: _Sample, law: PowerLaw, by_class: Array, scratch: Array
 ) -> tuple[float, float, float, float]:
-    """Gives the first four fields of `_LossDerivatives`, and adds the other three to `by_class`."""
+    """Gives the first four fields of `_LossDerivatives`, and adds the other three to `by_class`.
+
+    A class with p = 0 gets the probability factor / total, so its terms are the factor times sums that all
+    classes share. Every class is given those at the end, and one with p > 0 adds only the difference.
+    """
     gradients = by_class[0]
     hessians = by_class[1]
     cross_hessians = by_class[2]
     logs = scratch[0]
-    probabilities = scratch[1]
+    powers = scratch[1]
+    sum_of_factors = _sum_factors(law)
     total_weight = log_loss = exponent_gradient = exponent_hessian = 0.0
-    for row in range(len(raw)):
-        weight = weights[row]
-        own = target[row]
-        if weight == 0 or np.isnan(raw[row, 0]):
+    shared_gradient = shared_square = shared_cross = 0.0
+    for row, weight in enumerate(sample.weights):
+        if weight == 0:
             continue
-        _calibrate_row(raw[row], law, logs, probabilities)
-        mean_log = 0.0
-        for label in range(len(logs)):
-            mean_log += probabilities[label] * logs[label]
-        for label in range(len(logs)):
-            probability = probabilities[label]
-            gradients[label] += weight * (probability - (label == own))
-            hessians[label] += weight * probability * (1 - probability)
-            cross_hessians[label] += weight * probability * (logs[label] - mean_log)
-            exponent_hessian += weight * probability * (logs[label] - mean_log) ** 2
+        total, own_log, own_probability = _raise_row(sample, row, law, sum_of_factors, logs, powers)
+        labels = sample.raw.labels[sample.raw.starts[row] : sample.raw.starts[row + 1]]
+        mean_log = mean_squared_log = 0.0
+        for i, label in enumerate(labels):
+            probability = law.factors[label] / total * powers[i]
+            mean_log += probability * logs[i]
+            mean_squared_log += probability * logs[i] ** 2
+        for i, label in enumerate(labels):
+            at_zero = law.factors[label] / total
+            probability = at_zero * powers[i]
+            gradients[label] += weight * (probability - at_zero)
+            hessians[label] += weight * (probability * (1 - probability) - at_zero * (1 - at_zero))
+            cross_hessians[label] += weight * (probability * (logs[i] - mean_log) + at_zero * mean_log)
+        gradients[sample.target[row]] -= weight
+        shared_gradient += weight / total
+        shared_square += weight / total**2
+        shared_cross -= weight / total * mean_log
         total_weight += weight
-        log_loss -= weight * math.log(probabilities[own])
-        exponent_gradient += weight * (mean_log - logs[own])
+        log_loss -= weight * math.log(own_probability)
+        exponent_gradient += weight * (mean_log - own_log)
+        exponent_hessian += weight * (mean_squared_log - mean_log**2)
+    for label, factor in enumerate(law.factors):
+        gradients[label] += factor * shared_gradient
+        hessians[label] += factor * shared_gradient - factor**2 * shared_square
+        cross_hessians[label] += factor * shared_cross
     return total_weight, log_loss, exponent_gradient, exponent_hessian
 
 
-def _loss_derivatives(held_out: HeldOut, law: PowerLaw) -> _LossDerivatives:
+def _loss_derivatives(sample: _Sample, law: PowerLaw) -> _LossDerivatives:
     by_class = np.zeros((3, len(law.factors)))
-    scratch = np.empty((2, len(law.factors)))
-    weights = held_out.relative_weights
-    sums = _sum_derivatives(held_out.predictions, held_out.target, weights, law, by_class, scratch)
+    sums = _sum_derivatives(sample, law, by_class, np.empty((2, len(law.factors))))
     return _LossDerivatives(*sums, *by_class)
 
 
-def _fit_power_law(held_out: HeldOut, law: PowerLaw, tolerance: float) -> tuple[PowerLaw, float]:
+def _fit_power_law(sample: _Sample, law: PowerLaw, tolerance: float) -> tuple[PowerLaw, float]:
     """Newton's method from `law`, with its floor kept. Gives the result and its log loss."""
-    n_rows = int(np.count_nonzero(held_out.is_scored))
+    n_rows = int(np.count_nonzero(sample.weights))
     if not n_rows:
         return law, 0.0
     # NumPy's `log` and `exp` differ by processor in their last bit.
     log_factors = np.array(list(map(math.log, law.factors)))
     for _ in range(_MOST_STEPS):
-        derivatives = _loss_derivatives(held_out, law)
+        derivatives = _loss_derivatives(sample, law)
         exponent_step, factor_steps, gain = _newton_step(derivatives, law.exponent, log_factors, n_rows)
         log_factors = log_factors + factor_steps
         law = PowerLaw(law.exponent + exponent_step, law.floor, np.array(list(map(math.exp, log_factors))))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -275,3 +277,18 @@ def test_advice_carries_its_arguments_for_the_command():
     with pytest.raises(ValueError, match="Fit it with bootstrap=True") as raised:
         oob_evaluation(forest, FRAME, Y)
     assert "Fit it with --set bootstrap=True" in for_the_command(message_of(raised.value))
+
+
+@pytest.mark.parametrize("oob_score", [True, False])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_many_classes_take_at_most_twice_their_matrix(oob_score):
+    n_rows, n_classes = 8000, 600
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, 2)), rng.permutation(n_rows) % n_classes
+    forest = RandomForestClassifier(2, max_depth=8, oob_score=oob_score, n_jobs=1, random_state=0).fit(X, y)
+    oob_evaluation(forest, X, y)  # to compile
+    tracemalloc.start()
+    oob_evaluation(forest, X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * 8 * n_rows * n_classes

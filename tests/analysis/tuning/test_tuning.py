@@ -6,7 +6,8 @@ from scipy.optimize import minimize
 
 import bagwood
 from bagwood import RandomForestRegressor, TunedForestClassifier, TunedForestRegressor
-from bagwood.models.calibration import calibrate, fit_calibration
+from bagwood.models import calibration
+from bagwood.models.calibration import PowerLaw, calibrate, fit_calibration
 from bagwood.models.held_out import HeldOut
 from bagwood.models.tree import cart
 
@@ -67,6 +68,26 @@ def test_the_calibration_minimises_the_log_loss(n_classes):
     )
     least = minimize(of_law, np.r_[1, -3, np.zeros(n_classes)]).fun
     assert log_loss(calibrate(blurred, found)) == pytest.approx(least, rel=0.002)
+
+
+def test_the_derivatives_from_sparse_probabilities_are_those_of_the_dense_ones():
+    rng = np.random.default_rng(0)
+    raw = rng.multinomial(5, np.full(30, 1 / 30), size=200) / 5
+    raw[::7] = np.nan
+    y, weights = rng.integers(30, size=200), rng.integers(3, size=200) / 2
+    law = PowerLaw(1.7, 0.01, rng.uniform(0.5, 2, 30))
+    parts = [calibration.SparseProbabilities.of(part) for part in (raw[:50], raw[50:])]
+    sample = calibration._Sample.of(calibration.SparseProbabilities.join(parts), y, weights)
+
+    is_scored = ~np.isnan(raw[:, 0])
+    raw, is_own, weights = raw[is_scored], np.eye(30, dtype=bool)[y[is_scored]], weights[is_scored]
+    p = calibrate(raw, np.r_[law.exponent, law.floor, law.factors])
+    logs = np.log(raw + law.floor)
+    logs -= (p * logs).sum(axis=1, keepdims=True)
+    by_row = [np.ones(len(p)), -np.log(p[is_own]), -logs[is_own], (p * logs**2).sum(axis=1)]
+    by_row += [p - is_own, p * (1 - p), p * logs]
+    for found, terms in zip(calibration._loss_derivatives(sample, law), by_row, strict=True):
+        np.testing.assert_allclose(found, weights @ terms)
 
 
 def test_a_number_is_corrected_by_the_least_squares_line():

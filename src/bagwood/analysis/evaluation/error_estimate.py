@@ -11,7 +11,7 @@ from typing import Generic, Protocol, TypeVar
 
 from bagwood.analysis.diagnostics.autocorrelation import neighbour_correlation
 from bagwood.analysis.diagnostics.near_duplicates import NearCopies, find_near_copies
-from bagwood.analysis.evaluation.folds import Fold, baseline_predictions
+from bagwood.analysis.evaluation.folds import Fold, error_of_baseline
 from bagwood.analysis.evaluation.metrics import Source
 from bagwood.analysis.evaluation.time_split import split_by_time
 from bagwood.models.held_out import HeldOut
@@ -150,7 +150,7 @@ def _score_later_rows(
         source="later rows",
         result=result,
         held_out=dataclasses.replace(HeldOut.of(table, result.predictions), groups=split.periods),
-        baseline_error=HeldOut.of(table, baseline_predictions(table, [fold])).error,
+        baseline_error=error_of_baseline(table, fold),
     )
     time_column = None if split.column is None else table.schema.display_names[split.column]
     estimate = dataclasses.replace(estimate, later=later, time_column=time_column)

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from bagwood.models.base import Classifier
 from bagwood.models.ensemble.oob_error import score_numbers
-from bagwood.models.held_out import HeldOut, baseline_error, squared_losses, standard_error, weighted_mean
+from bagwood.models.held_out import HeldOut, baseline_error, standard_error, weighted_mean
 from bagwood.runtime.arrays import Array
 from bagwood.views import charts
 from bagwood.views.shown import Shown
@@ -171,12 +171,11 @@ def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -
             "r2": score_numbers(predicted, target, weights, None).score,
         }
     else:
-        # Probabilities of many classes are too large to copy for nothing.
-        probabilities = held_out.predictions if is_scored.all() else held_out.predictions[is_scored]
-        predicted = probabilities.argmax(axis=1)
+        # Probabilities of many classes are too large to copy, so rows are selected from what they give.
+        predicted = held_out.predictions.argmax(axis=1)[is_scored]
         given_weights = None if held_out.weights is None else held_out.weights[is_scored]
         confusion = _confusion_matrix(target, predicted, given_weights, n_classes)
-        metrics = _class_metrics(probabilities, target, weights, confusion, classes)
+        metrics = _class_metrics(held_out, confusion, classes)
     return Evaluation(
         error=held_out.error,
         error_source=source,
@@ -223,32 +222,34 @@ def _confusion_matrix(target: Array, predicted: Array, weights: Array | None, n_
     return np.bincount(cells, weights, n_classes**2).reshape(n_classes, -1)
 
 
-def _class_metrics(
-    probabilities: Array, target: Array, weights: Array, confusion: Array, classes: Array
-) -> dict[str, float]:
+def _class_metrics(held_out: HeldOut, confusion: Array, classes: Array) -> dict[str, float]:
     totals = confusion.sum(axis=1)
     present = np.flatnonzero(totals)
     recalls = confusion.diagonal()[present] / totals[present]
     metrics = {
         "accuracy": confusion.trace() / totals.sum(),
         "balanced_accuracy": recalls.mean(),
-        "auc": _mean_auc(probabilities, target, weights),
-        "brier": weighted_mean(squared_losses(probabilities, target), weights),
+        "auc": _mean_auc(held_out),
+        "brier": held_out.mean(held_out.losses),
     }
     metrics |= {f"recall_{label}": recall for label, recall in zip(classes[present], recalls, strict=True)}
     return {name: float(value) for name, value in metrics.items()}
 
 
-def _mean_auc(probabilities: Array, target: Array, weights: Array) -> float:
+def _mean_auc(held_out: HeldOut) -> float:
     """Each class against the rest. Of many classes most probabilities are 0, and those need no sorting."""
-    totals = np.bincount(target, weights)
+    probabilities = held_out.predictions
+    target = held_out.target
+    weights = held_out.relative_weights
+    is_scored = held_out.is_scored
+    totals = np.bincount(target[is_scored], weights[is_scored])
     labels = np.flatnonzero(totals)
     if len(labels) <= 2:
         labels = labels[1:]  # Two classes have the same AUC, and one alone has none.
     is_nonzero = np.ascontiguousarray((probabilities > 0).T)
     aucs = []
     for label in labels:
-        rows = np.flatnonzero(is_nonzero[label])
+        rows = np.flatnonzero(is_nonzero[label] & is_scored)
         auc = _auc(
             probabilities[rows, label],
             is_positive=target[rows] == label,

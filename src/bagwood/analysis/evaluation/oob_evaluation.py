@@ -8,6 +8,8 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bagwood.analysis.evaluation.error_estimate import Estimate, Measurement, estimate_error
 from bagwood.analysis.evaluation.folds import Fold, make_folds
 from bagwood.analysis.evaluation.metrics import Evaluation
@@ -17,13 +19,14 @@ from bagwood.models.access import fit_of
 from bagwood.models.bagging.aggregate import skills, with_member_weights
 from bagwood.models.bagging.estimators import Bagging
 from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.ensemble.oob_record import OutOfBag
 from bagwood.models.forest.tuned_fit import TunedFit
-from bagwood.models.held_out import HeldOut, no_predictions
+from bagwood.models.held_out import HeldOut, no_predictions, squared_losses
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.oob.error_curve import OOBStatistics, oob_statistics
+from bagwood.trees.oob.error_curve import BlockMeans, OOBStatistics, oob_means, oob_statistics
 from bagwood.views import charts
 
 _FOLDS_FOR_WEIGHTS = 5
@@ -80,6 +83,8 @@ class OOBVotes(NamedTuple):
     statistics: OOBStatistics
     predictions: Array
     oob_error: float
+    losses: Array  # by row, the squared loss of the mean vote
+    half_losses: Array  # (2, n_rows): the same for each half of the members
 
 
 def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
@@ -106,7 +111,8 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
 def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
     """Count the out-of-bag votes, and correct for whatever makes their error too low."""
     table = verified_training_table(model, X, y)
-    votes = _count_votes(model, table, X)
+    scores_at_fit = fit_of(model).out_of_bag
+    votes = _count_votes(model, table, X, scores_at_fit)
     measure = functools.partial(_refit_and_count_votes, model, X)
     if isinstance(model, Bagging) and model.weighting == "oob":
         votes = _with_nested_weights(votes, table, X)
@@ -114,7 +120,6 @@ def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
         estimate = estimate.with_warning(_CHOSEN_ON_THESE_ROWS.format("The members' weights"))
     else:
         estimate = estimate_error(table, votes, "oob", measure, model.n_jobs)
-    scores_at_fit = fit_of(model).out_of_bag
     if scores_at_fit is not None and scores_at_fit.is_selected:
         return _with_nested_selection(estimate, table, scores_at_fit.independent_predictions)
     return estimate
@@ -124,10 +129,12 @@ def evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
     """The metrics and warnings of any estimate, and the figures that only members can give."""
     plain = estimate.plain.result
     scores = evaluate_estimate(estimate, plain.model.n_jobs)
+    n_members = len(plain.statistics.curve)
+    too_few_members = warnings_about_members(plain.losses, plain.half_losses, n_members, estimate.table)
     scores = dataclasses.replace(
         scores,
         chose_settings=isinstance(fit_of(plain.model), TunedFit),
-        warnings=[*scores.warnings, *warnings_about_members(plain.statistics, estimate.table)],
+        warnings=[*scores.warnings, *too_few_members],
     )
     statistics = estimate.believed.result.statistics
     return OOBEvaluation(
@@ -139,29 +146,41 @@ def evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
     )
 
 
-def _count_votes(model: Any, table: TrainingTable, X: Any) -> OOBVotes:
+def _count_votes(model: Any, table: TrainingTable, X: Any, stored: OutOfBag | None) -> OOBVotes:
+    """Predictions are made from the votes only if none are `stored`.
+
+    Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
+    """
     fit: BaggedFit = fit_of(model)
+    predictions = no_predictions(table) if stored is None else stored.predictions
+    losses = np.empty((len(BlockMeans._fields), len(table.target)))
+
+    def score_block(rows: slice, mean_votes: BlockMeans) -> None:
+        losses[:, rows] = [squared_losses(means, table.target[rows]) for means in mean_votes]
+        if stored is None:
+            predictions[rows] = fit.from_mean_vote(mean_votes.whole)
+
     member_votes = scored_oob_votes(fit, table, X, model.n_jobs)
-    statistics = oob_statistics(member_votes, table.target, table.relative_weights, model.n_jobs)
-    if fit.out_of_bag is None:
-        predictions = fit.from_mean_vote(statistics.means)
-        error = HeldOut.of(table, predictions).error
-    else:
-        # Summed in another order, a tied vote could fall the other way than it did for `oob_error_`.
-        predictions = fit.out_of_bag.predictions
-        error = fit.out_of_bag.error
-    return OOBVotes(model=model, statistics=statistics, predictions=predictions, oob_error=error)
+    statistics = oob_statistics(member_votes, table.target, table.relative_weights, model.n_jobs, score_block)
+    return OOBVotes(
+        model=model,
+        statistics=statistics,
+        predictions=predictions,
+        oob_error=HeldOut.of(table, predictions).error if stored is None else stored.error,
+        losses=losses[0],
+        half_losses=losses[1:],
+    )
 
 
 def _refit_and_count_votes(model: Any, X: Any, table: TrainingTable, fold: Fold | None) -> OOBVotes:
     """Rows of no weight are in no bag, so every member votes on a fold's held-out rows."""
     if fold is None:
-        return _count_votes(refit(model, table, X), table, X)
+        refitted = refit(model, table, X)
+        return _count_votes(refitted, table, X, fit_of(refitted).out_of_bag)
     learnt, held_out = fold
     refitted = refit(model, table.only_rows(learnt), X)
-    votes = _count_votes(refitted, table.only_rows(held_out), X)
     # The predictions that a fit stores cover the learnt rows too. The votes cover only the held-out ones.
-    return votes._replace(predictions=fit_of(refitted).from_mean_vote(votes.statistics.means))
+    return _count_votes(refitted, table.only_rows(held_out), X, stored=None)
 
 
 def _with_nested_weights(votes: OOBVotes, table: TrainingTable, X: Any) -> OOBVotes:
@@ -175,7 +194,7 @@ def _with_nested_weights(votes: OOBVotes, table: TrainingTable, X: Any) -> OOBVo
         others = table.only_rows(learnt)
         on_others = oob_statistics(member_votes, table.target, others.relative_weights, n_jobs)
         weighted_votes = with_member_weights(member_votes, skills(on_others.member_errors, others))
-        mean_votes = oob_statistics(weighted_votes, table.target, table.relative_weights, n_jobs).means
+        mean_votes = oob_means(weighted_votes, table.target, table.relative_weights, n_jobs)
         predictions[held_out] = mean_votes[held_out]
     return votes._replace(predictions=predictions)
 

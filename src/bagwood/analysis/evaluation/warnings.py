@@ -9,11 +9,10 @@ import numpy as np
 from bagwood.analysis.diagnostics.target_leakage import find_leaks
 from bagwood.analysis.evaluation.error_estimate import Estimate
 from bagwood.analysis.evaluation.metrics import Evaluation, baseline_guess, evaluate
-from bagwood.models.held_out import squared_losses, weighted_mean
+from bagwood.models.held_out import weighted_mean
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.oob.error_curve import OOBStatistics
 from bagwood.views.text import some_names
 
 # There are too few members if their noise is more than this fraction of the loss.
@@ -69,26 +68,26 @@ def warnings_about_scores(scores: Evaluation) -> Iterator[str]:
         )
 
 
-def warnings_about_members(statistics: OOBStatistics, table: TrainingTable) -> Iterator[str]:
-    losses = squared_losses(statistics.means, table.target)
+def warnings_about_members(
+    losses: Array, half_losses: Array, n_members: int, table: TrainingTable
+) -> Iterator[str]:
+    """`losses` has each row's squared loss, and `half_losses` the same for each half of the members."""
     n_unscored = np.count_nonzero(np.isnan(losses) & (table.relative_weights > 0))
     if n_unscored:
         reason = f"{n_unscored:,} rows were in every bag and are not scored"
-    elif _is_still_falling(losses, statistics, table):
+    elif _is_still_falling(losses, half_losses, table):
         reason = "the error is still falling"
     else:
         return
-    n_members = len(statistics.curve)
     yield (
         f"There are too few trees or members ({n_members}): {reason}. Raise " + argument("n_estimators") + "."
     )
 
 
-def _is_still_falling(losses: Array, statistics: OOBStatistics, table: TrainingTable) -> bool:
+def _is_still_falling(losses: Array, half_losses: Array, table: TrainingTable) -> bool:
     """Half the members have twice the noise, so the halves' extra loss is what the noise costs the whole."""
     weights = table.relative_weights
     loss = weighted_mean(losses, weights)
-    half_losses = [squared_losses(means, table.target) for means in statistics.half_means]
-    noise = weighted_mean(np.concatenate(half_losses), np.tile(weights, 2)) - loss
+    noise = weighted_mean(half_losses.ravel(), np.tile(weights, 2)) - loss
     variance = 1.0 if table.n_classes else float(np.var(table.target[weights > 0]))
     return noise > _MOST_NOISE * loss + _NEGLIGIBLE_LOSS * variance

@@ -10,14 +10,14 @@ import numpy as np
 from bagwood.analysis.training_table import scored_oob_votes
 from bagwood.analysis.tuning.settings import Setting, default_max_features, new_forest
 from bagwood.models.access import fit_table
-from bagwood.models.calibration import calibrate, calibrated_log_loss, fit_calibration, fit_rough_power_law
+from bagwood.models.calibration import SparseProbabilities, calibrate, calibrated_log_losses, fit_calibration
 from bagwood.models.ensemble.oob_error import require_comparable_errors
 from bagwood.models.forest.base import BaseForest
 from bagwood.models.held_out import HeldOut
 from bagwood.models.params.resolve import count_features
-from bagwood.runtime.arrays import Array
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.oob.error_curve import oob_statistics
+from bagwood.trees.oob.error_curve import BlockMeans, OOBStatistics, oob_statistics
+from bagwood.trees.oob.votes import MemberVotes
 from bagwood.trees.ranks.table import Ranks
 
 _FINALISTS = 4
@@ -96,8 +96,8 @@ def _run_trial(
     n_trees = forest.n_estimators
     fit = fit_table(forest, table, ranks=ranks)
     member_votes = scored_oob_votes(fit, table, None, forest.n_jobs)
-    statistics = oob_statistics(member_votes, table.target, table.relative_weights, forest.n_jobs)
-    loss, *half_losses = _calibrated_losses((statistics.means, *statistics.half_means), table, n_trees)
+    score = _score_classes if table.n_classes else _score_numbers
+    statistics, (loss, *half_losses) = score(member_votes, table, forest.n_jobs)
     return Trial(
         setting=setting,
         n_estimators=n_trees,
@@ -108,17 +108,36 @@ def _run_trial(
     )
 
 
-def _calibrated_losses(
-    sets_of_predictions: tuple[Array, ...], table: TrainingTable, n_trees: int
-) -> list[float]:
-    """The log loss or squared error of each set, under the calibration that suits the first."""
-    held_out = [HeldOut.of(table, predictions) for predictions in sets_of_predictions]
-    if table.n_classes:
-        # So few trees cannot tell a probability below this from 0.
-        law = fit_rough_power_law(held_out[0], floor=1 / n_trees)
-        return [calibrated_log_loss(one, law) for one in held_out]
-    line = fit_calibration(held_out[0])
-    return [HeldOut.of(table, calibrate(predictions, line)).error for predictions in sets_of_predictions]
+def _score_classes(
+    votes: MemberVotes, table: TrainingTable, n_jobs: int | None
+) -> tuple[OOBStatistics, list[float]]:
+    """With the log losses of the forest and of its halves, under the calibration that suits the forest."""
+    blocks = {}
+
+    def keep(rows: slice, mean_votes: BlockMeans) -> None:
+        blocks[rows.start] = [SparseProbabilities.of(means) for means in mean_votes]
+
+    statistics = oob_statistics(votes, table.target, table.relative_weights, n_jobs, keep)
+    in_order = [blocks[start] for start in sorted(blocks)]
+    sets = [SparseProbabilities.join(parts) for parts in zip(*in_order, strict=True)]
+    floor = 1 / len(statistics.curve)  # So few trees cannot tell a lower probability from 0.
+    return statistics, calibrated_log_losses(
+        sets, table.target, table.relative_weights, table.n_classes, floor
+    )
+
+
+def _score_numbers(
+    votes: MemberVotes, table: TrainingTable, n_jobs: int | None
+) -> tuple[OOBStatistics, list[float]]:
+    """The same with squared errors."""
+    sets = np.empty((len(BlockMeans._fields), len(table.target)))
+
+    def keep(rows: slice, mean_votes: BlockMeans) -> None:
+        sets[:, rows] = mean_votes
+
+    statistics = oob_statistics(votes, table.target, table.relative_weights, n_jobs, keep)
+    line = fit_calibration(HeldOut.of(table, sets[0]))
+    return statistics, [HeldOut.of(table, calibrate(means, line)).error for means in sets]
 
 
 def _extrapolate_loss(loss: float, loss_of_half: float, n_trees: int, final_trees: int) -> float:

@@ -17,7 +17,7 @@ from bagwood.models.tree.decision_tree import cart_settings
 from bagwood.runtime.arrays import Array
 from bagwood.sampling import draw_oob_mask
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.oob.error_curve import oob_statistics
+from bagwood.trees.oob.error_curve import oob_means, oob_statistics
 from bagwood.trees.oob.votes import MemberVotes, votes_of_predictions
 
 
@@ -106,13 +106,13 @@ class MemberFitter:
     def _with_oob_votes(self, bag: BaggingFit, votes: MemberVotes) -> BaggingFit:
         target = self.table.target
         weights = self.table.relative_weights
-        statistics = oob_statistics(votes, target, weights, self.n_jobs)
         if self.settings.weighs_by_oob:
-            bag = dataclasses.replace(bag, member_weights=skills(statistics.member_errors, self.table))
-            statistics = oob_statistics(
-                with_member_weights(votes, bag.member_weights), target, weights, self.n_jobs
-            )
-        return self._with_oob_error(bag, statistics.means) if self.settings.oob_score else bag
+            member_errors = oob_statistics(votes, target, weights, self.n_jobs).member_errors
+            bag = dataclasses.replace(bag, member_weights=skills(member_errors, self.table))
+            votes = with_member_weights(votes, bag.member_weights)
+        if not self.settings.oob_score:
+            return bag
+        return self._with_oob_error(bag, oob_means(votes, target, weights, self.n_jobs))
 
     def _with_oob_error(self, bag: BaggingFit, predictions: Array) -> BaggingFit:
         scores = score_out_of_bag(self.table, predictions, None, self.settings.oob_score)

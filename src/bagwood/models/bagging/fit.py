@@ -30,7 +30,7 @@ from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.format.serialize import pack_trees
 from bagwood.trees.format.trees import Trees, count_trees, join_trees
 from bagwood.trees.multiway.tree import MultiwayTree
-from bagwood.trees.oob.error_curve import oob_statistics
+from bagwood.trees.oob.error_curve import oob_means
 from bagwood.trees.oob.votes import MemberVotes, votes_of_predictions, votes_of_trees
 from bagwood.trees.predict.aggregate import predict_mean
 
@@ -90,7 +90,7 @@ class BaggingFit(BaggedFit):
         self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None
     ) -> tuple[Array, None]:
         votes = self.oob_votes(table, oob_mask, X, n_jobs)
-        return oob_statistics(votes, table.target, table.relative_weights, n_jobs).means, None
+        return oob_means(votes, table.target, table.relative_weights, n_jobs), None
 
     def merge(self, others: Sequence[Self]) -> Self:
         weights = np.concatenate([fit.member_weights for fit in (self, *others)])

@@ -6,9 +6,11 @@ misclassification rate, or the mean squared error.
 
 A fit needs only the final predictions, which `predict/aggregate.masked_mean_vote` gives. Here the votes are
 added one member after another, with the error after each. The same pass gives each member's own error, the
-predictions of the ensemble's two halves, and the counts for strength and correlation.
+predictions of the ensemble's two halves, and the counts for strength and correlation. With many classes the
+predictions are large, so they are handed to the caller a block of rows at a time, and not kept.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +25,10 @@ from bagwood.trees.oob import strength_and_correlation
 from bagwood.trees.oob.votes import MemberVotes, Voting
 
 _VOTES_IN_A_BLOCK = 1 << 22
+_SUMS_IN_A_BLOCK = 1 << 18  # so that they stay in cache
 _WORDS_IN_A_BLOCK = 64  # of the mask, with 64 rows each
 _WORK_FOR_A_VOTE = 12  # nanoseconds for one row of the table and one member
+_WORK_FOR_A_SUM = 5  # and for one row and one class
 # Added to each class's votes, so that the class weights decide where every vote went to a class of no weight.
 _TINY_VOTE = 2.0**-500
 # The weighted sums that are kept for each member: over the rows that have a vote so far, and over its own.
@@ -33,11 +37,17 @@ _ERROR_SO_FAR, _WEIGHT_SO_FAR, _OWN_WEIGHT, _OWN_ERROR, _OWN_RIVAL_VOTES = range
 
 class OOBStatistics(NamedTuple):
     curve: Array  # the error of the first 1, 2, ... members
-    means: Array  # by row, the mean vote of all the members; NaN without one
-    half_means: tuple[Array, Array]  # the same for the first half of them, and for the second
     member_errors: Array  # each on its own rows; NaN if it has none
     strength: float
     correlation: float
+
+
+class BlockMeans(NamedTuple):
+    """By row of a block, the mean vote of some members. NaN where none of them has a vote."""
+
+    whole: Array  # of all the members
+    first_half: Array
+    second_half: Array
 
 
 class _CurveBlock(NamedTuple):
@@ -124,7 +134,26 @@ def _add_votes(votes: Array, oob_mask: Array, voting: Voting, block: _CurveBlock
         block.by_member[_OWN_ERROR, member] = own_error
 
 
-def oob_statistics(votes: MemberVotes, target: Array, weights: Array, n_jobs: int | None) -> OOBStatistics:
+def oob_means(votes: MemberVotes, target: Array, weights: Array, n_jobs: int | None) -> Array:
+    """By row, the mean vote of all the members. NaN without one."""
+    voting = votes.voting
+    means = np.empty(len(target) if voting.leaf_kind == NUMBER else (len(target), voting.n_values))
+
+    def keep(rows: slice, mean_votes: BlockMeans) -> None:
+        means[rows] = mean_votes.whole
+
+    oob_statistics(votes, target, weights, n_jobs, keep)
+    return means
+
+
+def oob_statistics(
+    votes: MemberVotes,
+    target: Array,
+    weights: Array,
+    n_jobs: int | None,
+    visit: Callable[[slice, BlockMeans], None] | None = None,
+) -> OOBStatistics:
+    """`visit` is called with each block's rows and their mean votes, from any thread."""
     voting = votes.voting
     are_classes = voting.leaf_kind != NUMBER
     n_rows = len(target)
@@ -133,17 +162,17 @@ def oob_statistics(votes: MemberVotes, target: Array, weights: Array, n_jobs: in
     # Numbers are scaled, so that their squares cannot overflow.
     scale = 1.0 if are_classes else power_of_two_scale(target)
     target = target / scale
-    sums, first_half_sums = np.zeros((2, n_rows, voting.n_values + 1))
     margins = np.empty(n_rows)
 
     def count_block(words: tuple[int, int]) -> Array:
         rows = slice(64 * words[0], min(64 * words[1], n_rows))
         size = rows.stop - rows.start
+        sums, first_half_sums = np.zeros((2, size, voting.n_values + 1))
         block = _CurveBlock(
             target=target[rows],
             weights=weights[rows],
-            sums=sums[rows],
-            first_half_sums=first_half_sums[rows],
+            sums=sums,
+            first_half_sums=first_half_sums,
             hard_votes=np.zeros((size, voting.n_values if are_classes else 0), np.uint32),
             errors=np.zeros(size),
             by_member=np.zeros((5, n_members)),
@@ -157,14 +186,18 @@ def oob_statistics(votes: MemberVotes, target: Array, weights: Array, n_jobs: in
             strength_and_correlation.weigh_rival_votes(
                 its_votes, oob_mask, rivals, block.weights, block.by_member[_OWN_RIVAL_VOTES]
             )
+        if visit is not None:
+            visit(rows, BlockMeans(*map(mean_of, (sums, first_half_sums, sums - first_half_sums))))
         return block.by_member
 
-    def mean_votes(sums: Array) -> Array:
-        return sums[:, :-1] / sums[:, -1:] if are_classes else sums[:, 0] / sums[:, 1] * scale
+    def mean_of(sums: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return sums[:, :-1] / sums[:, -1:] if are_classes else sums[:, 0] / sums[:, 1] * scale
 
     # The blocks do not depend on the threads, so neither does the order of any sum.
-    words_in_a_block = min(max(n_words // 4, 4), _WORDS_IN_A_BLOCK, _VOTES_IN_A_BLOCK // (64 * n_members))
-    work = n_rows * n_members * _WORK_FOR_A_VOTE
+    most_rows = min(_VOTES_IN_A_BLOCK // n_members, _SUMS_IN_A_BLOCK // voting.n_values)
+    words_in_a_block = min(max(n_words // 4, 4), _WORDS_IN_A_BLOCK, most_rows // 64)
+    work = n_rows * (n_members * _WORK_FOR_A_VOTE + voting.n_values * _WORK_FOR_A_SUM)
     by_member = np.sum(run_tasks(count_block, spans(n_words, words_in_a_block), n_jobs, work), axis=0)
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -181,8 +214,6 @@ def oob_statistics(votes: MemberVotes, target: Array, weights: Array, n_jobs: in
             )
         return OOBStatistics(
             curve=curve * scale * scale,
-            means=mean_votes(sums),
-            half_means=(mean_votes(first_half_sums), mean_votes(sums - first_half_sums)),
             member_errors=member_errors * scale * scale,
             strength=strength,
             correlation=correlation,
