@@ -6,6 +6,7 @@ from scipy.stats import norm
 
 import bagwood
 from bagwood.models.access import fit_of
+from bagwood.trees.predict import leaf_distributions
 
 LEVELS = [0.913, 0.0, 0.1037, 0.5011, 1.0, 0.1037]
 
@@ -30,6 +31,22 @@ def test_quantiles_equal_meinshausens_weights(arguments, weighted, n_rows, decim
         mass = (in_same_leaf / in_same_leaf.sum(axis=0)).mean(axis=1)
         expected = np.quantile(y[mass > 0], LEVELS, weights=mass[mass > 0], method="inverted_cdf")
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("decimals", [0, 9])
+@pytest.mark.parametrize("arguments", [{"max_depth": 2}, {"max_depth": 6}, {}])
+def test_searching_large_leaves_equals_pooling_them(arguments, decimals, monkeypatch):
+    """Half the rows are alike, so even a full tree has one large leaf among its small ones."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2)) * (np.arange(3000) % 2)[:, None]
+    y = (X[:, 0] * 20 + rng.normal(scale=30, size=3000) * (rng.random(3000) < 0.7)).round(decimals)
+    model = forest(n_estimators=8, min_samples_leaf=1, oob_score=False, **arguments).fit(X, y)
+    monkeypatch.setattr(leaf_distributions, "_ATOMS_FOR_A_SEARCH", 1)
+    with monkeypatch.context() as patch:
+        patch.delattr(leaf_distributions, "_find_ranks")
+        searched = model.predict_quantiles(X, LEVELS)
+    monkeypatch.setattr(leaf_distributions, "_index_if_faster", lambda *_: None)
+    np.testing.assert_array_equal(searched, model.predict_quantiles(X, LEVELS))
 
 
 def test_a_level_that_is_met_exactly_is_not_lost_to_rounding():
