@@ -353,8 +353,21 @@ def test_public_tables_with_missing_values_and_unseen_levels(table, name, argume
 def test_treelite_gets_the_same_model_in_parts_as_whole(name, monkeypatch):
     model = fit_awkward(name, 3, {})
     whole = bagwood.to_treelite(model).serialize_bytes()
-    monkeypatch.setattr(treelite_model, "_NODES_IN_A_PART", 1)
+    monkeypatch.setattr(treelite_model, "_BYTES_IN_A_PART", 1)
+    monkeypatch.setattr(treelite_model, "_MOST_BYTES_IN_MEMORY", 0)
     assert bagwood.to_treelite(model).serialize_bytes() == whole
+
+
+def test_treelite_gets_many_classes_one_tree_at_a_time():
+    X = np.random.default_rng(0).random((900, 2))
+    model = bagwood.RandomForestClassifier(8, oob_score=False).fit(X, np.arange(900) % 300)
+    exported = bagwood.to_treelite(model)
+    np.testing.assert_allclose(treelite.gtil.predict(exported, X)[:, 0], model.predict_proba(X))
+    tracemalloc.start()
+    bagwood.to_treelite(model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(exported.serialize_bytes()) / 2
 
 
 def test_exporting_to_treelite_keeps_no_memory_and_prints_nothing(capfd):

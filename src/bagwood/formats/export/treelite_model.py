@@ -1,13 +1,16 @@
 """A sum of trees as a Treelite model.
 
 It is written in Treelite's serialization format, version 4, and read from that. Treelite's builder
-takes several calls for each node, and its `set_field` never frees an array that it is given.
+takes several calls for each node, and its `set_field` never frees an array that it is given. Joining models
+holds them twice and reading from bytes more often, so a large model goes through a temporary file.
 """
 
 import itertools
 import json
 import struct
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +29,10 @@ from bagwood.trees.format.nodes import feature_of, is_categorical, is_split, lef
 from bagwood.trees.format.trees import Trees, count_trees, slice_trees
 
 MAX_LIST_BYTES = 2**31
-# Treelite copies what it reads three times over, so it gets a few trees at a time.
-_NODES_IN_A_PART = 8192
+# The format has this many bytes for a node, and beside them a leaf has a number for each class.
+_BYTES_IN_A_NODE = 64
+_BYTES_IN_A_PART = 1 << 19  # A few trees are laid out at a time, so that their arrays stay in cache.
+_MOST_BYTES_IN_MEMORY = 1 << 22
 
 _VERSION = (4, 0, 0)
 # The format's codes for a type, a kind of node, a comparison and the tasks:
@@ -56,14 +61,22 @@ def build_treelite(additive: Additive, schema: Schema, classes: Array | None) ->
     sets = _category_sets(trees, schema)
     factors, base_scores = _factors_and_base_scores(additive)
     n_trees = count_trees(trees)
-    parts = []
-    for start, stop in spans(n_trees, max(1, _NODES_IN_A_PART * n_trees // len(trees.nodes))):
-        attributes = legend(schema, classes) if start == 0 else {}
-        header = _header(additive, len(schema.kinds), base_scores, slice(start, stop), attributes)
-        fields = _fields(slice_trees(trees, start, stop), sets[start:stop], factors[start:stop])
-        content = b"".join(itertools.chain([header], *zip(*fields, strict=True)))
-        parts.append(treelite.Model.deserialize_bytes(content))
-    return treelite.Model.concatenate(parts) if len(parts) > 1 else parts[0]
+    n_listed = sum(int(its_sets.counts.sum()) for its_sets in sets)
+    n_bytes = len(trees.nodes) * (_BYTES_IN_A_NODE + 4 * trees.n_values) + 4 * n_listed
+
+    def pieces() -> Iterator[bytes | memoryview]:
+        yield _header(additive, len(schema.kinds), base_scores, legend(schema, classes))
+        for start, stop in spans(n_trees, _BYTES_IN_A_PART * n_trees // n_bytes):
+            fields = _fields(slice_trees(trees, start, stop), sets[start:stop], factors[start:stop])
+            yield from itertools.chain(*zip(*fields, strict=True))
+
+    if n_bytes <= _MOST_BYTES_IN_MEMORY:
+        return treelite.Model.deserialize_bytes(b"".join(pieces()))
+    with tempfile.TemporaryDirectory(prefix="bagwood-") as folder:
+        path = Path(folder, "model")
+        with path.open("wb") as file:
+            file.writelines(pieces())
+        return treelite.Model.deserialize(path)
 
 
 def _refuse_renormalising(additive: Additive) -> None:
@@ -143,11 +156,9 @@ def _text(text: bytes) -> bytes:
     return _LENGTH.pack(len(text)) + text
 
 
-def _header(
-    additive: Additive, n_columns: int, base_scores: Array, part: slice, attributes: dict[str, Any]
-) -> bytes:
+def _header(additive: Additive, n_columns: int, base_scores: Array, attributes: dict[str, Any]) -> bytes:
     task, postprocessor = _TASK_AND_POSTPROCESSOR[additive.link]
-    outputs = additive.tree_sum.outputs[part]
+    outputs = additive.tree_sum.outputs
     n_trees = len(outputs)
     width = additive.tree_sum.trees.n_values
     return b"".join(
