@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.resampling.sample import OriginalSample
-from bagwood.resampling.schemes import ResamplingScheme, count_all_but, count_resample, rows_touched
+from bagwood.resampling.schemes import (
+    DRAWS_AHEAD,
+    ResamplingScheme,
+    count_all_but,
+    count_resample,
+    rows_touched,
+)
 from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.jit.simd import (
@@ -28,8 +34,6 @@ from bagwood.runtime.threads import per_thread, run_tasks, spans
 NAMES = ("mean", "median", "sum", "var", "std", "corr")
 _MEAN, _MEDIAN, _SUM, _VAR, _STD, _CORR = range(len(NAMES))
 
-# Few enough draws at a time that they stay in the fastest cache, beside the counts.
-_DRAWS_IN_A_BATCH = 256
 # A wide table is taken a block of columns at a time. The block stays in cache for many resamples,
 # which pays for counting each resample again for each block.
 _VALUES_IN_A_BLOCK = 1 << 16
@@ -51,7 +55,7 @@ class _SampleColumns(NamedTuple):
 
 class _ResampleScratch(NamedTuple):
     generator: Array
-    units: Array  # a batch of draws
+    units: Array  # the next draws
     counts: Array  # (n_rows,), padded like the values with counts of 0
 
 
@@ -121,7 +125,7 @@ class NamedStatistic:
     def _new_scratch(self) -> _ResampleScratch:
         return _ResampleScratch(
             generator=np.empty(1, np.uint64),
-            units=aligned_empty((_DRAWS_IN_A_BATCH,), np.intp),
+            units=aligned_empty((DRAWS_AHEAD,), np.int64),
             counts=_padded_zeros((self._scheme.bags.n_rows,), np.uint32),
         )
 

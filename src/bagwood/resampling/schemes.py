@@ -11,12 +11,16 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.simd import LANES, convert, repeat, store
 from bagwood.runtime.messages import ArgumentError, argument
+from bagwood.runtime.random import peek_below, skip
 from bagwood.sampling import Bags, draw_next_units, drawn_units, plan_bags
 
 # Past this many units the jackknife leaves out a random fold of them at a time, so that its cost
 # is linear in the data. That moves an interval's ends far less than the resamples' own noise does.
 _MAX_FOLDS = 1000
+# Units are drawn this far ahead of being counted. A power of two makes a remainder cheap.
+DRAWS_AHEAD = 4 * LANES
 _NO_RUNS = np.empty(0, np.intp)
 
 
@@ -102,22 +106,40 @@ def _join_runs(scheme: ResamplingScheme, units: Array) -> Array:
 def count_resample(
     scheme: ResamplingScheme, resample: int, generator: Array, units: Array, counts: Array
 ) -> int:
-    """Count the times that a resample holds each row, and give the total. `units` is room for a batch."""
+    """Count the times that a resample holds each row, and give the total. `units` holds DRAWS_AHEAD."""
     for row in range(len(counts)):
         counts[row] = 0
+    if len(scheme.rows) == 0:
+        _count_rows(scheme.bags, resample, generator, units, counts)
+        return scheme.bags.n_draws
     n_drawn = 0
     n_held = 0
     while n_drawn < scheme.bags.n_draws:
         n_next = draw_next_units(scheme.bags, resample, n_drawn, generator, units)
         n_drawn += n_next
-        if len(scheme.rows):
-            for i in range(n_next):
-                n_held += _count_run(scheme, units[i], scheme.max_rows - n_held, counts)
-        else:
-            for i in range(n_next):
-                counts[unsigned(units[i])] += 1
-            n_held += n_next
+        for i in range(n_next):
+            n_held += _count_run(scheme, units[i], scheme.max_rows - n_held, counts)
     return n_held
+
+
+@inlined
+def _count_rows(bags: Bags, resample: int, generator: Array, waiting: Array, counts: Array) -> None:
+    """`waiting` is a ring of the next draws. Eight are counted, and eight new ones take their place.
+
+    Drawing uses the processor's vector units and counting its scalar ones, so in one loop they overlap.
+    """
+    draw_next_units(bags, resample, 0, generator, waiting)
+    limits = repeat(np.uint32(bags.n_units))
+    n_counted = 0
+    while n_counted + DRAWS_AHEAD < bags.n_draws:
+        first = n_counted % DRAWS_AHEAD
+        for i in range(LANES):
+            counts[unsigned(waiting[unsigned(first + i)])] += 1
+        store(waiting, first, convert(peek_below(generator, limits), np.int64))
+        skip(generator, LANES)
+        n_counted += LANES
+    for draw in range(n_counted, bags.n_draws):
+        counts[unsigned(waiting[draw % DRAWS_AHEAD])] += 1
 
 
 @inlined
