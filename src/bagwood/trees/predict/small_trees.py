@@ -131,16 +131,20 @@ def _find_positions(levels: Array, position_of_level: Array, positions: Array) -
 def _apply_split(column: Array, n_rows: int, index: int, node: Any, node_of_row: Array) -> None:
     """Move the rows that are at this split to its children. NaN fails either comparison."""
     threshold = node.value
-    missing_right = missing_goes_right(node)
     left = repeat(np.uint32(left_child(node, index)))
-    for i in range(whole_lanes(n_rows)):
-        values = load(column, i * LANES)
-        nodes = load(node_of_row, i * LANES)
-        if missing_right:
-            children = where(values <= threshold, left, left + 1)
-        else:
-            children = where(values > threshold, left + 1, left)
-        store(node_of_row, i * LANES, where(nodes == index, children, nodes))
+    # Two loops, since LLVM leaves such a branch inside a loop of a large kernel.
+    if missing_goes_right(node):
+        for i in range(whole_lanes(n_rows)):
+            _move_rows(node_of_row, i, index, where(load(column, i * LANES) <= threshold, left, left + 1))
+    else:
+        for i in range(whole_lanes(n_rows)):
+            _move_rows(node_of_row, i, index, where(load(column, i * LANES) > threshold, left + 1, left))
+
+
+@inlined
+def _move_rows(node_of_row: Array, i: int, parent: int, children: Any) -> None:
+    nodes = load(node_of_row, i * LANES)
+    store(node_of_row, i * LANES, where(nodes == parent, children, nodes))
 
 
 @inlined
