@@ -9,17 +9,14 @@ from pathlib import Path
 from benchmarks.measuring import print_table, race, seconds
 from benchmarks.tables import Tables
 
-SMALL_JOB = """
-import numpy as np
-from {} import RandomForestClassifier
-X = np.random.default_rng(0).normal(size=(1000, 5))
-RandomForestClassifier(100).fit(X, X[:, 0] + X[:, 1] > 0).predict(X)
-"""
+TABLE = "import numpy as np; X = np.random.default_rng(0).normal(size=(1000, 5)); "
+FOREST = "RandomForestClassifier(100).fit(X, X[:, 0] + X[:, 1] > 0)"
+SMALL_JOB = TABLE + "from {} import RandomForestClassifier; " + FOREST + ".predict(X)"
+SAVE = (
+    TABLE + "import sys; from bagwood import RandomForestClassifier, save; save(" + FOREST + ", sys.argv[1])"
+)
+LOAD = TABLE + "import sys, bagwood; bagwood.load(sys.argv[1]).predict(X)"
 PENGUINS = Path(__file__).parents[3] / "examples" / "penguins.csv"
-JOBS = {
-    "`make demo`": ["-m", "bagwood", "fit", str(PENGUINS), "--target", "species"],
-    "a small fit and prediction": ["-c", SMALL_JOB.format("bagwood")],
-}
 
 
 def _python(words: list[str], cache: str) -> None:
@@ -28,7 +25,7 @@ def _python(words: list[str], cache: str) -> None:
     subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True)
 
 
-def _times(job: str, words: list[str], peer: list[str] | None) -> dict[str, object]:
+def _times(job: str, words: list[str], peer: list[str] | None = None) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as cache:
         first = seconds(lambda: _python(words, cache))
         contestants = {"later, s": lambda: _python(words, cache)}
@@ -39,5 +36,14 @@ def _times(job: str, words: list[str], peer: list[str] | None) -> dict[str, obje
 
 
 def run(_: Tables) -> None:
-    peers = None, ["-c", SMALL_JOB.format("sklearn.ensemble")]
-    print_table([_times(*job, peer) for job, peer in zip(JOBS.items(), peers, strict=True)])
+    demo = ["-m", "bagwood", "fit", str(PENGUINS), "--target", "species"]
+    ours, peer = (["-c", SMALL_JOB.format(module)] for module in ("bagwood", "sklearn.ensemble"))
+    with tempfile.TemporaryDirectory() as folder:
+        model = str(Path(folder, "forest.bagwood"))
+        _python(["-c", SAVE, model], cache=folder)
+        rows = [
+            _times("`make demo`", demo),
+            _times("a small fit and prediction", ours, peer),
+            _times("loading that model and predicting", ["-c", LOAD, model]),
+        ]
+    print_table(rows)
