@@ -124,6 +124,9 @@ def call_before_compiling(callback: Callable[[], object]) -> None:
 
 # Typing and lowering. All of this saves compile time, and none of it changes what valid code computes.
 
+# Most loops of this package run only a few times. Unrolling them would take a third of LLVM's time for it.
+_NOT_UNROLLED = "bagwood.trees.cart."
+
 
 class _Typing:
     """Numba's typing context, but it remembers the signature of a call, which is asked for at every use."""
@@ -175,6 +178,28 @@ class _Lower(Lower):
             names -= lifetime.usedefs.usemap[label].difference(*assigned)
         self._singly_assigned_vars = names - analysis.must_use_alloca(blocks)
         self._blk_local_varmap: dict[str, ir.Value] = {}
+
+    def lower_function_body(self) -> ir.Block:
+        self._jumps: dict[Any, ir.Instruction] = {}
+        entry = super().lower_function_body()
+        if self.fndesc.modname.startswith(_NOT_UNROLLED):
+            self._forbid_unrolling()
+        return entry
+
+    def post_block(self, block: Any) -> None:
+        super().post_block(block)
+        self._jumps[id(block)] = self.builder.block.terminator
+
+    def _forbid_unrolling(self) -> None:
+        """Loops of a constant length are still unrolled."""
+        forbidden = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        for header, loop in analysis.compute_cfg_from_blocks(self.blocks).loops().items():
+            # LLVM knows a loop by a node that refers to itself, on each jump back to the loop's start.
+            node = self.module.add_metadata([str(header)])
+            node.operands = node, forbidden
+            for block in map(self.blocks.get, loop.body):
+                if header in block.terminator.get_targets():
+                    self._jumps[id(block)].set_metadata("llvm.loop", node)
 
     def lower_getitem(
         self, wanted: types.Type, expression: Any, array: Var, index: Var, signature: Any
