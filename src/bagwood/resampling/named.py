@@ -22,9 +22,9 @@ from bagwood.runtime.jit.simd import (
     Lanes,
     aligned_empty,
     aligned_zeros,
-    convert,
     load,
     repeat,
+    signed_floats,
     total,
     whole_lanes,
 )
@@ -249,4 +249,5 @@ def _sum_of_products(x: Array, x_mean: float, y: Array, y_mean: float, counts: A
 
 @inlined
 def _weights(counts: Array, i: int) -> Lanes:
-    return convert(load(counts, LANES * i), np.float64)
+    """A count is at most MAX_ROWS, and without AVX-512 only signed integers convert in one instruction."""
+    return signed_floats(load(counts, LANES * i))
