@@ -97,11 +97,7 @@ class CartData(NamedTuple):
 
 
 class CartWorkspace(NamedTuple):
-    """One thread's scratch memory, reused from node to node and from tree to tree.
-
-    It has some 150 fields once its arrays are spelled out, and each step that takes it whole is slow to
-    compile. So a small step takes only the arrays that it needs.
-    """
+    """One thread's scratch memory, reused from node to node and from tree to tree."""
 
     # The tree being grown.
     tree: Record

@@ -18,8 +18,8 @@ from bagwood.trees.predict.cursors import LEAF, ROW, TREE, thread_batch
 from bagwood.trees.predict.small_trees import add_by_scan, plan_scan
 from bagwood.trees.predict.traverse import RowsAndTrees, in_all_trees, walk_block, walk_in_blocks
 
-# Planning a scan reads every node, which is too slow for fewer rows than this.
-_FEWEST_ROWS_TO_SCAN = 1000
+# A scan saves a nanosecond or two for each row in each tree, but must be planned, and once compiled.
+_FEWEST_WALKS_TO_SCAN = 500_000
 # A row's moments. The squares are taken about the first vote, which keeps their sum from cancelling.
 _N_VOTES, _FIRST_VOTE, _SUM_OF_SQUARES = range(3)
 _NO_MOMENTS = np.empty((0, 3))
@@ -43,7 +43,8 @@ class VoteSums(NamedTuple):
 def predict_mean(trees: Trees, values: Array, hard: bool, n_jobs: int | None) -> Array:
     """The mean vote of all the trees, as in `MeanVotes.mean`."""
     sums = np.zeros((len(values), trees.n_values))
-    may_scan = len(values) >= _FEWEST_ROWS_TO_SCAN and trees.leaf_kind != VECTOR and not hard
+    is_large = len(values) * count_trees(trees) >= _FEWEST_WALKS_TO_SCAN
+    may_scan = is_large and trees.leaf_kind != VECTOR and not hard
     plan = plan_scan(trees, values) if may_scan else None
     if plan is not None:
         add_by_scan(plan, values, np.zeros(count_trees(trees), np.uint32), sums[:, -1:], n_jobs)
@@ -134,7 +135,8 @@ def _add_moments(moments: Array, row: int, value: float) -> None:
     first_vote = where(moments[row, _N_VOTES] == 0, value, moments[row, _FIRST_VOTE])
     moments[row, _N_VOTES] += 1
     moments[row, _FIRST_VOTE] = first_vote
-    moments[row, _SUM_OF_SQUARES] += (value - first_vote) ** 2
+    deviation = value - first_vote
+    moments[row, _SUM_OF_SQUARES] += deviation * deviation
 
 
 @inlined
@@ -146,7 +148,8 @@ def _sums_to_means(trees: Trees, block: RowsAndTrees, sums: Array, moments: Arra
             sums[row, column] /= n_votes
         mean = sums[row, -1]
         if len(spread):
-            variance = moments[place, _SUM_OF_SQUARES] / n_votes - (mean - moments[place, _FIRST_VOTE]) ** 2
+            deviation = mean - moments[place, _FIRST_VOTE]
+            variance = moments[place, _SUM_OF_SQUARES] / n_votes - deviation * deviation
             spread[row] = np.sqrt(0.0 if variance < 0 else variance) * trees.scale
         if trees.leaf_kind == PROBABILITY:
             sums[row, 0] = 1 - mean

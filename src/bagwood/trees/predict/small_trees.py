@@ -2,7 +2,7 @@
 
 A walk visits only the splits on a row's path, but waits for memory at each. A scan lays some rows out by
 column, and every split tests all of them, eight at once, and moves those that are at that split. That is more
-tests and no waiting, which wins up to a few hundred splits a tree.
+tests and no waiting, which wins up to about a hundred splits a tree.
 """
 
 import math
@@ -22,14 +22,14 @@ from bagwood.trees.predict.row_blocks import run_in_blocks
 
 SCAN_ROWS = 256  # laid out at a time
 _FEWEST_ROWS = 48
-_MOST_NODES_IN_A_TREE = 1000
+_MOST_NODES_IN_A_TREE = 300
 
 # Nanoseconds for one row, by which a scan is chosen over a walk. Each is for one:
-_WORK_FOR_A_SPLIT = 0.06  # split that is scanned
+_WORK_FOR_A_SPLIT = 0.09  # split that is scanned
 _WORK_FOR_A_COLUMN = 1.0  # column that is laid out
 _WORK_FOR_A_LOOKUP = 0.5  # categorical column in one tree
 _WORK_FOR_A_LEAF = 0.5  # leaf value that is added
-_WORK_FOR_A_STEP = 1.5  # step of a walk
+_WORK_FOR_A_STEP = 1.1  # step of a walk
 _WORK_IN_A_TASK = 2_000_000
 # This many results stay in cache until they are used.
 _NUMBERS_IN_A_BLOCK = 1 << 16
