@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from benchmarks.measuring import THREADS, Reported
+from benchmarks.measuring import THREADS, Reported, seconds
 
 
 class Estimator:
@@ -72,6 +73,48 @@ class Ydf:
             return answers
         shares = np.c_[1 - answers, answers] if answers.ndim == 1 else answers
         return shares[:, np.argsort(np.array(self.model.label_classes(), int))]
+
+
+class SnapML(Estimator):
+    """With its exact splits, or with its histograms."""
+
+    def __init__(self, has_classes: bool, n_trees: int, max_features: int, use_histograms: bool) -> None:
+        import snapml
+
+        forest = snapml.RandomForestClassifier if has_classes else snapml.RandomForestRegressor
+        self._has_classes = has_classes
+        self.model = forest(
+            n_trees, max_features=max_features, n_jobs=THREADS, random_state=0, use_histograms=use_histograms
+        )
+
+    def answers(self, X):
+        return self.model.predict_proba(X) if self._has_classes else self.model.predict(X)
+
+
+class Pyfru:
+    """It takes only frames, and making them is not counted."""
+
+    def __init__(self, has_classes: bool, n_trees: int, max_features: int) -> None:
+        import pyfru
+
+        forest = pyfru.RandomForestClassifier if has_classes else pyfru.RandomForestRegressor
+        self._has_classes = has_classes
+        self.model = forest(n_trees, max_features, oob=False, seed=0, threads=THREADS)
+
+    def fit(self, X, y):
+        frame = pl.DataFrame(X, orient="row")
+        target = pl.Series(y)
+        if self._has_classes:
+            target = target.cast(pl.String).cast(pl.Enum(list(map(str, range(y.max() + 1)))))
+        return Reported(seconds(lambda: self.model.fit(frame, target)))
+
+    def predict(self, X):
+        frame = pl.DataFrame(X, orient="row")
+        return Reported(seconds(lambda: self.model.predict(frame)))
+
+    def answers(self, X):
+        found = np.asarray(self.model.predict(pl.DataFrame(X, orient="row"), votes=self._has_classes))
+        return found / found.sum(axis=1, keepdims=True) if self._has_classes else found
 
 
 class Ranger:
@@ -139,6 +182,11 @@ def installed_peers() -> dict:
         peers["oneDAL"] = lambda *settings: Estimator("sklearnex.ensemble", *settings)
     if importlib.util.find_spec("ydf"):
         peers["YDF"] = Ydf
+    if importlib.util.find_spec("snapml"):
+        peers["Snap ML"] = lambda *settings: SnapML(*settings, use_histograms=False)
+        peers["Snap ML, histograms"] = lambda *settings: SnapML(*settings, use_histograms=True)
+    if importlib.util.find_spec("pyfru"):
+        peers["pyfru"] = Pyfru
     if has_ranger():
         peers["ranger"] = Ranger
     return peers

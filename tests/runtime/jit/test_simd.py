@@ -238,6 +238,9 @@ CASES = {
         long_words_as_floats, lambda a, b: (a, a.view(np.int64), a.view(np.float64)), LONG_WORDS, np.float64
     ),
     "32 to 64 bits": Case(as_long_words, lambda a, b: (a,), WORDS, np.uint64),
+    "64 to 32 bits": Case(
+        lambda a, b: (convert(a >> 32, np.uint32),), lambda a, b: (a >> 32,), LONG_WORDS, np.uint32
+    ),
     "floats to 64 bits": Case(as_long_words, lambda a, b: (a,), CONVERTIBLE, np.uint64),
     "log": Case(lambda a, b: (log(a),), lambda a, b: (np.log(a),), LOG_ARGUMENTS, max_ulps=4),
     "exp": Case(

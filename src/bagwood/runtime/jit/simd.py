@@ -227,7 +227,7 @@ def with_lane(_: Any, lanes: LanesType, position: types.Type, number: types.Type
 
 @intrinsic
 def convert(_: Any, lanes: LanesType, number_class: types.Type) -> Intrinsic:
-    """Integers and truth values as floats or wider integers, or floats as the integers that they must fit."""
+    """Each lane as a number of another class. If that is an integer, the lane must fit it."""
     result = LanesType(number_class.instance_type)
 
     def emit(context: Context, builder: IRBuilder, signature: Any, values: Values) -> Value:
@@ -235,7 +235,8 @@ def convert(_: Any, lanes: LanesType, number_class: types.Type) -> Intrinsic:
             return builder.fptoui(values[0], llvm_type(context, result))
         if isinstance(result.element, types.Float):
             return builder.uitofp(values[0], llvm_type(context, result))
-        return builder.zext(values[0], llvm_type(context, result))
+        is_narrower = llvm_type(context, result).element.width < values[0].type.element.width
+        return (builder.trunc if is_narrower else builder.zext)(values[0], llvm_type(context, result))
 
     return result(lanes, number_class), emit
 

@@ -10,7 +10,17 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
-from bagwood.runtime.jit.simd import LANES, load, prefetch, repeat, store, where, whole_lanes
+from bagwood.runtime.jit.simd import (
+    LANES,
+    add_where,
+    convert,
+    load,
+    prefetch,
+    repeat,
+    store,
+    where,
+    whole_lanes,
+)
 from bagwood.trees.ranks.radix_sort import N_DIGITS, ordered_bits, sort_by_bits
 
 # In a column this short, comparing every pair of values is faster than a sort.
@@ -104,10 +114,10 @@ def _count_up_to_each(values: Array, counts: Array, n_rows: int) -> None:
     """For each value, count those that are not above it. A missing value gets 0."""
     for i in range(whole_lanes(n_rows)):
         some = load(values, i * LANES)
-        not_above = repeat(np.uint32(0))
+        not_above = repeat(unsigned(0))  # as wide as the values, so that no mask has to be narrowed
         for row in range(n_rows):
-            not_above = where(values[row] <= some, not_above + 1, not_above)
-        store(counts, i * LANES, not_above)
+            not_above = add_where(values[row] <= some, not_above, 1)
+        store(counts, i * LANES, convert(not_above, np.uint32))
 
 
 @inlined
