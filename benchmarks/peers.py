@@ -76,16 +76,14 @@ class Ydf:
 
 
 class SnapML(Estimator):
-    """With its exact splits, or with its histograms."""
+    """With its exact splits. Its histograms are several times slower on full trees."""
 
-    def __init__(self, has_classes: bool, n_trees: int, max_features: int, use_histograms: bool) -> None:
+    def __init__(self, has_classes: bool, n_trees: int, max_features: int) -> None:
         import snapml
 
         forest = snapml.RandomForestClassifier if has_classes else snapml.RandomForestRegressor
         self._has_classes = has_classes
-        self.model = forest(
-            n_trees, max_features=max_features, n_jobs=THREADS, random_state=0, use_histograms=use_histograms
-        )
+        self.model = forest(n_trees, max_features=max_features, n_jobs=THREADS, random_state=0)
 
     def answers(self, X):
         return self.model.predict_proba(X) if self._has_classes else self.model.predict(X)
@@ -113,8 +111,11 @@ class Pyfru:
         return Reported(seconds(lambda: self.model.predict(frame)))
 
     def answers(self, X):
-        found = np.asarray(self.model.predict(pl.DataFrame(X, orient="row"), votes=self._has_classes))
-        return found / found.sum(axis=1, keepdims=True) if self._has_classes else found
+        frame = pl.DataFrame(X, orient="row")
+        if not self._has_classes:
+            return np.asarray(self.model.predict(frame))
+        votes = np.asarray(self.model.predict(frame, votes=True))
+        return votes / votes.sum(axis=1, keepdims=True)
 
 
 class Ranger:
@@ -183,8 +184,7 @@ def installed_peers() -> dict:
     if importlib.util.find_spec("ydf"):
         peers["YDF"] = Ydf
     if importlib.util.find_spec("snapml"):
-        peers["Snap ML"] = lambda *settings: SnapML(*settings, use_histograms=False)
-        peers["Snap ML, histograms"] = lambda *settings: SnapML(*settings, use_histograms=True)
+        peers["Snap ML"] = SnapML
     if importlib.util.find_spec("pyfru"):
         peers["pyfru"] = Pyfru
     if has_ranger():

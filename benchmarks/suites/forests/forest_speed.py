@@ -3,9 +3,12 @@
 import sys
 from functools import partial
 
+import numpy as np
+
 from bagwood.models.params.resolve import count_features
 from benchmarks.measuring import print_table, race, seconds, warm_race, with_means
 from benchmarks.peers import Estimator, installed_peers
+from benchmarks.processors import ForestOn, available_widths
 from benchmarks.tables import SPEED_TABLES, Table, Tables
 
 N_TREES = 100
@@ -13,6 +16,7 @@ N_TREES = 100
 # fastest peer cannot be the fastest, and would take hours over its full turns.
 WARM_UP_TREES, FAR_BEHIND = 10, 2
 LARGE_ROWS = 30_000
+CHOICES = "fit with OOB", "fit on one thread"
 
 
 def _contenders(times: dict[str, float]) -> set[str]:
@@ -20,68 +24,48 @@ def _contenders(times: dict[str, float]) -> set[str]:
 
 
 def measure(table: Table, peers: dict) -> tuple[dict, dict, dict]:
-    held_out, coded = table.folds() == 0, table.coded()
+    held_out = table.folds() == 0
+    coded = table.coded()
     X, y, fresh = coded[~held_out], table.y[~held_out], coded[held_out]
-    frame, fresh_frame = table.frame[~held_out], table.frame[held_out]
     max_features = count_features("sqrt" if table.has_classes else "third", X.shape[1])
-    is_large = len(X) >= LARGE_ROWS
+    settings = table.has_classes, N_TREES, max_features
+    warm_up = table.has_classes, WARM_UP_TREES, max_features
+    widths = available_widths()
 
-    def ours(n_trees: int = N_TREES, **arguments: object) -> Estimator:
-        return Estimator("bagwood", table.has_classes, n_trees, max_features, **arguments)
-
-    for data in X, frame:
-        (warm := ours(WARM_UP_TREES, oob_score=True)).fit(data, y)
-        warm.predict(data)
-    trials = {name: make(table.has_classes, WARM_UP_TREES, max_features) for name, make in peers.items()}
+    Estimator("bagwood", *warm_up, oob_score=True).fit(X, y)
+    for width in widths:
+        ForestOn(width, *warm_up).fit(X, y)
+    trials = {name: make(*warm_up) for name, make in peers.items()}
     trial_fits = {name: seconds(partial(peer.fit, X, y)) for name, peer in trials.items()}
     trial_predictions = race({name: partial(peer.predict, fresh) for name, peer in trials.items()}, turns=2)
-    kept = _contenders(trial_fits) | _contenders(trial_predictions) if len(X) > 1000 else set(peers)
-    forests = {name: peers[name](table.has_classes, N_TREES, max_features) for name in sorted(kept)}
-    racing = _contenders(trial_fits) if len(X) > 1000 else kept
+    racing = _contenders(trial_fits) if len(X) > 1000 else set(peers)
+    kept = racing | _contenders(trial_predictions)
+    forests = {name: peers[name](*settings) for name in sorted(kept)}
     for name in kept - racing:
         forests[name].fit(X, y)
+    forests |= {width: ForestOn(width, *settings) for width in widths}
 
-    array_forest, frame_forest = ours(), ours()
-    calls = {name: partial(forests[name].fit, X, y) for name in racing}
-    calls |= {"array": partial(array_forest.fit, X, y), "frame": partial(frame_forest.fit, frame, y)}
-    calls["oob"] = lambda: ours(oob_score=True).fit(X, y)
-    if is_large:
-        calls["one thread"] = lambda: ours(n_jobs=1).fit(X, y)
+    calls = {name: partial(forests[name].fit, X, y) for name in [*racing, *widths]}
+    calls["fit with OOB"] = lambda: Estimator("bagwood", *settings, oob_score=True).fit(X, y)
+    if len(X) >= LARGE_ROWS:
+        calls["fit on one thread"] = lambda: Estimator("bagwood", *settings, n_jobs=1).fit(X, y)
     fits = race(calls)
-    calls = {name: partial(forest.predict, fresh) for name, forest in forests.items()}
-    predictions = warm_race(
-        calls
-        | {"array": partial(array_forest.predict, fresh), "frame": partial(frame_forest.predict, fresh_frame)}
-    )
-    fitter, predictor = min(racing, key=fits.get), min(kept, key=predictions.get)
-    ours_loss, peer_loss = (
-        table.loss(forest.answers(fresh), held_out) for forest in (array_forest, forests[fitter])
-    )
+    predictions = warm_race({name: partial(forest.predict, fresh) for name, forest in forests.items()})
+    fitter = min(racing, key=fits.get)
+    predictor = min(kept, key=predictions.get)
+    answers, *narrower = (forests[width].answers(fresh) for width in widths)
+    if not all(np.array_equal(answers, other) for other in narrower):
+        raise AssertionError(f"On {table.name}, the predictions depend on the width of the vectors.")
+
     name = {"table": table.name}
-    fit_row = name | {
-        "bagwood, s": fits["array"],
-        "fastest peer": fitter,
-        "peer, s": fits[fitter],
-        "times as fast": fits[fitter] / fits["array"],
-        "loss": ours_loss,
-        "peer's loss": peer_loss,
-    }
-    predict_row = name | {
-        "bagwood, ms": 1e3 * predictions["array"],
-        "fastest peer": predictor,
-        "peer, ms": 1e3 * predictions[predictor],
-        "times as fast": predictions[predictor] / predictions["array"],
-    }
-    cost_row = name | {
-        "fit with OOB": fits["oob"] / fits["array"],
-        "fit on a raw frame": fits["frame"] / fits["array"],
-        "predict on a raw frame": predictions["frame"] / predictions["array"],
-    }
-    return (
-        fit_row,
-        predict_row,
-        cost_row | ({"fit on one thread": fits["one thread"] / fits["array"]} if is_large else {}),
-    )
+    fit_row = name | {"fastest peer": fitter, "peer, s": fits[fitter]}
+    fit_row |= {width: fits[fitter] / fits[width] for width in widths}
+    fit_row["loss"] = table.loss(answers, held_out)
+    fit_row["peer's loss"] = table.loss(forests[fitter].answers(fresh), held_out)
+    predict_row = name | {"fastest peer": predictor, "peer, ms": 1e3 * predictions[predictor]}
+    predict_row |= {width: predictions[predictor] / predictions[width] for width in widths}
+    cost_row = name | {choice: fits[choice] / fits[widths[0]] for choice in CHOICES if choice in fits}
+    return fit_row, predict_row, cost_row
 
 
 def one_row(table: Table) -> dict:
@@ -117,11 +101,9 @@ def run(tables: Tables) -> None:
         results.append(measure(table, peers))
         print(*results[-1], file=sys.stderr, flush=True)
     fits, predictions, costs = ([result[part] for result in results] for part in range(3))
-    print_table(with_means(fits, "times as fast"))
-    print_table(with_means(predictions, "times as fast"))
-    print_table(
-        with_means(costs, "fit with OOB", "fit on a raw frame", "predict on a raw frame", "fit on one thread")
-    )
+    print_table(with_means(fits, *available_widths()))
+    print_table(with_means(predictions, *available_widths()))
+    print_table(with_means(costs, *CHOICES))
     print_table(
         [
             one_row(table)
