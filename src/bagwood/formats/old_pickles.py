@@ -125,6 +125,11 @@ def _migrate_model(model: Model[Any], attributes: dict[str, Any]) -> None:
     if isinstance(model, OOBFeatureSelector):
         attributes["scoring"] = "error"  # the only rule that there was
     record = attributes.pop("_fit_result", None)
+    if record is not None and "zones" in vars(record.schema):  # 0.1.0 had no such field.
+        raise ValueError(
+            "This pickle is from an unreleased build after 0.1.0, whose fits cannot be read whole. Open it "
+            "with that build, and store it with bagwood.save."
+        )
     fit = None if record is None else _shared_state(record).plus(*_STATE_OF[type(record).__name__](record))
     unpickle_model(model, 1, attributes, fit)
 

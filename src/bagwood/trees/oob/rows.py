@@ -40,7 +40,7 @@ def _store_by_row(trees: Trees, batch: Array, n_cursors: int, root: int, leaves:
 def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: Array) -> int:
     """List a tree's out-of-bag rows in order, each with its leaf's index in the tree. Gives how many.
 
-    `leaves` must have room for every row of the table.
+    `leaves` must have room for every row of the table. The mask must have no bit past the last row.
     """
     block = RowsAndTrees(
         first_row=0, stop_row=len(data.target), first_tree=tree, stop_tree=tree + 1, row_mask=data.oob_mask

@@ -17,9 +17,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, kernel
-from bagwood.runtime.jit.simd import (
-    prefetch,
-)
+from bagwood.runtime.jit.simd import prefetch
 from bagwood.tables.matrix import Matrix, as_matrix, row_bytes
 from bagwood.trees.format.nodes import NODE, is_split, left_child
 from bagwood.trees.format.trees import Trees, count_trees
