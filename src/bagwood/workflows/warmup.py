@@ -103,7 +103,7 @@ def _fit_a_sparse_table(X: csr_array, y: Array) -> None:
 
 
 def _fit_a_large_table(X: Array) -> None:
-    """Only such a table is sorted, has its levels placed and its columns bundled, and uses threads."""
+    """Only such a table is sorted, has its columns bundled and its leaves searched, and uses threads."""
     y = X[:, 0]
     X[:, 2] /= 8  # so that one column is not of whole numbers
     n_trees = X.shape[1]
@@ -111,3 +111,5 @@ def _fit_a_large_table(X: Array) -> None:
     forest.fit(X, y).predict(X)
     forest.estimators_samples_[0]  # A bag is drawn when it is asked for.
     bagwood.GradientBoostingClassifier(1, n_jobs=2).fit(X, y)
+    quantiles = bagwood.QuantileForestRegressor(2, max_depth=1, min_samples_leaf=1, oob_score=False)
+    quantiles.fit(X, np.arange(len(X))).predict_quantiles(X[:1000], [0.5])

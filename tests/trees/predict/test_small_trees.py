@@ -30,6 +30,8 @@ def awkward(form):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_many_rows_are_scanned_to_the_bits_that_a_few_are_walked_to(model, form, monkeypatch):
     monkeypatch.setattr(threads, "_WORK_FOR_A_THREAD", 1)
+    monkeypatch.setattr("bagwood.trees.predict.small_trees._WORK_FOR_A_STEP", 10)
+    monkeypatch.setattr("bagwood.trees.predict.aggregate._FEWEST_WALKS_TO_SCAN", 0)
     X, y = awkward(form)
     model.set_params(random_state=0, n_jobs=3).fit(X[:500], target_for(type(model), y)[:500])
     ask = getattr(model, "score_samples", lambda rows: answers(model, rows))

@@ -65,8 +65,9 @@ def test_a_very_deep_tree_works():
 
 @pytest.mark.parametrize("max_depth", [None, 3])
 @pytest.mark.parametrize("n_classes", [0, 1, 2, 4])
-def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_classes):
+def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_classes, monkeypatch):
     """Many rows are partitioned together, or are scanned down small trees."""
+    monkeypatch.setattr("bagwood.trees.predict.aggregate._FEWEST_WALKS_TO_SCAN", 10_000)
     rng = np.random.default_rng(n_classes)
     X = pd.DataFrame({"a": rng.choice([*"abcdefg", None], 2500), "b": rng.normal(size=2500)})
     X["c"] = np.char.add("n", rng.integers(300, size=2500).astype(str))
@@ -74,5 +75,5 @@ def test_many_rows_get_the_bits_that_they_get_a_few_at_a_time(max_depth, n_class
     kind = bagwood.RandomForestClassifier if n_classes else bagwood.RandomForestRegressor
     forest = kind(8, max_depth=max_depth, oob_score=False, random_state=0).fit(X[:600], y)
     predict = forest.predict_proba if n_classes else forest.predict
-    in_parts = np.concatenate([predict(X[start : start + 250]) for start in range(0, 2500, 250)])
+    in_parts = np.concatenate([predict(X[start : start + 20]) for start in range(0, 2500, 20)])
     np.testing.assert_array_equal(predict(X), in_parts)

@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
 
 def is_compiled(a_kernel: Any) -> bool:
     """Whether a kernel has been compiled, or loaded, for any types yet."""
-    return bool(a_kernel.overloads)
+    return numba_internals.count_builds(a_kernel) > 0
 
 
 def has_disk_cache(a_kernel: Callable[..., Any]) -> bool:

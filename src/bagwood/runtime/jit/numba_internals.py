@@ -438,6 +438,11 @@ def _describe_build(signature: Any, codegen: Any) -> str:
     return repr((signature, processor, numba.__version__, numba.config.BOUNDSCHECK))
 
 
+def count_builds(kernel: Dispatcher) -> int:
+    """For how many signatures it has code. The public `signatures` hashes each type, which is slow."""
+    return len(kernel.overloads)
+
+
 def cache_folder(kernel: Dispatcher) -> str | None:
     """Where the kernel's code is kept, or None if it has no cache."""
     return kernel.stats.cache_path

@@ -15,11 +15,11 @@ from bagwood.trees.format.nodes import NODE, as_words
 # Room beyond what the first trees suggest. Memory is spent only where it is written.
 _MARGIN = 1.25
 _LEAST_MARGIN = 1.02
+_ADVICE = "Lower " + argument("n_estimators") + ", max_samples or max_depth, or raise min_samples_leaf."
 
 
 def require_room(n_trees: int, bytes_of_a_tree: float) -> None:
-    advice = "Lower " + argument("n_estimators") + ", max_samples or max_depth, or raise min_samples_leaf."
-    require_memory(n_trees * bytes_of_a_tree, f"A forest of {n_trees:,} such trees", advice)
+    require_memory(n_trees * bytes_of_a_tree, f"A forest of {n_trees:,} such trees", _ADVICE)
 
 
 class ForestBuffer:
