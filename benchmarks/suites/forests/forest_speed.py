@@ -23,6 +23,18 @@ def _contenders(times: dict[str, float]) -> set[str]:
     return {name for name, time in times.items() if time <= FAR_BEHIND * min(times.values())}
 
 
+def _race_predictions(forests: dict, fresh: np.ndarray) -> dict[str, float]:
+    return warm_race({name: partial(forest.predict, fresh) for name, forest in forests.items()})
+
+
+def _trial(peers: dict, settings: tuple, X, y, fresh) -> tuple[set[str], set[str]]:
+    """The peers that may be the fastest to fit, and those that may be the fastest to predict."""
+    trials = {name: make(*settings) for name, make in peers.items()}
+    fits = {name: seconds(partial(peer.fit, X, y)) for name, peer in trials.items()}
+    predictions = race({name: partial(peer.predict, fresh) for name, peer in trials.items()}, turns=2)
+    return _contenders(fits), _contenders(predictions)
+
+
 def measure(table: Table, peers: dict) -> tuple[dict, dict, dict]:
     held_out = table.folds() == 0
     coded = table.coded()
@@ -35,25 +47,29 @@ def measure(table: Table, peers: dict) -> tuple[dict, dict, dict]:
     Estimator("bagwood", *warm_up, oob_score=True).fit(X, y)
     for width in widths:
         ForestOn(width, *warm_up).fit(X, y)
-    trials = {name: make(*warm_up) for name, make in peers.items()}
-    trial_fits = {name: seconds(partial(peer.fit, X, y)) for name, peer in trials.items()}
-    trial_predictions = race({name: partial(peer.predict, fresh) for name, peer in trials.items()}, turns=2)
-    racing = _contenders(trial_fits) if len(X) > 1000 else set(peers)
-    kept = racing | _contenders(trial_predictions)
-    forests = {name: peers[name](*settings) for name in sorted(kept)}
-    for name in kept - racing:
-        forests[name].fit(X, y)
-    forests |= {width: ForestOn(width, *settings) for width in widths}
+    fitters, predictors = _trial(peers, warm_up, X, y, fresh) if len(X) > 1000 else (set(peers), set())
+    ours = {width: ForestOn(width, *settings) for width in widths}
+    forests = {name: peers[name](*settings) for name in sorted(fitters)} | ours
 
-    calls = {name: partial(forests[name].fit, X, y) for name in [*racing, *widths]}
+    calls = {name: partial(forest.fit, X, y) for name, forest in forests.items()}
     calls["fit with OOB"] = lambda: Estimator("bagwood", *settings, oob_score=True).fit(X, y)
     if len(X) >= LARGE_ROWS:
         calls["fit on one thread"] = lambda: Estimator("bagwood", *settings, n_jobs=1).fit(X, y)
     fits = race(calls)
-    predictions = warm_race({name: partial(forest.predict, fresh) for name, forest in forests.items()})
-    fitter = min(racing, key=fits.get)
-    predictor = min(kept, key=predictions.get)
-    answers, *narrower = (forests[width].answers(fresh) for width in widths)
+    fitter = min(fitters, key=fits.get)
+    peer_loss = table.loss(forests[fitter].answers(fresh), held_out)
+    predictions = _race_predictions(forests, fresh)
+    del calls, forests
+    # A peer's forest may take gigabytes, so those that are quick only to predict are held one at a time.
+    for name in sorted(predictors - fitters):
+        forest = peers[name](*settings)
+        forest.fit(X, y)
+        times = _race_predictions({name: forest} | ours, fresh)
+        del forest
+        if times[name] < min(time for other, time in predictions.items() if other not in ours):
+            predictions = times
+    predictor = min(predictions.keys() - ours.keys(), key=predictions.get)
+    answers, *narrower = (forest.answers(fresh) for forest in ours.values())
     if not all(np.array_equal(answers, other) for other in narrower):
         raise AssertionError(f"On {table.name}, the predictions depend on the width of the vectors.")
 
@@ -61,7 +77,7 @@ def measure(table: Table, peers: dict) -> tuple[dict, dict, dict]:
     fit_row = name | {"fastest peer": fitter, "peer, s": fits[fitter]}
     fit_row |= {width: fits[fitter] / fits[width] for width in widths}
     fit_row["loss"] = table.loss(answers, held_out)
-    fit_row["peer's loss"] = table.loss(forests[fitter].answers(fresh), held_out)
+    fit_row["peer's loss"] = peer_loss
     predict_row = name | {"fastest peer": predictor, "peer, ms": 1e3 * predictions[predictor]}
     predict_row |= {width: predictions[predictor] / predictions[width] for width in widths}
     cost_row = name | {choice: fits[choice] / fits[widths[0]] for choice in CHOICES if choice in fits}
