@@ -114,6 +114,4 @@ def _new_instance(name: str) -> object:
 
 def _unpickle_model(model: Any, state: tuple[Any, ...]) -> None:
     """Pickles call this too."""
-    from bagwood.models.base import unpickle_model
-
-    unpickle_model(model, *state)
+    importlib.import_module("bagwood.models.base").unpickle_model(model, *state)
