@@ -6,7 +6,7 @@ from sklearn.model_selection import cross_val_predict
 
 import bagwood
 from bagwood.analysis.evaluation import cross_validation
-from bagwood.analysis.evaluation.folds import make_folds
+from bagwood.models.folds import make_folds
 from bagwood.tables.training.table import read_training_table
 from bagwood.workflows.assess import assess
 

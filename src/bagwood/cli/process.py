@@ -10,6 +10,8 @@ from types import FrameType
 from bagwood.cli.main import main
 
 _STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
+# At Python's default, searching the imports' new objects for garbage takes a tenth of a short command.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextlib.contextmanager
@@ -34,6 +36,7 @@ def _cleaning_up_on_signals() -> Iterator[None]:
 
 
 def run() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with _cleaning_up_on_signals():
             main(prog_name="bagwood")

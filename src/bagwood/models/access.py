@@ -15,6 +15,8 @@ from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.ranks.table import Ranks
 
 if TYPE_CHECKING:
+    from bagwood.models.boosting.algorithm import Boosted
+    from bagwood.models.boosting.base import GradientBoosting
     from bagwood.models.ensemble.bags import BagSettings
     from bagwood.models.ensemble.base import BaggedEnsemble
 
@@ -88,6 +90,11 @@ def named_categories(model: Model[Any]) -> Any:
 
 def bag_settings(model: "BaggedEnsemble[Any]") -> "BagSettings":
     return model._bag_settings()
+
+
+def boosters_of_folds(model: "GradientBoosting", table: TrainingTable) -> "Boosted":
+    """Boosters with the model's arguments, which each miss a fold of the table."""
+    return model._boost_on_folds(table)
 
 
 def state_for_file(model: Model[Any]) -> State:

@@ -306,9 +306,13 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
         fit = self._fitted
         if fit.classes is None:
             return likeliest_labels(self.classes_, self.predict_proba(X))
-        if type(self).predict_proba is not Classifier.predict_proba:  # A subclass has its own.
+        if self._has_own_probabilities():
             return fit.classes[self.predict_proba(X).argmax(axis=1)]
         return fit.classes[likeliest_classes(fit, self._align(X), self.n_jobs)]
+
+    def _has_own_probabilities(self) -> bool:
+        """Whether a subclass's `predict_proba` may differ from the fit's."""
+        return type(self).predict_proba is not Classifier.predict_proba
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

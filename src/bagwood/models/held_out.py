@@ -6,12 +6,15 @@ Errors, calibration, intervals and sets all come from these, by code that does n
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 from scipy.special import stdtrit
 
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.scaling import LARGEST
+from bagwood.runtime.stored_checks import require, stored_array
 from bagwood.tables.training.table import TrainingTable
 
 
@@ -32,6 +35,34 @@ class HeldOut:
             weights=table.weights,
             groups=table.groups,
         )
+
+    def to_arrays(self) -> dict[str, Array | None]:
+        return {
+            "held_out_predictions": self.predictions,
+            "held_out_target": self.target,
+            "held_out_weights": self.weights,
+            "held_out_groups": self.groups,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], classes: Array | None) -> Self | None:
+        """What `to_arrays` gave for rows that all had a prediction. None if it is not among these."""
+        if "held_out_target" not in arrays:
+            return None
+        if classes is None:
+            target = stored_array(arrays, "held_out_target", np.float64, (None,), -LARGEST, LARGEST)
+            predictions = stored_array(arrays, "held_out_predictions", np.float64, target.shape, -np.inf)
+        else:
+            target = stored_array(arrays, "held_out_target", np.int32, (None,), 0, len(classes) - 1)
+            shape = len(target), len(classes)
+            predictions = stored_array(arrays, "held_out_predictions", np.float64, shape, 0, 1)
+        require(len(target), "it has no held-out row")
+        weights = groups = None
+        if "held_out_weights" in arrays:
+            weights = stored_array(arrays, "held_out_weights", np.float64, target.shape, math.ulp(0), LARGEST)
+        if "held_out_groups" in arrays:
+            groups = stored_array(arrays, "held_out_groups", np.intp, target.shape, 0, len(target))
+        return cls(predictions=predictions, target=target, classes=classes, weights=weights, groups=groups)
 
     @functools.cached_property
     def relative_weights(self) -> Array:

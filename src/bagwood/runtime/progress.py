@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Give a function, safe to call from any thread, that moves the bar on by some steps."""
+def progress_bar(label: str, total: int | None, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Give a function, safe to call from any thread, that moves the bar on by some steps.
+
+    `total` is None if it is not known beforehand.
+    """
     if not shown:
         yield lambda steps: None
         return

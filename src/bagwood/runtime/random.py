@@ -28,10 +28,16 @@ def start_generator(generator: Array, seed: int, member: int) -> None:
 
 
 @inlined
+def uniform_at(state: int, n_draws: int) -> float:
+    """The number in [0, 1) that the last of so many draws from a state gives: its top 53 bits."""
+    return signed(scramble(state + unsigned(n_draws) * INCREMENT) >> unsigned(11)) * 2.0**-53
+
+
+@inlined
 def draw_uniform(generator: Array) -> float:
-    """A uniform number in [0, 1), from the top 53 bits of a draw."""
+    """A uniform number in [0, 1)."""
     generator[0] += INCREMENT
-    return signed(scramble(generator[0]) >> unsigned(11)) * 2.0**-53
+    return uniform_at(generator[0], 0)
 
 
 @inlined

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from bagwood.analysis.evaluation.baseline import baseline_predictions
 from bagwood.analysis.evaluation.error_estimate import Measurement, estimate_error
-from bagwood.analysis.evaluation.folds import Fold, baseline_predictions, make_folds
 from bagwood.analysis.evaluation.metrics import Evaluation, Source, evaluate, predictions_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.models.access import fit_table, read_for, set_fit
 from bagwood.models.base import Model
+from bagwood.models.folds import Fold, make_folds
 from bagwood.models.held_out import HeldOut, no_predictions
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import message_of

@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from bagwood import DecisionTreeRegressor, OOBFeatureSelector, RandomForestClassifier, RandomForestRegressor
-from bagwood.analysis.evaluation.folds import make_folds
+from bagwood.models.folds import make_folds
 from bagwood.models.tree import cart
 from bagwood.tables.training.table import read_training_table
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from bagwood import GradientBoostingClassifier, GradientBoostingRegressor
-from bagwood.trees.boosting.binning import bin_columns
+from bagwood.trees.boosting.bins.binning import bin_columns
 
 
 @pytest.mark.parametrize("max_bins", [2, 63, 64, 65, 255, 256, 257, 1000])

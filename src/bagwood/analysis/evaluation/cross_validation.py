@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import clone
 
 from bagwood.analysis.evaluation.error_estimate import estimate_error
-from bagwood.analysis.evaluation.folds import Fold, make_folds
 from bagwood.analysis.evaluation.metrics import Evaluation, predictions_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.importance.impurity import impurity_importances
@@ -19,6 +18,7 @@ from bagwood.models.adaboost.fit import AdaBoostFit
 from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.fit import Fit
+from bagwood.models.folds import Fold, make_folds
 from bagwood.models.foreign.inputs import training_columns
 from bagwood.models.held_out import (
     errors_less_chance,

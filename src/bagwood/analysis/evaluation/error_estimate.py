@@ -11,9 +11,10 @@ from typing import Generic, Protocol, TypeVar
 
 from bagwood.analysis.diagnostics.autocorrelation import neighbour_correlation
 from bagwood.analysis.diagnostics.near_duplicates import NearCopies, find_near_copies
-from bagwood.analysis.evaluation.folds import Fold, error_of_baseline
+from bagwood.analysis.evaluation.baseline import error_of_baseline
 from bagwood.analysis.evaluation.metrics import Source
 from bagwood.analysis.evaluation.time_split import split_by_time
+from bagwood.models.folds import Fold
 from bagwood.models.held_out import HeldOut
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument, message_of

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.analysis.evaluation.error_estimate import Estimate, Measurement, estimate_error
-from bagwood.analysis.evaluation.folds import Fold, make_folds
 from bagwood.analysis.evaluation.metrics import Evaluation
 from bagwood.analysis.evaluation.warnings import evaluate_estimate, warnings_about_members
 from bagwood.analysis.training_table import refit, scored_oob_votes, verified_training_table
@@ -20,6 +19,7 @@ from bagwood.models.bagging.aggregate import skills, with_member_weights
 from bagwood.models.bagging.estimators import Bagging
 from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.ensemble.oob_record import OutOfBag
+from bagwood.models.folds import Fold, make_folds
 from bagwood.models.forest.tuned_fit import TunedFit
 from bagwood.models.held_out import HeldOut, no_predictions, squared_losses
 from bagwood.models.snapshots import snapshot

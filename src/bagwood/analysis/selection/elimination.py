@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.evaluation.folds import Fold
 from bagwood.analysis.evaluation.metrics import predictions_of
 from bagwood.analysis.importance.methods import ImportanceMethod
 from bagwood.models.access import fit_table, set_fit
 from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.folds import Fold
 from bagwood.models.held_out import HeldOut, no_predictions, row_errors, weighted_mean
 from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import snapshot

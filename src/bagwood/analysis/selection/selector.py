@@ -10,7 +10,6 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 
 from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error
-from bagwood.analysis.evaluation.folds import Fold, make_folds
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.selection.elimination import Elimination, EliminationRound, NestedSelection
 from bagwood.analysis.selection.fit import SelectionFit
@@ -19,6 +18,7 @@ from bagwood.models.bagging.estimators import Bagging
 from bagwood.models.base import Model
 from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.ensemble.oob_error import require_comparable_errors
+from bagwood.models.folds import Fold, make_folds
 from bagwood.models.forest.random_forest import RandomForestClassifier, RandomForestRegressor
 from bagwood.models.held_out import baseline_error
 from bagwood.models.params.constraints import NONE, Allowed, fraction, is_whole, one_of, whole_from

@@ -1,167 +1,204 @@
-"""The steps of gradient boosting: trees grown best leaf first, each a Newton step on the loss."""
+"""The steps of gradient boosting: trees grown best leaf first, each a Newton step on the loss.
 
+`boost` fits one booster on each of some folds, round by round together, until their held-out loss stops
+falling. A plain fit is one fold that holds nothing out.
+"""
+
+import dataclasses
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import issparse
 
-from bagwood.models.additive import INVERSE_LINKS
-from bagwood.models.base import Model
-from bagwood.models.boosting.early_stopping import Patience, arrange_rows
+from bagwood.models.boosting.early_stopping import Patience
 from bagwood.models.boosting.fit import BoostingFit
-from bagwood.models.boosting.losses import Problem, pose_problem
-from bagwood.models.fit import FitContext
-from bagwood.models.params.resolve import count_features, count_rows, draw_seed
+from bagwood.models.boosting.losses import Loss, Problem, pose_problem
+from bagwood.models.boosting.settings import BoostingSettings
+from bagwood.models.folds import Fold
+from bagwood.models.params.resolve import count_features, count_rows
 from bagwood.runtime.arrays import Array, unsigned
-from bagwood.runtime.progress import progress_bar
+from bagwood.runtime.threads import count_threads, run_tasks
 from bagwood.tables.training.table import TrainingTable
-from bagwood.trees.boosting.binning import bin_columns
+from bagwood.trees.boosting.bins.binning import Bins, bin_columns
+from bagwood.trees.boosting.bins.sparse import bin_sparse_columns
+from bagwood.trees.boosting.categorical import least_rows_for_a_level
 from bagwood.trees.boosting.rounds import Rounds
 from bagwood.trees.boosting.workspace import BoostingParams
+from bagwood.trees.format.nodes import feature_of
 
-# Levels with fewer rows share a bin, unless a leaf may be smaller still.
-_ROWS_FOR_A_LEVEL = 10
 # Where the hessian is near zero, a Newton step on a log scale overshoots by any amount.
 _LONGEST_LOG_STEP = 1.0
 # Past this the penalty has long since made every step zero, and it must stay finite when scaled.
 _HEAVIEST_L2 = 1e30
 
 
-class GradientBoosting(Model[BoostingFit]):
-    """A sum of small trees, each fitted to the gradient of the loss that those before it leave."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BoostingJob:
+    """What every booster of one fit shares."""
 
-    # A search's groups are for its splitter, so scikit-learn routes them here only on request.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
-    _FIT = BoostingFit
-    loss: str
-    n_estimators: int
-    learning_rate: float
-    max_leaf_nodes: int | None
-    max_depth: int | None
-    min_samples_leaf: float
-    subsample: float
-    max_features: Any
-    l2_regularization: float
+    table: TrainingTable  # with the weights to learn by
+    n_own_rows: int  # The rest are the user's validation rows.
+    offsets: Array | None
+    loss: Loss
+    directions: Array  # as `read_directions` gives them
     max_bins: int
-    early_stopping: bool | str
-    validation_fraction: float
-    n_iter_no_change: int
-    tol: float
-    verbose: int
+    seed: int
+    n_jobs: int | None
+    verbose: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grow the trees, round after round.
+    @functools.cached_property
+    def own_table(self) -> TrainingTable:
+        """The table in which validation rows have no weight, so that they decide nothing but the rounds."""
+        has_validation_rows = self.n_own_rows < len(self.table.target)
+        return self.table.only_rows(np.arange(self.n_own_rows)) if has_validation_rows else self.table
 
-        Parameters
-        ----------
-        X : table
-            A NumPy array, or a pandas, Polars or Arrow table.
-        y : array-like
-            The class or number to predict, for each row.
-        sample_weight : array-like, optional
-            Multiplies each row's loss. A row of weight 0 takes no part.
-        groups : array-like, optional
-            A label for each row. Early stopping holds out whole groups.
-        """
-        self._fit_result = self._fit_table(self._read(X, y, sample_weight, groups), FitContext())
-        return self
+    @functools.cached_property
+    def n_entries(self) -> Array:
+        """By column, how many of the table's own cells are not 0."""
+        values = self.table.values
+        if issparse(values):
+            return np.bincount(values.indices[: values.indptr[self.n_own_rows]], minlength=values.shape[1])
+        return np.count_nonzero(values[: self.n_own_rows], axis=0)
 
-    def _fit_table(self, table: TrainingTable, context: FitContext[BoostingFit]) -> BoostingFit:
-        table = self._prepare(table)
-        seed = draw_seed(self.random_state)
-        rows, n_training = arrange_rows(table, self.early_stopping, self.validation_fraction, seed)
-        problem = pose_problem(table, rows, n_training, self.loss, self._quantile())
-        params = self._params(table, problem, seed)
-        level_counts = table.schema.level_counts
-        rows_for_a_level = min(params.min_leaf, _ROWS_FOR_A_LEVEL)
-        bins = bin_columns(
-            table.values, level_counts, rows, n_training, int(self.max_bins), rows_for_a_level, self.n_jobs
-        )
-        rounds = Rounds(bins, problem.objective, params, self.n_jobs)
-        self._run(rounds)
-        trees, gains = rounds.finish(problem.score_unit)
-        with np.errstate(over="ignore"):
-            losses = functools.reduce(np.multiply, problem.loss_factors, np.array(rounds.losses))
+    def predict(self, fit: BoostingFit, rows: Array) -> Array:
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return fit.predict(self.table.values[rows], self.n_jobs, offsets)
+
+
+class _Booster:
+    """A fit in progress on one fold."""
+
+    def __init__(self, job: BoostingJob, settings: BoostingSettings, fold: Fold, n_threads: int) -> None:
+        self._job = job
+        self._settings = settings
+        rows = np.concatenate(fold)
+        n_training = len(fold[0])
+        self.problem = pose_problem(job.table, job.offsets, rows, n_training, job.loss)
+        params = _plain_params(job, settings, self.problem)
+        bins = _bin_table(job, rows, n_training, params)
+        self.rounds = Rounds(bins, self.problem.objective, params, job.directions, n_threads)
+
+    def finish(self, n_rounds: int) -> BoostingFit:
+        """The model of the first rounds."""
+        table = self._job.table
+        trees, node_gains = self.rounds.finish(n_rounds, self.problem.score_unit)
+        gains = np.bincount(feature_of(trees.nodes), node_gains, table.values.shape[1])
+        settings = self._settings
+        if settings.l2_counts_rows:
+            l2 = settings.l2_regularization * self.problem.typical_hessian * self.problem.hessian_unit
+            settings = dataclasses.replace(settings, l2_regularization=l2, l2_counts_rows=False)
         return BoostingFit(
             schema=table.schema,
             classes=table.classes,
             trees=trees,
-            initial_scores=problem.initial_scores,
-            link=problem.link,
+            initial_scores=self.problem.initial_scores,
+            link=self._job.loss.link,
             importances=gains / (gains.sum() or 1.0),
-            held_out_losses=losses,
-            seed=seed,
+            seed=self._job.seed,
+            settings=settings,
         )
 
-    def _prepare(self, table: TrainingTable) -> TrainingTable:
-        """Check the table against the loss, and give it the weights to learn by."""
-        raise NotImplementedError
 
-    def _quantile(self) -> float:
-        """Only the quantile loss reads it."""
-        return 0.5
+def _bin_table(job: BoostingJob, rows: Array, n_training: int, params: BoostingParams) -> Bins:
+    """A column that is 0 in all but too few rows for a leaf is left out. Most of a sparse table's are."""
+    table = job.table
+    is_useful = job.n_entries[table.features] >= params.min_leaf
+    columns = table.features[is_useful] if is_useful.any() else table.features[:1]
+    if issparse(table.values):
+        return bin_sparse_columns(table.values, columns, rows, n_training, job.max_bins)
+    level_counts = table.schema.level_counts
+    rows_for_a_level = least_rows_for_a_level(level_counts, params.min_leaf, params.subsample)
+    return bin_columns(
+        table.values, level_counts, columns, rows, n_training, job.max_bins, rows_for_a_level, job.n_jobs
+    )
 
-    def _params(self, table: TrainingTable, problem: Problem, seed: int) -> BoostingParams:
-        n_rows = problem.objective.n_training
-        min_leaf = count_rows(self.min_samples_leaf, n_rows)
-        max_depth = int(self.max_depth or n_rows)
-        most_leaves = min(max(1, n_rows // min_leaf), 2 ** min(max_depth, 32))
-        l2 = float(self.l2_regularization) / max(problem.hessian_unit, math.ulp(0))
-        return BoostingParams(
-            seed=unsigned(seed),
-            learning_rate=float(self.learning_rate),
-            max_leaves=min(int(self.max_leaf_nodes or n_rows), most_leaves),
-            max_depth=max_depth,
-            min_leaf=min_leaf,
-            min_hessian=problem.min_hessian,
-            l2=min(l2, _HEAVIEST_L2),
-            max_step=math.inf if problem.link == "identity" else _LONGEST_LOG_STEP,
-            subsample=float(self.subsample),
-            features_per_node=count_features(self.max_features, table.values.shape[1]),
-            is_weighted=table.weights is not None,
-        )
 
-    def _run(self, rounds: Rounds) -> None:
-        n_rounds = int(self.n_estimators)
-        patience = Patience(int(self.n_iter_no_change), float(self.tol))
-        with progress_bar("Boosting", n_rounds, bool(self.verbose)) as advance:
-            while True:
-                n_left = n_rounds - rounds.n_done
-                if rounds.losses:
-                    n_left = min(n_left, patience.rounds_left(rounds.losses))
-                if not n_left:
-                    return
-                advance(rounds.run(n_left))
+def _plain_params(job: BoostingJob, settings: BoostingSettings, problem: Problem) -> BoostingParams:
+    n_rows = problem.objective.n_training
+    min_leaf = count_rows(settings.min_samples_leaf, n_rows)
+    max_depth = int(settings.max_depth or n_rows)
+    most_leaves = min(max(1, n_rows // min_leaf), 2 ** min(max_depth, 32))
+    if settings.l2_counts_rows:
+        l2 = settings.l2_regularization * problem.typical_hessian
+    else:
+        l2 = float(settings.l2_regularization) / max(problem.hessian_unit, math.ulp(0))
+    return BoostingParams(
+        seed=unsigned(job.seed),
+        learning_rate=float(settings.learning_rate),
+        max_leaves=min(int(settings.max_leaf_nodes or n_rows), most_leaves),
+        max_depth=max_depth,
+        min_leaf=min_leaf,
+        min_hessian=problem.min_hessian,
+        l2=min(l2, _HEAVIEST_L2),
+        max_step=math.inf if job.loss.link == "identity" else _LONGEST_LOG_STEP,
+        subsample=float(settings.subsample),
+        features_per_node=count_features(settings.max_features, len(job.table.features)),
+        has_random_cuts=settings.splitter == "random",
+        is_weighted=job.table.weights is not None,
+        is_constrained=len(job.directions) > 0,
+    )
 
-    def _staged_scores(self, X: Any) -> Iterator[Array]:
-        return self._fitted.staged_scores(self._align(X), self.n_jobs)
 
-    def _staged_predictions(self, X: Any) -> Iterator[Array]:
-        return map(INVERSE_LINKS[self._fitted.link], self._staged_scores(X))
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Boosted:
+    """What boosting on some folds gave."""
 
-    @property
-    def n_iter_(self) -> int:
-        """The rounds that were run. Early stopping may leave it below `n_estimators`."""
-        return self._fitted.n_rounds
+    settings: BoostingSettings  # with the number of rounds that were kept
+    folds: list[Fold]
+    fits: list[BoostingFit]  # by fold
+    losses: Array  # the held-out rows' mean, before the first round and after each; empty with no such rows
+    least_loss: float  # on the kernels' scale, where it cannot overflow
 
-    @property
-    def n_trees_per_iteration_(self) -> int:
-        """One, or one for each class where there are more than two."""
-        return self._fitted.n_scores
+    def held_out_predictions(self, job: BoostingJob) -> tuple[Array, Array]:
+        """The held-out rows, and the prediction of each by the booster that missed it."""
+        held = [rows for _, rows in self.folds]
+        return np.concatenate(held), np.concatenate(list(map(job.predict, self.fits, held)))
 
-    @property
-    def do_early_stopping_(self) -> bool:
-        """Whether rows were held out."""
-        return len(self._fitted.held_out_losses) > 0
 
-    @property
-    def validation_score_(self) -> Array:
-        """Minus the held-out rows' mean loss, if there are any, before the first round and after each."""
-        return -self._fitted.held_out_losses
+def boost(
+    job: BoostingJob,
+    settings: BoostingSettings,
+    folds: list[Fold],
+    stops_early: bool,
+    advance: Callable[[int], None],
+) -> Boosted:
+    """With `stops_early` the boosters keep the rounds up to the best, and else all."""
+    patience = Patience(int(settings.n_iter_no_change), float(settings.tol)) if stops_early else None
+    threads_for_a_fold = max(1, count_threads(job.n_jobs) // len(folds))
+    boosters = [_Booster(job, settings, fold, threads_for_a_fold) for fold in folds]
+    runs = [booster.rounds for booster in boosters]
+    weight = sum(booster.problem.held_out_weight for booster in boosters)
 
-    @property
-    def feature_importances_(self) -> Array:
-        """Each feature's fraction of the gain of all splits. It favours many-valued features."""
-        return self._fitted.importances.copy()
+    def mean_losses() -> Array:
+        return np.sum([run.losses for run in runs], axis=0) / weight
+
+    while True:
+        n_left = settings.n_estimators - runs[0].n_done
+        if patience:
+            n_left = min(n_left, patience.rounds_left(mean_losses()))
+        if n_left <= 0:
+            break
+        n_rounds = min(n_left, runs[0].rounds_in_a_batch)
+        _run_together(runs, n_rounds, job.n_jobs)
+        advance(n_rounds)
+
+    losses = mean_losses()
+    n_kept = patience.best_round(losses) if patience else runs[0].n_done
+    with np.errstate(over="ignore"):
+        in_units = functools.reduce(np.multiply, boosters[0].problem.loss_factors, losses)
+    return Boosted(
+        settings=dataclasses.replace(settings, n_estimators=n_kept),
+        folds=folds,
+        fits=[booster.finish(n_kept) for booster in boosters],
+        losses=in_units,
+        least_loss=losses[n_kept] if len(losses) else math.nan,
+    )
+
+
+def _run_together(runs: list[Rounds], n_rounds: int, n_jobs: int | None) -> None:
+    if len(runs) == 1:  # On this thread, where Ctrl-C stops it at once.
+        runs[0].run(n_rounds)
+    else:
+        run_tasks(lambda run: run.run(n_rounds), runs, n_jobs, len(runs) * n_rounds * runs[0].round_work)

@@ -1,24 +1,42 @@
 """Hold rows out of a boosting fit, and tell when their loss has stopped falling."""
 
+import dataclasses
+import math
+
 import numpy as np
 
+from bagwood.models.folds import Fold, make_folds
 from bagwood.models.params.constraints import is_whole
 from bagwood.models.params.resolve import count_rows
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.table import TrainingTable
 
 _ROWS_FOR_EARLY_STOPPING = 10_000
+_HELD_OUT_FRACTION = 0.1
+_FOLDS = 4
+# A table of more rows than this needs a smaller part of them held out.
+_ROWS_FOR_MORE_FOLDS = 50_000
+_MORE_FOLDS = 10
+# With this many rows held out, a further fold would barely change the number of rounds.
+_ENOUGH_HELD_OUT = 3000
 
 
-def arrange_rows(
-    table: TrainingTable, early_stopping: bool | str, size: float, seed: int
-) -> tuple[Array, int]:
-    """The rows that take part, with the held-out ones last, and the number that are learnt from."""
-    rows = np.arange(len(table.values)) if table.weights is None else np.flatnonzero(table.weights)
+def whole_fold(table: TrainingTable) -> Fold:
+    """Every row that has weight is learnt, and none is held out."""
+    rows = np.arange(len(table.target)) if table.weights is None else np.flatnonzero(table.weights)
+    return rows, rows[:0]
+
+
+def stopping_fold(
+    table: TrainingTable, early_stopping: bool | str, at_any_size: bool, size: float | str, seed: int
+) -> Fold:
+    """The rows to learn and to hold out. "auto" holds rows out of a large table, or `at_any_size`."""
+    rows, no_rows = whole_fold(table)
     is_automatic = early_stopping == "auto"
-    stops_early = len(rows) > _ROWS_FOR_EARLY_STOPPING if is_automatic else early_stopping
+    stops_early = at_any_size or len(rows) > _ROWS_FOR_EARLY_STOPPING if is_automatic else early_stopping
     if not stops_early:
-        return rows, len(rows)
+        return rows, no_rows
+    size = _HELD_OUT_FRACTION if isinstance(size, str) else size
     if is_whole(size) and size >= len(rows):
         raise ValueError(
             f"validation_fraction is {size} rows, but there are only {len(rows)}. Hold out fewer."
@@ -30,8 +48,32 @@ def arrange_rows(
             "classes and groups, none can be spared. Raise validation_fraction, or pass "
             "early_stopping=False."
         )
-    training_rows = rows[~is_held]
-    return np.concatenate((training_rows, rows[is_held])), len(training_rows)
+    return rows[~is_held], rows[is_held]
+
+
+def search_folds(table: TrainingTable, seed: int) -> list[Fold]:
+    """The folds on which settings are chosen: several of a small table, and one of a large one.
+
+    Every class keeps a row to be learnt from, so there may be none.
+    """
+    rows, _ = whole_fold(table)
+    n_units = table.n_units
+    if n_units < 2:
+        return []
+    n_folds = min(_MORE_FOLDS if len(rows) > _ROWS_FOR_MORE_FOLDS else _FOLDS, n_units)
+    n_needed = math.ceil(_ENOUGH_HELD_OUT * n_folds / n_units)
+    places = rows if table.groups is None else table.groups[rows]
+    folds = []
+    for _, held in make_folds(table, n_folds, seed)[:n_needed]:
+        is_held = _keep_every_class(np.isin(rows, held), _labels(table, rows), places)
+        if is_held.any():
+            folds.append((rows[~is_held], rows[is_held]))
+    return folds
+
+
+def _labels(table: TrainingTable, rows: Array) -> Array:
+    """Numbers count as one class."""
+    return table.target[rows] if table.n_classes else np.zeros(len(rows), np.intp)
 
 
 def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array:
@@ -41,7 +83,7 @@ def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array
     """
     generator = np.random.default_rng(seed)
     n_held = count_rows(size, len(rows))
-    labels = table.target[rows] if table.n_classes else np.zeros(len(rows), np.intp)
+    labels = _labels(table, rows)
     # `places` puts the rows in a random order. The rows of a group share a place.
     if table.groups is None:
         places = generator.permutation(len(rows))
@@ -78,20 +120,23 @@ def _keep_every_class(is_held: Array, labels: Array, places: Array) -> Array:
     return is_held & ~np.isin(places, last_place_of_class[labels[is_of_lost_class]])
 
 
+@dataclasses.dataclass(frozen=True)
 class Patience:
-    """Counts down the rounds that may still pass without a new lowest loss."""
+    """Reads the losses before the first round, and after each so far."""
 
-    def __init__(self, rounds: int, tolerance: float) -> None:
-        self._rounds = rounds
-        self._tolerance = tolerance  # a fraction of the loss, so that units do not matter
-        self._best_round = 0
-        self._n_seen = 0
+    rounds: int  # that may pass without a new lowest loss
+    tolerance: float  # the fraction by which a new lowest loss must beat the last, so units do not matter
 
-    def rounds_left(self, losses: list[float]) -> int:
-        """`losses` has the loss before the first round, and after each so far."""
-        for number in range(self._n_seen, len(losses)):
-            if losses[number] < losses[self._best_round] * (1 - self._tolerance):
-                self._best_round = number
-        self._n_seen = len(losses)
-        rounds_since_best = len(losses) - 1 - self._best_round
-        return self._rounds - rounds_since_best
+    def rounds_left(self, losses: Array) -> int:
+        last_gain = 0
+        lowest = losses[0]
+        # Only a loss that is below all before it can beat the lowest.
+        for number in np.flatnonzero(losses[1:] < np.minimum.accumulate(losses)[:-1]).tolist():
+            if losses[number + 1] < lowest * (1 - self.tolerance):
+                last_gain = number + 1
+                lowest = losses[last_gain]
+        return self.rounds - (len(losses) - 1 - last_gain)
+
+    def best_round(self, losses: Array) -> int:
+        """A model has at least one round."""
+        return 1 + int(losses[1:].argmin())

@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bagwood.models.base import Classifier, Regressor
-from bagwood.models.boosting.algorithm import GradientBoosting
+from bagwood.models.boosting import intervals_and_sets
+from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.boosting.fit import BoostingFit
-from bagwood.models.boosting.losses import check_counts
-from bagwood.models.params.class_weight import row_factors, with_row_factors
+from bagwood.models.boosting.losses import Loss, loss_for_classes, losses_for_numbers
+from bagwood.models.params.class_weight import weigh_classes
 from bagwood.models.params.constraints import (
+    ARGUMENTS,
     BOOLEAN,
     NONE,
     Allowed,
@@ -31,18 +33,24 @@ def _above_zero(below: float, words: str) -> Allowed:
 
 
 _FRACTION = _above_zero(1, "a number above 0 and below 1")
-_ARGUMENTS = {
+_CHOSEN_UNLESS_GIVEN = {
+    "n_estimators": ARGUMENTS["n_estimators"],
     "learning_rate": _above_zero(math.inf, "a finite number above 0"),
-    "max_leaf_nodes": NONE | whole_from(2),
-    "max_bins": Allowed(
-        lambda value: is_whole(value) and 2 <= value <= 65_000, "a whole number from 2 to 65000"
-    ),
+    "max_leaf_nodes": ARGUMENTS["max_leaf_nodes"],
+    "min_samples_leaf": ARGUMENTS["min_samples_leaf"],
     "subsample": _above_zero(math.nextafter(1, 2), "a number above 0 and up to 1"),
+    "max_features": ARGUMENTS["max_features"],
+    "splitter": ARGUMENTS["splitter"],
     "l2_regularization": number_between(0, math.inf),
-    "early_stopping": one_of("auto") | BOOLEAN,
+    "early_stopping": BOOLEAN,
     "validation_fraction": _FRACTION | whole_from(1),
     "n_iter_no_change": whole_from(1),
     "tol": number_between(0, 1),
+}
+_ARGUMENTS = {name: one_of("auto") | allowed for name, allowed in _CHOSEN_UNLESS_GIVEN.items()} | {
+    "max_bins": Allowed(
+        lambda value: is_whole(value) and 2 <= value <= 65_000, "a whole number from 2 to 65000"
+    ),
 }
 
 
@@ -53,36 +61,45 @@ def _as_decisions(scores: Array) -> Array:
 class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
     """Gradient boosting for classes: a sum of small trees, each fitted to what those before it got wrong.
 
+    An argument that is left at "auto" follows from the table. After a fit, its value is the attribute of
+    the same name with a trailing underscore.
+
     Parameters
     ----------
-    n_estimators : int
-        The most rounds. A round adds one tree, or one for each of over two classes.
+    n_estimators : int or "auto"
+        The most rounds. A round adds one tree, or one for each of over two classes. "auto" finds their
+        number on held-out rows, and then learns from every row.
     loss : {"log_loss"}
         What the rounds lower.
-    learning_rate : float
+    learning_rate : float or "auto"
         The fraction of its Newton step that each leaf takes.
-    max_leaf_nodes : int or None
+    max_leaf_nodes : int, None or "auto"
         The most leaves in a tree.
     max_depth : int or None
         The most splits between a root and a leaf.
-    min_samples_leaf : int or float
+    min_samples_leaf : int, float or "auto"
         The fewest rows in a leaf, as a number or a fraction of the table.
-    subsample : float
+    subsample : float or "auto"
         The chance that a round uses a row.
-    max_features : int, float, "sqrt", "log2" or "third"
+    max_features : int, float, "sqrt", "log2", "third" or "auto"
         How many features compete for a split. One with no useful cut in the node does not count.
-    l2_regularization : float
+    splitter : {"best", "random", "auto"}
+        Whether a feature offers its best cut, or one that is drawn at random.
+    l2_regularization : float or "auto"
         Is added to each leaf's hessian, and so has the units of the weights.
     max_bins : int
         The most bins into which a column of numbers is cut.
+    monotonic_cst : list by position, or dict by name
+        1 if the prediction may only rise with a column, -1 if it may only fall, and else 0. For classes
+        that is the probability of the second of two.
     early_stopping : bool or "auto"
-        Whether to hold rows out, and stop when their loss no longer falls. "auto" does so with more than
-        10,000 rows.
-    validation_fraction : float or int
+        Whether to hold rows out, and keep the rounds up to their least loss. If `n_estimators` is given,
+        "auto" does so with more than 10,000 rows.
+    validation_fraction : float, int or "auto"
         The rows to hold out, as a fraction or a number.
-    n_iter_no_change : int
+    n_iter_no_change : int or "auto"
         How many rounds may pass without a new lowest held-out loss.
-    tol : float
+    tol : float or "auto"
         The fraction by which a new lowest loss must beat the last.
     class_weight : "balanced", dict or None
         By class, a factor of its rows' weights.
@@ -101,21 +118,23 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = "auto",
         *,
         loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
+        learning_rate: float | str = "auto",
+        max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,
-        min_samples_leaf: float = 20,
-        subsample: float = 1.0,
-        max_features: Any = 1.0,
-        l2_regularization: float = 0.0,
+        min_samples_leaf: float | str = "auto",
+        subsample: float | str = "auto",
+        max_features: Any = "auto",
+        splitter: str = "auto",
+        l2_regularization: float | str = "auto",
         max_bins: int = 255,
+        monotonic_cst: Any = None,
         early_stopping: bool | str = "auto",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-7,
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
+        tol: float | str = "auto",
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -124,36 +143,61 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
     ) -> None:
         self._take_arguments(locals())
 
-    def _prepare(self, table: TrainingTable) -> TrainingTable:
+    def _loss(self, table: TrainingTable) -> Loss:
+        return loss_for_classes(table.n_classes)
+
+    def _class_weights(self, table: TrainingTable) -> Array | None:
         if table.classes is None or self.class_weight is None:
-            return table
-        factors = row_factors(self.class_weight, table)
+            return None
+        factors = weigh_classes(self.class_weight, table.classes, table.target, table.weights)
         # Their scale matters beside `l2_regularization`: as given, or else with a mean of 1.
         if isinstance(self.class_weight, str):
-            factors /= np.average(factors, weights=None if table.weights is None else table.relative_weights)
-        else:
-            factors *= float(max(self.class_weight.get(label, 1.0) for label in table.classes.tolist()))
-        return with_row_factors(table, factors)
+            return factors / np.average(factors[table.target], weights=table.relative_weights)
+        return factors * float(max(self.class_weight.get(label, 1.0) for label in table.classes.tolist()))
 
     @reads_one_fit
-    def decision_function(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of each of `classes_`, as (n_rows, n_classes). `offset` is as in `fit`."""
+        return self._predictions(X, offset)
+
+    @reads_one_fit
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable class of each row. `offset` is as in `fit`."""
+        if offset is None:
+            return super().predict(X)
+        return self.classes_[self.predict_proba(X, offset).argmax(axis=1)]
+
+    def _has_own_probabilities(self) -> bool:
+        return type(self).predict_proba is not GradientBoostingClassifier.predict_proba
+
+    @reads_one_fit
+    def predict_set(self, X: Any, coverage: float = 0.9, by_class: bool = True, offset: Any = None) -> Array:
+        """Classes that include a new row's own with a given probability, as a forest's `predict_set` gives.
+
+        They come from the rows that were held out in the fit.
+        """
+        return intervals_and_sets.predict_set(self._fitted, self._predictions(X, offset), coverage, by_class)
+
+    @reads_one_fit
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The raw scores: the log odds of the second of two classes, or else (n_rows, n_classes)."""
-        return _as_decisions(self._fitted.raw_scores(self._align(X), self.n_jobs))
+        values, offsets = self._rows_and_offsets(X, offset)
+        return _as_decisions(self._fitted.raw_scores(values, self.n_jobs, offsets))
 
     @reads_one_fit
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+    def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The raw scores after each round."""
-        return map(_as_decisions, self._staged_scores(X))
+        return map(_as_decisions, self._staged_scores(X, offset))
 
     @reads_one_fit
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The probabilities after each round."""
-        return self._staged_predictions(X)
+        return self._staged_predictions(X, offset)
 
     @reads_one_fit
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The most probable classes after each round."""
-        return (self.classes_[stage.argmax(axis=1)] for stage in self._staged_predictions(X))
+        return (self.classes_[stage.argmax(axis=1)] for stage in self._staged_predictions(X, offset))
 
 
 class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
@@ -163,36 +207,45 @@ class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "quantile", "poisson"}
-        These predict the mean, the median, a quantile, and the mean of counts or rates.
+    loss : {"squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"}
+        The first four predict the mean, the median, a quantile, and a mean that outliers barely move. The
+        others predict the mean on a log scale: of counts, of positive amounts, and of amounts with zeros.
     quantile : float or None
-        The quantile to predict, with `loss="quantile"`.
+        The quantile to predict, with `loss="quantile"`. With "huber" it is the fraction of the residuals
+        that count as squares, by default 0.9.
+    power : float
+        With `loss="tweedie"`, the power of the mean that the variance follows, from 1 to 2.
     """
 
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = _ARGUMENTS | {
-        "loss": one_of("squared_error", "absolute_error", "quantile", "poisson"),
+        "loss": one_of(*losses_for_numbers()),
         "quantile": NONE | _FRACTION,
+        "power": number_between(1, 2),
     }
     quantile: float | None
+    power: float
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = "auto",
         *,
         loss: str = "squared_error",
         quantile: float | None = None,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
+        power: float = 1.5,
+        learning_rate: float | str = "auto",
+        max_leaf_nodes: int | str | None = "auto",
         max_depth: int | None = None,
-        min_samples_leaf: float = 20,
-        subsample: float = 1.0,
-        max_features: Any = 1.0,
-        l2_regularization: float = 0.0,
+        min_samples_leaf: float | str = "auto",
+        subsample: float | str = "auto",
+        max_features: Any = "auto",
+        splitter: str = "auto",
+        l2_regularization: float | str = "auto",
         max_bins: int = 255,
+        monotonic_cst: Any = None,
         early_stopping: bool | str = "auto",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-7,
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
+        tol: float | str = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -200,19 +253,29 @@ class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
     ) -> None:
         self._take_arguments(locals())
 
-    def _prepare(self, table: TrainingTable) -> TrainingTable:
+    def _loss(self, table: TrainingTable) -> Loss:
         if self.loss == "quantile" and self.quantile is None:
             raise ValueError(
                 "loss='quantile' needs a quantile, but that is None. Pass one such as quantile=0.9."
             )
-        if self.loss == "poisson":
-            check_counts(table.target)
-        return table
-
-    def _quantile(self) -> float:
-        return 0.5 if self.quantile is None else self.quantile
+        return losses_for_numbers(self.quantile, float(self.power))[self.loss]
 
     @reads_one_fit
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The predicted number for each row. `offset` is as in `fit`, and by default 0."""
+        return self._predictions(X, offset)
+
+    @reads_one_fit
+    def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:
+        """Bounds that hold a new row's target with a given probability, as (n_rows, 2).
+
+        They come from the rows that were held out in the fit. An interval is wider where predictions of
+        its size missed by more, and for a row that is past the training dates.
+        """
+        values, offsets = self._rows_and_offsets(X, offset)
+        return intervals_and_sets.predict_interval(self._fitted, values, offsets, coverage, self.n_jobs)
+
+    @reads_one_fit
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""
-        return self._staged_predictions(X)
+        return self._staged_predictions(X, offset)

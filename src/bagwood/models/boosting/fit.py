@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.additive import INVERSE_LINKS, Additive
+from bagwood.models.boosting.settings import BoostingSettings
 from bagwood.models.fit import Fit
+from bagwood.models.forecasting import Forecasts
+from bagwood.models.held_out import HeldOut
 from bagwood.models.state import State
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.scaling import LARGEST
@@ -27,8 +30,13 @@ class BoostingFit(Fit):
     initial_scores: Array  # one for each class under "softmax", and else one in all
     link: str
     importances: Array
-    held_out_losses: Array  # before the first round and after each; empty without early stopping
     seed: int
+    settings: BoostingSettings
+    # The rest is from rows that were held out, if any were.
+    held_out_losses: Array = dataclasses.field(default_factory=lambda: np.empty(0))  # by round, from 0
+    best_round: int | None = None
+    held_out: HeldOut | None = None  # of those rows alone; format version 1 lacks it
+    forecasts: Forecasts | None = None  # for numbers, if the table had dates
 
     @property
     def n_scores(self) -> int:
@@ -46,22 +54,26 @@ class BoostingFit(Fit):
     def _initial_sums(self, n_rows: int) -> Array:
         return np.repeat([self.initial_scores / self.trees.scale], n_rows, axis=0)
 
-    def predict(self, values: Array, n_jobs: int | None) -> Array:
-        return INVERSE_LINKS[self.link](self.raw_scores(values, n_jobs))
+    def predict(self, values: Array, n_jobs: int | None, offsets: Array | None = None) -> Array:
+        return INVERSE_LINKS[self.link](self.raw_scores(values, n_jobs, offsets))
 
-    def raw_scores(self, values: Array, n_jobs: int | None) -> Array:
+    def raw_scores(self, values: Array, n_jobs: int | None, offsets: Array | None = None) -> Array:
         """Of shape (n_rows, n_scores)."""
         sums = self._initial_sums(len(values))
         add_leaf_values(self.trees, values, self._score_of_tree, sums, n_jobs)
-        return sums * self.trees.scale
+        return self._scores_of(sums, offsets)
 
-    def staged_scores(self, values: Array, n_jobs: int | None) -> Iterator[Array]:
+    def staged_scores(self, values: Array, n_jobs: int | None, offsets: Array | None) -> Iterator[Array]:
         """The raw scores after each round."""
         sums = self._initial_sums(len(values))
         for first in range(0, count_trees(self.trees), self.n_scores):
             of_round = slice_trees(self.trees, first, first + self.n_scores)
             add_leaf_values(of_round, values, self._score_of_tree, sums, n_jobs)
-            yield sums * self.trees.scale
+            yield self._scores_of(sums, offsets)
+
+    def _scores_of(self, sums: Array, offsets: Array | None) -> Array:
+        scores = sums * self.trees.scale
+        return scores if offsets is None else scores + offsets[:, None]
 
     def additive(self) -> Additive:
         tree_sum = TreeSum(
@@ -78,7 +90,16 @@ class BoostingFit(Fit):
             "importances": self.importances,
             "held_out_losses": self.held_out_losses,
         }
-        return super().to_state(for_file).plus({"link": self.link, "seed": self.seed}, arrays)
+        header = {
+            "link": self.link,
+            "seed": self.seed,
+            "settings": dataclasses.asdict(self.settings),
+            "best_round": self.best_round,
+        }
+        state = super().to_state(for_file).plus(header, arrays)
+        if self.held_out is not None:
+            state = state.plus({}, self.held_out.to_arrays())
+        return state if self.forecasts is None else state.with_part("forecasts", self.forecasts.to_state())
 
     @classmethod
     def _restore_fields(cls, state: State, shared: Fit) -> dict[str, Any]:
@@ -92,6 +113,13 @@ class BoostingFit(Fit):
         n_scores = shared.n_classes if link == "softmax" else 1
         trees = unpack_trees(arrays, shared.schema.level_counts, 0)
         require(count_trees(trees) % n_scores == 0, "its trees do not make whole rounds")
+        losses = stored_array(arrays, "held_out_losses", np.float64, (None,))
+        # Format version 1 kept the rounds after the best too, and did not store which that was.
+        best_round = header.get("best_round", 1 + int(losses[1:].argmin()) if len(losses) > 1 else None)
+        require(best_round is None or type(best_round) is int, "its best round is wrong")
+        forecasts = None
+        if "forecasts" in header:
+            forecasts = Forecasts.from_state(state.part("forecasts"), shared.schema)
         return {
             "trees": trees,
             "initial_scores": stored_array(
@@ -99,6 +127,10 @@ class BoostingFit(Fit):
             ),
             "link": link,
             "importances": stored_array(arrays, "importances", np.float64, (shared.n_features,), 0, 1),
-            "held_out_losses": stored_array(arrays, "held_out_losses", np.float64, (None,)),
+            "held_out_losses": losses,
             "seed": seed,
+            "settings": BoostingSettings(**header["settings"]),
+            "best_round": best_round,
+            "held_out": HeldOut.from_arrays(arrays, shared.classes),
+            "forecasts": forecasts,
         }

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.fit import Fit
-from bagwood.models.forest.forecasting import Forecasts
+from bagwood.models.forecasting import Forecasts
 from bagwood.models.state import State
 from bagwood.models.tree.fit import CartFit
 from bagwood.runtime.arrays import Array

@@ -1,36 +1,31 @@
 """A forest's prediction intervals and sets, from its out-of-bag rows. `conformal.py` finds their bounds."""
 
 import dataclasses
-import warnings
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bagwood.models.access import align_rows, fit_of, require_one_output
 from bagwood.models.base import Model
-from bagwood.models.forest.conformal import (
-    COVERAGE,
-    conformal_bound,
-    fit_widening,
-    least_probabilities_by_class,
-)
+from bagwood.models.conformal import BOTH_WAYS, COVERAGE, conformal_bound, prediction_sets, widen_later_rows
+from bagwood.models.forecasting import make_forecasts
 from bagwood.models.forest.fit import ForestFit
-from bagwood.models.forest.forecasting import make_forecasts
 from bagwood.models.forest.job import ForestJob
 from bagwood.models.params.constraints import BOOLEAN, check_argument
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
-from bagwood.sampling import draw_oob_mask, oob_mask_by_group
+from bagwood.sampling import draw_oob_mask, oob_mask_by_group, plan_bags
 from bagwood.tables.training.duplicates import with_duplicates_grouped
-from bagwood.trees.predict.aggregate import masked_mean_vote
+from bagwood.trees.predict.aggregate import masked_mean_vote, predict_mean
 from bagwood.trees.predict.traverse import EVERY_ROW
-from bagwood.views.text import some_names
 
 # As a fraction of the mean spread. Without it, a row on which all the trees agree would get no width.
 _SPREAD_FLOOR = 0.02
 # With fewer trees, too few would miss both a row and its duplicate.
 _FEWEST_TREES_FOR_DUPLICATES = 50
-_BOTH_WAYS = np.array([-1.0, 1.0])
+_TREES_FOR_ONE_IN_A_FORECAST = 20
 
 
 def prepare_intervals_and_sets(fit: ForestFit, job: ForestJob) -> ForestFit:
@@ -41,8 +36,24 @@ def prepare_intervals_and_sets(fit: ForestFit, job: ForestJob) -> ForestFit:
     if fit.n_members >= _FEWEST_TREES_FOR_DUPLICATES:
         fit = _with_duplicates_left_out(fit, job)
     if fit.classes is None:
-        fit = dataclasses.replace(fit, forecasts=make_forecasts(job, fit.bag_plan, fit.n_members))
+        forecasts = make_forecasts(job.table, fit.bag_plan.seed, _forecaster(fit, job))
+        fit = dataclasses.replace(fit, forecasts=forecasts)
     return fit
+
+
+def _forecaster(fit: ForestFit, job: ForestJob) -> Callable[[int, Array, Array], Array]:
+    """As `make_forecasts` needs it. Each small forest has its own bags."""
+    plan = fit.bag_plan
+    size = max(fit.n_members // _TREES_FOR_ONE_IN_A_FORECAST, 1)
+    ranked_job = functools.cache(job.ranked)
+
+    def forecast(number: int, learnt: Array, asked: Array) -> Array:
+        table = job.table.only_rows(learnt)
+        bags = plan_bags(plan.seed, plan.n_rows, plan.draws_per_row, table.weights, table.groups)
+        trees = ranked_job().grow_trial(table, bags, range(number * size, (number + 1) * size))
+        return predict_mean(trees, table.values[asked], False, job.n_jobs)
+
+    return forecast
 
 
 def _with_duplicates_left_out(fit: ForestFit, job: ForestJob) -> ForestFit:
@@ -85,8 +96,10 @@ def predict_interval(model: Model[Any], X: Any, coverage: float) -> Array:
     scale = fit.trees.scale
     spreads = votes.spread / scale if floor and votes.spread is not None else np.ones(len(values))
     with np.errstate(over="ignore"):
-        half_widths = _widen_later_rows(factor * (spreads + floor), fit, values, coverage)
-        return fit.from_mean(votes.mean)[:, None] + (half_widths * scale)[:, None] * _BOTH_WAYS
+        half_widths = widen_later_rows(
+            factor * (spreads + floor), scale, fit, fit.forecasts, values, coverage
+        )
+        return fit.from_mean(votes.mean)[:, None] + (half_widths * scale)[:, None] * BOTH_WAYS
 
 
 def _factor_and_floor(fit: ForestFit, coverage: float) -> tuple[float, float]:
@@ -105,31 +118,15 @@ def _factor_and_floor(fit: ForestFit, coverage: float) -> tuple[float, float]:
     return conformal_bound(misses / (spreads + floor), held_out, rows, coverage), floor
 
 
-def _widen_later_rows(half_widths: Array, fit: ForestFit, values: Array, coverage: float) -> Array:
-    """Past the last training date, a half width is at least start + slope * horizon."""
-    forecasts = fit.forecasts
-    if forecasts is None:
-        return half_widths
-    start, slope = fit.cached(
-        ("widening", coverage), lambda: fit_widening(forecasts, fit.trees.scale, coverage)
-    )
-    horizons = values[:, forecasts.column] - forecasts.last_date
-    is_later = horizons > 0
-    half_widths[is_later] = np.maximum(half_widths[is_later], start + slope * horizons[is_later])
-    return half_widths
-
-
 def predict_set(model: Model[Any], X: Any, coverage: float, by_class: bool) -> Array:
     """The classes whose probability reaches a bound, and always the most probable."""
     fit = _checked_fit(model, coverage)
     check_argument("by_class", by_class, BOOLEAN)
     knows_training_classes = fit.oob_scores().own_classes is not None  # Format version 1 does not.
-    find_bounds = _bounds_by_class if by_class and knows_training_classes else _one_bound
-    bounds = find_bounds(fit, coverage)
-    probabilities = model.predict_proba(X)
-    is_in_set = probabilities >= bounds
-    is_in_set[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
-    return is_in_set
+    by_class = by_class and knows_training_classes
+    return prediction_sets(
+        model.predict_proba(X), fit, fit.held_out, lambda: _own_probabilities(fit), float(coverage), by_class
+    )
 
 
 def _own_probabilities(fit: ForestFit) -> Array:
@@ -138,26 +135,3 @@ def _own_probabilities(fit: ForestFit) -> Array:
     if scores.independent_predictions is None:
         return scores.row_scores
     return scores.independent_predictions[np.arange(len(scores.row_scores)), scores.own_classes]
-
-
-def _one_bound(fit: ForestFit, coverage: float) -> Any:
-    def find() -> float:
-        held_out = fit.held_out()
-        rows = np.flatnonzero(held_out.is_scored)
-        return -conformal_bound(-_own_probabilities(fit), held_out, rows, float(coverage))
-
-    return fit.cached(("one bound", float(coverage)), find)
-
-
-def _bounds_by_class(fit: ForestFit, coverage: float) -> Any:
-    bounds, small_classes = fit.cached(
-        ("bounds by class", float(coverage)),
-        lambda: least_probabilities_by_class(_own_probabilities(fit), fit.held_out(), float(coverage)),
-    )
-    if fit.classes is not None and len(small_classes):
-        warnings.warn(
-            f"A coverage of {coverage} cannot be promised within each of these classes, which have too few "
-            f"training rows: {some_names(fit.classes[small_classes].tolist())}. They share one bound.",
-            stacklevel=5,
-        )
-    return bounds

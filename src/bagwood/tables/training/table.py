@@ -249,16 +249,16 @@ def read_numbers(column: Any, n_rows: int, name: str) -> Array:
     return numbers
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array | None:
     if sample_weight is None:
         return None
-    refuse_name(sample_weight, "sample_weight")
+    refuse_name(sample_weight, name)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = read_numbers(sample_weight, n_rows, "sample_weight")
-    _refuse_rows(weights < 0, "sample_weight", "negative", "Weights must be zero or more.")
+    weights = read_numbers(sample_weight, n_rows, name)
+    _refuse_rows(weights < 0, name, "negative", "Weights must be zero or more.")
     if not weights.any():
-        each_weight = argument("each_weight", in_python="sample_weight")
+        each_weight = argument("each_weight", in_python=name)
         raise ArgumentError("Every ", each_weight, " is zero. At least one row must have a positive weight.")
     return weights
 

@@ -9,11 +9,12 @@ These decisions read only sums, and one thread makes them. The work on rows come
 steps of `scheduler.py`.
 """
 
-from bagwood.runtime.arrays import Array
+from bagwood.runtime.arrays import Array, signed
 from bagwood.runtime.jit.decorators import inlined
-from bagwood.runtime.random import start_generator
-from bagwood.trees.boosting.histograms import SUM_BITS, count_in, hessian_in, scale_to_bits
+from bagwood.runtime.random import scramble, start_generator
+from bagwood.trees.boosting.histograms import PACKED_BITS, SUM_BITS, count_in, hessian_in, scale_to_bits
 from bagwood.trees.boosting.leaf_queue import pop_best_leaf, push_leaf
+from bagwood.trees.boosting.monotonic import pass_bounds_down, remove_bounds
 from bagwood.trees.boosting.records import (
     LEFT,
     NO_CHILD,
@@ -45,7 +46,7 @@ def begin_tree(
 ) -> None:
     """Start from a lone root. `gradient_sum` is that of the gradients' absolute values."""
     state.gradient_scale = scale_to_bits(gradient_sum, SUM_BITS)
-    state.hessian_scale = scale_to_bits(hessian_sum, SUM_BITS - state.count_bits)
+    state.hessian_scale = scale_to_bits(hessian_sum, min(SUM_BITS, PACKED_BITS - state.count_bits))
     state.l2 = params.l2 * state.hessian_scale
     state.min_hessian = params.min_hessian * state.hessian_scale
     state.n_nodes = 1
@@ -59,8 +60,9 @@ def begin_tree(
     state.subtracts = False
     state.n_summed = 1
 
-    # A tree's draws of features depend only on its number, and not on what was grown before it.
+    # A tree's draws depend only on its number, and not on what was grown before it.
     start_generator(search.generator, params.seed, state.round * n_outputs + state.output)
+    state.origin = signed(scramble(search.generator[0]))
     for feature in range(len(search.features)):
         search.features[feature] = feature
 
@@ -75,6 +77,7 @@ def make_root(tree: BoostedTree, root_sums: Array, params: BoostingParams, state
         root.packed += root_sums[shard, 1]
     root.depth = 0
     root.left_child = NO_CHILD
+    remove_bounds(root)
     root.slot = _take_slot(len(tree.histograms), state)
     state.needs_search = may_split(root, params, state)
 
@@ -97,7 +100,7 @@ def queue_new_leaves(
 
 @inlined
 def split_best_leaf(
-    tree: BoostedTree, params: BoostingParams, state: RoundState, hessian_is_weight: bool
+    tree: BoostedTree, features: Array, params: BoostingParams, state: RoundState, hessian_is_weight: bool
 ) -> None:
     """Give the leaf of greatest gain two children, which become the new leaves."""
     state.parent = pop_best_leaf(tree.queue, tree.cuts, state)
@@ -114,6 +117,10 @@ def split_best_leaf(
     right.packed = parent.packed - left.packed
     left.depth = right.depth = parent.depth + 1
     left.left_child = right.left_child = NO_CHILD
+    if params.is_constrained:
+        left_step = -left.gradient / (hessian_in(left.packed, state) + state.l2)
+        right_step = -right.gradient / (hessian_in(right.packed, state) + state.l2)
+        pass_bounds_down(tree.nodes, state.parent, cut, features[cut.feature], left_step, right_step)
 
     right_is_larger = count_in(right.packed, state) > count_in(left.packed, state)
     if cut.missing_side == UNDECIDED:

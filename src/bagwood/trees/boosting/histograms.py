@@ -2,7 +2,7 @@
 
 Whole numbers add up to the same bits in any order, so threads may share the rows as they like, and
 a parent less one child is exactly the other. Each tree quantizes its gradients and hessians, on scales
-at which their totals nearly fill 64 bits.
+at which their totals nearly fill the fraction of a float.
 
 A row or a bin is a pair of numbers, side by side in a flat array: the gradient, and the *packed*
 hessian, `hessian << count_bits | n_rows`. One addition of pairs so sums all three.
@@ -11,15 +11,22 @@ hessian, `hessian << count_bits | n_rows`. One addition of pairs so sums all thr
 import math
 from typing import Any
 
+import numpy as np
+
 from bagwood.runtime.arrays import Array, signed, unsigned
-from bagwood.runtime.jit.decorators import inlined
-from bagwood.runtime.jit.simd import LANES, add_pair, load, prefetch, store
-from bagwood.trees.boosting.feature_bundling import BLOCK, ColumnBlocks
+from bagwood.runtime.jit.decorators import inlined, overridable, overrides
+from bagwood.runtime.jit.simd import LANES, Lanes, add_pair, load, prefetch, reinterpret, store, whole_lanes
+from bagwood.trees.boosting.bins.feature_bundling import BLOCK, ColumnBlocks, count_blocks
+from bagwood.trees.boosting.bins.sparse import SparseCodes
 from bagwood.trees.boosting.records import RoundState
 from bagwood.trees.boosting.workspace import DRAWN, RowShards
 
 # Of 64 bits, one is the sign and one is left for rounding up.
-SUM_BITS = 62
+PACKED_BITS = 62
+# A total of this many bits, even once rounded up, is within the range of `as_floats`.
+SUM_BITS = 50
+_FLOAT_OF_ZERO = 1.5 * 2.0**52
+_BITS_OF_ZERO = 0x4338000000000000
 _PREFETCH_DISTANCE = 48
 
 
@@ -27,6 +34,15 @@ _PREFETCH_DISTANCE = 48
 def scale_to_bits(amount: float, bits: int) -> float:
     """The power of two that brings an amount to just under 2**bits."""
     return math.ldexp(1.0, bits - math.frexp(max(amount, 1e-100))[1])
+
+
+@inlined
+def as_floats(numbers: Lanes) -> Lanes:
+    """Whole numbers within 2**51 of 0, exactly. Only AVX-512 has an instruction for wider ones.
+
+    Floats near `_FLOAT_OF_ZERO` lie 1 apart, so adding a number to its bits adds the same to its value.
+    """
+    return reinterpret(numbers + _BITS_OF_ZERO, np.float64) - _FLOAT_OF_ZERO
 
 
 @inlined
@@ -82,7 +98,7 @@ def is_gathered(columns: ColumnBlocks, node: int) -> bool:
 
     The root's are together already.
     """
-    return (len(columns.codes) > 1) & (node > 0)
+    return (count_blocks(columns) > 1) & (node > 0)
 
 
 @inlined
@@ -106,6 +122,12 @@ def clear(histogram: Array, columns: ColumnBlocks, block: int) -> None:
 
 
 @inlined
+def clear_bins(histogram: Array, n_bins: int) -> None:
+    for i in range(2 * whole_lanes(n_bins)):
+        store(histogram, i * LANES, 0)
+
+
+@overridable
 def add_rows(
     histogram: Array, columns: ColumnBlocks, block: int, shards: RowShards, shard: int, node: int
 ) -> None:
@@ -144,6 +166,17 @@ def add_rows(
             if j >= n_columns:
                 break
             add_pair(histogram, 2 * (first_bins[j] + codes[unsigned(row * BLOCK + j)]), gradient, packed)
+
+
+@overrides(add_rows, SparseCodes)
+def _add_sparse_rows(
+    histogram: Array, columns: ColumnBlocks, block: int, shards: RowShards, shard: int, node: int
+) -> None:
+    row_starts = columns.codes.row_starts[block]
+    for row in shards.rows[shards.ranges[shard, node, DRAWN, 0] : shards.ranges[shard, node, DRAWN, 1]]:
+        gradient, packed = shards.quantized[2 * row], shards.quantized[2 * row + 1]
+        for code in columns.codes.codes[row_starts[row] : row_starts[row + 1]]:
+            add_pair(histogram, 2 * code, gradient, packed)
 
 
 @inlined

@@ -5,20 +5,28 @@ from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import where
 from bagwood.runtime.random import scramble
 from bagwood.trees.boosting.histograms import count_in, hessian_in
-from bagwood.trees.boosting.losses import QUANTILE, Objective
+from bagwood.trees.boosting.losses import HUBER, QUANTILE, Objective
 from bagwood.trees.boosting.records import NO_CHILD, BoostingNode, RoundState
 from bagwood.trees.boosting.workspace import DRAWN, N_PARTS, BoostingParams, BoostingWorkspace, RowShards
+
+# Huber's threshold is found from about this many evenly spaced rows.
+_ROWS_FOR_A_THRESHOLD = 2000
+
+
+@inlined
+def _steps_by_residuals(objective: Objective) -> bool:
+    return objective.loss in (QUANTILE, HUBER)
 
 
 @inlined
 def needs_leaf_rows(objective: Objective, params: BoostingParams) -> bool:
     """Whether a leaf's weight or value cannot be had from its sums alone."""
-    return params.is_weighted | (objective.loss == QUANTILE)
+    return params.is_weighted | _steps_by_residuals(objective)
 
 
 @inlined
 def set_leaf_values(work: BoostingWorkspace, task: int, objective: Objective, params: BoostingParams) -> None:
-    """Each of a task's leaves takes a shrunk step: Newton's, or a quantile of its residuals."""
+    """Each of a task's leaves takes a shrunk step: Newton's, or one that is found from its residuals."""
     state: RoundState = work.state[0]
     for index in range(task, state.n_nodes, state.n_tasks):
         leaf: BoostingNode = work.tree.nodes[index]
@@ -30,14 +38,18 @@ def set_leaf_values(work: BoostingWorkspace, task: int, objective: Objective, pa
         if needs_leaf_rows(objective, params):
             # The tree is grown, so its gradients may be overwritten.
             leaf.weight, residuals = _read_rows(work.shards, index, objective, work.gradients)
-            if objective.loss == QUANTILE:
-                step = _weighted_quantile(residuals, objective.quantile * leaf.weight)
+            if _steps_by_residuals(objective):
+                quantile = objective.parameter if objective.loss == QUANTILE else 0.5
+                step = _weighted_quantile(residuals, quantile * leaf.weight)
+            if objective.loss == HUBER and leaf.weight > 0:
+                # From the median, one step towards the loss's minimum (Friedman 2001).
+                step += _sum_clipped(work.shards, index, objective, step, state.loss_parameter) / leaf.weight
         leaf.value = min(max(params.learning_rate * step, -params.max_step), params.max_step)
 
 
 @inlined
 def _read_rows(shards: RowShards, leaf: int, objective: Objective, scratch: Array) -> tuple[float, Array]:
-    """A leaf's weight and, for the quantile loss, its rows' pairs of residual and weight."""
+    """A leaf's weight and, if the loss needs them, its rows' pairs of residual and weight."""
     # Threads share `scratch`, so each leaf starts past the rows of all the leaves to its left.
     n_rows_before = 0
     for ranges in shards.ranges:
@@ -48,11 +60,41 @@ def _read_rows(shards: RowShards, leaf: int, objective: Objective, scratch: Arra
     for ranges in shards.ranges:
         for row in shards.rows[ranges[leaf, DRAWN, 0] : ranges[leaf, DRAWN, 1]]:
             weight += objective.weights[row]
-            if objective.loss == QUANTILE:
+            if _steps_by_residuals(objective):
                 pairs[unsigned(length)] = objective.targets[row] - objective.scores[0, row]
                 pairs[unsigned(length + 1)] = objective.weights[row]
                 length += 2
     return weight, pairs[:length]
+
+
+@inlined
+def _sum_clipped(shards: RowShards, leaf: int, objective: Objective, centre: float, limit: float) -> float:
+    """The weighted sum of how far a leaf's residuals lie from a centre, each counting for at most `limit`."""
+    summed = 0.0
+    for ranges in shards.ranges:
+        for row in shards.rows[ranges[leaf, DRAWN, 0] : ranges[leaf, DRAWN, 1]]:
+            deviation = objective.targets[row] - objective.scores[0, row] - centre
+            summed += objective.weights[row] * min(max(deviation, -limit), limit)
+    return summed
+
+
+@inlined
+def find_huber_threshold(objective: Objective, scratch: Array) -> float:
+    """A quantile of the sizes of the training rows' residuals, among those that are not 0."""
+    length = 0
+    weight = 0.0
+    n_rows = min(objective.n_training, _ROWS_FOR_A_THRESHOLD)
+    for i in range(n_rows):
+        row = i * objective.n_training // n_rows
+        size = abs(objective.targets[row] - objective.scores[0, row])
+        if size > 0:
+            scratch[length] = size
+            scratch[length + 1] = objective.weights[row]
+            weight += objective.weights[row]
+            length += 2
+    return (
+        _weighted_quantile(scratch[:length], objective.quantile * weight) if length else objective.parameter
+    )
 
 
 @inlined

@@ -1,7 +1,6 @@
-"""The losses: each row's gradient and hessian at its raw score, and the loss of held-out rows.
+"""The losses: at a row's raw score, its loss and that loss's gradient and hessian.
 
-A new loss needs a code here, a branch in `_derivatives` and in `_loss_of_row`, and a record in
-`models/boosting/losses.py`.
+A new loss needs a function here with its code in `_terms`, and a record in `models/boosting/losses.py`.
 """
 
 import math
@@ -23,8 +22,9 @@ from bagwood.runtime.jit.simd import (
     where,
     zip_pairs,
 )
+from bagwood.trees.cart.fast.vector_log import TINY, log
 
-SQUARED, QUANTILE, POISSON, LOGISTIC, SOFTMAX = range(5)
+SQUARED, QUANTILE, HUBER, TWEEDIE, LOGISTIC, SOFTMAX = range(6)
 # Floats are summed a chunk of rows at a time, so that the number of threads does not change the order.
 CHUNK = 2048
 
@@ -35,6 +35,9 @@ _LOG_2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
+# The loss, the gradient and the hessian of eight rows. LLVM drops the work for any that is not used.
+Terms = tuple[Lanes, Lanes, Lanes]
+
 
 class Objective(NamedTuple):
     """What boosting minimises. The training rows come first, and then the held-out rows.
@@ -43,7 +46,8 @@ class Objective(NamedTuple):
     """
 
     loss: int  # one of the codes above
-    quantile: float
+    parameter: float  # the quantile, Tweedie's power, or Huber's first threshold
+    quantile: float  # of the sizes of the residuals, at which Huber's threshold lies in each round
     n_training: int
     n_rows: int
     targets: Array  # (n_rows,)
@@ -53,14 +57,92 @@ class Objective(NamedTuple):
 
 
 @inlined
+def _squared(residuals: Lanes) -> Terms:
+    return residuals * residuals * 0.5, 0.0 - residuals, repeat(1.0)
+
+
+@inlined
+def _pinball(residuals: Lanes, quantile: float) -> Terms:
+    """It has no curvature. The tree is fitted to its slopes, and the leaves are set later."""
+    slopes = where(residuals > 0.0, -quantile, 1 - quantile)
+    return 0.0 - residuals * slopes, where(residuals == 0.0, 0.0, slopes), repeat(1.0)
+
+
+@inlined
+def _huber(residuals: Lanes, threshold: float) -> Terms:
+    """Squared up to the threshold, and linear beyond. As for a quantile, the leaves are set later."""
+    clipped = min(max(residuals, -threshold), threshold)
+    return clipped * (residuals - clipped * 0.5), 0.0 - clipped, repeat(1.0)
+
+
+@inlined
+def _tweedie(targets: Lanes, scores: Lanes, power: float) -> Terms:
+    """Half the deviance, where the variance is the mean to this power. 1 is Poisson's, and 2 the gamma's."""
+    means = _exp(scores)
+    log_targets = log(max(targets, TINY))
+    if power == 1:
+        return means + targets * (log_targets - scores - 1.0), means - targets, means
+    ratios = _exp(scores * (1 - power))
+    if power == 2:
+        losses = targets * ratios + scores - log_targets - 1.0
+    else:
+        at_the_target = targets * _exp(log_targets * (1 - power)) * (1 / (2 - power) / (1 - power))
+        losses = at_the_target + ratios * (means * (1 / (2 - power)) - targets * (1 / (1 - power)))
+    return losses, (means - targets) * ratios, (means * (2 - power) + targets * (power - 1)) * ratios
+
+
+@inlined
+def _logistic(targets: Lanes, scores: Lanes) -> Terms:
+    # Finding 1 - p first keeps its precision where p is near 1.
+    odds = _exp(scores)
+    complements = 1.0 / (1.0 + odds)
+    probabilities = odds * complements
+    losses = 0.0 - log(where(targets == 0.0, complements, probabilities))
+    return losses, where(targets == 0.0, probabilities, 0.0 - complements), probabilities * complements
+
+
+@inlined
+def _one_of_softmax(is_own_class: Lanes, probabilities: Lanes) -> Terms:
+    """A row's whole loss is counted under its own class."""
+    losses = where(is_own_class, 0.0 - log(max(probabilities, TINY)), 0.0)
+    return losses, probabilities - where(is_own_class, 1.0, 0.0), probabilities * (1.0 - probabilities)
+
+
+@inlined
+def _terms(objective: Objective, parameter: float, output: int, row: int) -> Terms:
+    """Of the rows from `row` on."""
+    targets = load(objective.targets, row)
+    scores = load(objective.scores, (output, row))
+    if objective.loss == SQUARED:
+        return _squared(targets - scores)
+    if objective.loss == QUANTILE:
+        return _pinball(targets - scores, parameter)
+    if objective.loss == HUBER:
+        return _huber(targets - scores, parameter)
+    if objective.loss == TWEEDIE:
+        return _tweedie(targets, scores, parameter)
+    if objective.loss == LOGISTIC:
+        return _logistic(targets, scores)
+    if objective.loss == SOFTMAX:
+        return _one_of_softmax(targets == output, load(objective.probabilities, (output, row)))
+    # A loss with no branch ends the fit as diverged in round 0. A `raise` here would slow the loop.
+    return repeat(np.nan), repeat(np.nan), repeat(np.nan)
+
+
+@inlined
+def hessian_is_weight(objective: Objective) -> bool:
+    return objective.loss in (SQUARED, QUANTILE, HUBER)
+
+
+@inlined
 def count_chunks(n_rows: int) -> int:
     return (n_rows + CHUNK - 1) // CHUNK
 
 
 @inlined
-def _lane_starts(objective: Objective, chunk: int) -> range:
-    """The first row of each set of lanes in a chunk of the training rows."""
-    return range(chunk * CHUNK, min((chunk + 1) * CHUNK, objective.n_training), LANES)
+def _lane_starts(first: int, stop: int, chunk: int) -> range:
+    """The first row of each set of lanes, in one chunk of the rows from `first` up to `stop`."""
+    return range(first + chunk * CHUNK, min(first + (chunk + 1) * CHUNK, stop), LANES)
 
 
 @inlined
@@ -94,43 +176,18 @@ def _softmax(scores: Array, probabilities: Array, row: int) -> None:
 
 @inlined
 def find_probabilities(objective: Objective, chunk: int) -> None:
-    for row in _lane_starts(objective, chunk):
+    for row in _lane_starts(0, objective.n_training, chunk):
         _softmax(objective.scores, objective.probabilities, row)
 
 
 @inlined
-def _derivatives(objective: Objective, output: int, row: int) -> tuple[Lanes, Lanes]:
-    """The gradients and hessians of the rows from `row` on."""
-    targets = load(objective.targets, row)
-    scores = load(objective.scores, (output, row))
-    if objective.loss == SQUARED:
-        return scores - targets, repeat(1.0)
-    if objective.loss == QUANTILE:
-        # The loss has no curvature. The tree is fitted to its slopes, and the leaves are set later.
-        slopes = where(scores < targets, -objective.quantile, 1 - objective.quantile)
-        return where(scores == targets, 0.0, slopes), repeat(1.0)
-    if objective.loss == POISSON:
-        means = _exp(scores)
-        return means - targets, means
-    if objective.loss == LOGISTIC:
-        # p - target and p * (1 - p). Finding 1 - p first keeps its precision where p is near 1.
-        odds = _exp(scores)
-        complement = 1.0 / (1.0 + odds)
-        probability = odds * complement
-        return where(targets == 0.0, probability, 0.0 - complement), probability * complement
-    if objective.loss == SOFTMAX:
-        probability = load(objective.probabilities, (output, row))
-        return probability - where(targets == output, 1.0, 0.0), probability * (1.0 - probability)
-    # A loss with no branch ends the fit as diverged in round 0. A `raise` here would slow the loop.
-    return repeat(np.nan), repeat(np.nan)
-
-
-@inlined
-def find_gradients(objective: Objective, output: int, chunk: int, pairs: Array, chunk_sums: Array) -> None:
+def find_gradients(
+    objective: Objective, parameter: float, output: int, chunk: int, pairs: Array, chunk_sums: Array
+) -> None:
     """Write a chunk's pairs of weighted gradient and hessian, and the sums of their absolute values."""
     gradient_sum = hessian_sum = repeat(0.0)
-    for row in _lane_starts(objective, chunk):
-        gradients, hessians = _derivatives(objective, output, row)
+    for row in _lane_starts(0, objective.n_training, chunk):
+        _, gradients, hessians = _terms(objective, parameter, output, row)
         is_training = counting_from(row) < objective.n_training
         weights = where(is_training, load(objective.weights, row), 0.0)
         gradients = gradients * weights
@@ -145,39 +202,13 @@ def find_gradients(objective: Objective, output: int, chunk: int, pairs: Array, 
 
 
 @inlined
-def _loss_of_row(objective: Objective, row: int) -> float:
-    scores = objective.scores
-    score = scores[0, row]
-    target = objective.targets[row]
-    if objective.loss == SQUARED:
-        return (score - target) ** 2 / 2
-    if objective.loss == QUANTILE:
-        slope = objective.quantile - 1 if target < score else objective.quantile
-        return (target - score) * slope
-    if objective.loss == POISSON:
-        # Half the deviance.
-        target_term = target * (math.log(target) - score - 1) if target > 0 else 0.0
-        return math.exp(score) + target_term
-    if objective.loss == LOGISTIC:
-        # log(1 + exp(x)), in a form that cannot overflow, where x is the log odds of the wrong class.
-        wrong_log_odds = -score if target else score
-        return max(wrong_log_odds, 0.0) + math.log1p(math.exp(-abs(wrong_log_odds)))
-    if objective.loss == SOFTMAX:
-        top = score
-        for output in range(len(scores)):
-            top = max(top, scores[output, row])
-        summed = 0.0
-        for output in range(len(scores)):
-            summed += math.exp(scores[output, row] - top)
-        return top + math.log(summed) - scores[int(target), row]
-    raise NotImplementedError("This loss has no branch in _loss_of_row.")
-
-
-@inlined
 def held_out_loss(objective: Objective, chunk: int) -> float:
-    """The weighted sum of the losses in a chunk of the held-out rows."""
-    first = objective.n_training + chunk * CHUNK
-    summed = 0.0
-    for row in range(first, min(first + CHUNK, objective.n_rows)):
-        summed += objective.weights[row] * _loss_of_row(objective, row)
-    return summed
+    """The weighted sum of the losses in a chunk of the held-out rows. Those past the last have no weight."""
+    summed = repeat(0.0)
+    for row in _lane_starts(objective.n_training, objective.n_rows, chunk):
+        if objective.loss == SOFTMAX:
+            _softmax(objective.scores, objective.probabilities, row)
+        for output in range(len(objective.scores)):
+            losses, _, _ = _terms(objective, objective.parameter, output, row)
+            summed += losses * load(objective.weights, row)
+    return total(summed)

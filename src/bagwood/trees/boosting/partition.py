@@ -1,9 +1,11 @@
 """Draw a shard's rows for a tree, and send them down its splits. Rows keep their order throughout."""
 
 from bagwood.runtime.arrays import Array, signed, unsigned
-from bagwood.runtime.jit.decorators import inlined
-from bagwood.runtime.random import INCREMENT, scramble
-from bagwood.trees.boosting.feature_bundling import FeatureLayout
+from bagwood.runtime.jit.decorators import inlined, overridable, overrides
+from bagwood.runtime.random import scramble, uniform_at
+from bagwood.tables.sparse import last_up_to
+from bagwood.trees.boosting.bins.feature_bundling import FeatureLayout
+from bagwood.trees.boosting.bins.sparse import SparseCodes
 from bagwood.trees.boosting.histograms import quantize, sum_quantized
 from bagwood.trees.boosting.losses import Objective
 from bagwood.trees.boosting.records import RIGHT, BinnedFeature, BoostingCut, RoundState
@@ -52,12 +54,11 @@ def _subsample(
     """List the rows from `first` up to `stop`, with the drawn ones in front. Gives the number drawn."""
     # A row's draw depends only on the seed, the round and the row, and so not on the number of shards.
     origin = scramble(scramble(~params.seed) + unsigned(round_number))
-    limit = params.subsample * 2.0**53
     n_drawn = 0
     for row in range(first, stop):
         # Branch-free, as in `partition`.
         rows[unsigned(n_drawn)] = spare[unsigned(row - first - n_drawn)] = row
-        n_drawn += signed(scramble(origin + unsigned(row + 1) * INCREMENT) >> unsigned(11)) < limit
+        n_drawn += uniform_at(origin, row + 1) < params.subsample
     _copy(spare[: stop - first - n_drawn], rows[n_drawn:])
     return n_drawn
 
@@ -68,7 +69,7 @@ def partition(shards: RowShards, shard: int, parent: int, layout: FeatureLayout,
     cut: BoostingCut = tree.cuts[parent]
     feature: BinnedFeature = layout.features[cut.feature]
     is_categorical = feature.is_categorical
-    bins = layout.bin_of_row[cut.feature]
+    number = cut.feature
     positions = tree.positions[feature.start :]
     # Missing values are at position 0. To send them right, subtract 1, which wraps an unsigned 0 round.
     shift = unsigned(cut.missing_side == RIGHT)
@@ -85,11 +86,27 @@ def partition(shards: RowShards, shard: int, parent: int, layout: FeatureLayout,
             row = rows[i]
             # Branch-free: the row is written to both sides, and only its own side moves on.
             rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
-            position = positions[bins[row]] if is_categorical else bins[row]
+            own_bin = _bin_of_row(layout.bin_of_row, number, feature, row)
+            position = positions[own_bin] if is_categorical else own_bin
             n_left += unsigned(position) - shift <= last_left
         _copy(spare[: len(rows) - n_left], rows[n_left:])
         ranges[left, part, 0], ranges[left, part, 1] = start, start + n_left
         ranges[left + 1, part, 0], ranges[left + 1, part, 1] = start + n_left, stop
+
+
+@overridable
+def _bin_of_row(bin_of_row: Array, number: int, feature: BinnedFeature, row: int) -> int:
+    return bin_of_row[unsigned(number), row]
+
+
+@overrides(_bin_of_row, SparseCodes)
+def _sparse_bin_of_row(bin_of_row: SparseCodes, number: int, feature: BinnedFeature, row: int) -> int:
+    start, stop = bin_of_row.row_starts[feature.block, row], bin_of_row.row_starts[feature.block, row + 1]
+    if start == stop:
+        return feature.usual_bin
+    place = last_up_to(bin_of_row.codes, start, stop, feature.first_code + feature.n_bins - 1)
+    own_bin = signed(bin_of_row.codes[place]) - feature.first_code
+    return own_bin if 0 <= own_bin < feature.n_bins else feature.usual_bin
 
 
 @inlined

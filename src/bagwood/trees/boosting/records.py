@@ -27,6 +27,8 @@ class BoostingNode:
     left_child: int  # the right child is the next node; NO_CHILD in a leaf
     value: float  # of a leaf, once the tree is grown
     weight: float  # likewise
+    lowest: float  # the bounds on its step, under monotone constraints
+    highest: float
 
 
 class BoostingCut:
@@ -41,20 +43,25 @@ class BoostingCut:
 
 
 class BinnedFeature:
-    """How to read one feature from its column. See `feature_bundling.py`."""
+    """How to read one feature from its column. See `bins/feature_bundling.py`."""
 
     n_bins: int  # with bin 0, which holds the missing values
     is_categorical: bool
+    n_levels: int
     start: int  # of its codes in `FeatureLayout.bin_of_code`
     usual_bin: int  # the bin that most of its bundle's codes stand for, or NOT_BUNDLED
     unusual_start: int  # its range of `FeatureLayout.unusual_codes`
     unusual_stop: int
+    direction: int  # 1 or -1 under a monotone constraint, and else 0
+    block: int  # in a sparse table, the block that has its entries
+    first_code: int  # likewise, the code of its bin 0
 
 
 class RoundState:
     """Where the work stands. Every thread reads it, and the one that ends a step writes it."""
 
     # Fixed for the whole fit.
+    n_training: int
     count_bits: int  # the low bits of a packed sum, which count its rows
     by_shard_above: int  # the rows that a leaf must exceed for `by_shard`
 
@@ -66,6 +73,8 @@ class RoundState:
     n_tasks: int  # in the step
 
     # The tree being grown.
+    origin: int  # of its random cuts
+    loss_parameter: float  # as in `Objective`, but Huber's threshold is this round's
     gradient_scale: float  # a quantized gradient is the gradient times this
     hessian_scale: float  # likewise
     l2: float  # times `hessian_scale`

@@ -4,17 +4,20 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import issparse
 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import kernel
 from bagwood.runtime.threads import count_threads, new_stop_flag, run_tasks, spans
 from bagwood.runtime.work_stealing import run_team
-from bagwood.trees.boosting.binning import Bins
-from bagwood.trees.boosting.feature_bundling import lay_out
+from bagwood.trees.boosting.bins.binning import Bins
+from bagwood.trees.boosting.bins.feature_bundling import lay_out
+from bagwood.trees.boosting.bins.sparse import lay_out_sparse
 from bagwood.trees.boosting.losses import Objective, count_chunks, find_probabilities, held_out_loss
 from bagwood.trees.boosting.scheduler import BEGIN, DIVERGED, run_steps
 from bagwood.trees.boosting.tree_buffer import (
     BoostedTreeBuffer,
+    as_trees,
     compacted,
     join_buffers,
     new_buffer,
@@ -37,15 +40,21 @@ _WORK_IN_A_BATCH = 400_000_000
 class Rounds:
     """A fit in progress. Each round adds one tree for each output."""
 
-    def __init__(self, bins: Bins, objective: Objective, params: BoostingParams, n_jobs: int | None) -> None:
-        self._thresholds = bins.thresholds
+    def __init__(
+        self, bins: Bins, objective: Objective, params: BoostingParams, directions: Array, n_jobs: int | None
+    ) -> None:
+        """`directions` has the monotone constraint on each column of the table, or is empty."""
+        self._bins = bins
         self._objective = objective
         self._params = params
         self._n_outputs = len(objective.scores)
         self._has_held_out_rows = objective.n_rows > objective.n_training
         self._tree_work = _estimate_tree_work(bins, objective.n_rows, params.max_leaves)
         self._team_outputs, self._team_size = _plan_teams(self._tree_work, self._n_outputs, n_jobs)
-        self._columns, self._layout = lay_out(bins, self._team_size)
+        lay_out_bins = lay_out_sparse if issparse(bins.codes) else lay_out
+        self._columns, self._layout = lay_out_bins(bins, self._team_size)
+        if len(directions):
+            self._layout.features["direction"] = directions[bins.columns]
         self._workspaces = [
             new_workspace(self._columns, self._layout, objective, params, self._team_size)
             for _ in self._team_outputs
@@ -56,26 +65,33 @@ class Rounds:
         self.losses = [_whole_held_out_loss(objective)] if self._has_held_out_rows else []
         self._compile()
 
-    def run(self, most: int) -> int:
-        """Run one batch of at most `most` rounds, and give their number."""
+    @property
+    def round_work(self) -> int:
+        return self._tree_work * self._n_outputs
+
+    @property
+    def rounds_in_a_batch(self) -> int:
+        """The most that `run` should be asked for, so that Python can show progress."""
+        return max(1, _WORK_IN_A_BATCH // self.round_work)
+
+    def run(self, n_rounds: int) -> None:
         if len(self._team_outputs) > 1:
-            n_rounds = 1
-            buffer = self._new_buffer(n_rounds)
-            self._grow_side_by_side(buffer)
+            for _ in range(n_rounds):
+                self._fill(self._new_buffer(1), self._grow_side_by_side)
         else:
-            rounds_in_a_batch = max(1, _WORK_IN_A_BATCH // (self._tree_work * self._n_outputs))
-            n_rounds = min(most, rounds_in_a_batch)
-            buffer = self._new_buffer(n_rounds)
-            self._grow(0, buffer)
+            self._fill(self._new_buffer(n_rounds), functools.partial(self._grow, 0))
+
+    def _fill(self, buffer: BoostedTreeBuffer, grow: Callable[[BoostedTreeBuffer], None]) -> None:
+        grow(buffer)
         self._full_buffers.append(compacted(buffer))
         if self._has_held_out_rows:
             self.losses += buffer.losses.tolist()
-        self.n_done += n_rounds
-        return n_rounds
+        self.n_done += len(buffer.losses)
 
-    def finish(self, scale: float) -> tuple[Trees, Array]:
-        """The trees, with their leaf values times `scale`, and each feature's gain."""
-        return join_buffers(self._full_buffers, self._thresholds, scale)
+    def finish(self, n_rounds: int, scale: float) -> tuple[Trees, Array]:
+        """The trees of the first rounds, with their leaf values times `scale`, and each node's gain."""
+        buffer = join_buffers(self._full_buffers, n_rounds * self._n_outputs)
+        return as_trees(buffer, self._bins, scale), buffer.gains
 
     def _grow(self, team: int, buffer: BoostedTreeBuffer) -> None:
         """Have one team fill a buffer."""
@@ -122,7 +138,7 @@ class Rounds:
 
 
 def _estimate_tree_work(bins: Bins, n_rows: int, max_leaves: int) -> int:
-    row_work = n_rows * (len(bins.counts) + 10)
+    row_work = bins.codes.size + 10 * n_rows  # The size of a sparse table is that of its entries.
     search_work = max_leaves * int(bins.counts.sum())
     return row_work + search_work + 1000
 

@@ -19,19 +19,25 @@ outputs and splits are a state machine, which the thread that ends a step moves 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.work_stealing import claim_task, finish_task, post_tasks
-from bagwood.trees.boosting.feature_bundling import ColumnBlocks, FeatureLayout
+from bagwood.trees.boosting.bins.feature_bundling import ColumnBlocks, FeatureLayout, count_blocks
 from bagwood.trees.boosting.grower import begin_tree, make_root, queue_new_leaves, split_best_leaf
-from bagwood.trees.boosting.leaves import add_to_scores, needs_leaf_rows, set_leaf_values
+from bagwood.trees.boosting.leaves import (
+    add_to_scores,
+    find_huber_threshold,
+    needs_leaf_rows,
+    set_leaf_values,
+)
 from bagwood.trees.boosting.losses import (
-    QUANTILE,
+    HUBER,
     SOFTMAX,
-    SQUARED,
     Objective,
     count_chunks,
     find_gradients,
     find_probabilities,
     held_out_loss,
+    hessian_is_weight,
 )
+from bagwood.trees.boosting.monotonic import bound_leaf_values
 from bagwood.trees.boosting.partition import draw_root_rows, partition
 from bagwood.trees.boosting.records import RoundState
 from bagwood.trees.boosting.search import prepare_shard, search_columns, should_sum_by_shard
@@ -75,7 +81,9 @@ def run_steps(
         if step == _GRADIENTS:
             if objective.loss == SOFTMAX and state.output == 0 and has_whole_rounds:
                 find_probabilities(objective, task)
-            find_gradients(objective, state.output, task, work.gradients, work.chunk_sums)
+            find_gradients(
+                objective, state.loss_parameter, state.output, task, work.gradients, work.chunk_sums
+            )
         elif step == _ROOT:
             draw_root_rows(shards, task, work.gradients, objective, params, state)
         elif step == _SEARCH:
@@ -96,7 +104,7 @@ def run_steps(
         if was_last_task:
             state.step = _next_step(work, layout, objective, params, buffer)
             state.by_shard = should_sum_by_shard(tree.nodes, objective.n_training, state)
-            state.n_tasks = _count_tasks(state, len(shards.ranges), len(columns.codes), objective, params)
+            state.n_tasks = _count_tasks(state, len(shards.ranges), count_blocks(columns), objective, params)
             if state.n_tasks == 0:
                 stop[0] = 1
             post_tasks(board, state.n_tasks)
@@ -135,11 +143,12 @@ def _next_step(
         is_grown = state.n_queued == 0 or state.n_nodes == len(tree.nodes)
         if is_grown:
             return _LEAVES
-        hessian_is_weight = objective.loss in (SQUARED, QUANTILE)
-        split_best_leaf(tree, params, state, hessian_is_weight)
+        split_best_leaf(tree, layout.features, params, state, hessian_is_weight(objective))
         return _SPLIT
 
     if ended == _LEAVES:
+        if params.is_constrained:
+            bound_leaf_values(tree.nodes[: state.n_nodes], tree.cuts, layout.features, state)
         store_tree(tree, layout, state, buffer)
         return _SCORES
 
@@ -157,7 +166,12 @@ def _next_step(
         buffer.losses[state.n_trees // n_outputs - 1] = loss
 
     is_buffer_full = state.n_trees == len(buffer.sizes)
-    return _DONE if is_buffer_full else _GRADIENTS
+    if is_buffer_full:
+        return _DONE
+    state.loss_parameter = objective.parameter
+    if objective.loss == HUBER:
+        state.loss_parameter = find_huber_threshold(objective, work.gradients)
+    return _GRADIENTS
 
 
 @inlined

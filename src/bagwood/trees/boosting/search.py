@@ -5,9 +5,11 @@ end of ROOT or SPLIT, and SEARCH merges those histograms. Otherwise each task of
 columns over all the shards.
 """
 
-from bagwood.runtime.arrays import Array
+from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import inlined
-from bagwood.trees.boosting.feature_bundling import ColumnBlocks, FeatureLayout
+from bagwood.runtime.random import uniform_at
+from bagwood.trees.boosting.bins.feature_bundling import ColumnBlocks, FeatureLayout, count_blocks
+from bagwood.trees.boosting.categorical import order_levels
 from bagwood.trees.boosting.histograms import (
     add_rows,
     clear,
@@ -18,7 +20,7 @@ from bagwood.trees.boosting.histograms import (
     subtract,
 )
 from bagwood.trees.boosting.records import RoundState
-from bagwood.trees.boosting.splitter import feature_histogram, find_cut, may_split, order_levels
+from bagwood.trees.boosting.splitter import feature_histogram, find_cut, may_split
 from bagwood.trees.boosting.workspace import BoostedTree, BoostingParams, BoostingWorkspace, RowShards
 
 
@@ -37,7 +39,7 @@ def prepare_shard(shards: RowShards, shard: int, columns: ColumnBlocks, state: R
         for which in range(state.n_summed):
             gather_quantized(shards, shard, state.larger if which else state.smaller)
     if state.by_shard:
-        for block in range(len(columns.codes)):
+        for block in range(count_blocks(columns)):
             clear(shards.histograms[shard], columns, block)
             add_rows(shards.histograms[shard], columns, block, shards, shard, state.smaller)
 
@@ -95,15 +97,18 @@ def _search_column(
     tree = work.tree
     search = work.search
     for which in range(state.n_new_leaves):
-        leaf = tree.nodes[state.larger if which else state.smaller]
+        index = state.larger if which else state.smaller
+        leaf = tree.nodes[index]
         if not may_split(leaf, params, state):
             continue
         column_sums = tree.histograms[leaf.slot, 2 * first_bin :]
         for number in layout.by_column[layout.column_starts[column] : layout.column_starts[column + 1]]:
             feature = layout.features[number]
             if state.is_root and feature.is_categorical:
-                order_levels(column_sums, feature, tree, search, thread, state)
+                order_levels(work, thread, column_sums, layout, number, params)
             sums = feature_histogram(
                 column_sums, feature, layout.unusual_codes, tree.positions, leaf, search.ordered[thread]
             )
-            find_cut(sums, feature.n_bins, leaf, params.min_leaf, state, search.candidates[number, which])
+            fraction = uniform_at(unsigned(state.origin), index * len(layout.features) + number)
+            cut = search.candidates[number, which]
+            find_cut(sums, search.running[thread], feature, leaf, fraction, params, state, cut)

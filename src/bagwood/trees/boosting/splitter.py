@@ -7,6 +7,8 @@ A cut lies between two positions. A number's position is its bin, a level's is i
 order of levels, and that of a missing value is 0.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
@@ -15,20 +17,16 @@ from bagwood.runtime.jit.simd import (
     LANES,
     add_pair,
     counting_from,
-    lane,
     largest,
     load,
     repeat,
-    running_sum,
     signed_floats,
     smallest,
-    store,
-    unzip_pairs,
     where,
-    whole_lanes,
 )
 from bagwood.runtime.random import draw_below
-from bagwood.trees.boosting.histograms import count_in, hessian_in
+from bagwood.trees.boosting.histograms import as_floats, clear_bins, count_in, hessian_in
+from bagwood.trees.boosting.monotonic import bounded_score
 from bagwood.trees.boosting.records import (
     LEFT,
     NOT_BUNDLED,
@@ -39,47 +37,25 @@ from bagwood.trees.boosting.records import (
     BoostingNode,
     RoundState,
 )
-from bagwood.trees.boosting.workspace import BoostedTree, BoostingParams, BoostingSearch
-from bagwood.trees.cart.categorical import LEVEL_BITS, sortable
-from bagwood.trees.ranks.radix_sort import sort_by_bits
+from bagwood.trees.boosting.workspace import BoostingParams, BoostingSearch
 
 NO_FEATURE = -1
-# A level's step is shrunk as if it had this many more rows of no gradient, so that rare levels
-# lie in the middle of the order, where no cut can pick them out.
-_LEVEL_SMOOTHING = 10
-# Steps are sorted by their sign, their exponent and 12 bits of their fraction.
-_LOWEST_SORTED_BIT = 40
 # A gain below this fraction of the node's score is rounding error.
 _LEAST_GAIN = 1e-12
+
+
+class _LeftSums(NamedTuple):
+    """The sums to the left of the cut after a position are `gradients[position] - skipped_gradient`, etc."""
+
+    gradients: Array  # running sums, which begin with the missing values' bin
+    packed: Array
+    skipped_gradient: int  # that bin if the missing values go right, and else 0
+    skipped_packed: int
 
 
 @inlined
 def may_split(node: BoostingNode, params: BoostingParams, state: RoundState) -> bool:
     return (count_in(node.packed, state) >= 2 * params.min_leaf) & (node.depth < params.max_depth)
-
-
-@inlined
-def order_levels(
-    sums: Array,
-    feature: BinnedFeature,
-    tree: BoostedTree,
-    search: BoostingSearch,
-    thread: int,
-    state: RoundState,
-) -> None:
-    """Order a feature's levels by their Newton steps at the root. The whole tree cuts that order."""
-    root: BoostingNode = tree.nodes[0]
-    mean_hessian = hessian_in(root.packed, state) / count_in(root.packed, state)
-    smoothing = _LEVEL_SMOOTHING * mean_hessian
-    sorting = search.sorting[thread]
-    n_bins = feature.n_bins
-    for code in range(1, n_bins):
-        step = -sums[2 * code] / (hessian_in(sums[2 * code + 1], state) + smoothing)
-        sorting[0, code - 1] = sortable(step) << unsigned(LEVEL_BITS) | unsigned(code)
-    sort_by_bits(sorting, search.digit_counts[thread], n_bins - 1, _LOWEST_SORTED_BIT, 64)
-    for position in range(1, n_bins):
-        sorted_code = np.uint16(sorting[0, position - 1])
-        tree.positions[feature.start + sorted_code] = position
 
 
 @inlined
@@ -96,8 +72,7 @@ def feature_histogram(
     if codes_are_positions:
         return column_sums
     positions = positions[feature.start :]
-    for i in range(2 * whole_lanes(feature.n_bins)):
-        store(scratch, i * LANES, 0)
+    clear_bins(scratch, feature.n_bins)
     if feature.is_categorical:
         for code in range(feature.n_bins):
             add_pair(scratch, 2 * positions[code], column_sums[2 * code], column_sums[2 * code + 1])
@@ -116,15 +91,38 @@ def feature_histogram(
 
 @inlined
 def find_cut(
-    sums: Array, n_bins: int, node: BoostingNode, min_leaf: int, state: RoundState, cut: BoostingCut
+    sums: Array,
+    running: Array,
+    feature: BinnedFeature,
+    node: BoostingNode,
+    fraction: float,
+    params: BoostingParams,
+    state: RoundState,
+    cut: BoostingCut,
 ) -> None:
-    """Put a feature's best cut in `cut`."""
+    """Put a feature's best cut in `cut`. A random cut lies `fraction` of the way through the allowed ones."""
+    n_bins = feature.n_bins
+    gradients, packed = running[0], running[1]
+    _accumulate(sums, n_bins, gradients, packed)
     missing_gradient, missing_packed = sums[0], sums[1]
     has_missing = missing_packed != 0
     cut.gain = 0.0
     # A loop rather than two calls, so that `_scan` is compiled once.
     for missing_side in range(LEFT, RIGHT + 1):
-        _scan(sums, n_bins, missing_side, node, min_leaf, state, cut)
+        skips = missing_side == RIGHT
+        left = _LeftSums(gradients, packed, missing_gradient * skips, missing_packed * skips)
+        first, stop = _allowed_positions(left, n_bins, node, params.min_leaf, state)
+        if first < stop:
+            if params.has_random_cuts:
+                first += signed(fraction * (stop - first))
+                stop = first + 1
+            gain, position = _scan(left, first, stop, feature.direction, node, params, state)
+            if gain > cut.gain:
+                cut.gain = gain
+                cut.position = position
+                cut.missing_side = missing_side
+                cut.left_gradient = gradients[position] - left.skipped_gradient
+                cut.left_packed = packed[position] - left.skipped_packed
         if not has_missing:
             cut.missing_side = UNDECIDED
             return
@@ -139,65 +137,78 @@ def find_cut(
 
 
 @inlined
+def _accumulate(sums: Array, n_bins: int, gradients: Array, packed: Array) -> None:
+    gradient_sum = packed_sum = 0
+    for position in range(n_bins):
+        gradient_sum += sums[2 * position]
+        packed_sum += sums[2 * position + 1]
+        gradients[position] = gradient_sum
+        packed[position] = packed_sum
+
+
+@inlined
+def _may_be_leaf(packed: int, min_leaf: int, state: RoundState) -> bool:
+    return (count_in(packed, state) >= min_leaf) & (hessian_in(packed, state) >= state.min_hessian)
+
+
+@inlined
+def _allowed_positions(
+    left: _LeftSums, n_bins: int, node: BoostingNode, min_leaf: int, state: RoundState
+) -> tuple[int, int]:
+    """The range of the cuts that leave enough on both sides. Each end is found by bisection."""
+    first = stop = 0
+    span = n_bins + 1
+    while span > 1:
+        half = span >> 1
+        on_left = left.packed[unsigned(first + half - 1)] - left.skipped_packed
+        on_right = node.packed - left.packed[unsigned(stop + half - 1)] + left.skipped_packed
+        first = where(_may_be_leaf(on_left, min_leaf, state), first, first + half)
+        stop = where(_may_be_leaf(on_right, min_leaf, state), stop + half, stop)
+        span -= half
+    return first, stop
+
+
+@inlined
 def _scan(
-    sums: Array,
-    n_bins: int,
-    missing_side: int,
+    left: _LeftSums,
+    first: int,
+    stop: int,
+    direction: int,
     node: BoostingNode,
-    min_leaf: int,
+    params: BoostingParams,
     state: RoundState,
-    cut: BoostingCut,
-) -> None:
-    """Score every cut, one in each lane at a time. The first of the best replaces `cut` if it is better."""
-    # The running sums begin with the missing values' bin. To send those right, start by cancelling it.
-    passed_gradient = repeat(-sums[0] if missing_side == RIGHT else 0)
-    passed_packed = repeat(-sums[1] if missing_side == RIGHT else 0)
-    best_score = repeat(0.0)
-    best_position = counting_from(0)
-    best_gradient = passed_gradient
-    best_packed = passed_packed
-    for i in range(whole_lanes(n_bins)):
-        gradients, packed = unzip_pairs(load(sums, 2 * i * LANES), load(sums, (2 * i + 1) * LANES))
-        gradients = running_sum(gradients)
-        packed = running_sum(packed)
-        left_gradient = passed_gradient + gradients
-        left_packed = passed_packed + packed
-        right_packed = node.packed - left_packed
-        passed_gradient = passed_gradient + lane(gradients, LANES - 1)
-        passed_packed = passed_packed + lane(packed, LANES - 1)
-        # The last lane has the most rows on the left, and the first lane the most on the right.
-        if count_in(signed(lane(left_packed, LANES - 1)), state) < min_leaf:
-            continue
-        if count_in(signed(lane(right_packed, 0)), state) < min_leaf:
-            break
-
-        left_g = signed_floats(left_gradient)
-        right_g = signed_floats(node.gradient - left_gradient)
-        left_h = signed_floats(hessian_in(left_packed, state))
-        right_h = signed_floats(hessian_in(right_packed, state))
-        is_allowed = min(count_in(left_packed, state), count_in(right_packed, state)) >= min_leaf
-        is_allowed &= min(left_h, right_h) >= state.min_hessian
+) -> tuple[float, int]:
+    """Score a range of cuts, one in each lane at a time. Gives the first best one's gain and position."""
+    node_g = float(node.gradient)
+    node_h = hessian_in(node.packed, state) + state.l2
+    positions = signed_floats(counting_from(first))
+    best_score = repeat(-np.inf)
+    best_position = positions
+    for at in range(unsigned(first), unsigned(stop), unsigned(LANES)):
+        left_g = as_floats(load(left.gradients, at) - left.skipped_gradient)
+        left_h = as_floats(hessian_in(load(left.packed, at) - left.skipped_packed, state))
+        right_g = node_g - left_g
+        right_h = node_h - left_h
         left_h = left_h + state.l2
-        right_h = right_h + state.l2
-        # left_g**2 / left_h + right_g**2 / right_h, with one division.
-        score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
-
-        is_better = is_allowed & (score > best_score)
-        best_score = where(is_better, score, best_score)
-        best_position = where(is_better, counting_from(i * LANES), best_position)
-        best_gradient = where(is_better, left_gradient, best_gradient)
-        best_packed = where(is_better, left_packed, best_packed)
+        if params.is_constrained:
+            left_score, left_step = bounded_score(left_g, left_h, node)
+            right_score, right_step = bounded_score(right_g, right_h, node)
+            score = where(
+                (right_step - left_step) * float(direction) >= 0.0, left_score + right_score, -np.inf
+            )
+        else:
+            # left_g**2 / left_h + right_g**2 / right_h, with one division.
+            score = (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
+        score = where(positions < float(stop), score, -np.inf)
+        best_position = where(score > best_score, positions, best_position)
+        best_score = max(score, best_score)
+        positions += float(LANES)
 
     top_score = largest(best_score)
-    node_score = float(node.gradient) ** 2 / (hessian_in(node.packed, state) + state.l2)
+    node_score = bounded_score(node_g, node_h, node)[0] if params.is_constrained else node_g * node_g / node_h
     gain = top_score - node_score
-    if gain > max(cut.gain, _LEAST_GAIN * node_score):
-        position = signed(smallest(where(best_score == top_score, best_position, n_bins + LANES)))
-        cut.gain = gain
-        cut.position = position
-        cut.missing_side = missing_side
-        cut.left_gradient = lane(best_gradient, position % LANES)
-        cut.left_packed = lane(best_packed, position % LANES)
+    position = smallest(where(best_score == top_score, best_position, float(stop)))
+    return where(gain > _LEAST_GAIN * abs(node_score), gain, 0.0), signed(position)
 
 
 @inlined

@@ -7,7 +7,8 @@ import numpy as np
 from bagwood.runtime.arrays import Array, signed, starts_of
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.scaling import LARGEST
-from bagwood.trees.boosting.feature_bundling import FeatureLayout
+from bagwood.trees.boosting.bins.binning import Bins
+from bagwood.trees.boosting.bins.feature_bundling import FeatureLayout
 from bagwood.trees.boosting.records import (
     NO_CHILD,
     RIGHT,
@@ -22,6 +23,7 @@ from bagwood.trees.format.nodes import (
     feature_of,
     is_categorical,
     is_leaf,
+    set_features,
     split_flags,
     write_leaf,
     write_split,
@@ -94,22 +96,29 @@ def compacted(buffer: BoostedTreeBuffer) -> BoostedTreeBuffer:
     return buffer._replace(nodes=buffer.nodes[is_used], gains=buffer.gains[is_used])
 
 
-def join_buffers(buffers: list[BoostedTreeBuffer], thresholds: Array, scale: float) -> tuple[Trees, Array]:
-    """The trees of compacted buffers, with their leaf values times `scale`, and each feature's gain.
+def join_buffers(buffers: list[BoostedTreeBuffer], n_trees: int) -> BoostedTreeBuffer:
+    """The first trees of some compacted buffers."""
+    sizes = np.concatenate([buffer.sizes for buffer in buffers])[:n_trees]
+    n_nodes = sizes.sum()
+    return BoostedTreeBuffer(
+        nodes=np.concatenate([buffer.nodes for buffer in buffers], dtype=NODE)[:n_nodes],
+        gains=np.concatenate([buffer.gains for buffer in buffers])[:n_nodes],
+        sizes=sizes,
+        positions=np.concatenate([buffer.positions for buffer in buffers])[:n_trees],
+        losses=np.empty(0),
+    )
 
-    `thresholds` are those of the `Bins`.
-    """
-    nodes = np.concatenate([buffer.nodes for buffer in buffers], dtype=NODE)
+
+def as_trees(buffer: BoostedTreeBuffer, bins: Bins, scale: float) -> Trees:
+    """Turn a joined buffer's features into columns, its cuts into thresholds, and its values into units."""
+    nodes = buffer.nodes
     values = nodes["value"]
     features = feature_of(nodes)
     leaves = is_leaf(nodes)
     with np.errstate(over="ignore"):
         values[leaves] = np.clip(values[leaves] * scale, -LARGEST, LARGEST)
     is_between_bins = ~leaves & ~is_categorical(nodes) & (values < np.inf)
-    values[is_between_bins] = thresholds[features[is_between_bins], values[is_between_bins].astype(int)]
-
-    node_starts = starts_of(np.concatenate([buffer.sizes for buffer in buffers]))
-    positions = np.concatenate([buffer.positions for buffer in buffers])
-    trees = trees_of_numbers(nodes, node_starts, positions, scale)
-    gains = np.concatenate([buffer.gains for buffer in buffers])
-    return trees, np.bincount(features, gains, len(thresholds))
+    places = bins.threshold_starts[features[is_between_bins]] + values[is_between_bins].astype(int)
+    values[is_between_bins] = bins.thresholds[places]
+    set_features(nodes, np.where(leaves, 0, bins.columns[features]))
+    return trees_of_numbers(nodes, starts_of(buffer.sizes), buffer.positions, scale)

@@ -6,7 +6,8 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.simd import LANES, aligned_empty, aligned_zeros
-from bagwood.trees.boosting.feature_bundling import ColumnBlocks, FeatureLayout
+from bagwood.trees.boosting.bins.feature_bundling import ColumnBlocks, FeatureLayout, count_blocks
+from bagwood.trees.boosting.bins.sparse import SparseCodes
 from bagwood.trees.boosting.losses import CHUNK, Objective
 from bagwood.trees.boosting.records import BOOSTING_CUT, BOOSTING_NODE, ROUND_STATE
 from bagwood.trees.ranks.radix_sort import N_DIGITS
@@ -42,7 +43,9 @@ class BoostingParams(NamedTuple):
     max_step: float  # of a leaf, after shrinking
     subsample: float
     features_per_node: int
+    has_random_cuts: bool
     is_weighted: bool
+    is_constrained: bool
 
 
 class RowShards(NamedTuple):
@@ -74,6 +77,7 @@ class BoostingSearch(NamedTuple):
     features: Array  # shuffled as they are drawn
     generator: Array
     ordered: Array  # for each thread, one feature's histogram by position
+    running: Array  # for each thread, the running sums of that histogram's gradients and packed hessians
     sorting: Array  # for each thread, the two arrays of `sort_by_bits`
     digit_counts: Array
 
@@ -93,9 +97,10 @@ def new_workspace(
     n_rows = objective.n_rows
     n_nodes = 2 * params.max_leaves - 1
     n_bins = int(columns.starts[-1])
-    may_sum_by_shard = n_threads > 1 and len(columns.codes) < _BLOCKS_FOR_A_THREAD * n_threads
+    may_sum_by_shard = n_threads > 1 and count_blocks(columns) < _BLOCKS_FOR_A_THREAD * n_threads
 
     state = np.zeros(1, ROUND_STATE)
+    state["n_training"] = objective.n_training
     state["count_bits"] = objective.n_training.bit_length()
     # Threads must read either each other's histograms or each other's rows. They read whichever is smaller.
     state["by_shard_above"] = n_bins if may_sum_by_shard else n_rows
@@ -132,7 +137,8 @@ def new_workspace(
 
 def _count_kept_histograms(columns: ColumnBlocks, n_training: int, max_leaves: int) -> int:
     n_bins = int(columns.starts[-1])
-    n_cells = n_training * (len(columns.starts) - 1)
+    is_sparse = isinstance(columns.codes, SparseCodes)
+    n_cells = len(columns.codes.codes) if is_sparse else n_training * (len(columns.starts) - 1)
     fits_cache = _BYTES_IN_A_BIN * n_bins <= _CACHE_BYTES
     is_summing_faster = not fits_cache and n_cells < _CELLS_FOR_A_BIN * n_bins
     if is_summing_faster:
@@ -148,6 +154,7 @@ def _new_search(layout: FeatureLayout, n_threads: int) -> BoostingSearch:
         features=np.empty(n_features, np.int64),
         generator=np.empty(1, np.uint64),
         ordered=aligned_zeros((n_threads, 2 * (most_bins + LANES)), np.int64),
+        running=aligned_zeros((n_threads, 2, most_bins + LANES), np.int64),
         sorting=np.empty((n_threads, 2, most_bins), np.uint64),
         digit_counts=np.empty((n_threads, N_DIGITS), np.int64),
     )

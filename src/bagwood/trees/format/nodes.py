@@ -92,6 +92,11 @@ def leaf_weights(nodes: Array) -> Array:
     return -offsets[offsets < 0].view(np.float32)
 
 
+def set_features(nodes: Array, features: Array) -> None:
+    """Have each node test another feature."""
+    nodes["feature_and_flags"] = features << FLAG_BITS | nodes["feature_and_flags"] & (1 << FLAG_BITS) - 1
+
+
 def as_words(nodes: Array) -> Array:
     """A view with two 64-bit words for each node. NumPy copies words far faster than records."""
     return nodes.view(np.uint64)

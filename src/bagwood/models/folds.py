@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
-from bagwood.models.held_out import HeldOut, no_predictions, weighted_mean
 from bagwood.models.params.constraints import is_whole
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
@@ -20,6 +18,8 @@ def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[Fold]:
     Rows, or whole groups, are shuffled, and the folds are stratified by class.
     """
     if not is_whole(cv):
+        from sklearn.model_selection import check_cv  # Slow to import.
+
         return list(check_cv(cv).split(table.values, table.target, table.groups))
     rows = np.flatnonzero(table.relative_weights)
     # A unit is a group, or a row if there are no groups.
@@ -37,30 +37,3 @@ def make_folds(table: TrainingTable, cv: Any, seed: int) -> list[Fold]:
         order = order[np.argsort(unit_classes[order], kind="stable")]
     fold_of = (np.argsort(order) % cv)[units]
     return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(cv)]
-
-
-def _baseline(table: TrainingTable, learnt: Array) -> Array | float:
-    """The class frequencies, or the mean, of some rows."""
-    target = table.target[learnt]
-    weights = table.relative_weights[learnt]
-    if table.n_classes:
-        return np.bincount(target, weights, table.n_classes) / weights.sum()
-    return weighted_mean(target, weights)
-
-
-def baseline_predictions(table: TrainingTable, folds: list[Fold]) -> Array:
-    """For each held-out row: the class frequencies, or the mean, of the rows that its fold learns from."""
-    predictions = no_predictions(table)
-    for learnt, held_out in folds:
-        predictions[held_out] = _baseline(table, learnt)
-    return predictions
-
-
-def error_of_baseline(table: TrainingTable, fold: Fold) -> float:
-    """The error of `baseline_predictions` on one fold, without a probability for each row and class."""
-    if not table.n_classes:
-        return HeldOut.of(table, baseline_predictions(table, [fold])).error
-    learnt, held_out = fold
-    errors = np.full(len(table.target), np.nan)
-    errors[held_out] = table.target[held_out] != np.argmax(_baseline(table, learnt))
-    return weighted_mean(errors, table.relative_weights)

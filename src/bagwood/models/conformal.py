@@ -6,19 +6,24 @@ calibration split, and nothing but the held-out predictions.
 
 import math
 import numbers
+import warnings
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from bagwood.models.forest.forecasting import Forecasts
+from bagwood.models.fit import Fit
+from bagwood.models.forecasting import Forecasts
 from bagwood.models.held_out import HeldOut, effective_count, weighted_mean
 from bagwood.models.params.constraints import Allowed
 from bagwood.runtime.arrays import Array
+from bagwood.views.text import some_names
 
 COVERAGE = Allowed(
     lambda value: isinstance(value, numbers.Real) and 0 < float(value) < 1,
     "a number above 0 and below 1, such as 0.9",
 )
+BOTH_WAYS = np.array([-1.0, 1.0])
 # Keeps a level of exactly k / n from rounding up to the next row.
 _NUDGE = 1 - 2.0**-40
 # At most this fraction of the miss at the mean horizon is put down to the horizon. The rest is constant.
@@ -55,8 +60,8 @@ def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: flo
         unevenness = "" if n == count else f", so uneven that they are worth {n:.1f}"
         n_needed = math.ceil(coverage / (1 - coverage) * _NUDGE)
         raise ValueError(
-            f"A coverage of {coverage} needs at least {n_needed:,} {units} with an out-of-bag prediction, "
-            f"but this forest has too few: {count:,}{unevenness}. Ask for a lower coverage, or fit on more "
+            f"A coverage of {coverage} needs at least {n_needed:,} {units} with a held-out prediction, "
+            f"but this model has too few: {count:,}{unevenness}. Ask for a lower coverage, or fit on more "
             f"{units}."
         )
     weights = None if held_out.weights is None else held_out.relative_weights[rows]
@@ -64,7 +69,41 @@ def conformal_bound(misses: Array, held_out: HeldOut, rows: Array, coverage: flo
     return float(np.quantile(misses[rows], level, method="inverted_cdf", weights=weights))
 
 
-def least_probabilities_by_class(
+def prediction_sets(
+    probabilities: Array,
+    fit: Fit,
+    held_out: Callable[[], HeldOut],
+    own_probabilities: Callable[[], Array],
+    coverage: float,
+    by_class: bool,
+) -> Array:
+    """The classes whose probability reaches a bound, and always the most probable.
+
+    `own_probabilities` gives each held-out row's of its own class. It is called once for each coverage.
+    """
+    find_bounds = _least_probabilities_by_class if by_class else _one_least_probability
+    bounds, small_classes = fit.cached(
+        ("set", coverage, bool(by_class)), lambda: find_bounds(own_probabilities(), held_out(), coverage)
+    )
+    if fit.classes is not None and len(small_classes):
+        warnings.warn(
+            f"A coverage of {coverage} cannot be promised within each of these classes, which have too few "
+            f"training rows: {some_names(fit.classes[small_classes].tolist())}. They share one bound.",
+            stacklevel=5,
+        )
+    is_in_set = probabilities >= bounds
+    is_in_set[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
+    return is_in_set
+
+
+def _one_least_probability(
+    own_probabilities: Array, held_out: HeldOut, coverage: float
+) -> tuple[Array, Array]:
+    bound = -conformal_bound(-own_probabilities, held_out, np.flatnonzero(held_out.is_scored), coverage)
+    return np.array(bound), np.empty(0, np.intp)
+
+
+def _least_probabilities_by_class(
     own_probabilities: Array, held_out: HeldOut, coverage: float
 ) -> tuple[Array, Array]:
     """By class, the least probability that puts it in a set; and the classes too small for their own bound.
@@ -93,6 +132,19 @@ class Widening(NamedTuple):
 
     start: float
     slope: float
+
+
+def widen_later_rows(
+    half_widths: Array, scale: float, fit: Fit, forecasts: Forecasts | None, values: Array, coverage: float
+) -> Array:
+    """Apply the `Widening` to half widths that are divided by `scale`."""
+    if forecasts is None:
+        return half_widths
+    start, slope = fit.cached(("widening", coverage), lambda: fit_widening(forecasts, scale, coverage))
+    horizons = values[:, forecasts.column] - forecasts.last_date
+    is_later = horizons > 0
+    half_widths[is_later] = np.maximum(half_widths[is_later], start + slope * horizons[is_later])
+    return half_widths
 
 
 def fit_widening(forecasts: Forecasts, scale: float, coverage: float) -> Widening:

@@ -8,15 +8,15 @@ feature's own histogram is worked out from the bundle's, exactly.
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bagwood.runtime.arrays import Array, starts_of
-from bagwood.runtime.jit.decorators import kernel
+from bagwood.runtime.jit.decorators import also_in_python, kernel
 from bagwood.runtime.jit.simd import LANES
 from bagwood.runtime.threads import run_tasks
-from bagwood.trees.boosting.binning import Bins
+from bagwood.trees.boosting.bins.binning import Bins
 from bagwood.trees.boosting.records import BINNED_FEATURE, NOT_BUNDLED
 
 # The histograms of this many columns fit the fastest cache together.
@@ -32,16 +32,21 @@ _BINS_IN_A_PAGE = 256
 class ColumnBlocks(NamedTuple):
     """A table of codes, cut into blocks of at most `BLOCK` columns."""
 
-    codes: Array  # (n_blocks, n_rows, BLOCK)
+    codes: Any  # (n_blocks, n_rows, BLOCK), or `SparseCodes`
     block_starts: Array  # (n_blocks + 1,): each block's first column
     starts: Array  # (n_columns + 1,): each column's first bin in a histogram, a multiple of `LANES`
+
+
+@also_in_python
+def count_blocks(columns: ColumnBlocks) -> int:
+    return len(columns.block_starts) - 1
 
 
 class FeatureLayout(NamedTuple):
     """How to read each feature from its column."""
 
     features: Array  # of `BinnedFeature`
-    bin_of_row: Array  # (n_features, n_rows): for partitioning, which reads one feature of many rows
+    bin_of_row: Any  # (n_features, n_rows), since partitioning reads one feature; or `SparseCodes`
     by_column: Array  # the features' numbers, column after column
     column_starts: Array  # (n_columns + 1,): where each column's are in `by_column`
     bin_of_code: Array  # feature after feature, the bin that each code of its column stands for
@@ -144,6 +149,7 @@ def _describe_features(bins: Bins, columns: list[_CodedColumn], n_codes: Array) 
     features = np.zeros(len(by_column), BINNED_FEATURE)
     features["n_bins"] = bins.counts
     features["is_categorical"] = bins.level_counts > 0
+    features["n_levels"] = bins.level_counts
     features["start"] = starts[:-1]
     features["usual_bin"] = NOT_BUNDLED
     bin_of_code = (np.arange(starts[-1]) - np.repeat(starts[:-1], n_codes_by_feature)).astype(np.uint16)
@@ -165,15 +171,8 @@ def _describe_features(bins: Bins, columns: list[_CodedColumn], n_codes: Array) 
         bin_of_row=bins.codes,
         by_column=by_column,
         column_starts=starts_of(column_sizes),
-        bin_of_code=bin_of_code,
-        level_places=_place_levels(bins, starts[:-1]),
-        unusual_codes=np.array(unusual_codes, np.uint8),
+        # A last item, which stays 0, is the place of the levels that count as missing.
+        bin_of_code=np.append(bin_of_code, np.uint16(0)),
+        level_places=starts[bins.feature_of_level] + bins.bin_of_level,
+        unusual_codes=np.array(unusual_codes, np.uint32),
     )
-
-
-def _place_levels(bins: Bins, feature_starts: Array) -> Array:
-    start_of_level = np.repeat(feature_starts, bins.level_counts)
-    if len(start_of_level) == 0:
-        return start_of_level
-    # Level 0 means missing, and belongs to no feature. Bin 0 of any categorical one will do.
-    return np.append(start_of_level[0], start_of_level) + bins.bin_of_level

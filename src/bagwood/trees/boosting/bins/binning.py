@@ -1,7 +1,7 @@
 """Put each column's values into bins, once for all the trees. Bin 0 holds the missing values."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,68 +25,87 @@ _FINEST_TAIL = 1e-4
 class Bins(NamedTuple):
     """A table of bin numbers, and what turns a cut between bins back into a split on values."""
 
-    codes: Array  # (n_features, n_rows)
+    columns: Array  # (n_features,): the column of the table that each feature is
+    codes: Any  # (n_features, n_rows); or if it is sparse, (n_rows, n_features)
     counts: Array  # (n_features,): the number of bins
     level_counts: Array  # (n_features,): 0 for a numeric feature
-    thresholds: Array  # by feature and bin, that between the bin and the next; infinite if there is none
-    bin_of_level: Array
+    thresholds: Array  # feature after feature, that between each bin and the next, or infinity
+    threshold_starts: Array  # where each feature's start
+    bin_of_level: Array  # for all the table's levels; empty if it has none
+    feature_of_level: Array  # likewise; -1 if it belongs to no feature
+    zero_bins: Array = np.empty(0, np.int64)  # in a sparse table, each feature's bin of zero
 
 
 def bin_columns(
     values: Array,
     level_counts: Array,
+    columns: Array,
     rows: Array,
     n_training: int,
     max_bins: int,
-    least_for_a_level: int,
+    least_for_a_level: Array,
     n_jobs: int | None,
 ) -> Bins:
-    """Bin these rows, in this order. Levels are counted in the first `n_training`."""
+    """Bin these columns of these rows, in this order. The first `n_training` rows decide the bins."""
     n_rows = len(rows)
-    n_features = values.shape[1]
-    max_bins = min(max_bins, n_rows)
-    level_starts = 1 + starts_of(level_counts)
-    bin_of_level = _bin_levels(values, level_starts, rows[:n_training], least_for_a_level)
+    n_features = len(columns)
+    max_bins = min(max_bins, n_training)
+    bin_of_level, feature_of_level = _bin_levels(
+        values, level_counts, columns, rows[:n_training], least_for_a_level
+    )
     # `_find_bins` reads the thresholds as a square, in whole lanes.
     group_size = LANES * math.ceil(math.sqrt(max_bins) / LANES)
+    n_thresholds = group_size**2 + 1
     bins = Bins(
-        codes=np.empty((n_features, n_rows), np.min_scalar_type(max(max_bins, bin_of_level.max()))),
+        columns=columns,
+        codes=np.empty((n_features, n_rows), np.min_scalar_type(bin_of_level.max(initial=max_bins))),
         counts=np.empty(n_features, np.int64),
-        level_counts=np.diff(level_starts),
-        thresholds=np.full((n_features, group_size**2 + 1), np.inf),
+        level_counts=level_counts[columns],
+        thresholds=np.full(n_features * n_thresholds, np.inf),
+        threshold_starts=np.arange(n_features) * n_thresholds,
         bin_of_level=bin_of_level,
+        feature_of_level=feature_of_level,
     )
     matrix = as_matrix(values)
-    edges = _edge_quantiles(max_bins)
+    edges = edge_quantiles(max_bins)
 
     def bin_span(span: tuple[int, int]) -> None:
         first, stop = span
-        columns = np.empty((stop - first, n_rows))
-        _copy_columns(matrix, rows, first, columns)
-        sizes = np.empty(n_rows, np.uint32)
+        copies = np.empty((stop - first, n_rows))
+        _copy_columns(matrix, rows, columns[first:stop], copies)
+        sizes = np.empty(n_training, np.uint32)
         group_ends = np.empty(group_size)
-        _bin_features(columns, np.sort(columns), first, edges, sizes, group_ends, bins)
+        _bin_features(copies, np.sort(copies[:, :n_training]), first, edges, sizes, group_ends, bins)
 
     # Columns that share cache lines are best copied together, so long as that leaves 16 tasks.
     fewest_columns = min(_COLUMNS_IN_A_CACHE_LINE, n_features // 16)
     columns_in_a_task = max(_CELLS_IN_A_TASK // n_rows, fewest_columns)
-    run_tasks(bin_span, spans(n_features, columns_in_a_task), n_jobs, _WORK_FOR_A_CELL * values.size)
+    run_tasks(bin_span, spans(n_features, columns_in_a_task), n_jobs, _WORK_FOR_A_CELL * n_rows * n_features)
     return bins
 
 
-def _bin_levels(values: Array, level_starts: Array, rows: Array, least_rows: int) -> Array:
-    """A bin for each level. A column's rare levels share its last, and those of no row count as missing."""
-    bin_of_level = np.zeros(level_starts[-1], np.uint32)
-    for column in np.flatnonzero(np.diff(level_starts)):
+def _bin_levels(
+    values: Array, level_counts: Array, columns: Array, rows: Array, least_rows: Array
+) -> tuple[Array, Array]:
+    """Each level's bin and feature.
+
+    A column's rare levels share its last bin, and those of no row count as missing.
+    """
+    level_starts = 1 + starts_of(level_counts)
+    bin_of_level = np.zeros(level_starts[-1] if level_counts.any() else 0, np.uint32)
+    feature_of_level = np.full(len(bin_of_level), -1)
+    for feature in np.flatnonzero(level_counts[columns]):
+        column = columns[feature]
         first, stop = level_starts[column : column + 2]
         sizes = np.bincount(values[rows, column].astype(np.intp), minlength=stop)[first:]
-        is_common = sizes >= least_rows
+        is_common = sizes >= least_rows[column]
         rare_bins = np.where(sizes > 0, is_common.sum() + 1, 0)
         bin_of_level[first:stop] = np.where(is_common, is_common.cumsum(), rare_bins)
-    return bin_of_level
+        feature_of_level[first:stop] = feature
+    return bin_of_level, feature_of_level
 
 
-def _edge_quantiles(n_bins: int) -> Array:
+def edge_quantiles(n_bins: int) -> Array:
     """The quantile at which each bin ends: evenly spaced, but finer in both tails.
 
     The edges are even in a blend of the quantile and its log odds, which is inverted by interpolation.
@@ -99,20 +118,21 @@ def _edge_quantiles(n_bins: int) -> Array:
 
 
 @kernel
-def _copy_columns(matrix: Matrix, rows: Array, first: int, columns: Array) -> None:
+def _copy_columns(matrix: Matrix, rows: Array, columns: Array, copies: Array) -> None:
     for start in range(0, len(rows), _ROWS_IN_CACHE):
         cached_rows = rows[start : start + _ROWS_IN_CACHE]
         for i in range(len(columns)):
-            column = columns[i, start:]
+            column = columns[i]
+            copy = copies[i, start:]
             for place in range(len(cached_rows)):
-                column[place] = cell(matrix, cached_rows[place], first + i)
+                copy[place] = cell(matrix, cached_rows[place], column)
 
 
 @kernel
 def _bin_features(
     columns: Array, ordered: Array, first: int, edges: Array, sizes: Array, group_ends: Array, bins: Bins
 ) -> None:
-    """Bin the features from `first` on. `ordered` is `columns` sorted."""
+    """Bin the features from `first` on. `ordered` is the training rows of `columns`, sorted."""
     for i in range(len(columns)):
         feature = first + i
         codes = bins.codes[feature]
@@ -122,15 +142,15 @@ def _bin_features(
                 codes[row] = bins.bin_of_level[np.uint32(columns[i, row])]
                 last_bin = max(last_bin, codes[row])
         else:
-            thresholds = bins.thresholds[feature]
-            n_distinct = _count_distinct(ordered[i], sizes)
-            last_bin = _place_thresholds(ordered[i], sizes[:n_distinct], edges, thresholds)
+            thresholds = bins.thresholds[bins.threshold_starts[feature] :]
+            n_distinct = count_distinct(ordered[i], sizes)
+            last_bin = place_thresholds(ordered[i], sizes[:n_distinct], edges, thresholds)
             _find_bins(columns[i], thresholds, group_ends, codes)
         bins.counts[feature] = last_bin + 1
 
 
 @inlined
-def _count_distinct(ordered: Array, sizes: Array) -> int:
+def count_distinct(ordered: Array, sizes: Array) -> int:
     """Move the distinct values to the front, and put their numbers of rows in `sizes`. NaN is left out."""
     n_distinct = 0
     size = 0
@@ -149,8 +169,11 @@ def _count_distinct(ordered: Array, sizes: Array) -> int:
 
 
 @inlined
-def _place_thresholds(distinct: Array, sizes: Array, edges: Array, thresholds: Array) -> int:
-    """Begin a bin at each value whose middle row lies past an edge. Gives the last bin."""
+def place_thresholds(distinct: Array, sizes: Array, edges: Array, thresholds: Array) -> int:
+    """Begin a bin at each value whose middle row lies past an edge. Gives the last bin.
+
+    There is a bin 1 even with no value, since a held-out row may have one.
+    """
     has_bin_for_each = len(sizes) <= len(edges)
     cap, capped_total = (1.0, 1.0) if has_bin_for_each else _cap_sizes(sizes, len(edges))
     last_bin = 0
@@ -167,7 +190,7 @@ def _place_thresholds(distinct: Array, sizes: Array, edges: Array, thresholds: A
             while quantile > edges[edge]:
                 edge += 1
         rows_passed += size
-    return last_bin
+    return max(last_bin, 1)
 
 
 @inlined
