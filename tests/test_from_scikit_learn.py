@@ -37,7 +37,7 @@ OWN_DEFAULTS = {
     "BaggingClassifier": {"n_estimators": 100, "oob_score": "auto"},
     "BaggingRegressor": {"n_estimators": 100, "oob_score": "auto"},
 }
-LEFT_OUT = {"monotonic_cst", "class_weight", "estimator_params"}
+LEFT_OUT = {"class_weight", "estimator_params"}
 # Their isolation forest inherits these from their bags, and does not take them as arguments.
 INHERITED = {"estimator", "oob_score", "bootstrap_features"}
 
@@ -70,7 +70,6 @@ def test_scikit_learns_own_tests_pass(tmp_path):
 def test_arguments_defaults_and_attributes_are_scikit_learns(name):
     ours, theirs = getattr(bagwood, name)(), (getattr(ensemble, name, None) or getattr(tree, name))()
     expected = theirs.get_params() | OWN_DEFAULTS.get(name, {})
-    expected.pop("monotonic_cst", None)
     assert {key: ours.get_params()[key] for key in expected} == expected
     X, y = numbers(60)
     ours.fit(X, as_classes(y)), theirs.fit(X, as_classes(y))

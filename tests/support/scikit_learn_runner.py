@@ -20,7 +20,7 @@ VERSION = "1.9"
 FILES = ["sklearn.ensemble.tests.test_forest", "sklearn.ensemble.tests.test_bagging"]
 
 PRIVATE = "a private name"
-LEFT_OUT = "parts of tree_, monotonic_cst or absolute_error"
+LEFT_OUT = "parts of tree_, or absolute_error"
 EMBEDDING = "RandomTreesEmbedding"
 DEPRECATED = "a deprecated argument"
 STREAM = "their random stream"

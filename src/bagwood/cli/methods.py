@@ -131,7 +131,7 @@ def _new_base_estimators(
     from bagwood.workflows.preprocessed_learners import PreparedClassifier, PreparedRegressor
 
     if not learners:
-        estimator = _default_learner(model)
+        estimator = default_learner(model)
         _apply_settings([estimator], settings)
         return estimator
     estimators = [_new_learner(name, task) for name in learners]
@@ -145,7 +145,7 @@ def _new_base_estimators(
     return estimators if len(estimators) > 1 else estimators[0]
 
 
-def _default_learner(model: "Model[Any]") -> Any:
+def default_learner(model: "Model[Any]") -> Any:
     from sklearn.base import clone
 
     from bagwood.models.access import member_templates

@@ -156,13 +156,22 @@ file_options = _as_record(
 )
 
 
-def role_options(*, with_target: bool = True) -> Decorator:
+def role_options(*, with_target: bool = True, with_directions: bool = False) -> Decorator:
     """What each column is for, as the argument `roles`."""
     feature_options = [
         column_option("--drop", "Leave a column out. Repeatable.", multiple=True),
         column_option("--categorical", "Take a column as categories. Repeatable.", multiple=True),
         column_option("--numeric", "Take a column as numbers. Repeatable.", multiple=True),
     ]
+    if with_directions:
+        feature_options += [
+            column_option(
+                "--increasing", "The prediction never falls as it rises. Repeatable.", multiple=True
+            ),
+            column_option(
+                "--decreasing", "The prediction never rises as it rises. Repeatable.", multiple=True
+            ),
+        ]
     if not with_target:
         return _as_record(Roles, "roles", feature_options)
     tasks = click.Choice(["classification", "regression"])

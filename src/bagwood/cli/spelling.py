@@ -13,10 +13,12 @@ OPTIONS = {
     "categorical_features": "--categorical",
     "columns": "--column",
     "cv": "--folds",
+    "decreasing": "--decreasing",
     "drop": "leave it out with --drop",  # where Python says "drop it"
     "dropped_columns": "--drop",
     "each_weight": "value in the column of --weights",
     "groups": "--groups",
+    "increasing": "--increasing",
     "keep": "--keep",
     "n_estimators": "--trees",
     "numeric": "--numeric",

@@ -35,6 +35,7 @@ class Additive:
     class_weights: Array | None = None
     calibration: Array | None = None
     is_mean: bool = False  # the weights sum to one, and the constants are 0
+    is_monotone: bool = False  # the class weights and the calibration must keep the sums' order exactly
 
     @property
     def is_linear(self) -> bool:
@@ -53,10 +54,12 @@ class Additive:
     def predictions(self, sums: Array) -> Array:
         """From sums of shape (n_rows, n_outputs) to what `predict_proba` or a regressor's `predict` gives."""
         if self.link == "probabilities":
-            predictions = weigh_probabilities(self.by_class(sums, 1.0), self.class_weights)
+            predictions = weigh_probabilities(self.by_class(sums, 1.0), self.class_weights, self.is_monotone)
         else:
             predictions = INVERSE_LINKS[self.link](sums)
-        return predictions if self.calibration is None else calibrate(predictions, self.calibration)
+        if self.calibration is None:
+            return predictions
+        return calibrate(predictions, self.calibration, self.is_monotone)
 
     def by_class(self, sums: Array, total: float) -> Array:
         """Trees of two classes sum only the second's probability. The first has the rest of `total`."""

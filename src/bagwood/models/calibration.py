@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.models.held_out import HeldOut
+from bagwood.models.probabilities import normalise
 from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.jit.decorators import inlined, kernel
 from bagwood.runtime.scaling import power_of_two_scale
@@ -34,6 +35,9 @@ _ROWS_FOR_A_ROUGH_FIT = 2000
 # Ridge penalties on (exponent - 1) and on log(factors), in units of one row's loss.
 _EXPONENT_PENALTY = 0.5
 _FACTOR_PENALTY = 2.0
+# A power is not rounded exactly, so it may swap the order of two numbers that differ in their last bits.
+# Adding and subtracting this rounds probabilities to multiples of 2**-44, which lie far enough apart.
+ROUNDER = 256.0
 
 
 class PowerLaw(NamedTuple):
@@ -96,13 +100,16 @@ def is_calibration(stored: Array, n_classes: int) -> bool:
     return 0.1 <= exponent <= 10 and 0 <= floor <= 1 and are_factors_in_range
 
 
-def calibrate(predictions: Array, calibration: Array) -> Array:
+def calibrate(predictions: Array, calibration: Array, is_monotone: bool = False) -> Array:
+    """With `is_monotone`, rounding keeps the order of two classes' rows, as it always does for numbers."""
     if predictions.ndim == 1:
         intercept, slope = calibration
         return intercept + slope * predictions
     exponent, floor, factors = PowerLaw.of(calibration)
+    if is_monotone:
+        predictions = (predictions + ROUNDER) - ROUNDER
     powers = factors * (predictions + floor) ** exponent
-    return powers / powers.sum(axis=1, keepdims=True)
+    return normalise(powers, is_monotone)
 
 
 def fit_calibration(held_out: HeldOut) -> Array:

@@ -1,16 +1,30 @@
 """The Python code that repeats a fit and its report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from bagwood.models.access import fit_of
+from bagwood.models.access import fit_of, member_templates
 from bagwood.models.base import Model
 from bagwood.models.ensemble.fit import BaggedFit
 
 _LONGEST_CALL = 100_000  # scikit-learn's own limit would cut a long one short
+
+
+class _WholeConstraints:
+    """Prints as a plain dict or list. scikit-learn would leave out all but 30 items, or write an array."""
+
+    def __init__(self, monotonic_cst: Any) -> None:
+        is_by_name = isinstance(monotonic_cst, Mapping)
+        directions = np.array(list(monotonic_cst.values() if is_by_name else monotonic_cst)).tolist()
+        columns = np.array(list(monotonic_cst)).tolist()
+        self._plain = dict(zip(columns, directions, strict=True)) if is_by_name else directions
+
+    def __repr__(self) -> str:
+        return repr(self._plain)
 
 
 def python_to_repeat(model: Model[Any], sample_weight: Any = None, groups: Any = None) -> str:
@@ -25,7 +39,10 @@ def python_to_repeat(model: Model[Any], sample_weight: Any = None, groups: Any =
     given = [name for name, column in columns.items() if column is not None]
     to_report = "".join(f", {name}={name}" for name in given)
     to_fit = "".join(f", {name}={name}" for name in given if has_fit_parameter(model, name))
-    unfitted: Any = type(model)(**settings)
+    unfitted: Any = clone(type(model)(**settings))
+    for estimator in unfitted, *member_templates(unfitted):
+        if getattr(estimator, "monotonic_cst", None) is not None:
+            estimator.monotonic_cst = _WholeConstraints(estimator.monotonic_cst)
     call = " ".join(line.strip() for line in unfitted.__repr__(N_CHAR_MAX=_LONGEST_CALL).splitlines())
     imports = "\n".join(sorted({_import_line(kind) for kind in _classes_in(model)}))
     return (

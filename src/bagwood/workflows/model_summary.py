@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector, is_regressor
 
-from bagwood.models.access import fit_of
+from bagwood.models.access import fit_of, member_templates
 from bagwood.models.bagging.fit import BaggingFit
 from bagwood.models.base import Classifier, Model
 from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.forest.tuned_fit import TunedFit
+from bagwood.models.params.monotonic import shared_directions
 from bagwood.workflows.score_file import error_at_fit
 from bagwood.workflows.training_file import reading_of
 
@@ -52,6 +53,19 @@ def impurity_importance(model: Model[Any]) -> dict[str, float]:
     return dict(zip(fit.schema.display_names, fractions.tolist(), strict=True))
 
 
+def describe_constraints(model: Model[Any]) -> dict[str, Any]:
+    """The columns with which the prediction only rises, and only falls; and the class that this refers to."""
+    fit = fit_of(model)
+    directions = shared_directions(member_templates(model) or [model], fit.schema)
+    names = fit.schema.display_names
+    refers_to_a_class = directions.any() and fit.classes is not None
+    return {
+        "increasing": [names[column] for column in np.flatnonzero(directions > 0)],
+        "decreasing": [names[column] for column in np.flatnonzero(directions < 0)],
+        "constrained_class": _plain(fit.classes)[-1] if refers_to_a_class else None,
+    }
+
+
 def describe_model(model: Model[Any]) -> dict[str, Any]:
     schema = fit_of(model).schema
     reading = reading_of(model)
@@ -67,6 +81,7 @@ def describe_model(model: Model[Any]) -> dict[str, Any]:
         "kinds": kinds,
         "dropped": reading.dropped,
         "settings": _settings(model),
+        **describe_constraints(model),
         "error": error_at_fit(model),
     }
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import treelite
 from click.testing import CliRunner
+from monotone_grids import DIRECTIONS, assert_monotone, wavy_table
 from onnx.reference import ReferenceEvaluator
 from samples import answers, as_classes, mixed, numbers, small
 from scipy.sparse import csr_array
@@ -380,3 +381,26 @@ def test_exporting_to_treelite_keeps_no_memory_and_prints_nothing(capfd):
     tracemalloc.stop()
     assert kept < size / 10
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "suits_treelite"),
+    [
+        ("DecisionTreeRegressor", {}, True),
+        ("RandomForestClassifier", {}, True),
+        ("TunedForestRegressor", {}, True),
+        ("RandomForestClassifier", {"class_weight": {0: 1, 1: 30}}, False),
+        ("RandomForestClassifier", {"class_weight": {0: 1, 1: 3}, "voting": "hard"}, False),
+        ("TunedForestClassifier", {}, False),
+    ],
+)
+def test_monotone_constraints_hold_exactly_after_export(name, arguments, suits_treelite):
+    X, y = wavy_table()
+    model = small(getattr(bagwood, name), monotonic_cst=DIRECTIONS, **arguments)
+    model.fit(X, as_classes(y) if name.endswith("Classifier") else y)
+    check_onnx(model, X)
+    proto = bagwood.to_onnx(model)
+    assert_monotone(lambda rows: run_onnx(proto, rows)[-1], X)
+    if suits_treelite:
+        exported = bagwood.to_treelite(model)
+        assert_monotone(lambda rows: treelite.gtil.predict(exported, rows), X)

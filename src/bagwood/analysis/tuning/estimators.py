@@ -50,6 +50,7 @@ class TunedForest(Model[TunedFit]):
     _TAKES_SPARSE = True
     n_estimators: int
     param_grid: Any
+    monotonic_cst: Any
     verbose: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -84,13 +85,16 @@ class TunedForest(Model[TunedFit]):
     ) -> tuple[Setting, list[Trial]]:
         n_threads = count_threads(self.n_jobs)
         with progress_bar("Trying settings", count_trials(settings), bool(self.verbose)) as advance:
-            return search_settings(settings, table, ranks, int(self.n_estimators), seed, n_threads, advance)
+            return search_settings(
+                settings, self.monotonic_cst, table, ranks, int(self.n_estimators), seed, n_threads, advance
+            )
 
     def _new_forest(self, setting: Setting, n_trees: int, seed: int) -> BaseForest:
         return new_forest(
             setting,
             is_classifier(self),
             n_estimators=n_trees,
+            monotonic_cst=self.monotonic_cst,
             categorical_features=self.categorical_features,
             n_jobs=self.n_jobs,
             random_state=seed,
@@ -154,8 +158,8 @@ class TunedForestClassifier(Classifier[TunedFit], TunedForest):
     param_grid : dict or list of dicts, optional
         Maps `splitter` ("best" or "random" cuts) and the forest's growing arguments to lists of
         values. By default it is made to suit the table.
-    categorical_features, n_jobs, random_state, verbose
-        As for `RandomForestClassifier`.
+    monotonic_cst, categorical_features, n_jobs, random_state, verbose
+        As for `RandomForestClassifier`. The trials keep the constraints too, and so does the calibration.
     """
 
     def __init__(
@@ -163,6 +167,7 @@ class TunedForestClassifier(Classifier[TunedFit], TunedForest):
         n_estimators: int = 300,
         *,
         param_grid: Any = None,
+        monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -192,6 +197,7 @@ class TunedForestRegressor(Regressor[TunedFit], TunedForest):
         n_estimators: int = 300,
         *,
         param_grid: Any = None,
+        monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Trial(NamedTuple):
 
 def search_settings(
     settings: list[Setting],
+    monotonic_cst: Any,
     table: TrainingTable,
     ranks: Ranks,
     final_trees: int,
@@ -59,6 +60,7 @@ def search_settings(
                 settings[number],
                 has_classes=table.n_classes > 0,
                 n_estimators=n_trees,
+                monotonic_cst=monotonic_cst,
                 oob_score=False,
                 n_jobs=n_jobs,
                 random_state=round_seed,

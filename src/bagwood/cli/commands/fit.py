@@ -10,6 +10,7 @@ import click
 from bagwood.cli.cluster import check_cluster_options, connected
 from bagwood.cli.files import describe_run, read_data, write_model, write_page
 from bagwood.cli.methods import LEARNERS, METHODS, choose_method, new_model
+from bagwood.cli.monotone import constrain, print_constraints
 from bagwood.cli.options import (
     file_options,
     jobs_option,
@@ -53,7 +54,7 @@ class _FitSummary:
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@role_options()
+@role_options(with_directions=True)
 @model_option
 @report_option
 @click.option("--method", type=click.Choice(list(METHODS)), help="By default, forest.")
@@ -106,6 +107,7 @@ def fit(
         folder = _read_folder(data, roles, options, client) if data.is_dir() else None
         dataset = folder.sample if folder else read_data(data, roles, options)
         model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
+        constrain(model, dataset, method, learners)
         is_slow_svm = "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM
         if is_slow_svm and not model.max_samples:
             notice("An SVM is slow on this many rows. To give each fewer, add --set max_samples=2000.")
@@ -178,7 +180,12 @@ def _draw_page(model: "Model[Any]", dataset: "Dataset", assessment: "Assessment"
 
 
 def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> dict[str, Any]:
-    from bagwood.workflows.model_summary import count_members, count_partitions, impurity_importance
+    from bagwood.workflows.model_summary import (
+        count_members,
+        count_partitions,
+        describe_constraints,
+        impurity_importance,
+    )
 
     ranked = summary.importance.to_dict()
     importance = dict(zip(ranked["feature"], ranked["mean"], strict=True))
@@ -188,6 +195,7 @@ def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> d
         "method": summary.method,
         **scores_as_json(summary.scores),
         "members": count_members(model),
+        **describe_constraints(model),
         "importance": None if summary.is_folder else importance,
         "impurity_importance": impurity_importance(model),
     }
@@ -200,7 +208,7 @@ def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> d
 
 
 def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> None:
-    from bagwood.workflows.model_summary import count_members, count_partitions
+    from bagwood.workflows.model_summary import count_members, count_partitions, describe_constraints
 
     method = METHODS[summary.method]
     size = f" of {counted(count_members(model) or 1, method.member)}" if method.member else ""
@@ -214,6 +222,7 @@ def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary
     if summary.is_folder:
         partitions = counted(count_partitions(model), "partition")
         say(f"The rows were shuffled into {partitions}, and each member learnt from one.")
+    print_constraints(describe_constraints(model))
 
 
 def _print_leading_columns(summary: _FitSummary) -> None:

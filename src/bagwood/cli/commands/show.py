@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from bagwood.cli.files import load_model
+from bagwood.cli.monotone import print_constraints
 from bagwood.cli.options import json_option
 from bagwood.cli.paths import INPUT
 from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say
@@ -57,6 +58,7 @@ def _print_facts(facts: dict[str, Any]) -> None:
     if facts["settings"]:
         settings = ", ".join(f"{name}={value}" for name, value in facts["settings"].items())
         say(f"Settings: {settings}.")
+    print_constraints(facts)
 
 
 def _print_columns(facts: dict[str, Any]) -> None:

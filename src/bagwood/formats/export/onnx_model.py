@@ -10,7 +10,7 @@ from bagwood.formats.export.onnx_graph import OnnxGraph
 from bagwood.formats.export.onnx_inputs import add_inputs, input_names
 from bagwood.formats.export.onnx_trees import TreeOperator, add_operator, count_bytes, plan_operators
 from bagwood.models.additive import Additive
-from bagwood.models.calibration import PowerLaw
+from bagwood.models.calibration import ROUNDER, PowerLaw
 from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 from bagwood.trees.format.leaves import PROBABILITY
@@ -77,16 +77,22 @@ def _class_probabilities(graph: OnnxGraph, sums: str, additive: Additive) -> str
         has_weight = graph.apply("Greater", graph.apply("ReduceSum", probabilities, [1]), 0.0)
         # If no class with a vote has any weight, the weights decide.
         probabilities = graph.apply("Where", has_weight, probabilities, additive.class_weights)
-        probabilities = _normalised(graph, probabilities)
+        probabilities = _normalised(graph, probabilities, additive)
     if additive.calibration is not None:
         exponent, floor, factors = PowerLaw.of(additive.calibration)
+        if additive.is_monotone:
+            probabilities = graph.apply("Sub", graph.apply("Add", probabilities, ROUNDER), ROUNDER)
         powers = graph.apply("Pow", graph.apply("Add", probabilities, floor), exponent)
-        probabilities = _normalised(graph, graph.apply("Mul", powers, factors))
+        probabilities = _normalised(graph, graph.apply("Mul", powers, factors), additive)
     return probabilities
 
 
-def _normalised(graph: OnnxGraph, probabilities: str) -> str:
-    return graph.apply("Div", probabilities, graph.apply("ReduceSum", probabilities, [1]))
+def _normalised(graph: OnnxGraph, amounts: str, additive: Additive) -> str:
+    """As `normalise` does."""
+    if additive.is_monotone and additive.tree_sum.trees.n_values == 2:
+        odds_against = graph.apply("Div", graph.apply("Gather", amounts, [1, 0], axis=1), amounts)
+        return graph.apply("Div", 1.0, graph.apply("Add", odds_against, 1.0))
+    return graph.apply("Div", amounts, graph.apply("ReduceSum", amounts, [1]))
 
 
 def _add_class_outputs(graph: OnnxGraph, probabilities: str, labels: Array) -> None:

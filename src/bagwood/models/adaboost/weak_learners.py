@@ -24,6 +24,7 @@ from bagwood.tables.edit import take
 from bagwood.tables.rereading import Rereading
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.cart.forest import ReusableGrower
+from bagwood.trees.cart.monotone.bounds import clip_leaves
 from bagwood.trees.format.trees import Trees, join_trees
 from bagwood.trees.predict.weighted import hard_predictions, with_hard_predictions
 
@@ -41,9 +42,11 @@ class TreeLearner:
         settings = cart_settings(template)
         self._settings = settings
         settings.check_target(table)
+        params = settings.params(table)
+        self._directions = params.directions
         ranks = settings.rank(table, n_jobs)
         self._grower = ReusableGrower(
-            table.values, ranks, settings.targets(table), self._every_row, settings.params(table), n_jobs
+            table.values, ranks, settings.targets(table), self._every_row, params, n_jobs
         )
 
     def fit(self, seeds: list[int], weights: Array) -> tuple[Trees, Array]:
@@ -54,6 +57,7 @@ class TreeLearner:
         # The grower's memory is laid out for `_every_row`, so nothing else of the bags may change.
         bags = self._every_row._replace(seed=unsigned(seeds[0]), weight_per_draw=weights)
         tree = self._settings.prune(self._grower.grow(bags), None, self._n_jobs)
+        clip_leaves(tree, self._directions, self._n_jobs)
         return tree, hard_predictions(with_hard_predictions(tree), self._table.values, self._n_jobs)
 
     def with_members(self, fit: AdaBoostFit, members: list[Trees]) -> AdaBoostFit:

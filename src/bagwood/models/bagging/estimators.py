@@ -31,6 +31,7 @@ from bagwood.models.foreign.adapter import is_own_tree
 from bagwood.models.foreign.inputs import MemberInputs
 from bagwood.models.foreign.samples import as_samples, stand_in
 from bagwood.models.params.constraints import Allowed, one_of
+from bagwood.models.params.monotonic import require_same_directions
 from bagwood.models.params.resolve import count_features
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.state import State
@@ -75,6 +76,8 @@ class Bagging(BaggedEnsemble[BaggingFit]):
                 "warm_start=True cannot add members of another kind. Put estimator, max_features and "
                 "bootstrap_features back, or set warm_start=False."
             )
+        if earlier:
+            require_same_directions(earlier.directions(), without_members.directions())
         fitter = MemberFitter(
             table=table,
             context=context,

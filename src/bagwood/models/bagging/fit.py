@@ -20,6 +20,7 @@ from bagwood.models.foreign.adapter import is_own_tree
 from bagwood.models.foreign.inputs import MemberInputs, foreign_table, masked_votes
 from bagwood.models.foreign.known_learners import as_numbers, with_feature_names
 from bagwood.models.forest.fit import merge_trees
+from bagwood.models.params.monotonic import shared_directions
 from bagwood.models.state import ArraysUnderPrefix, Header, State, with_prefix
 from bagwood.models.tree.cart import criterion_named
 from bagwood.models.tree.decision_tree import is_cart, tree_views
@@ -65,6 +66,10 @@ class BaggingFit(BaggedFit):
         """What must stay the same for members to be added, or to be read back from a file."""
         as_forest = grow_as_forest(self.templates, self.bootstrap_features)
         return *map(type, self.templates), as_forest, self.features_per_member, self.bootstrap_features
+
+    def directions(self) -> Array:
+        """By column, the monotone constraint that every member keeps."""
+        return shared_directions(self.templates, self.schema)
 
     def inputs(self, values: Array | None, X: Any, model_name: str = "bag") -> MemberInputs:
         table = foreign_table(self.templates, self.schema, X, model_name)

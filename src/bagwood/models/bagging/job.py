@@ -16,6 +16,7 @@ from bagwood.models.foreign.adapter import Copier, drop_absent_class_weights, is
 from bagwood.models.foreign.inputs import MemberInputs, masked_votes, take_rows
 from bagwood.models.foreign.known_learners import frees_the_gil, quick_labels
 from bagwood.models.foreign.parallel import run_in_workers, run_on_threads
+from bagwood.models.params.monotonic import directions_by_column
 from bagwood.models.tree.cart import rank_table
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
@@ -147,7 +148,7 @@ class BaggingJob(FitJob):
             counts, weights, columns = self._draw_bag(number)
             rows = np.flatnonzero(counts)
             return _UnfittedMember(
-                estimator=self._copy_template(number),
+                estimator=_with_own_constraints(self._copy_template(number), table.schema, columns),
                 columns=columns,
                 rows=rows,
                 weights=weights[rows],
@@ -159,6 +160,14 @@ class BaggingJob(FitJob):
         on_threads = all(is_own_tree(one) or frees_the_gil(one, len(table.target)) for one in self.templates)
         run = run_on_threads if on_threads else run_in_workers
         return run(fit, LazySequence(len(numbers), draw), self.n_jobs, advance)
+
+
+def _with_own_constraints(member: Any, schema: Schema, columns: Array | None) -> Any:
+    """A template's monotone constraints are on the table's columns, but its member may be given only some."""
+    monotonic_cst = getattr(member, "monotonic_cst", None)
+    if columns is None or monotonic_cst is None:
+        return member
+    return member.set_params(monotonic_cst=directions_by_column(monotonic_cst, schema)[columns].tolist())
 
 
 def _fit_member(

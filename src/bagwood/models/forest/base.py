@@ -13,6 +13,7 @@ from bagwood.models.fit import Fit, FitContext
 from bagwood.models.forest.fit import ForestFit
 from bagwood.models.forest.intervals_and_sets import prepare_intervals_and_sets
 from bagwood.models.forest.job import ForestJob, grow_members
+from bagwood.models.params.monotonic import require_same_directions
 from bagwood.models.params.multi_output import Outputs
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.tree.cart import CartSettings
@@ -33,6 +34,7 @@ class BaseForest(BaggedEnsemble[ForestFit]):
     _CUTS: ClassVar[int] = SPACED_CUTS
     _MEMBER: ClassVar[type[DecisionTree]]
     feature_sampling: str
+    monotonic_cst: Any
 
     def _fit_table(self, table: TrainingTable, context: FitContext[ForestFit]) -> ForestFit:
         """Plan the bags, grow a tree on each, and score each row by the trees that left it out."""
@@ -42,6 +44,8 @@ class BaseForest(BaggedEnsemble[ForestFit]):
         if earlier and self._adds_nothing(bag_plan, earlier):
             return earlier
         job = self._plan_trees(table, bag_plan, context)
+        if earlier:
+            require_same_directions(earlier.directions, job.params.directions)
         earlier_trees = earlier.trees if earlier else None
         forest = grow_members(job, self.n_estimators, earlier_trees, context.executor, hard_votes)
         fit = ForestFit(
@@ -50,6 +54,7 @@ class BaseForest(BaggedEnsemble[ForestFit]):
             criterion=job.settings.criterion,
             hard_votes=hard_votes,
             class_weights=class_weights,
+            directions=job.params.directions,
             bag_plan=bag_plan,
         )
         if self._scores_oob(bag_plan):

@@ -61,7 +61,8 @@ def _read_levels(quantiles: Any) -> Array:
 class QuantileForestRegressor(RandomForestRegressor):
     """A `RandomForestRegressor` whose leaves keep the distribution of their targets, not only the mean.
 
-    `predict` still gives the mean. The other arguments are those of `RandomForestRegressor`.
+    `predict` still gives the mean. The other arguments are those of `RandomForestRegressor`, without
+    `monotonic_cst`.
 
     Parameters
     ----------
@@ -76,6 +77,7 @@ class QuantileForestRegressor(RandomForestRegressor):
         "min_samples_leaf": one_of("auto") | ARGUMENTS["min_samples_leaf"]
     }
     min_samples_leaf: Any
+    monotonic_cst = None  # Not an argument: clipping a leaf's mean would not make its quantiles monotone.
 
     def __init__(
         self,

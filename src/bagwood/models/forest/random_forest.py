@@ -53,6 +53,10 @@ class RandomForestClassifier(Classifier[ForestFit], BaseForest):
         Whether each tree draws its rows with replacement, or gets them all.
     max_samples : int or float, optional
         The draws in a bag, as a number or a fraction of the rows.
+    monotonic_cst : list or dict, optional
+        1 for a feature with which the prediction may only rise, -1 if it may only fall, and else 0: a
+        list by position, or a dict by name. With two classes it refers to the probability of
+        `classes_[1]`. More classes, several outputs and a constraint on a category are refused.
     oob_score : "auto", bool or callable, default "auto"
         Whether to score the left-out rows. "auto" does when there are any. A function of the
         targets and the predictions gives `oob_score_`.
@@ -107,6 +111,7 @@ class RandomForestClassifier(Classifier[ForestFit], BaseForest):
         ccp_alpha: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
         oob_score: Any = "auto",
         class_weight: Any = None,
         voting: str = "soft",
@@ -194,6 +199,7 @@ class RandomForestRegressor(Regressor[ForestFit], BaseForest):
         ccp_alpha: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
         oob_score: Any = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -251,6 +257,7 @@ class ExtraTreesClassifier(RandomForestClassifier):
         ccp_alpha: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
         oob_score: Any = "auto",
         class_weight: Any = None,
         voting: str = "soft",
@@ -284,6 +291,7 @@ class ExtraTreesRegressor(RandomForestRegressor):
         ccp_alpha: float = 0.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
         oob_score: Any = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,

@@ -38,7 +38,7 @@ class TunedFit(ForestFit):
         return cls(**fields, forest=forest, calibration=calibration, best=best, results=dict(results))
 
     def from_mean(self, mean: Array) -> Array:
-        return calibrate(mean, self.calibration)
+        return calibrate(mean, self.calibration, self.is_monotone)
 
     def oob_votes(self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None) -> MemberVotes:
         """For numbers each vote is corrected, since a line through their mean is the mean of the lines."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.models.probabilities import normalise
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.table import TrainingTable, read_weights
 
@@ -54,14 +55,16 @@ def _by_output(class_weight: Any, n_outputs: int) -> list[Any]:
     return listed
 
 
-def weigh_probabilities(probabilities: Array, class_weights: Array | None) -> Array:
+def weigh_probabilities(
+    probabilities: Array, class_weights: Array | None, is_monotone: bool = False
+) -> Array:
     """Multiply by the classes' weights, and make each row sum to one again."""
     if class_weights is None:
         return probabilities
     weighted = probabilities * class_weights
     # Where every vote went to classes of no weight, the weights alone are left to go by.
     weighted[~weighted.any(axis=1)] = class_weights
-    return weighted / weighted.sum(axis=1, keepdims=True)
+    return normalise(weighted, is_monotone)
 
 
 def row_factors(class_weight: Any, table: TrainingTable) -> Array:

@@ -1,13 +1,13 @@
 """Monotone constraints: from the argument `monotonic_cst` to a direction for each column."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.messages import ArgumentError, argument
+from bagwood.runtime.messages import ArgumentError, Message, argument
 from bagwood.tables.columns import find_columns
 from bagwood.tables.schema import Schema
 from bagwood.tables.training.table import TrainingTable
@@ -24,22 +24,46 @@ def read_directions(monotonic_cst: Any, table: TrainingTable) -> Array:
     directions = directions_by_column(monotonic_cst, table.schema)
     if not directions.any():
         return directions[:0]
+    constrained = np.flatnonzero(directions).tolist()
+    first = _argument_for(directions[constrained[0]])
     if table.target.ndim > 1:
-        raise ArgumentError(_ARGUMENT, " needs one output, but y has several. Fit a model for each.")
+        raise ArgumentError(first, " needs one output, but y has several. Fit a model for each.")
     if table.n_classes > 2:
         raise ArgumentError(
-            _ARGUMENT,
+            first,
             f" needs numbers or two classes, but the target has {table.n_classes} classes. Their "
             "probabilities cannot all rise together.",
         )
-    for column in np.flatnonzero(directions).tolist():
+    for column in constrained:
         if table.schema.kinds[column] == "category":
             raise ArgumentError(
-                _ARGUMENT,
+                _argument_for(directions[column]),
                 f" constrains {table.schema.display_names[column]!r}, which is a category and so has no "
                 "order. Give it as numbers, or leave it unconstrained.",
             )
     return directions
+
+
+def shared_directions(estimators: Sequence[Any], schema: Schema) -> Array:
+    """By column, the direction that all these estimators have, and so their mean has too. Else 0."""
+    first, *others = (directions_by_column(getattr(one, "monotonic_cst", None), schema) for one in estimators)
+    for other in others:
+        first[first != other] = 0
+    return first
+
+
+def require_same_directions(earlier: Array | None, later: Array | None) -> None:
+    """For a warm start, whose earlier members cannot be made to keep a new constraint."""
+    if not np.array_equal(earlier, later):
+        raise ValueError(
+            "warm_start=True keeps members that were grown under another monotonic_cst. Put it back, or set "
+            "warm_start=False."
+        )
+
+
+def _argument_for(direction: int) -> Message:
+    """The command has an option for each direction."""
+    return argument("increasing" if direction > 0 else "decreasing", in_python="monotonic_cst")
 
 
 def directions_by_column(monotonic_cst: Any, schema: Schema) -> Array:

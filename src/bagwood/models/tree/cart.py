@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.params.constraints import one_of
+from bagwood.models.params.monotonic import read_directions
 from bagwood.models.params.multi_output import Outputs
 from bagwood.models.params.resolve import count_features, count_rows
 from bagwood.sampling import Bags
 from bagwood.tables.training.table import TrainingTable, count_weighted_rows
 from bagwood.trees.cart.forest import grow_forest
+from bagwood.trees.cart.monotone.bounds import clip_leaves
 from bagwood.trees.cart.params import RANDOM_CUT, CartParams, Criterion
 from bagwood.trees.cart.targets import Targets, as_counts, make_targets
 from bagwood.trees.format.forest_buffer import require_room
@@ -52,6 +54,8 @@ class CartSettings:
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     ccp_alpha: float
+    monotonic_cst: Any
+    clips_leaves: bool = True  # False leaves each the mean of its rows, from which impurities follow
 
     @classmethod
     def of(cls, model: Any, cuts: int, in_forest: bool) -> "CartSettings":
@@ -67,6 +71,7 @@ class CartSettings:
             max_leaf_nodes=model.max_leaf_nodes,
             min_impurity_decrease=model.min_impurity_decrease,
             ccp_alpha=model.ccp_alpha,
+            monotonic_cst=model.monotonic_cst,
         )
 
     def check_target(self, table: TrainingTable) -> None:
@@ -89,6 +94,7 @@ class CartSettings:
         n_features = len(table.features)
         min_leaf = count_rows(self.min_samples_leaf, n_rows)
         most_splits = (self.max_leaf_nodes or math.inf) - 1
+        directions = read_directions(self.monotonic_cst, table)
         return CartParams(
             criterion=int(self.criterion),
             cut_strategy=self.cut_strategy,
@@ -101,6 +107,7 @@ class CartSettings:
             min_leaf_fraction=float(self.min_weight_fraction_leaf),
             mix_level_orders=self.in_forest,
             ordering_channels=np.empty(0, np.int64),
+            directions=directions if len(directions) else None,
         )
 
     def targets(self, table: TrainingTable) -> Targets:
@@ -121,7 +128,22 @@ class CartSettings:
         n_jobs: int | None,
         advance: Callable[[int], None] = lambda n_done: None,
     ) -> Trees:
-        """Grow a tree on the bag of each of these members, and prune it if the settings ask."""
+        """Grow a tree on the bag of each of these members. Prune and clip it if the settings ask."""
+        trees = self._grow_and_prune(table, ranks, bags, params, members, n_jobs, advance)
+        if self.clips_leaves:
+            clip_leaves(trees, params.directions, n_jobs)
+        return trees
+
+    def _grow_and_prune(
+        self,
+        table: TrainingTable,
+        ranks: Ranks,
+        bags: Bags,
+        params: CartParams,
+        members: range,
+        n_jobs: int | None,
+        advance: Callable[[int], None],
+    ) -> Trees:
         targets = self.targets(table)
         if not self._prunes:
             return grow_forest(table.values, ranks, targets, bags, params, members, n_jobs, advance)

@@ -1,14 +1,15 @@
 """One CART tree (Breiman, Friedman, Olshen and Stone 1984), searched at every cut."""
 
 import copy
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
-from bagwood.models.access import fit_table, set_fit
+from bagwood.models.access import set_fit
 from bagwood.models.base import Classifier, Regressor
 from bagwood.models.ensemble.members import LazySequence
 from bagwood.models.fit import Fit, FitContext
@@ -29,6 +30,7 @@ from bagwood.trees.format.trees import Trees, count_trees, slice_trees
 from bagwood.trees.impurity_decrease import root_impurity
 from bagwood.trees.predict.traverse import find_leaves
 from bagwood.trees.pruning import weakest_links
+from bagwood.trees.ranks.table import Ranks
 from bagwood.views.tree_text import Line
 
 
@@ -38,6 +40,7 @@ class DecisionTree(SingleTree[CartTreeFit]):
     _SEVERAL_OUTPUTS = True
     criterion: str
     splitter: str
+    monotonic_cst: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A row of weight 2 counts as two rows, and one of weight 0 as none."""
@@ -47,10 +50,14 @@ class DecisionTree(SingleTree[CartTreeFit]):
         return self
 
     def _fit_table(self, table: TrainingTable, context: FitContext[CartTreeFit]) -> CartTreeFit:
-        settings = cart_settings(self)
+        return self._grow(table, cart_settings(self), draw_seed(self.random_state), context.ranks)
+
+    def _grow(
+        self, table: TrainingTable, settings: CartSettings, seed: int, ranks: Ranks | None
+    ) -> CartTreeFit:
         table = with_class_weights(self, table)
-        every_row = plan_bags(draw_seed(self.random_state), len(table.values), None, table.weights, None)
-        ranks = context.ranks or settings.rank(table, self.n_jobs)
+        every_row = plan_bags(seed, len(table.values), None, table.weights, None)
+        ranks = ranks or settings.rank(table, self.n_jobs)
         return CartTreeFit(
             **Fit.shared_fields(table),
             trees=settings.grow(table, ranks, every_row, settings.params(table), range(1), self.n_jobs),
@@ -64,7 +71,9 @@ class DecisionTree(SingleTree[CartTreeFit]):
         table = self._read(X, y, sample_weight, several_outputs=True)
         settings = cart_settings(self)
         settings.check_target(table)
-        fit = fit_table(clone(self).set_params(ccp_alpha=0.0), table)
+        before_pruning = dataclasses.replace(settings, ccp_alpha=0.0, clips_leaves=False)
+        seed = draw_seed(copy.deepcopy(self.random_state))  # A generator must give `fit` the same one.
+        fit = self._grow(table, before_pruning, seed, None)
         costs, decreases = (np.append(0.0, part) for part in weakest_links(fit.trees, fit.criterion))
         weights = with_class_weights(self, table).relative_weights
         scale = (fit.outputs or fit.trees).scale
@@ -130,6 +139,7 @@ class DecisionTreeClassifier(Classifier[CartTreeFit], DecisionTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -160,6 +170,7 @@ class DecisionTreeRegressor(Regressor[CartTreeFit], DecisionTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,

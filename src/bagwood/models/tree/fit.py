@@ -40,7 +40,12 @@ class CartFit(Fit):
     criterion: Criterion
     hard_votes: bool = False
     class_weights: Array | None = None  # multiply the averaged probabilities
+    directions: Array | None = None  # a forest's monotone constraints, by column
     stored_importances: Array | None = None  # a model file holds them, so that a loaded model need not wait
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.directions is not None
 
     def predict(self, values: Array, n_jobs: int | None) -> Any:
         return self.from_mean(predict_mean(self.trees, values, self.hard_votes, n_jobs))
@@ -49,7 +54,7 @@ class CartFit(Fit):
         """From the trees' mean to the model's predictions."""
         outputs = self.outputs
         if outputs is None:
-            return weigh_probabilities(mean, self.class_weights)
+            return weigh_probabilities(mean, self.class_weights, self.is_monotone)
         if outputs.classes is None:
             return outputs.numbers(mean)
         if self.class_weights is None:
@@ -57,7 +62,8 @@ class CartFit(Fit):
         return list(map(weigh_probabilities, outputs.split(mean), outputs.split(self.class_weights)))
 
     def additive(self) -> Additive:
-        return mean_of_trees(self.trees, self.hard_votes, class_weights=self.class_weights)
+        mean = mean_of_trees(self.trees, self.hard_votes, class_weights=self.class_weights)
+        return dataclasses.replace(mean, is_monotone=self.is_monotone)
 
     def decision_paths(self, values: Array, n_jobs: int | None) -> Any:
         """A sparse matrix of shape (n_rows, n_nodes), with a 1 for each node that a row passes."""
@@ -79,6 +85,7 @@ class CartFit(Fit):
         header = {"criterion": self.criterion.name.lower(), "hard_votes": self.hard_votes}
         arrays = {
             "class_weights": self.class_weights,
+            "directions": self.directions,
             "importances": self.importances(n_jobs=1) if for_file else self.stored_importances,
         }
         return super().to_state(for_file).plus(header, pack_trees(self.trees) | arrays)
@@ -97,6 +104,8 @@ class CartFit(Fit):
             fields["stored_importances"] = stored_array(arrays, "importances", np.float64, shape, 0, 1)
         if "class_weights" in arrays:
             fields["class_weights"] = _stored_class_weights(arrays, shared)
+        if "directions" in arrays:
+            fields["directions"] = stored_array(arrays, "directions", np.int8, (shared.n_features,), -1, 1)
         return super()._restore_fields(state, shared) | fields
 
 

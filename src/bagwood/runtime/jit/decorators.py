@@ -65,7 +65,7 @@ def also_in_python(function: Function) -> Function:
 
 
 def overridable(function: Function) -> Function:
-    """Compile a step that `overrides` replaces for some kinds of table."""
+    """Compile a step that `overrides` replaces for some kinds of table or of fit."""
     variants = _variants_of[function] = {}
 
     def choose(*arguments: types.Type, **keywords: types.Type) -> Callable[..., Any]:

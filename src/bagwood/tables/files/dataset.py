@@ -42,6 +42,7 @@ class Dataset:
     weights: pl.Series | None
     groups: pl.Series | None
     task: Task | None
+    directions: dict[str, int]  # 1 for each column that is named as increasing, and -1 as decreasing
     rows: Array  # each row's number in the file
     reading: Reading
     notices: list[str]
@@ -141,6 +142,7 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
         weights=weights,
         groups=groups,
         task=task,
+        directions=dict.fromkeys(roles.increasing, 1) | dict.fromkeys(roles.decreasing, -1),
         rows=rows,
         reading=dataclasses.replace(file.reading, dropped=dropped, ranges=find_ranges(features)),
         notices=notes.notices,

@@ -89,6 +89,9 @@ class Roles:
     numeric: Sequence[str] = ()
     groups: str | None = None
     weights: str | None = None
+    # The prediction may only rise, or only fall, with these.
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
 
 
 @dataclasses.dataclass

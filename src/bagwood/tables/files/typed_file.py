@@ -1,6 +1,7 @@
 """Read a whole file, leave out its totals, and convert each column to the type that it seems to hold."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -105,6 +106,8 @@ def _with_own_names(roles: Roles, file: OpenFile) -> Roles:
         drop=file.find_listed(roles.drop),
         categorical=file.find_listed(roles.categorical),
         numeric=file.find_listed(roles.numeric),
+        increasing=file.find_listed(roles.increasing),
+        decreasing=file.find_listed(roles.decreasing),
     )
     _refuse_conflicts(roles)
     # The columns of weights and groups are no features anyway, so dropping them changes nothing.
@@ -119,12 +122,16 @@ def _refuse_conflicts(roles: Roles) -> None:
     drop = argument("dropped_columns", in_python="drop"), roles.drop
     categorical = argument("categorical"), roles.categorical
     numeric = argument("numeric"), roles.numeric
+    increasing = argument("increasing"), roles.increasing
+    decreasing = argument("decreasing"), roles.decreasing
     conflicts = [
         (target, weights),
         (target, groups),
         (weights, groups),
         (target, drop),
         (categorical, numeric),
+        (increasing, decreasing),
+        *itertools.product([target, weights, groups, drop], [increasing, decreasing]),
     ]
     for first, second in conflicts:
         _refuse_overlap(*first, *second)

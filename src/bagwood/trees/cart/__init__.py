@@ -10,6 +10,7 @@
     missing_values  chooses the side for missing values
     categorical     orders levels, so that they can be cut like numbers
     partition       sends a node's rows to its children
+    monotone/       replaces two steps where the prediction may only rise, or only fall, with a feature
 
 `params`, `targets` and `workspace` hold the records that these pass around.
 """

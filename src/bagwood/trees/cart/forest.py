@@ -14,6 +14,7 @@ from bagwood.trees.cart.fast.cache_blocking import with_cache_block
 from bagwood.trees.cart.fast.presorted import with_presorted_rows
 from bagwood.trees.cart.fast.sparse import with_sparse_workspace, without_empty_columns
 from bagwood.trees.cart.grower import CartBuffer, choose_ordering_channels, grow_trees
+from bagwood.trees.cart.monotone.search import with_monotone_workspace
 from bagwood.trees.cart.params import RANDOM_CUT, CartParams
 from bagwood.trees.cart.targets import Targets
 from bagwood.trees.cart.thresholds import place_thresholds
@@ -129,6 +130,7 @@ class _ThreadGrower:
         self._params = params
         self._n_rows = bags.n_rows
         work = new_workspace(bags, table, targets, choose_shortcuts(table, targets, params))
+        work = with_monotone_workspace(work, params.directions, bags.n_rows)
         self._work = with_sparse_workspace(work, table, bags.n_rows)
         self._block: CartData | None = None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
-from bagwood.runtime.jit.decorators import inlined, kernel
+from bagwood.runtime.jit.decorators import inlined, kernel, overridable
 from bagwood.sampling import Bags, draw_bag, draw_features, times_drawn
 from bagwood.trees.cart.categorical import BY_TARGET, begin_tree, order_levels
 from bagwood.trees.cart.fast.cache_blocking import choose_data, has_cache_block
@@ -22,7 +22,7 @@ from bagwood.trees.cart.split import TIE, is_found, no_split
 from bagwood.trees.cart.splitter import find_split
 from bagwood.trees.cart.targets import Targets
 from bagwood.trees.cart.thresholds import record_split
-from bagwood.trees.cart.workspace import DRAW_BITS, TOP_PRIORITY, CartData, CartWorkspace, Record
+from bagwood.trees.cart.workspace import DRAW_BITS, TOP_PRIORITY, CartData, CartWorkspace, Record, RowData
 from bagwood.trees.format.leaves import (
     NUMBER,
     PROBABILITY,
@@ -105,6 +105,7 @@ def _grow_node(
     if is_found(split) and admit_split(work.shortcuts, work.budget, params, pending, node, split.gain):
         middle, below, above = partition_rows(work, data.table, node, split, signed(pending.start))
         left = record_split(work.tree, nodes, pending, data, params.cut_strategy, split, below, above)
+        pass_bounds_down(work, data.row_data, pending, split.feature, left, middle, above)
         _push_children(work.tree, work.stack, pending, left, middle)
     else:
         value, work.tree.vectors_used = _leaf_value(work, targets, node, leaf_vectors)
@@ -118,6 +119,13 @@ def _may_split(tree: Record, params: CartParams, pending: Record, node: NodeStat
     has_rows = node.n_rows >= params.min_split
     has_weight = node.weight >= 2 * params.min_leaf_fraction * tree.root_weight
     return is_shallow & has_rows & has_weight & (not node.is_pure)
+
+
+@overridable
+def pass_bounds_down(
+    work: CartWorkspace, row_data: RowData, parent: Record, feature: int, left: int, middle: int, above: int
+) -> None:
+    """Only under monotone constraints do a split's children have bounds. monotone/search.py gives those."""
 
 
 @inlined

@@ -46,3 +46,4 @@ class CartParams(NamedTuple):
     # The trees will be pruned to these, so they need not grow much beyond them. 0: no limit.
     max_splits: int = 0
     min_decrease: float = 0.0
+    directions: Array | None = None  # of the monotone constraints, by feature; see monotone/

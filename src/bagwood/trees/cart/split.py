@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
-from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.decorators import inlined, overridable
 from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
@@ -131,6 +131,25 @@ def score_cuts(
         store(work.gains, cuts.first, gains)
         best = max(gains, best)
     return best
+
+
+@overridable
+def apply_constraints(
+    work: CartWorkspace,
+    node: NodeStats,
+    tie: float,
+    features: Lanes,
+    last_keys: Lanes,
+    n_cuts: int,
+    missing_side: int,
+    best_gains: Lanes,
+) -> Lanes:
+    """Follows `score_cuts`, and gives the best gain that remains in each lane.
+
+    Under monotone constraints, monotone/search.py replaces this step, and gives NO_GAIN to the cuts that
+    would break one. Each lane has its feature, and the key that has all that feature's values on its left.
+    """
+    return best_gains
 
 
 @inlined

@@ -16,6 +16,7 @@ from bagwood.trees.cart.params import CartParams, Criterion
 from bagwood.trees.cart.split import (
     TIE,
     Split,
+    apply_constraints,
     draw_feature,
     first_best_cuts,
     is_found,
@@ -104,6 +105,8 @@ def _try_feature(
     cuts = choose_cuts(work, table, node, params, feature, extent)
     if extent.has_missing:
         sum_missing(work.ranks, work.amounts, work.channels, node, work.missing_sums)
+    features = repeat(np.uint32(feature))
+    last_keys = repeat(np.uint32(cuts.last_key))
     n_done = 0
     while n_done < cuts.n_cuts:
         n_cuts = sum_left_of_cuts(work, node, extent, cuts, n_done)
@@ -111,6 +114,7 @@ def _try_feature(
         for side in sides_to_try(extent.has_missing):
             limit = repeat(np.uint32(key_limit(cuts.last_key, extent.has_missing, side)))
             gains = score_cuts(work, node, params, node_impurity, n_cuts, limit, side)
+            gains = apply_constraints(work, node, tie, features, last_keys, n_cuts, side, gains)
             # A gain of 0 is accepted, since the first split of an XOR pattern gains nothing.
             is_better = (gains > best.gain + tie) & (gains >= 0.0)
             if count(is_better):

@@ -130,6 +130,8 @@ class CartWorkspace(NamedTuple):
     budget: Record
     presorted: Array  # (n_features, n_rows), or empty
     sparse: Any = None  # a `SparseWorkspace`. None keeps its arrays out of the code for dense tables
+    # For monotone/.
+    monotone: Any = None  # a `MonotoneWorkspace`. None keeps the constraints out of the code for other fits
 
 
 def _most_channels(targets: Targets) -> int:

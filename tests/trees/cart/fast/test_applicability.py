@@ -12,6 +12,7 @@ from bagwood.trees.cart.params import CartParams, Criterion
 from bagwood.trees.format.nodes import feature_of, missing_goes_right
 
 ALL = set(Shortcuts._fields)
+MONOTONE = {0: 1, 1: 1, 3: -1, 10: -1}
 
 
 def make_table(n_rows):
@@ -51,6 +52,7 @@ def asked(monkeypatch):
         ({"min_samples_leaf": 2}, "dense", {"two_rows", "two_channels"}),
         ({"min_weight_fraction_leaf": 0.1}, "dense", {"two_rows", "two_channels"}),
         ({"max_leaf_nodes": 3}, "dense", {"two_rows"}),
+        ({"monotonic_cst": [1] * 8}, "dense", {"two_rows"}),
         ({}, "two outputs", {"single_row", "two_rows", "cache_blocking"}),
         ({}, "sparse", {"two_rows", "small_nodes", "cache_blocking", "presorted"}),
     ],
@@ -69,7 +71,7 @@ def test_a_fit_loses_only_the_shortcuts_that_cannot_handle_it(asked, arguments, 
 def test_a_new_criterion_way_to_cut_or_rule_gets_no_shortcut(asked):
     bagwood.DecisionTreeRegressor().fit(np.eye(8), np.arange(8.0))
     table, targets, params = asked[0]
-    with_new_rule = namedtuple("CartParams", [*CartParams._fields, "monotone"])(*params, np.zeros(8))
+    with_new_rule = namedtuple("CartParams", [*CartParams._fields, "new_rule"])(*params, np.zeros(8))
     for new in params._replace(criterion=max(Criterion) + 1), params._replace(cut_strategy=99), with_new_rule:
         assert not any(choose_shortcuts(table, targets, new))
 
@@ -99,6 +101,8 @@ def fit_without(monkeypatch, names, model, X, y):
         (bagwood.RandomForestRegressor(5), 0, {"single_row", "two_rows", "small_nodes", "two_channels"}),
         (bagwood.RandomForestRegressor(5, min_samples_leaf=2, criterion="poisson"), 0, {"small_nodes"}),
         (bagwood.ExtraTreesRegressor(5), 0, {"single_row", "two_rows", "two_channels"}),
+        (bagwood.RandomForestClassifier(5, monotonic_cst=MONOTONE), 2, {"small_nodes", "packed_sums"}),
+        (bagwood.RandomForestRegressor(5, monotonic_cst=MONOTONE), 0, {"small_nodes", "packed_sums"}),
         (
             bagwood.AdaBoostClassifier(bagwood.DecisionTreeClassifier(max_depth=3), n_estimators=3),
             4,

@@ -42,16 +42,22 @@ _CRITERIA = _GAINS | {Criterion.GAIN_RATIO}
 _CUTS = {SPACED_CUTS, EVERY_CUT, RANDOM_CUT}
 _SIZE_LIMITS = {"min_split", "min_leaf", "min_leaf_fraction"}
 _PRUNING = {"max_splits", "min_decrease"}
+_MONOTONE = {"directions"}
+_LIMITS = _SIZE_LIMITS | _PRUNING | _MONOTONE
 
 _SCOPES = {
-    "single_row": _ShortcutScope(_CRITERIA, _CUTS, _SIZE_LIMITS | _PRUNING | {"sparse"}),
+    "single_row": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS | {"sparse"}),
     "two_rows": _ShortcutScope(_CRITERIA, _CUTS, set()),
-    "small_nodes": _ShortcutScope(_GAINS, {SPACED_CUTS, EVERY_CUT}, _SIZE_LIMITS | _PRUNING | {"columns"}),
-    "two_channels": _ShortcutScope(_VARIANCES, _CUTS, _PRUNING | {"min_split", "columns", "sparse"}),
-    "packed_sums": _ShortcutScope(_VARIANCES, {SPACED_CUTS, RANDOM_CUT}, _PRUNING | {"min_split"}),
-    "pre_pruning": _ShortcutScope(_CRITERIA, _CUTS, _SIZE_LIMITS | _PRUNING | {"columns", "sparse"}),
-    "cache_blocking": _ShortcutScope(_CRITERIA, _CUTS, _SIZE_LIMITS | _PRUNING),
-    "presorted": _ShortcutScope(_CRITERIA, {EVERY_CUT}, _SIZE_LIMITS | _PRUNING | {"columns"}),
+    "small_nodes": _ShortcutScope(_GAINS, {SPACED_CUTS, EVERY_CUT}, _LIMITS | {"columns"}),
+    "two_channels": _ShortcutScope(
+        _VARIANCES, _CUTS, _PRUNING | _MONOTONE | {"min_split", "columns", "sparse"}
+    ),
+    "packed_sums": _ShortcutScope(
+        _VARIANCES, {SPACED_CUTS, RANDOM_CUT}, _PRUNING | _MONOTONE | {"min_split"}
+    ),
+    "pre_pruning": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS | {"columns", "sparse"}),
+    "cache_blocking": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS),
+    "presorted": _ShortcutScope(_CRITERIA, {EVERY_CUT}, _LIMITS | {"columns"}),
 }
 
 # The fields of `CartParams` that every shortcut handles, or that have their own place in a scope.
@@ -65,7 +71,7 @@ _NOT_RULES = {
     "mix_level_orders",
     "ordering_channels",
 }
-# The value at which a rule has no effect. A rule that is not listed is always in force.
+# The value at which a rule has no effect. A rule that is not listed is in force unless it is None.
 _OFF = {"min_split": 2, "min_leaf": 1, "min_leaf_fraction": 0, "max_splits": 0, "min_decrease": 0}
 
 
@@ -83,7 +89,7 @@ def choose_shortcuts(table: Ranks, targets: Targets, params: CartParams) -> Shor
 def _rules_in_force(table: Ranks, targets: Targets, params: CartParams) -> set[str]:
     rules = set()
     for name, value in params._asdict().items():
-        is_off = name in _OFF and value == _OFF[name]
+        is_off = value is None or (name in _OFF and value == _OFF[name])
         if name not in _NOT_RULES and not is_off:
             rules.add(name)
     if isinstance(table, SparseRanks):

@@ -104,6 +104,13 @@ def whole_part(packed: Lanes) -> Lanes:
 
 
 @inlined
+def unpack_sums(packed: Lanes, mean: float, scale: float) -> tuple[Lanes, Lanes]:
+    """The weights in eight packed sums, and their excesses as in `variance_gain`."""
+    weight = whole_part(packed)
+    return weight, (packed - weight - weight * mean) * scale
+
+
+@inlined
 def score_packed(
     left_sums: Array,
     missing_sums: Lanes,
@@ -120,8 +127,7 @@ def score_packed(
     best = repeat(NO_GAIN)
     for i in range(whole_lanes(n_cuts)):
         packed = load(left_sums, i * LANES) + missing_sums
-        left_weight = whole_part(packed)
-        excess = (packed - left_weight - left_weight * mean) * scale
+        left_weight, excess = unpack_sums(packed, mean, scale)
         gain = variance_gain(excess * excess, left_weight, node.weight)
         gain = where(load(keys, i * LANES) < key_limit, gain, NO_GAIN)
         store(gains, i * LANES, gain)

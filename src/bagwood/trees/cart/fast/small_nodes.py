@@ -37,6 +37,7 @@ from bagwood.trees.cart.params import CartParams
 from bagwood.trees.cart.split import (
     TIE,
     Split,
+    apply_constraints,
     first_best_cuts,
     is_found,
     is_perfect,
@@ -204,9 +205,11 @@ def _try_features(
     _sum_left(float_keys, work.amounts, work.channels, node, work.left_sums)
     if any_missing:
         _sum_missing(work.keys, work.amounts, work.channels, node, work.missing_sums)
+    last_keys = where(has_missing, key_limit - 1, key_limit)
     best_lane = signed(-1)
     for side in sides_to_try(any_missing):
         gains = score_cuts(work, node, params, node_impurity, n_cuts, key_limit, side)
+        gains = apply_constraints(work, node, tie, features, last_keys, n_cuts, side, gains)
         gain = largest(gains)
         least_gain = max(gain - tie, 0.0)
         j = lowest_set_bit(as_bits(gains >= least_gain) | 1 << LANES)  # the first best lane, or LANES
