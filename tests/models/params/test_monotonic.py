@@ -257,6 +257,7 @@ def test_categories_may_stand_beside_constrained_columns():
         ([1], 2, "monotonic_cst has 1 items, but the table has 2 columns"),
         ([2, 0], 2, "monotonic_cst must hold -1, 0 or 1, but has 2 for 'size'"),
         ("size", 2, "monotonic_cst must be a list by position or a dict by name"),
+        (pd.Series({"shade": 0, "size": 1}), 2, "must be a list by position or a dict by name"),
     ],
 )
 def test_what_cannot_hold_is_refused(family, monotonic_cst, n_classes, message):

@@ -54,7 +54,7 @@ def shared_directions(estimators: Sequence[Any], schema: Schema) -> Array:
 
 def require_same_directions(earlier: Array | None, later: Array | None) -> None:
     """For a warm start, whose earlier members cannot be made to keep a new constraint."""
-    if not np.array_equal(earlier, later):
+    if not np.array_equal(np.asarray(earlier), np.asarray(later)):
         raise ValueError(
             "warm_start=True keeps members that were grown under another monotonic_cst. Put it back, or set "
             "warm_start=False."
@@ -75,7 +75,7 @@ def directions_by_column(monotonic_cst: Any, schema: Schema) -> Array:
     if isinstance(monotonic_cst, Mapping):
         columns = find_columns(list(monotonic_cst), schema.names, n_columns, "monotonic_cst")
         values = list(monotonic_cst.values())
-    elif np.ndim(monotonic_cst) == 1:
+    elif np.ndim(monotonic_cst) == 1 and not _has_names(monotonic_cst):
         columns = list(range(n_columns))
         values = list(monotonic_cst)
         if len(values) != n_columns:
@@ -90,5 +90,10 @@ def directions_by_column(monotonic_cst: Any, schema: Schema) -> Array:
         if not isinstance(value, numbers.Real) or value not in (-1, 0, 1):
             name = schema.display_names[column]
             raise ArgumentError(_ARGUMENT, f" must hold -1, 0 or 1, but has {value!r} for {name!r}.")
-        directions[column] = value
+        directions[column] = float(value)
     return directions
+
+
+def _has_names(monotonic_cst: Any) -> bool:
+    """As a pandas Series may. Reading it by position would ignore them without a word."""
+    return hasattr(monotonic_cst, "items") and any(isinstance(key, str) for key, _ in monotonic_cst.items())
