@@ -14,6 +14,7 @@ from bagwood.trees.ranks import table
         ("RandomForestClassifier", {}),
         ("RandomForestClassifier", {"max_samples": 0.1, "criterion": "entropy"}),
         ("RandomForestRegressor", {"min_samples_leaf": 3}),
+        ("RandomForestRegressor", {"monotonic_cst": {0: 1, 5: -1}}),
         ("ExtraTreesRegressor", {}),
     ],
 )
