@@ -33,7 +33,8 @@ _LOG_2_HIGH = 0.6931471803691238
 _LOG_2_LOW = 1.9082149292705877e-10
 # Adding this rounds a float to a whole number k, and leaves the exponent of 2.0**k in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+# The coefficients of each even power and the next, from the highest.
+_EXP_SERIES = tuple((1 / math.factorial(power), 1 / math.factorial(power + 1)) for power in range(12, -1, -2))
 
 # The loss, the gradient and the hessian of eight rows. LLVM drops the work for any that is not used.
 Terms = tuple[Lanes, Lanes, Lanes]
@@ -152,9 +153,11 @@ def _exp(x: Lanes) -> Lanes:
     rounded = x * (1 / math.log(2)) + _ROUNDER
     k = rounded - _ROUNDER
     r = x - k * _LOG_2_HIGH - k * _LOG_2_LOW
+    # Two terms at a time, which halves the steps that must wait for each other.
+    square = r * r
     series = repeat(0.0)
-    for coefficient in _EXP_SERIES:
-        series = series * r + coefficient
+    for even, odd in _EXP_SERIES:
+        series = series * square + (r * odd + even)
     two_to_the_k = reinterpret(reinterpret(rounded, np.uint64) << 52, np.float64)
     return series * two_to_the_k
 

@@ -28,11 +28,13 @@ from bagwood.trees.format.trees import Trees
 
 # Work is in nanoseconds: see `runtime/threads.py`.
 # A tree's steps are too short to share unless each thread gets this much of its work.
-_TREE_WORK_FOR_A_THREAD = 250_000
+_TREE_WORK_FOR_A_THREAD = 130_000
 # Threads that share a tree do about this fraction of what each would do alone.
-_TEAM_EFFICIENCY = 0.7
+_TEAM_EFFICIENCY = 0.8
 # Teams that grow a round's trees side by side are started anew for each round, so each needs this much work.
 _ROUND_WORK_FOR_A_TEAM = 500_000
+# Before they start, one thread finds the class probabilities, which is this fraction of a round's work.
+_SERIAL_FRACTION = 0.08
 # Python regains control this often, to show progress.
 _WORK_IN_A_BATCH = 400_000_000
 
@@ -154,7 +156,7 @@ def _plan_teams(tree_work: int, n_outputs: int, n_jobs: int | None) -> tuple[lis
 
     most_teams = min(n_threads, max(1, n_outputs * tree_work // _ROUND_WORK_FOR_A_TEAM))
     trees_for_a_team = -(-n_outputs // most_teams)
-    speedup_side_by_side = n_outputs / trees_for_a_team
+    speedup_side_by_side = 1 / (trees_for_a_team / n_outputs + _SERIAL_FRACTION)
     round_fits_a_batch = trees_for_a_team * tree_work < _WORK_IN_A_BATCH
 
     if speedup_side_by_side > speedup_by_sharing and round_fits_a_batch:
