@@ -36,6 +36,16 @@ class HeldOut:
             groups=table.groups,
         )
 
+    def of_scored_rows(self) -> Self:
+        rows = self.is_scored
+        return dataclasses.replace(
+            self,
+            predictions=self.predictions[rows],
+            target=self.target[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
+        )
+
     def to_arrays(self) -> dict[str, Array | None]:
         return {
             "held_out_predictions": self.predictions,

@@ -111,7 +111,7 @@ def _fill_hints(entries: Entries) -> None:
 
 
 @inlined
-def last_up_to(ascending: Array, start: int, stop: int, limit: int) -> int:
+def last_up_to(ascending: Array, start: int, stop: int, limit: float) -> int:
     """In a range that is not empty, the place of the last item up to `limit`, or else of the first."""
     place = start
     span = stop - start

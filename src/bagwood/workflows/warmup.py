@@ -100,6 +100,8 @@ def _fit_a_sparse_table(X: csr_array, y: Array) -> None:
     forest.predict(X)
     for table in X, X.toarray():
         assess(forest, table, y)
+        clone(forest).set_params(monotonic_cst={0: 1}).fit(table, y)
+    bagwood.GradientBoostingRegressor(1, min_samples_leaf=1).fit(X, y).predict(X)
 
 
 def _fit_a_large_table(X: Array) -> None:

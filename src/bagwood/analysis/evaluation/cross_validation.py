@@ -133,7 +133,7 @@ def _run_folds(model: Any, X: Any, seed: int, table: TrainingTable, only_fold: F
     samples = []
     curves = []
     for learnt, held_out in folds:
-        fold_model = _FoldModel(model, table, X, learnt, seed)
+        fold_model = _FoldModel(_fit_clone(model, table, X, learnt, seed), table, X)
         predictions[held_out] = fold_model.predictions(held_out)
         if only_fold is None:
             samples.append(fold_model.permute_each_column(held_out, rng))
@@ -161,21 +161,34 @@ def _choose_folds(table: TrainingTable, seed: int) -> tuple[list[Fold], int]:
     return make_folds(table, n_folds, seed)[:n_needed], n_folds
 
 
-class _FoldModel:
-    """A clone that has learnt some of a table's rows, and predicts others."""
+def _fit_clone(model: Any, table: TrainingTable, X: Any, learnt: Array, seed: int) -> Any:
+    model = clone(model)
+    model.verbose = 0
+    if model.random_state is None:
+        model.random_state = seed
+    part_as_it_came = take(X, learnt, axis=0) if has_foreign_members(model) else None
+    return set_fit(model, fit_table(model, table.take_rows(learnt), X=part_as_it_came))
 
-    def __init__(self, model: Any, table: TrainingTable, X: Any, learnt: Array, seed: int) -> None:
+
+def importance_in_folds(models: list[Any], folds: list[Fold], table: TrainingTable, seed: int) -> Importance:
+    """Permutation importance, from our own models that each missed a fold."""
+    rng = np.random.default_rng(seed)
+    samples = [
+        _FoldModel(model, table, None).permute_each_column(held_out, rng)
+        for model, (_, held_out) in zip(models, folds, strict=True)
+    ]
+    return _pooled_importance(samples, table)
+
+
+class _FoldModel:
+    """A model that has learnt some of a table's rows, and predicts others."""
+
+    def __init__(self, model: Any, table: TrainingTable, X: Any) -> None:
+        self._model = model
         self._table = table
         self._X = X
         # Members from other libraries need the table as it came. Aligned numbers are quicker for the rest.
         self._is_aligned = not has_foreign_members(model)
-        self._model = clone(model)
-        self._model.verbose = 0
-        if self._model.random_state is None:
-            self._model.random_state = seed
-        part = table.take_rows(learnt)
-        part_as_it_came = None if self._is_aligned else self._features(learnt)
-        set_fit(self._model, fit_table(self._model, part, X=part_as_it_came))
 
     def _features(self, rows: Array) -> Any:
         return self._table.values[rows] if self._is_aligned else take(self._X, rows, axis=0)

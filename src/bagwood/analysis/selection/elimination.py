@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bagwood.analysis.evaluation.cross_validation import importance_in_folds
 from bagwood.analysis.evaluation.metrics import predictions_of
 from bagwood.analysis.importance.methods import ImportanceMethod
-from bagwood.models.access import fit_table, set_fit
+from bagwood.models.access import boosters_of_folds, fit_table, set_fit
+from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.ensemble.base import BaggedEnsemble
-from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.fit import Fit
 from bagwood.models.folds import Fold
 from bagwood.models.held_out import HeldOut, no_predictions, row_errors, weighted_mean
 from bagwood.models.params.resolve import draw_seed
@@ -19,6 +21,9 @@ from bagwood.runtime.arrays import Array
 from bagwood.tables.edit import take
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.ranks.table import Ranks
+
+# The models that give held-out predictions without a cross-validation around them.
+Selectable = BaggedEnsemble[Any] | GradientBoosting
 
 
 class EliminationRound(NamedTuple):
@@ -39,9 +44,9 @@ class NestedSelection(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Elimination:
-    """A forest or a bag, and the rules for dropping features. A fold is the same table with other weights."""
+    """A model, and the rules for dropping features. A fold is the same table with other weights."""
 
-    forest: BaggedEnsemble[Any]
+    model: Selectable
     X: Any  # the table as it came
     ranks: Ranks | None
     drop_fraction: float
@@ -50,16 +55,16 @@ class Elimination:
     scoring: str
 
     def run(self, table: TrainingTable) -> list[EliminationRound]:
-        rng = np.random.default_rng(self.forest.random_state)
+        rng = np.random.default_rng(self.model.random_state)
         columns = np.arange(table.values.shape[1])
-        method = ImportanceMethod("permutation" if self.scoring == "loss" else "breiman", columns)
         rounds = []
         while True:
-            fit = self._fit(table, columns)
-            rounds.append(_score_round(columns, fit, table))
+            restricted = dataclasses.replace(table, usable_columns=columns)
+            held_out, find_importances = self._hold_out(restricted)
+            rounds.append(_score_round(columns, held_out))
             if len(columns) <= self.min_features:
                 return rounds
-            importances = method.measure(fit, table, self.X, draw_seed(rng), self.forest.n_jobs).mean
+            importances = find_importances(draw_seed(rng))
             # On a wide table most features tie at zero, and a column's position must not decide.
             tie_breakers = rng.random(len(columns))
             least_first = np.lexsort((tie_breakers, importances[columns]))
@@ -91,7 +96,7 @@ class Elimination:
             in_fold = table.only_rows(learnt)
             columns = self.choose(self.run(in_fold))
             times_kept[columns] += 1
-            model = set_fit(snapshot(self.forest), self._fit(in_fold, columns))
+            model = self._fitted(self._fit(dataclasses.replace(in_fold, usable_columns=columns)))
             predictions[held_out] = predictions_of(model, take(self.X, held_out, axis=0))
             errors.append(row_errors(predictions[held_out], table.target[held_out]))
             advance(1)
@@ -99,9 +104,27 @@ class Elimination:
         error = weighted_mean(np.concatenate(errors), weights)
         return NestedSelection(predictions, error, stability=times_kept / len(folds))
 
-    def _fit(self, table: TrainingTable, columns: Array) -> BaggedFit:
-        restricted = dataclasses.replace(table, usable_columns=columns)
-        return fit_table(self.forest, restricted, ranks=self.ranks, X=self.X)
+    def _hold_out(self, table: TrainingTable) -> tuple[HeldOut, Callable[[int], Array]]:
+        """The held-out predictions of one round, and how to get its importances from a seed."""
+        if isinstance(self.model, GradientBoosting):
+            boosted = boosters_of_folds(self.model, table)
+            boosters = list(map(self._fitted, boosted.fits))
+            return HeldOut.of(table, boosted.predictions()), (
+                lambda seed: importance_in_folds(boosters, boosted.folds, table, seed).mean
+            )
+        fit = self._fit(table)
+        all_columns = np.arange(table.values.shape[1])
+        method = ImportanceMethod("permutation" if self.scoring == "loss" else "breiman", all_columns)
+        whole = dataclasses.replace(table, usable_columns=None)
+        return HeldOut.of(table, fit.oob_scores().predictions), (
+            lambda seed: method.measure(fit, whole, self.X, seed, self.model.n_jobs).mean
+        )
+
+    def _fit(self, table: TrainingTable) -> Any:
+        return fit_table(self.model, table, ranks=self.ranks, X=self.X)
+
+    def _fitted(self, fit: Fit) -> Selectable:
+        return set_fit(snapshot(self.model), fit)
 
     def _count_dropped(self, n_columns: int) -> int:
         # The 1e-9 keeps 0.2 * 5 from rounding down to 0.
@@ -109,13 +132,11 @@ class Elimination:
         return min(max(n_asked, 1), n_columns - self.min_features)
 
 
-def _score_round(columns: Array, fit: BaggedFit, table: TrainingTable) -> EliminationRound:
-    scores = fit.oob_scores()
-    held_out = HeldOut.of(table, scores.predictions)
+def _score_round(columns: Array, held_out: HeldOut) -> EliminationRound:
     losses = held_out.losses
     return EliminationRound(
         columns=columns,
-        error=scores.error,
+        error=held_out.error,
         standard_error=held_out.standard_error(held_out.errors),
         loss=held_out.mean(losses),
         standard_error_of_loss=held_out.standard_error(losses),

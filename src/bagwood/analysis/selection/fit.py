@@ -7,8 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from bagwood.analysis.evaluation.metrics import Evaluation, Source
-from bagwood.analysis.selection.elimination import EliminationRound
+from bagwood.analysis.selection.elimination import EliminationRound, Selectable
 from bagwood.models.access import fit_of, restore_fit, state_for_file
+from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.estimator_json import estimator_from_json, estimator_to_json, is_public_model
 from bagwood.models.fit import Fit
@@ -24,7 +25,7 @@ _ARRAYS_OF_AN_EVALUATION = ("confusion", "actual", "predicted")
 class SelectionFit(Fit):
     rounds: list[EliminationRound]
     columns: Array  # those that are kept
-    estimator: BaggedEnsemble[Any]  # fitted on them
+    estimator: Selectable  # fitted on them
     baseline_error: float
     # These three need `cv`.
     nested_error: float | None
@@ -87,12 +88,13 @@ def _restore_rounds(state: State, n_features: int) -> list[EliminationRound]:
     return [EliminationRound(np.flatnonzero(rounds_kept > number), *row) for number, row in enumerate(scores)]
 
 
-def _restore_estimator(state: State) -> BaggedEnsemble[Any]:
+def _restore_estimator(state: State) -> Selectable:
     stored = state.header["estimator"]
-    if isinstance(stored, BaggedEnsemble):
+    if isinstance(stored, BaggedEnsemble | GradientBoosting):
         return stored
     estimator = estimator_from_json(stored)
-    require(isinstance(estimator, BaggedEnsemble), "its estimator is not a forest or a bag")
+    is_selectable = isinstance(estimator, BaggedEnsemble | GradientBoosting)
+    require(is_selectable, "its estimator is not a forest or a bag, nor a booster")
     return restore_fit(estimator, State(stored["fit"], ArraysUnderPrefix("estimator/", state.arrays)))
 
 

@@ -11,17 +11,19 @@ from sklearn.utils import get_tags
 
 from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
-from bagwood.analysis.selection.elimination import Elimination, EliminationRound, NestedSelection
+from bagwood.analysis.selection.elimination import Elimination, EliminationRound, NestedSelection, Selectable
 from bagwood.analysis.selection.fit import SelectionFit
 from bagwood.models.access import fit_of, has_foreign_members, rank_for, read_for, set_fit
 from bagwood.models.bagging.estimators import Bagging
 from bagwood.models.base import Model
+from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.ensemble.oob_error import require_comparable_errors
 from bagwood.models.folds import Fold, make_folds
 from bagwood.models.forest.random_forest import RandomForestClassifier, RandomForestRegressor
-from bagwood.models.held_out import baseline_error
+from bagwood.models.held_out import HeldOut, baseline_error
 from bagwood.models.params.constraints import NONE, Allowed, fraction, is_whole, one_of, whole_from
+from bagwood.models.params.monotonic import directions_by_column
 from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.arrays import Array
@@ -37,38 +39,44 @@ from bagwood.views import charts
 
 
 def _refit_on_columns(
-    forest: BaggedEnsemble[Any], table: TrainingTable, columns: Array, X: Any, *fit_arguments: Any
+    model: Selectable, table: TrainingTable, columns: Array, X: Any, *fit_arguments: Any
 ) -> None:
-    """On a table of only those columns, as `transform` will give it. Each keeps its kind."""
-    forest.set_params(categorical_features=[table.schema.kinds[column] == "category" for column in columns])
+    """On only those columns, as `transform` will give them. Each keeps its kind and its constraint."""
+    model.set_params(categorical_features=[table.schema.kinds[column] == "category" for column in columns])
+    for name, value in model.get_params().items():
+        if name.rpartition("__")[2] == "monotonic_cst" and value is not None:
+            model.set_params(**{name: directions_by_column(value, table.schema)[columns].tolist()})
     with Rereading():
-        forest.fit(take(X, columns, axis=1), *fit_arguments)
+        model.fit(take(X, columns, axis=1), *fit_arguments)
 
 
-def _mark_as_selected(forest: BaggedEnsemble[Any], nested_predictions: Array | None) -> None:
-    """Its own out-of-bag predictions chose its columns, so its error and intervals must not use them."""
-    fit = fit_of(forest)
+def _mark_as_selected(model: Selectable, nested: HeldOut | None) -> None:
+    """Its own held-out predictions chose its columns, so its error and intervals must not use them."""
+    fit: Any = fit_of(model)
+    if isinstance(model, GradientBoosting):
+        set_fit(model, dataclasses.replace(fit, held_out=nested and nested.of_scored_rows()))
+        return
     scores = dataclasses.replace(
-        fit.oob_scores(), is_selected=True, independent_predictions=nested_predictions
+        fit.oob_scores(), is_selected=True, independent_predictions=nested.predictions if nested else None
     )
-    set_fit(forest, dataclasses.replace(fit, out_of_bag=scores))
+    set_fit(model, dataclasses.replace(fit, out_of_bag=scores))
 
 
 def _record_selection(
     table: TrainingTable,
     rounds: list[EliminationRound],
     columns: Array,
-    forest: BaggedEnsemble[Any],
+    model: Selectable,
     nested: Estimate[NestedSelection] | None,
 ) -> SelectionFit:
-    evaluation = evaluate_estimate(nested, forest.n_jobs) if nested else None
+    evaluation = evaluate_estimate(nested, model.n_jobs) if nested else None
     baseline = baseline_error(table.target, table.relative_weights, table.n_classes)
     return SelectionFit(
         schema=table.schema,
         classes=table.classes,
         rounds=rounds,
         columns=columns,
-        estimator=forest,
+        estimator=model,
         baseline_error=evaluation.baseline_error if evaluation else baseline,
         nested_error=nested.believed.result.error if nested else None,
         stability=nested.of_all_rows.result.stability if nested else None,
@@ -84,8 +92,9 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
 
     Parameters
     ----------
-    estimator : forest or bag, optional
-        By default a random forest, of the kind that the target suggests.
+    estimator : forest, bag or gradient boosting, optional
+        By default a random forest, of the kind that the target suggests. Boosting has no bags, so it is
+        scored on the folds that it holds out.
     drop_fraction : float
         The fraction of the features to drop in a round; at least one goes.
     min_features : int
@@ -113,7 +122,8 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
         | Allowed(
             lambda value: isinstance(value, BaggedEnsemble) and (value.bootstrap or value.max_samples),
             "one of bagwood's forests or bagging models with bootstrap=True, so that it has bags",
-        ),
+        )
+        | Allowed(lambda value: isinstance(value, GradientBoosting), "its gradient boosting"),
         "drop_fraction": fraction(),
         "min_features": whole_from(1),
         "rule": one_of("min", "1se"),
@@ -148,11 +158,11 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select features. The weights and groups go to every forest, and folds keep groups whole."""
         self._check_arguments()
-        forest = self._new_forest(y)
-        table = read_for(forest, X, y, sample_weight, groups)
+        model = self._new_model(y)
+        table = read_for(model, X, y, sample_weight, groups)
         require_comparable_errors(table, "Selection")
-        folds = [] if self.cv is None else make_folds(table, self.cv, forest.random_state)
-        elimination = self._elimination(forest, table, X)
+        folds = [] if self.cv is None else make_folds(table, self.cv, model.random_state)
+        elimination = self._elimination(model, table, X)
 
         with progress_bar("Selecting", len(folds) + 1, bool(self.verbose)) as advance:
             nested = self._estimate_nested_error(elimination, table, folds, advance) if folds else None
@@ -164,20 +174,20 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
             advance(1)
         columns = elimination.choose(rounds)
 
-        _refit_on_columns(forest, table, columns, X, y, sample_weight, groups)
-        _mark_as_selected(forest, nested.believed.held_out.predictions if nested else None)
-        self._fit_result = _record_selection(table, rounds, columns, forest, nested)
+        _refit_on_columns(model, table, columns, X, y, sample_weight, groups)
+        _mark_as_selected(model, nested.believed.held_out if nested else None)
+        self._fit_result = _record_selection(table, rounds, columns, model, nested)
         return self
 
-    def _elimination(self, forest: BaggedEnsemble[Any], table: TrainingTable, X: Any) -> Elimination:
-        quiet = clone(forest).set_params(verbose=0)
-        if not has_foreign_members(forest):
+    def _elimination(self, model: Selectable, table: TrainingTable, X: Any) -> Elimination:
+        quiet = clone(model).set_params(verbose=0)
+        if not has_foreign_members(model):
             # Count the cores once, since that is slow. To other libraries' members, a count means workers.
-            quiet.set_params(n_jobs=count_threads(forest.n_jobs))
+            quiet.set_params(n_jobs=count_threads(model.n_jobs))
         return Elimination(
-            forest=quiet,
+            model=quiet,
             X=X,
-            ranks=rank_for(forest, table),
+            ranks=rank_for(model, table),
             drop_fraction=self.drop_fraction,
             min_features=self.min_features,
             rule=self.rule,
@@ -197,19 +207,21 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
             return Estimate.unchecked(table, nested, "nested")
 
         def measure(table: TrainingTable, only_fold: Fold | None) -> NestedSelection:
-            again = [only_fold] if only_fold else make_folds(table, self.cv, elimination.forest.random_state)
+            again = [only_fold] if only_fold else make_folds(table, self.cv, elimination.model.random_state)
             return elimination.run_in_folds(table, again, lambda n_done: None)
 
-        return estimate_error(table, nested, "nested", measure, elimination.forest.n_jobs)
+        return estimate_error(table, nested, "nested", measure, elimination.model.n_jobs)
 
-    def _new_forest(self, y: Any) -> BaggedEnsemble[Any]:
+    def _new_model(self, y: Any) -> Selectable:
         if self.estimator is not None:
-            forest = clone(self.estimator)
+            model = clone(self.estimator)
         else:
-            forest = RandomForestClassifier() if y is None or holds_classes(y) else RandomForestRegressor()
+            model = RandomForestClassifier() if y is None or holds_classes(y) else RandomForestRegressor()
         # Every round gets the same bags, so that their errors differ by the features alone.
-        seed = draw_seed(forest.random_state if self.random_state is None else self.random_state)
-        return forest.set_params(oob_score="auto", random_state=seed, n_jobs=self.n_jobs or forest.n_jobs)
+        seed = draw_seed(model.random_state if self.random_state is None else self.random_state)
+        if isinstance(model, BaggedEnsemble):
+            model.set_params(oob_score="auto")
+        return model.set_params(random_state=seed, n_jobs=self.n_jobs or model.n_jobs)
 
     @reads_one_fit
     def transform(self, X: Any) -> Any:
@@ -240,7 +252,7 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
 
     @property
     def estimator_(self) -> Any:
-        """The forest, fitted on the kept columns. `oob_evaluation` gives it the nested error."""
+        """The model, fitted on the kept columns. `oob_evaluation` gives a forest the nested error."""
         return self._fitted.estimator
 
     @property

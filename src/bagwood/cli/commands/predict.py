@@ -61,14 +61,13 @@ def predict(
 
 def _refuse_unsupported(model: "Model[Any]", coverage: float | None, explain: int | None) -> None:
     from bagwood.models.access import fit_of
-    from bagwood.models.forest.fit import ForestFit
 
     fit = fit_of(model)
     name = type(model).__name__
-    if coverage is not None and not isinstance(fit, ForestFit):
+    if coverage is not None and not (hasattr(model, "predict_set") or hasattr(model, "predict_interval")):
         raise ValueError(
-            f"--coverage needs a forest's out-of-bag rows, which this {name} does not offer. Fit with "
-            "--method forest, tuned or extra-trees."
+            f"--coverage needs held-out rows, which this {name} does not offer. Fit with --method forest, "
+            "tuned, extra-trees or boosting."
         )
     if explain and fit.additive() is None:
         raise ValueError(

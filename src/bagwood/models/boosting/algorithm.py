@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,6 +18,7 @@ from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.boosting.losses import Loss, Problem, pose_problem
 from bagwood.models.boosting.settings import BoostingSettings
 from bagwood.models.folds import Fold
+from bagwood.models.held_out import no_predictions
 from bagwood.models.params.resolve import count_features, count_rows
 from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.threads import count_threads, run_tasks
@@ -57,7 +59,7 @@ class BoostingJob:
     @functools.cached_property
     def n_entries(self) -> Array:
         """By column, how many of the table's own cells are not 0."""
-        values = self.table.values
+        values: Any = self.table.values
         if issparse(values):
             return np.bincount(values.indices[: values.indptr[self.n_own_rows]], minlength=values.shape[1])
         return np.count_nonzero(values[: self.n_own_rows], axis=0)
@@ -145,16 +147,19 @@ def _plain_params(job: BoostingJob, settings: BoostingSettings, problem: Problem
 class Boosted:
     """What boosting on some folds gave."""
 
+    job: BoostingJob
     settings: BoostingSettings  # with the number of rounds that were kept
     folds: list[Fold]
     fits: list[BoostingFit]  # by fold
     losses: Array  # the held-out rows' mean, before the first round and after each; empty with no such rows
     least_loss: float  # on the kernels' scale, where it cannot overflow
 
-    def held_out_predictions(self, job: BoostingJob) -> tuple[Array, Array]:
-        """The held-out rows, and the prediction of each by the booster that missed it."""
-        held = [rows for _, rows in self.folds]
-        return np.concatenate(held), np.concatenate(list(map(job.predict, self.fits, held)))
+    def predictions(self) -> Array:
+        """By row, that of the booster which missed it. NaN if none did."""
+        predictions = no_predictions(self.job.table)
+        for (_, rows), fit in zip(self.folds, self.fits, strict=True):
+            predictions[rows] = self.job.predict(fit, rows)
+        return predictions
 
 
 def boost(
@@ -189,6 +194,7 @@ def boost(
     with np.errstate(over="ignore"):
         in_units = functools.reduce(np.multiply, boosters[0].problem.loss_factors, losses)
     return Boosted(
+        job=job,
         settings=dataclasses.replace(settings, n_estimators=n_kept),
         folds=folds,
         fits=[booster.finish(n_kept) for booster in boosters],

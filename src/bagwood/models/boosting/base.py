@@ -18,7 +18,12 @@ from bagwood.models.boosting.inputs import (
     read_validation_table,
 )
 from bagwood.models.boosting.losses import Loss, check_target
-from bagwood.models.boosting.search import boost_on_folds, forecast_errors, refit_on_every_row
+from bagwood.models.boosting.search import (
+    boost_on_folds,
+    forecast_errors,
+    refit_on_every_row,
+    with_quantile_corrected,
+)
 from bagwood.models.boosting.settings import BoostingSettings
 from bagwood.models.fit import FitContext
 from bagwood.models.folds import Fold
@@ -98,7 +103,8 @@ class GradientBoosting(Model[BoostingFit]):
             return self
         held = read_validation_table(table, X_val, y_val, sample_weight_val, type(self).__name__)
         if offsets is not None:
-            offsets = np.append(offsets, read_offsets(offset_val, len(held.target), 0, "offset_val"))
+            held_offsets: Any = read_offsets(offset_val, len(held.target), table.n_classes, "offset_val")
+            offsets = np.append(offsets, held_offsets)
         self._fit_result = self._fit_beside(table, held, offsets)
         return self
 
@@ -116,8 +122,10 @@ class GradientBoosting(Model[BoostingFit]):
         trial = boost_on_folds(job, folds, vars(self), holds_rows_out)
         if not holds_rows_out:
             return trial.fits[0]
-        fit = refit_on_every_row(job, trial) if finds_rounds else trial.fits[0]
-        return _with_held_out(fit, trial, job, table)
+        if not finds_rounds:
+            return _with_held_out(trial.fits[0], trial, table)
+        fit = _with_held_out(refit_on_every_row(trial), trial, table)
+        return with_quantile_corrected(fit, job.loss.parameter) if self.loss == "quantile" else fit
 
     def _fit_beside(self, table: TrainingTable, held: TrainingTable, offsets: Array | None) -> BoostingFit:
         """Stop on the user's own rows."""
@@ -129,7 +137,7 @@ class GradientBoosting(Model[BoostingFit]):
         if is_held.all() or not is_held.any():
             raise ValueError(f"class_weight leaves no row of {'X' if is_held.any() else 'X_val'} any weight.")
         trial = boost_on_folds(job, [(rows[~is_held], rows[is_held])], vars(self), stops_early=True)
-        return _with_held_out(trial.fits[0], trial, job, joined)
+        return _with_held_out(trial.fits[0], trial, joined)
 
     def _boost_on_folds(self, table: TrainingTable) -> Boosted:
         """Boosters that each miss a fold, whatever `early_stopping` says. There is no refit."""
@@ -244,20 +252,12 @@ def _with_duplicates_together(table: TrainingTable) -> TrainingTable:
     return with_duplicates_grouped(table) or table
 
 
-def _with_held_out(fit: BoostingFit, trial: Boosted, job: BoostingJob, table: TrainingTable) -> BoostingFit:
+def _with_held_out(fit: BoostingFit, trial: Boosted, table: TrainingTable) -> BoostingFit:
     """Add what the held-out rows showed. `table` has the user's weights, without those of the classes."""
-    rows, predictions = trial.held_out_predictions(job)
-    held_out = HeldOut(
-        predictions=predictions,
-        target=table.target[rows],
-        classes=table.classes,
-        weights=None if table.weights is None else table.weights[rows],
-        groups=None if table.groups is None else np.unique(table.groups[rows], return_inverse=True)[1],
-    )
     return dataclasses.replace(
         fit,
         held_out_losses=trial.losses,
         best_round=fit.n_rounds,
-        held_out=held_out,
-        forecasts=None if table.n_classes else forecast_errors(job, trial),
+        held_out=HeldOut.of(table, trial.predictions()).of_scored_rows(),
+        forecasts=None if table.n_classes else forecast_errors(trial),
     )

@@ -66,7 +66,7 @@ def join_tables(first: TrainingTable, second: TrainingTable) -> TrainingTable:
     """The rows of one and then the other. They have no groups, which serve only to choose held-out rows."""
     parts = first, second
     if issparse(first.values) or issparse(second.values):
-        values = read_sparse(vstack([csr_array(part.values) for part in parts]))
+        values: Any = read_sparse(vstack([csr_array(part.values) for part in parts]))
     else:
         values = np.concatenate([part.values for part in parts])
     weights = None

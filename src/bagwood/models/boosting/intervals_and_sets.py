@@ -9,6 +9,7 @@ from bagwood.models.conformal import BOTH_WAYS, COVERAGE, conformal_bound, predi
 from bagwood.models.held_out import HeldOut
 from bagwood.models.params.constraints import BOOLEAN, check_argument
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.runtime.scaling import power_of_two_scale
 
 # The held-out rows are cut by their predictions into bands, each with its own typical miss.
@@ -46,9 +47,12 @@ class _Widths:
 def _held_out_of(fit: BoostingFit, coverage: float) -> HeldOut:
     check_argument("coverage", coverage, COVERAGE)
     if fit.held_out is None:
-        raise ValueError(
-            "Intervals and sets come from held-out rows, but this booster keeps none. Fit it with "
-            "n_estimators and early_stopping at 'auto', or with early_stopping=True."
+        raise ArgumentError(
+            "Intervals and sets come from held-out rows, but this booster keeps none. Fit it again without ",
+            argument("n_estimators"),
+            ", so that it holds rows out to find its rounds, or with ",
+            argument("early_stopping", True),
+            ".",
         )
     return fit.held_out
 

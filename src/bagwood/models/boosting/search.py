@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _RATE_OF_A_FORECAST = 0.3
 
 
 def boost_on_folds(
-    job: BoostingJob, folds: list[Fold], arguments: dict[str, Any], stops_early: bool
+    job: BoostingJob, folds: list[Fold], arguments: Mapping[str, Any], stops_early: bool
 ) -> Boosted:
     """With the estimator's arguments, and the best of the settings that they leave open."""
     if arguments["n_estimators"] == "auto" and stops_early:
@@ -34,13 +35,32 @@ def boost_on_folds(
         return min(trials, key=lambda trial: trial.least_loss)
 
 
-def refit_on_every_row(job: BoostingJob, trial: Boosted) -> BoostingFit:
+def refit_on_every_row(trial: Boosted) -> BoostingFit:
+    job = trial.job
     with progress_bar("Boosting", trial.settings.n_estimators, job.verbose) as advance:
         return boost(job, trial.settings, [whole_fold(job.table)], False, advance).fits[0]
 
 
-def forecast_errors(job: BoostingJob, trial: Boosted) -> Forecasts | None:
+def with_quantile_corrected(fit: BoostingFit, quantile: float) -> BoostingFit:
+    """Shift the predictions so that the quantile's share of the held-out rows lies below them.
+
+    A booster bends towards the rows that it learns, so fewer new rows than it was asked lie within a tail's
+    quantile.
+    """
+    held_out = fit.held_out
+    assert held_out is not None
+    residuals = held_out.target - held_out.predictions
+    shift = np.quantile(residuals, quantile, weights=held_out.relative_weights, method="inverted_cdf")
+    return dataclasses.replace(
+        fit,
+        initial_scores=fit.initial_scores + shift,
+        held_out=dataclasses.replace(held_out, predictions=held_out.predictions + shift),
+    )
+
+
+def forecast_errors(trial: Boosted) -> Forecasts | None:
     """For intervals past the training dates. These boosters go as far as the trial's, in fewer rounds."""
+    job = trial.job
     rate = max(trial.settings.learning_rate, _RATE_OF_A_FORECAST)
     n_rounds = math.ceil(trial.settings.n_estimators * trial.settings.learning_rate / rate)
     settings = dataclasses.replace(trial.settings, n_estimators=max(n_rounds, 1), learning_rate=rate)

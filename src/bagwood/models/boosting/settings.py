@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +40,7 @@ class BoostingSettings:
     tol: float = 1e-7
     l2_counts_rows: bool = False  # the penalty is in typical rows' hessians, and so has no units
 
-    def overridden_by(self, arguments: dict[str, Any]) -> Self:
+    def overridden_by(self, arguments: Mapping[str, Any]) -> Self:
         """With those of an estimator's arguments that are not "auto"."""
         given = {
             name: value.item() if isinstance(value, np.generic) else value
@@ -51,13 +52,13 @@ class BoostingSettings:
         return dataclasses.replace(self, **given)
 
 
-def settings_for_given_rounds(table: TrainingTable, arguments: dict[str, Any]) -> BoostingSettings:
+def settings_for_given_rounds(table: TrainingTable, arguments: Mapping[str, Any]) -> BoostingSettings:
     """The usual settings of other libraries, with which a given number of rounds means what it does there."""
     min_leaf = _clip(count_weighted_rows(table) // 10, 1, BoostingSettings.min_samples_leaf)
     return BoostingSettings(min_samples_leaf=min_leaf).overridden_by(arguments)
 
 
-def settings_to_try(table: TrainingTable, loss: Loss, arguments: dict[str, Any]) -> list[BoostingSettings]:
+def settings_to_try(table: TrainingTable, loss: Loss, arguments: Mapping[str, Any]) -> list[BoostingSettings]:
     """The settings among which held-out rows choose. Their `n_estimators` is only a limit."""
     candidates = [_random_cuts(table, loss)]
     splitter = arguments["splitter"]

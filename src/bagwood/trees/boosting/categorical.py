@@ -13,7 +13,7 @@ from bagwood.runtime.arrays import Array, unsigned
 from bagwood.runtime.jit.decorators import also_in_python, inlined, overridable, overrides
 from bagwood.runtime.jit.simd import add_pair
 from bagwood.trees.boosting.bins.feature_bundling import FeatureLayout
-from bagwood.trees.boosting.bins.sparse import SparseCodes
+from bagwood.trees.boosting.bins.sparse import SparseBins
 from bagwood.trees.boosting.histograms import clear_bins, count_in, hessian_in
 from bagwood.trees.boosting.records import BinnedFeature, BoostingNode, RoundState
 from bagwood.trees.boosting.workspace import FOLLOWING, BoostingParams, BoostingWorkspace, RowShards
@@ -73,7 +73,7 @@ def order_levels(
         work.tree.positions[feature.start + sorted_code] = position
 
 
-@overrides(order_levels, SparseCodes)
+@overrides(order_levels, SparseBins)
 def _order_no_levels(
     work: BoostingWorkspace,
     thread: int,

@@ -3,9 +3,8 @@
 from bagwood.runtime.arrays import Array, signed, unsigned
 from bagwood.runtime.jit.decorators import inlined, overridable, overrides
 from bagwood.runtime.random import scramble, uniform_at
-from bagwood.tables.sparse import last_up_to
 from bagwood.trees.boosting.bins.feature_bundling import FeatureLayout
-from bagwood.trees.boosting.bins.sparse import SparseCodes
+from bagwood.trees.boosting.bins.sparse import SparseBins
 from bagwood.trees.boosting.histograms import quantize, sum_quantized
 from bagwood.trees.boosting.losses import Objective
 from bagwood.trees.boosting.records import RIGHT, BinnedFeature, BoostingCut, RoundState
@@ -81,12 +80,12 @@ def partition(shards: RowShards, shard: int, parent: int, layout: FeatureLayout,
         start, stop = ranges[parent, part, 0], ranges[parent, part, 1]
         rows = shards.rows[start:stop]
         spare = shards.spare[start:stop]
-        n_left = 0
+        n_left = entry = 0
         for i in range(len(rows)):
             row = rows[i]
             # Branch-free: the row is written to both sides, and only its own side moves on.
             rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
-            own_bin = _bin_of_row(layout.bin_of_row, number, feature, row)
+            own_bin, entry = _bin_of_row(layout.bin_of_row, number, row, entry)
             position = positions[own_bin] if is_categorical else own_bin
             n_left += unsigned(position) - shift <= last_left
         _copy(spare[: len(rows) - n_left], rows[n_left:])
@@ -95,18 +94,21 @@ def partition(shards: RowShards, shard: int, parent: int, layout: FeatureLayout,
 
 
 @overridable
-def _bin_of_row(bin_of_row: Array, number: int, feature: BinnedFeature, row: int) -> int:
-    return bin_of_row[unsigned(number), row]
+def _bin_of_row(bin_of_row: Array, feature: int, row: int, entry: int) -> tuple[int, int]:
+    """A row's bin. In a sparse table the search for it starts at `entry`, and gives where it ended."""
+    return bin_of_row[unsigned(feature), row], entry
 
 
-@overrides(_bin_of_row, SparseCodes)
-def _sparse_bin_of_row(bin_of_row: SparseCodes, number: int, feature: BinnedFeature, row: int) -> int:
-    start, stop = bin_of_row.row_starts[feature.block, row], bin_of_row.row_starts[feature.block, row + 1]
-    if start == stop:
-        return feature.usual_bin
-    place = last_up_to(bin_of_row.codes, start, stop, feature.first_code + feature.n_bins - 1)
-    own_bin = signed(bin_of_row.codes[place]) - feature.first_code
-    return own_bin if 0 <= own_bin < feature.n_bins else feature.usual_bin
+@overrides(_bin_of_row, SparseBins)
+def _sparse_bin_of_row(bin_of_row: SparseBins, feature: int, row: int, entry: int) -> tuple[int, int]:
+    """A node's rows rise, as a feature's entries do, so one pass over each serves."""
+    entry = max(entry, bin_of_row.starts[unsigned(feature)])
+    stop = bin_of_row.starts[unsigned(feature + 1)]
+    while entry < stop and bin_of_row.rows[unsigned(entry)] < row:
+        entry += 1
+    if entry < stop and bin_of_row.rows[unsigned(entry)] == row:
+        return signed(bin_of_row.bins[unsigned(entry)]), entry
+    return bin_of_row.zero_bins[unsigned(feature)], entry
 
 
 @inlined

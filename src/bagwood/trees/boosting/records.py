@@ -53,8 +53,6 @@ class BinnedFeature:
     unusual_start: int  # its range of `FeatureLayout.unusual_codes`
     unusual_stop: int
     direction: int  # 1 or -1 under a monotone constraint, and else 0
-    block: int  # in a sparse table, the block that has its entries
-    first_code: int  # likewise, the code of its bin 0
 
 
 class RoundState:

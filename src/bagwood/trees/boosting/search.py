@@ -20,7 +20,7 @@ from bagwood.trees.boosting.histograms import (
     subtract,
 )
 from bagwood.trees.boosting.records import RoundState
-from bagwood.trees.boosting.splitter import feature_histogram, find_cut, may_split
+from bagwood.trees.boosting.splitter import feature_histogram, find_cut, is_nearly_constant, may_split
 from bagwood.trees.boosting.workspace import BoostedTree, BoostingParams, BoostingWorkspace, RowShards
 
 
@@ -104,11 +104,14 @@ def _search_column(
         column_sums = tree.histograms[leaf.slot, 2 * first_bin :]
         for number in layout.by_column[layout.column_starts[column] : layout.column_starts[column + 1]]:
             feature = layout.features[number]
+            cut = search.candidates[number, which]
+            if is_nearly_constant(column_sums, feature, layout.unusual_codes, params.min_leaf, state):
+                cut.gain = 0.0
+                continue
             if state.is_root and feature.is_categorical:
                 order_levels(work, thread, column_sums, layout, number, params)
             sums = feature_histogram(
                 column_sums, feature, layout.unusual_codes, tree.positions, leaf, search.ordered[thread]
             )
             fraction = uniform_at(unsigned(state.origin), index * len(layout.features) + number)
-            cut = search.candidates[number, which]
             find_cut(sums, search.running[thread], feature, leaf, fraction, params, state, cut)

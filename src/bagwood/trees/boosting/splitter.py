@@ -59,6 +59,22 @@ def may_split(node: BoostingNode, params: BoostingParams, state: RoundState) -> 
 
 
 @inlined
+def is_nearly_constant(
+    column_sums: Array, feature: BinnedFeature, unusual_codes: Array, min_leaf: int, state: RoundState
+) -> bool:
+    """Whether too few of a node's rows lie outside a feature's usual bin to make a leaf.
+
+    That holds for most one-hot features in most nodes, and is far quicker to find than a cut.
+    """
+    if feature.usual_bin == NOT_BUNDLED:
+        return False
+    packed = 0
+    for place in range(unsigned(feature.unusual_start), unsigned(feature.unusual_stop)):
+        packed += column_sums[unsigned(2 * unusual_codes[place] + 1)]
+    return count_in(packed, state) < min_leaf
+
+
+@inlined
 def feature_histogram(
     column_sums: Array,
     feature: BinnedFeature,

@@ -46,7 +46,7 @@ class FeatureLayout(NamedTuple):
     """How to read each feature from its column."""
 
     features: Array  # of `BinnedFeature`
-    bin_of_row: Any  # (n_features, n_rows), since partitioning reads one feature; or `SparseCodes`
+    bin_of_row: Any  # (n_features, n_rows), since partitioning reads one feature; or `SparseBins`
     by_column: Array  # the features' numbers, column after column
     column_starts: Array  # (n_columns + 1,): where each column's are in `by_column`
     bin_of_code: Array  # feature after feature, the bin that each code of its column stands for

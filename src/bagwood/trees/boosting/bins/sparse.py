@@ -31,6 +31,15 @@ class SparseCodes(NamedTuple):
     codes: Array  # (n_entries,)
 
 
+class SparseBins(NamedTuple):
+    """Feature after feature, its entries in the order of their rows."""
+
+    starts: Array  # (n_features + 1,)
+    rows: Array  # (n_entries,)
+    bins: Array  # (n_entries,)
+    zero_bins: Array  # (n_features,): the bin of every other row
+
+
 def bin_sparse_columns(values: Any, columns: Array, rows: Array, n_training: int, max_bins: int) -> Bins:
     """As `bin_columns`. The codes are a sparse table with the same entries."""
     entries = csc_array(values[rows][:, columns])
@@ -124,13 +133,17 @@ def lay_out_sparse(bins: Bins, n_threads: int) -> tuple[ColumnBlocks, FeatureLay
     features["usual_bin"] = bins.zero_bins
     features["unusual_start"] = unusual_starts[:-1]
     features["unusual_stop"] = unusual_starts[1:]
-    features["block"] = block_of_feature
-    features["first_code"] = starts[block_of_feature] + first_in_column
 
-    codes = _codes_by_row(bins.codes, features["first_code"], block_firsts)
+    bin_of_row = SparseBins(
+        starts=bins.codes.indptr.astype(np.int64),
+        rows=bins.codes.indices.astype(np.uint32),
+        bins=bins.codes.data,
+        zero_bins=bins.zero_bins,
+    )
+    codes = _codes_by_row(bins.codes, starts[block_of_feature] + first_in_column, block_firsts)
     layout = FeatureLayout(
         features=features,
-        bin_of_row=codes,
+        bin_of_row=bin_of_row,
         by_column=np.arange(n_features),
         column_starts=block_firsts,
         bin_of_code=own_bins.astype(np.uint16),
