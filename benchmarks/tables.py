@@ -25,6 +25,39 @@ SPEED_TABLES = [
     "friedman_100000",
     "classes_1000000",
 ]
+# The rules for boosting's defaults were chosen without these tables, and on the others.
+SET_ASIDE = [
+    "ames",
+    "bank_marketing",
+    "covertype",
+    "diabetes",
+    "gene_colon",
+    "gene_leukemia",
+    "ionosphere",
+    "magic_gamma",
+    "nyc_flights",
+    "soybean",
+    "weather_numeric",
+]
+TUNED_ON = [
+    "adult",
+    "amazon_access",
+    "breast_cancer",
+    "california_housing",
+    "contact_lenses",
+    "credit_default",
+    "diamonds",
+    "ecoli",
+    "glass",
+    "iris",
+    "labor",
+    "letter",
+    "servo",
+    "sonar",
+    "spam",
+    "vehicle",
+    "weather_nominal",
+]
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 

@@ -85,6 +85,7 @@ def fitted_models():
         (b.AdaBoostRegressor(n_estimators=3), AMOUNTS, {}),
         (b.GradientBoostingClassifier(2, min_samples_leaf=9), THREE, {}),
         (b.GradientBoostingClassifier(2, min_samples_leaf=9, early_stopping=True), TWO, {}),
+        (b.GradientBoostingRegressor(learning_rate=1), AMOUNTS, {}),
         (b.GradientBoostingRegressor(2, min_samples_leaf=9, loss="poisson"), AMOUNTS, {}),
         (b.IsolationForest(n_estimators=3, max_samples=8), None, WEIGHTED),
         (b.TunedForestClassifier(9, param_grid=grid), THREE, {}),

@@ -37,6 +37,8 @@ VARIANTS = {
     "adaboost_of_trees": quick(
         bagwood.AdaBoostClassifier, estimator=bagwood.DecisionTreeClassifier(max_depth=2, criterion="entropy")
     ),
+    "auto_boosting_for_classes": bagwood.GradientBoostingClassifier(learning_rate=0.3, random_state=0),
+    "auto_boosting_for_numbers": bagwood.GradientBoostingRegressor(learning_rate=0.3, random_state=0),
     "isolation_with_contamination": quick(bagwood.IsolationForest, contamination=0.1, max_features=0.8),
 }
 MODELS = DEFAULTS | VARIANTS
@@ -66,10 +68,10 @@ EXCEPTIONS = {
         "a single tree has no verbose",
     ),
 }
-# In the others, weights steer a random draw, so a weight of 2 is not the same as a repeated row.
-WEIGHTS_EQUAL_REPEATS = ("AdaBoostClassifier", "C45", "DecisionTree", "GradientBoosting", "ID3")
+# In the others a weight of 2 is not a repeated row: weights steer a draw, or a leaf's size counts rows.
+WEIGHTS_EQUAL_REPEATS = ("AdaBoostClassifier", "C45", "DecisionTree", "ID3")
 # Their progress bars count settings, folds or columns. The others count members.
-COUNT_OTHER_STEPS = ("ForestImputer", "OOBFeatureSelector", "TunedForest")
+COUNT_OTHER_STEPS = ("auto_boosting", "ForestImputer", "OOBFeatureSelector", "TunedForest")
 
 # Each method that takes a table, with its other arguments.
 METHODS = {
@@ -136,7 +138,10 @@ def fitted(name):
 
 
 def outputs(model, X=NEW_ROWS):
-    found = {name: getattr(model, name)(X, *rest) for name, rest in METHODS.items() if hasattr(model, name)}
+    methods = {name: rest for name, rest in METHODS.items() if hasattr(model, name)}
+    if not getattr(model, "do_early_stopping_", True):  # Such a booster has no held-out rows.
+        methods = {name: rest for name, rest in methods.items() if not rest}
+    found = {name: getattr(model, name)(X, *rest) for name, rest in methods.items()}
     assert found, "METHODS lacks this estimator's methods"
     return found
 
@@ -171,6 +176,8 @@ CHECKED = DEFAULTS | {
     # Ten trees of random cuts are too noisy for the check of class weights.
     "ExtraTreesClassifier": quick(bagwood.ExtraTreesClassifier, n_estimators=40),
     "bag_of_c45": VARIANTS["bag_of_c45"],
+    "auto_boosting_for_classes": VARIANTS["auto_boosting_for_classes"],
+    "auto_boosting_for_numbers": VARIANTS["auto_boosting_for_numbers"],
     "bag_of_linear_models": quick(bagwood.BaggingRegressor, estimator=LinearRegression(), n_estimators=2),
 }
 

@@ -33,6 +33,8 @@ FUNCTIONS = {
 
 def fitted(model_class):
     model = quick(model_class)
+    if "early_stopping" in model.get_params():  # Intervals and sets need held-out rows.
+        model.set_params(early_stopping=True, validation_fraction=0.5)
     y = as_classes(Y, 3) if is_classifier(model) else Y
     return model.fit(FRAME, y), y
 

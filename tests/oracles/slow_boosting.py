@@ -13,6 +13,11 @@ def derivatives(loss, y, scores, quantile):
         return (1 - quantile) * (scores > y) - quantile * (scores < y), np.ones_like(scores)
     if loss == "poisson":
         return np.exp(scores) - y, np.exp(scores)
+    if loss == "gamma":
+        return 1 - y / np.exp(scores), y / np.exp(scores)
+    if loss == "tweedie":
+        root = np.exp(scores / 2)
+        return root - y / root, (root + y / root) / 2
     if scores.shape[1] == 1:
         return expit(scores) - y, expit(scores) * expit(-scores)
     probabilities = softmax(scores, axis=1)
@@ -26,11 +31,13 @@ def weighted_quantile(values, weights, quantile):
 def best_constant(loss, y, weights, quantile):
     if loss == "quantile":
         return [weighted_quantile(y, weights, quantile)]
+    if loss == "huber":
+        return [weighted_quantile(y, weights, 0.5)]
     if loss == "log_loss":
         logs = np.log(np.bincount(y, weights))
         return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
     mean = np.average(y, weights=weights)
-    return [np.log(mean) if loss == "poisson" else mean]
+    return [mean if loss == "squared_error" else np.log(mean)]
 
 
 def left_masks(column):
@@ -77,12 +84,21 @@ def boost(X, y, weights, loss, n_rounds, rate, max_leaves, min_leaf, l2, quantil
     """The training rows' raw scores, of shape (n_rows, n_outputs)."""
     scores = np.tile(best_constant(loss, y, weights, quantile), (len(y), 1))
     for _ in range(n_rounds):
-        gradients, hessians = (weights * part.T for part in derivatives(loss, y, scores, quantile))
+        residuals = y - scores[:, 0]
+        if loss == "huber":
+            limit = weighted_quantile(abs(residuals), weights * (residuals != 0), quantile)
+            gradients, hessians = [-weights * residuals.clip(-limit, limit)], [weights]
+        else:
+            gradients, hessians = (weights * part.T for part in derivatives(loss, y, scores, quantile))
         for output, (g, h) in enumerate(zip(gradients, hessians, strict=True)):
             for rows in grow(X, g, h, max_leaves, min_leaf, l2):
                 if loss == "quantile":
-                    step = weighted_quantile(y[rows] - scores[rows, 0], weights[rows], quantile)
+                    step = weighted_quantile(residuals[rows], weights[rows], quantile)
+                elif loss == "huber":
+                    step = weighted_quantile(residuals[rows], weights[rows], 0.5)
+                    step += np.average((residuals[rows] - step).clip(-limit, limit), weights=weights[rows])
                 else:
                     step = -g[rows].sum() / (h[rows].sum() + l2)
-                scores[rows, output] += rate * step
+                is_on_a_log_scale = loss not in ("squared_error", "quantile", "huber")
+                scores[rows, output] += np.clip(rate * step, -1, 1) if is_on_a_log_scale else rate * step
     return scores

@@ -101,6 +101,7 @@ def list_fits():
         "boosting, two classes": (b.GradientBoostingClassifier(n_estimators=20), t.frame, t.two),
         "boosting, five classes": (b.GradientBoostingClassifier(n_estimators=20), t.X, t.five, t.weights),
         "boosting, numbers": (b.GradientBoostingRegressor(n_estimators=20, subsample=0.7), t.frame, t.y),
+        "boosting, defaults": (b.GradientBoostingClassifier(), t.frame, t.two),
         "boosting, Poisson": (b.GradientBoostingRegressor(n_estimators=20, loss="poisson"), t.X, t.counts),
         "boosting, absolute": (b.GradientBoostingRegressor(n_estimators=20, loss="absolute_error"), t.X, t.y),
         "isolation forest": (b.IsolationForest(n_estimators=40), t.frame),

@@ -118,7 +118,8 @@ def _amounts(rng, n_rows, are_counts):
 
 
 def _target(rng, n_rows, model):
-    are_counts = "poisson" in [value for value in model.get_params().values() if isinstance(value, str)]
+    names = {value for value in model.get_params().values() if isinstance(value, str)}
+    are_counts = bool(names & {"poisson", "tweedie"})
     task = model.estimator if isinstance(model, bagwood.OOBFeatureSelector) else model
     columns = [_classes(rng, n_rows) if is_classifier(task) else _amounts(rng, n_rows, are_counts)]
     if get_tags(model).target_tags.multi_output and rng.random() < 0.15:
@@ -184,7 +185,7 @@ def _own_values(rng, model):
     if name.startswith("Bagging"):
         return {"estimator": [_member(rng, classify), [_member(rng, classify), _member(rng, classify)]]}
     if name == "GradientBoostingRegressor":
-        return {"loss": ["absolute_error", "quantile", "poisson"]}
+        return {"loss": ["absolute_error", "quantile", "poisson", "huber", "tweedie"]}
     return {"criterion": ["entropy", "gain_ratio"] if classify else ["poisson"]}
 
 

@@ -46,6 +46,7 @@ def test_read_only_buffers_are_left_alone_and_a_stray_index_is_refused():
         *REGRESSORS,
         bagwood.BaggingClassifier,
         bagwood.AdaBoostRegressor,
+        bagwood.GradientBoostingClassifier,
         bagwood.IsolationForest,
     ],
 )
@@ -134,7 +135,6 @@ def test_a_table_of_zeros_gives_the_mean():
     [
         (bagwood.BaggingClassifier(bagwood.C45Classifier()), "C45Classifier"),
         (bagwood.ForestImputer(), "ForestImputer"),
-        (bagwood.GradientBoostingClassifier(), "GradientBoostingClassifier"),
         (bagwood.RandomForestClassifier(categorical_features=[0]), "categorical_features"),
     ],
 )

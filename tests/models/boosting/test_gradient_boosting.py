@@ -1,5 +1,6 @@
 """Gradient boosting's arguments, early stopping and model file."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -73,7 +74,7 @@ def test_features_are_drawn_by_the_seed():
 
 def test_importances_are_fractions_of_the_gain():
     grid = np.array([[0, 0, 7], [0, 1, 7], [1, 0, 7], [1, 1, 7]] * 20)
-    model = GradientBoostingRegressor().fit(grid, 2.0 * grid[:, 0] + grid[:, 1])
+    model = GradientBoostingRegressor(100).fit(grid, 2.0 * grid[:, 0] + grid[:, 1])
     np.testing.assert_allclose(model.feature_importances_, [0.8, 0.2, 0])
 
 
@@ -135,6 +136,7 @@ def test_one_class_is_always_predicted():
         ("absolute_error", 0, metrics.mean_absolute_error, 1),
         ("quantile", 0, lambda *given, **named: metrics.mean_pinball_loss(*given, alpha=0.7, **named), 1),
         ("poisson", 0, metrics.mean_poisson_deviance, 0.5),
+        ("tweedie", 0, functools.partial(metrics.mean_tweedie_deviance, power=1.5), 0.5),
         ("log_loss", 2, metrics.log_loss, 1),
         ("log_loss", 3, metrics.log_loss, 1),
     ],
@@ -152,9 +154,13 @@ def test_the_validation_score_is_the_loss_of_the_held_out_rows(loss, n_classes, 
 
 
 @pytest.mark.parametrize("patience", [1, 10, 25])
-def test_it_stops_that_many_rounds_after_the_lowest_loss(patience):
+def test_it_runs_that_many_rounds_after_the_lowest_loss_and_keeps_none_of_them(patience):
     model = fitted(10**12, early_stopping=True, n_iter_no_change=patience)
-    assert model.n_iter_ == len(model.validation_score_) - 1 == model.validation_score_.argmax() + patience
+    assert model.n_iter_ == model.best_iteration_ == model.validation_score_.argmax()
+    assert len(model.validation_score_) - 1 == model.n_iter_ + patience
+    shorter = fitted(model.n_iter_, early_stopping=True, n_iter_no_change=1000)
+    np.testing.assert_array_equal(model.predict(X), shorter.predict(X))
+    np.testing.assert_array_equal(model.feature_importances_, shorter.feature_importances_)
 
 
 def test_tol_is_a_fraction_of_the_loss():

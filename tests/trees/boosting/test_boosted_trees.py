@@ -7,12 +7,14 @@ from samples import answers, as_classes, mixed, numbers
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from bagwood import GradientBoostingClassifier, GradientBoostingRegressor
-from bagwood.trees.boosting import feature_bundling, rounds, workspace
+from bagwood.trees.boosting import rounds, workspace
+from bagwood.trees.boosting.bins import feature_bundling
 from bagwood.trees.format.nodes import is_leaf, leaf_weights
 from bagwood.trees.format.trees import slice_trees
 from bagwood.trees.predict.traverse import find_leaves
 
-LOSSES = ["squared_error", "quantile", "poisson", "two classes", "four classes"]
+LOSSES = ["squared_error", "quantile", "poisson", "gamma", "tweedie", "huber", "two classes", "four classes"]
+ON_A_LOG_SCALE = "poisson", "gamma", "tweedie"
 
 
 def pose(loss, y, **arguments):
@@ -21,7 +23,7 @@ def pose(loss, y, **arguments):
     if loss.endswith("classes"):
         return GradientBoostingClassifier(**arguments), as_classes(y, 2 if loss == "two classes" else 4)
     model = GradientBoostingRegressor(loss=loss, quantile=0.8, **arguments)
-    return model, np.exp(y / 3) if loss == "poisson" else y
+    return model, np.exp(y / 3) if loss in ON_A_LOG_SCALE else y
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,7 +55,8 @@ def test_predictions_equal_scikit_learns_where_no_values_share_a_bin():
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_any_number_of_threads_gives_the_same_bits(loss, monkeypatch):
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_any_number_of_threads_gives_the_same_bits(loss, splitter, monkeypatch):
     monkeypatch.setattr(rounds, "_TREE_WORK_FOR_A_THREAD", 1)
     # Two threads then grow four classes side by side, and seven share each tree.
     monkeypatch.setattr(rounds, "_ROUND_WORK_FOR_A_TEAM", 1)
@@ -67,6 +70,7 @@ def test_any_number_of_threads_gives_the_same_bits(loss, monkeypatch):
             subsample=0.7,
             max_features=3,
             max_bins=30,
+            splitter=splitter,
             early_stopping=True,
             n_jobs=n_jobs,
         )
@@ -125,16 +129,25 @@ def test_the_scales_of_features_and_weights_do_not_matter(loss):
         np.testing.assert_array_equal(answers(model.fit(X * scale, y, weights * scale), X * scale), expected)
 
 
-@pytest.mark.parametrize("loss", LOSSES[:3])
+@pytest.mark.parametrize("loss", LOSSES[:-2])
 @pytest.mark.parametrize("scale", [2.0**-40, 2.0**-900, 2.0**1000])
 def test_the_scale_of_the_target_does_not_matter(loss, scale):
     X, y = numbers()
     model, y = pose(loss, y, early_stopping=True)
     expected = model.fit(X, y).predict(X)
     n_rounds = model.n_iter_
-    tolerance = 1e-11 if loss == "poisson" else 0
+    tolerance = 1e-11 if loss in ON_A_LOG_SCALE else 0
     np.testing.assert_allclose(model.fit(X, y * scale).predict(X) / scale, expected, rtol=tolerance)
     assert model.n_iter_ == n_rounds
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "tweedie", "two classes"])
+def test_a_weight_counts_as_repeats_where_a_leaf_may_have_one_row(loss):
+    X, y = numbers(200)
+    repeats = np.arange(200) % 4
+    model, y = pose(loss, y, n_estimators=5, min_samples_leaf=1, max_leaf_nodes=4, max_bins=1000)
+    expected = answers(model.fit(X.repeat(repeats, axis=0), y.repeat(repeats)), X)
+    np.testing.assert_allclose(answers(model.fit(X, y, repeats), X), expected)
 
 
 def test_rows_of_no_weight_take_no_part():

@@ -37,13 +37,6 @@ from bagwood.tables.training.duplicates import with_duplicates_grouped
 from bagwood.tables.training.table import TrainingTable
 
 
-def _chosen(name: str) -> property:
-    def get(self: "GradientBoosting") -> Any:
-        return getattr(self._fitted.settings, name)
-
-    return property(get, doc=f'The value of `{name}` in the fit: as given, or as chosen for "auto".')
-
-
 class GradientBoosting(Model[BoostingFit]):
     """A sum of small trees, each fitted to the gradient of the loss that those before it leave."""
 
@@ -203,13 +196,40 @@ class GradientBoosting(Model[BoostingFit]):
     def _staged_predictions(self, X: Any, offset: Any) -> Iterator[Array]:
         return map(INVERSE_LINKS[self._fitted.link], self._staged_scores(X, offset))
 
-    learning_rate_ = _chosen("learning_rate")
-    max_leaf_nodes_ = _chosen("max_leaf_nodes")
-    min_samples_leaf_ = _chosen("min_samples_leaf")
-    subsample_ = _chosen("subsample")
-    max_features_ = _chosen("max_features")
-    splitter_ = _chosen("splitter")
-    l2_regularization_ = _chosen("l2_regularization")
+    @property
+    def learning_rate_(self) -> float:
+        """`learning_rate` as it was given or chosen."""
+        return self._fitted.settings.learning_rate
+
+    @property
+    def max_leaf_nodes_(self) -> int | None:
+        """`max_leaf_nodes` as it was given or chosen."""
+        return self._fitted.settings.max_leaf_nodes
+
+    @property
+    def min_samples_leaf_(self) -> float:
+        """`min_samples_leaf` as it was given or chosen."""
+        return self._fitted.settings.min_samples_leaf
+
+    @property
+    def subsample_(self) -> float:
+        """`subsample` as it was given or chosen."""
+        return self._fitted.settings.subsample
+
+    @property
+    def max_features_(self) -> Any:
+        """`max_features` as it was given or chosen."""
+        return self._fitted.settings.max_features
+
+    @property
+    def splitter_(self) -> str:
+        """`splitter` as it was given or chosen."""
+        return self._fitted.settings.splitter
+
+    @property
+    def l2_regularization_(self) -> float:
+        """`l2_regularization` as it was given or chosen."""
+        return self._fitted.settings.l2_regularization
 
     @property
     def n_estimators_(self) -> int:

@@ -15,6 +15,7 @@ from bagwood.trees.boosting.losses import QUANTILE
 # With fewer rows, the choice between two kinds of tree would mostly be chance.
 _ROWS_FOR_A_CHOICE = 500
 _SMALL_TABLE = 5000
+_MANY_FEATURES = 500
 # The rounds that a search may run, and that may pass without a gain, each times the learning rate.
 _MOST_STEPS = 160
 _STEPS_OF_PATIENCE = 2.4
@@ -79,11 +80,14 @@ def _random_cuts(table: TrainingTable, loss: Loss) -> BoostingSettings:
     if table.schema.level_counts[table.features].max() > MANY_LEVELS:
         subsample = 0.7  # The other rows order those levels.
     min_leaf = 2 if n_rows >= 50 else 1
+    is_large_and_wide = n_rows >= _SMALL_TABLE and n_features > _MANY_FEATURES
+    if is_large_and_wide:  # Most one-hot columns are then too rare to be searched.
+        min_leaf = 10
     if loss.code == QUANTILE:  # A leaf needs a row or two beyond its quantile.
         rows_for_the_tail = math.ceil(1.5 / min(loss.parameter, 1 - loss.parameter))
-        min_leaf = _clip(n_rows // 10, 1, rows_for_the_tail)
+        min_leaf = max(min_leaf, min(n_rows // 10, rows_for_the_tail))
     return BoostingSettings(
-        learning_rate=_learning_rate(n_rows, table.n_classes),
+        learning_rate=_learning_rate(n_rows, table.n_classes, is_large_and_wide),
         max_leaf_nodes=_clip(math.isqrt(n_rows) // 3, 8, 127),
         min_samples_leaf=min_leaf,
         subsample=subsample,
@@ -94,9 +98,10 @@ def _random_cuts(table: TrainingTable, loss: Loss) -> BoostingSettings:
     )
 
 
-def _learning_rate(n_rows: int, n_classes: int) -> float:
+def _learning_rate(n_rows: int, n_classes: int, is_large_and_wide: bool) -> float:
     """Shorter steps are better, but take longer. A small table cannot show the gain."""
-    if n_classes > 5 and n_rows >= 1000:  # A round has a tree for each.
+    has_slow_rounds = is_large_and_wide or (n_classes > 5 and n_rows >= 1000)
+    if has_slow_rounds:
         return 0.16
     if n_rows < _SMALL_TABLE:
         return 0.08

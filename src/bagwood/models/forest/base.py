@@ -34,7 +34,6 @@ class BaseForest(BaggedEnsemble[ForestFit]):
     _CUTS: ClassVar[int] = SPACED_CUTS
     _MEMBER: ClassVar[type[DecisionTree]]
     feature_sampling: str
-    monotonic_cst: Any
 
     def _fit_table(self, table: TrainingTable, context: FitContext[ForestFit]) -> ForestFit:
         """Plan the bags, grow a tree on each, and score each row by the trees that left it out."""
@@ -125,7 +124,7 @@ class BaseForest(BaggedEnsemble[ForestFit]):
     def estimator(self) -> DecisionTree:
         """An unfitted tree with the members' arguments."""
         shared = vars(self._MEMBER()).keys() - {"splitter", "class_weight", "random_state"}
-        arguments = {name: getattr(self, name) for name in shared}
+        arguments = {name: getattr(self, name) for name in shared if name in vars(self)}
         return self._MEMBER(splitter="random" if self._CUTS == RANDOM_CUT else "best", **arguments)
 
     @property

@@ -77,7 +77,6 @@ class QuantileForestRegressor(RandomForestRegressor):
         "min_samples_leaf": one_of("auto") | ARGUMENTS["min_samples_leaf"]
     }
     min_samples_leaf: Any
-    monotonic_cst = None  # Not an argument: clipping a leaf's mean would not make its quantiles monotone.
 
     def __init__(
         self,

@@ -71,7 +71,8 @@ class CartSettings:
             max_leaf_nodes=model.max_leaf_nodes,
             min_impurity_decrease=model.min_impurity_decrease,
             ccp_alpha=model.ccp_alpha,
-            monotonic_cst=model.monotonic_cst,
+            # A quantile forest has none: clipping a leaf's mean would not make its quantiles monotone.
+            monotonic_cst=getattr(model, "monotonic_cst", None),
         )
 
     def check_target(self, table: TrainingTable) -> None:
