@@ -51,6 +51,9 @@ class Fit:
         """The model as a weighted sum of CART trees, if it is one."""
         return None
 
+    def require_no_offset(self) -> None:
+        """For whatever measures the error from the features alone."""
+
     def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """What follows from the fit alone is worked out once. It is not stored."""
         if key not in self._cache:

@@ -24,6 +24,7 @@ _SUSPICIOUS_FRACTION = 0.6
 def read_later_table(
     model: Model[Any], X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> TrainingTable:
+    fit_of(model).require_no_offset()
     values = align_rows(model, X)
     n_rows = len(values)
     classes = fit_of(model).classes

@@ -73,6 +73,7 @@ def test_noise_gives_nearly_the_mean_even_with_copies_of_the_rows():
     for n_copies in 1, 3:
         model = booster().fit(np.tile(X[:300], (n_copies, 1)), np.tile(noise, n_copies))
         assert model.predict(X[300:]).std() < 0.15
+    assert booster(300, early_stopping=True).fit(np.tile(X[:300], (3, 1)), np.tile(noise, 3)).n_iter_ < 30
 
 
 @pytest.mark.parametrize("n_estimators", ["auto", 50])
@@ -125,6 +126,30 @@ def test_the_fewest_rows_fit(n_rows):
         assert set(model.fit(X[:n_rows], np.arange(n_rows)).predict(X[:5]).round()) <= set(range(n_rows))
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "poisson"])
+@pytest.mark.parametrize("seed", range(3))
+def test_units_that_are_no_power_of_two_do_not_matter(loss, seed):
+    model = GradientBoostingRegressor(loss=loss, random_state=seed, learning_rate=0.2)
+    y = np.exp(Y[:600] / 3)
+    expected = model.fit(X[:600], y).predict(X)
+    np.testing.assert_allclose(model.fit(X[:600], y * 1000, np.full(600, 0.1)).predict(X), expected * 1000)
+
+
+def test_the_cells_of_rows_without_weight_decide_nothing():
+    weights = np.arange(1000) % 2
+    predictions = [
+        booster().fit(np.c_[(1 - weights) * cell, X], Y, weights).predict(np.c_[weights, X])
+        for cell in (0, 1)
+    ]
+    np.testing.assert_array_equal(*predictions)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lone_count_is_always_learnt(seed):
+    model = GradientBoostingRegressor(loss="poisson", random_state=seed).fit(X, np.arange(1000) == 7)
+    assert model.predict(X).mean() == pytest.approx(0.001, rel=0.9)
+
+
 # The user's own validation rows
 
 
@@ -153,6 +178,7 @@ def test_validation_rows_choose_the_round_and_are_never_learnt(n_estimators):
         ({"X_val": X, "y_val": Y > 0, "offset": 1}, "so offset_val is needed"),
         ({"X_val": X, "y_val": Y > 0, "offset_val": 1}, "so offset is needed"),
         ({"X_val": X[:, :2], "y_val": Y > 0}, "In X_val: .* 2 features"),
+        ({"X_val": pd.DataFrame(X), "y_val": Y > 0}, "X_val has column names but X has none"),
         ({"X_val": X, "y_val": Y[:9] > 0}, "y_val has 9"),
         ({"X_val": X[:2], "y_val": [0, 7]}, "y_val has the class 7"),
         ({"X_val": X[:2], "y_val": [0, 1], "sample_weight_val": [1, -1]}, "sample_weight_val is negative"),

@@ -196,7 +196,7 @@ def test_what_is_held_out(seed):
 
 def test_groups_make_it_stop_on_near_duplicates_of_noise():
     groups = np.arange(1000) // 10
-    duplicates, y = X[groups], np.random.default_rng(0).normal(size=100)[groups]
+    duplicates, y = X[groups] + X * 1e-6, np.random.default_rng(0).normal(size=100)[groups]
     model = small(GradientBoostingRegressor, n_estimators=100, early_stopping=True, validation_fraction=0.3)
     assert model.fit(duplicates, y).n_iter_ == 100
     assert model.fit(duplicates, y, groups=groups).n_iter_ < 30

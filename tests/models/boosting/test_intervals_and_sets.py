@@ -58,6 +58,14 @@ def test_intervals_widen_past_the_last_date(tmp_path):
     assert is_within(bagwood.load(tmp_path / "model").predict_interval(frame[720:]), y[720:]).mean() > 0.85
 
 
+def test_later_validation_rows_do_not_end_the_widening():
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=900), "x": X[:900, 0]})
+    y = np.arange(900) / 20 + frame["x"] + X[:900, 1]
+    model = GradientBoostingRegressor(random_state=0)
+    model.fit(frame[:600], y[:600], X_val=frame[600:750], y_val=y[600:750])
+    assert is_within(model.predict_interval(frame[750:]), y[750:]).mean() > 0.85
+
+
 def test_a_booster_that_held_nothing_out_says_how_to():
     with pytest.raises(ValueError, match="without n_estimators"):
         GradientBoostingRegressor(3).fit(*numbers()).predict_interval(numbers()[0])
@@ -91,3 +99,11 @@ def test_the_selector_keeps_what_matters_with_its_constraints(model, tmp_path):
     error = np.mean((selector.estimator_.predict(fresh) - y[400:]) ** 2)
     assert selector.nested_error_ == pytest.approx(error, rel=0.35)
     assert 0.85 < is_within(selector.estimator_.predict_interval(fresh), y[400:]).mean() < 0.97
+
+
+def test_the_selector_keeps_the_constraints_of_each_learner_of_a_bag():
+    learners = [bagwood.DecisionTreeRegressor(max_depth=depth, monotonic_cst=[0, 1, 0]) for depth in (2, 3)]
+    selector = bagwood.OOBFeatureSelector(bagwood.BaggingRegressor(learners, 40), cv=None, rule="1se")
+    kept = selector.set_params(random_state=0).fit(X[:200], X[:200, 1]).estimator_
+    assert [learner.monotonic_cst for learner in kept.estimator] == [[1], [1]]
+    assert learners[0].monotonic_cst == [0, 1, 0]

@@ -5,7 +5,9 @@ import pytest
 from samples import numbers
 from scipy.special import expit
 from sklearn import ensemble
+from sklearn.metrics import r2_score
 
+import bagwood
 from bagwood import GradientBoostingClassifier, GradientBoostingRegressor
 
 X, Y = numbers(1500)
@@ -84,15 +86,32 @@ def test_validation_rows_have_their_own_offsets():
     assert -model.validation_score_[model.n_iter_] == pytest.approx(deviances.mean())
 
 
+def test_an_error_is_not_given_without_the_offset(tmp_path):
+    offsets = np.log(EXPOSURES)
+    bagwood.save(booster(loss="gamma").fit(X, AMOUNTS, offset=offsets), tmp_path / "model")
+    model = bagwood.load(tmp_path / "model")
+    assert model.score(X, AMOUNTS, offset=offsets) == r2_score(AMOUNTS, model.predict(X, offsets))
+    with pytest.warns(UserWarning, match="scored without one"):
+        model.score(X, AMOUNTS)
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        bagwood.write_report(model, X, AMOUNTS, tmp_path / "page.html")
+    lower, upper = model.predict_interval(X, offset=offsets + np.log(1000)).T
+    assert np.mean((lower <= 1000 * AMOUNTS) & (upper >= 1000 * AMOUNTS)) > 0.7
+
+
 def test_wrong_targets_and_offsets_are_named():
     with pytest.raises(ValueError, match=r"'gamma' needs a target above zero, .* first in row 2"):
         booster(loss="gamma").fit(X[:4], [1, 2, 0, 3])
     with pytest.raises(ValueError, match="y_val is negative"):
         booster(loss="tweedie").fit(X[:4], [1, 2, 0, 3], X_val=X[:1], y_val=[-1])
+    with pytest.raises(ValueError, match="Use GradientBoostingRegressor"):
+        GradientBoostingClassifier(loss="poisson").fit(X, Y > 0)
     with pytest.raises(ValueError, match="power must be a number from 1 to 2"):
         booster(loss="tweedie", power=2.5).fit(X, AMOUNTS)
     with pytest.raises(ValueError, match=r"offset is infinite .* row 1"):
         booster().fit(X[:2], [1, 2], offset=[0, -np.inf])
+    with pytest.raises(ValueError, match=r"runs from 1 to 365. Pass numpy.log"):
+        booster(loss="poisson").fit(X[:2], [1, 2], offset=[1, 365])
     with pytest.raises(ValueError, match="offset has 3"):
         booster(1).fit(X, Y).predict(X, offset=[1, 2, 3])
     with pytest.raises(ValueError, match=r"offset .* two classes"):

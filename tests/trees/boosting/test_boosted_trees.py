@@ -109,7 +109,7 @@ def test_savings_of_time_and_memory_change_no_bit(module, name, value, n_jobs, m
     np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)
 
 
-@pytest.mark.parametrize("weights", [None, np.linspace(1, 1.9, 3000)])
+@pytest.mark.parametrize("weights", [None, np.linspace(0.5, 1, 3000)])
 def test_a_leaf_keeps_the_weight_of_the_rows_that_reach_it(weights):
     frame, y = mixed(3000)
     model = GradientBoostingRegressor(5).fit(frame, y, weights)

@@ -94,6 +94,7 @@ def cross_validate(
 ) -> tuple[CrossValidation, Importance, Array | None]:
     """Refit a fitted model's settings on folds of a table, with groups kept whole. Gives the weights too."""
     fit = fit_of(model)
+    fit.require_no_offset()
     X = training_columns(fit.schema, X, type(model).__name__)
     with Rereading(fit.schema):
         table = read_for(model, X, y, sample_weight, groups)

@@ -13,7 +13,7 @@ from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.selection.elimination import Elimination, EliminationRound, NestedSelection, Selectable
 from bagwood.analysis.selection.fit import SelectionFit
-from bagwood.models.access import fit_of, has_foreign_members, rank_for, read_for, set_fit
+from bagwood.models.access import fit_of, has_foreign_members, member_templates, rank_for, read_for, set_fit
 from bagwood.models.bagging.estimators import Bagging
 from bagwood.models.base import Model
 from bagwood.models.boosting.base import GradientBoosting
@@ -43,9 +43,9 @@ def _refit_on_columns(
 ) -> None:
     """On only those columns, as `transform` will give them. Each keeps its kind and its constraint."""
     model.set_params(categorical_features=[table.schema.kinds[column] == "category" for column in columns])
-    for name, value in model.get_params().items():
-        if name.rpartition("__")[2] == "monotonic_cst" and value is not None:
-            model.set_params(**{name: directions_by_column(value, table.schema)[columns].tolist()})
+    for part in model, *member_templates(model):
+        if getattr(part, "monotonic_cst", None) is not None:
+            part.monotonic_cst = directions_by_column(part.monotonic_cst, table.schema)[columns].tolist()
     with Rereading():
         model.fit(take(X, columns, axis=1), *fit_arguments)
 
@@ -219,6 +219,11 @@ class OOBFeatureSelector(SelectorMixin, Model[SelectionFit]):
             model = RandomForestClassifier() if y is None or holds_classes(y) else RandomForestRegressor()
         # Every round gets the same bags, so that their errors differ by the features alone.
         seed = draw_seed(model.random_state if self.random_state is None else self.random_state)
+        if getattr(model, "loss", None) == "quantile":
+            raise ValueError(
+                "The selector chooses by squared error, which does not score a quantile. Select with another "
+                "loss."
+            )
         if isinstance(model, BaggedEnsemble):
             model.set_params(oob_score="auto")
         return model.set_params(random_state=seed, n_jobs=self.n_jobs or model.n_jobs)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from bagwood.models.boosting.early_stopping import Patience
+from bagwood.models.boosting.early_stopping import Patience, whole_fold
 from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.boosting.losses import Loss, Problem, pose_problem
 from bagwood.models.boosting.settings import BoostingSettings
@@ -21,7 +21,7 @@ from bagwood.models.folds import Fold
 from bagwood.models.held_out import no_predictions
 from bagwood.models.params.resolve import count_features, count_rows
 from bagwood.runtime.arrays import Array, unsigned
-from bagwood.runtime.threads import count_threads, run_tasks
+from bagwood.runtime.threads import run_tasks
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.boosting.bins.binning import Bins, bin_columns
 from bagwood.trees.boosting.bins.sparse import bin_sparse_columns
@@ -47,7 +47,7 @@ class BoostingJob:
     directions: Array  # as `read_directions` gives them
     max_bins: int
     seed: int
-    n_jobs: int | None
+    n_jobs: int  # counted once, since counting the cores is slow
     verbose: bool
 
     @functools.cached_property
@@ -58,11 +58,14 @@ class BoostingJob:
 
     @functools.cached_property
     def n_entries(self) -> Array:
-        """By column, how many of the table's own cells are not 0."""
+        """By column, how many cells are not 0 in the rows that may be learnt."""
         values: Any = self.table.values
+        rows, _ = whole_fold(self.own_table)
+        if len(rows) < len(values):
+            values = values[rows]
         if issparse(values):
-            return np.bincount(values.indices[: values.indptr[self.n_own_rows]], minlength=values.shape[1])
-        return np.count_nonzero(values[: self.n_own_rows], axis=0)
+            return np.bincount(values.indices, minlength=values.shape[1])
+        return np.count_nonzero(values, axis=0)
 
     def predict(self, fit: BoostingFit, rows: Array) -> Array:
         offsets = None if self.offsets is None else self.offsets[rows]
@@ -72,14 +75,16 @@ class BoostingJob:
 class _Booster:
     """A fit in progress on one fold."""
 
-    def __init__(self, job: BoostingJob, settings: BoostingSettings, fold: Fold, n_threads: int) -> None:
+    def __init__(self, job: BoostingJob, settings: BoostingSettings, fold: Fold, n_folds: int) -> None:
+        """The boosters of `n_folds` folds share the threads and the memory."""
         self._job = job
         self._settings = settings
         rows = np.concatenate(fold)
         n_training = len(fold[0])
         self.problem = pose_problem(job.table, job.offsets, rows, n_training, job.loss)
-        params = _plain_params(job, settings, self.problem)
+        params = _plain_params(job, settings, self.problem, n_folds)
         bins = _bin_table(job, rows, n_training, params)
+        n_threads = max(1, job.n_jobs // n_folds)
         self.rounds = Rounds(bins, self.problem.objective, params, job.directions, n_threads)
 
     def finish(self, n_rounds: int) -> BoostingFit:
@@ -100,6 +105,7 @@ class _Booster:
             importances=gains / (gains.sum() or 1.0),
             seed=self._job.seed,
             settings=settings,
+            has_offset=self._job.offsets is not None,
         )
 
 
@@ -117,7 +123,9 @@ def _bin_table(job: BoostingJob, rows: Array, n_training: int, params: BoostingP
     )
 
 
-def _plain_params(job: BoostingJob, settings: BoostingSettings, problem: Problem) -> BoostingParams:
+def _plain_params(
+    job: BoostingJob, settings: BoostingSettings, problem: Problem, n_folds: int
+) -> BoostingParams:
     n_rows = problem.objective.n_training
     min_leaf = count_rows(settings.min_samples_leaf, n_rows)
     max_depth = int(settings.max_depth or n_rows)
@@ -140,6 +148,7 @@ def _plain_params(job: BoostingJob, settings: BoostingSettings, problem: Problem
         has_random_cuts=settings.splitter == "random",
         is_weighted=job.table.weights is not None,
         is_constrained=len(job.directions) > 0,
+        memory_share=1 / n_folds,
     )
 
 
@@ -171,8 +180,7 @@ def boost(
 ) -> Boosted:
     """With `stops_early` the boosters keep the rounds up to the best, and else all."""
     patience = Patience(int(settings.n_iter_no_change), float(settings.tol)) if stops_early else None
-    threads_for_a_fold = max(1, count_threads(job.n_jobs) // len(folds))
-    boosters = [_Booster(job, settings, fold, threads_for_a_fold) for fold in folds]
+    boosters = [_Booster(job, settings, fold, len(folds)) for fold in folds]
     runs = [booster.rounds for booster in boosters]
     weight = sum(booster.problem.held_out_weight for booster in boosters)
 

@@ -1,6 +1,7 @@
 """How gradient boosting is fitted, and what it offers for classes and numbers alike."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from bagwood.models.additive import INVERSE_LINKS
 from bagwood.models.base import Model
 from bagwood.models.boosting.algorithm import Boosted, BoostingJob
-from bagwood.models.boosting.early_stopping import search_folds, stopping_fold, whole_fold
+from bagwood.models.boosting.early_stopping import holds_rows_out, search_folds, stopping_fold, whole_fold
 from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.boosting.inputs import (
     check_validation_arguments,
@@ -17,7 +18,7 @@ from bagwood.models.boosting.inputs import (
     read_offsets,
     read_validation_table,
 )
-from bagwood.models.boosting.losses import Loss, check_target
+from bagwood.models.boosting.losses import Loss, check_offsets, check_target
 from bagwood.models.boosting.search import (
     boost_on_folds,
     forecast_errors,
@@ -33,6 +34,7 @@ from bagwood.models.params.monotonic import read_directions
 from bagwood.models.params.resolve import draw_seed
 from bagwood.models.state import State
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.threads import count_threads
 from bagwood.tables.training.duplicates import with_duplicates_grouped
 from bagwood.tables.training.table import TrainingTable
 
@@ -106,14 +108,17 @@ class GradientBoosting(Model[BoostingFit]):
 
     def _fit_alone(self, table: TrainingTable, offsets: Array | None) -> BoostingFit:
         """Where the rounds are found and not given, the rows that found them are learnt in the end too."""
-        finds_rounds = self.n_estimators == "auto" and bool(self.early_stopping)
-        if finds_rounds:
+        finds_rounds = self.n_estimators == "auto"
+        if holds_rows_out(table, self.early_stopping, finds_rounds):
             table = _with_duplicates_together(table)
-        job = self._job(table, table, offsets)
-        folds = self._folds(job, finds_rounds)
-        holds_rows_out = len(folds[0][1]) > 0
-        trial = boost_on_folds(job, folds, vars(self), holds_rows_out)
-        if not holds_rows_out:
+            job = self._job(table, table, offsets)
+            folds = self._folds(job, finds_rounds)
+        else:
+            job = self._job(table, table, offsets)
+            folds = [whole_fold(job.table)]
+        stops_early = len(folds[0][1]) > 0
+        trial = boost_on_folds(job, folds, vars(self), stops_early)
+        if not stops_early:
             return trial.fits[0]
         if not finds_rounds:
             return _with_held_out(trial.fits[0], trial, table)
@@ -146,6 +151,7 @@ class GradientBoosting(Model[BoostingFit]):
         """`table` is the training table, with any validation rows after it."""
         loss = self._loss(training)
         check_target(loss, training.target, "y")
+        check_offsets(loss, offsets)
         class_weights = self._class_weights(training)
         return BoostingJob(
             table=table if class_weights is None else with_row_factors(table, class_weights[table.target]),
@@ -155,7 +161,7 @@ class GradientBoosting(Model[BoostingFit]):
             directions=read_directions(self.monotonic_cst, training),
             max_bins=int(self.max_bins),
             seed=draw_seed(self.random_state),
-            n_jobs=self.n_jobs,
+            n_jobs=count_threads(self.n_jobs),
             verbose=bool(self.verbose),
         )
 
@@ -164,8 +170,8 @@ class GradientBoosting(Model[BoostingFit]):
         table = job.table
         if finds_rounds and self.validation_fraction == "auto" and (folds := search_folds(table, job.seed)):
             return folds
-        is_asked = finds_rounds and self.validation_fraction != "auto"
-        return [stopping_fold(table, self.early_stopping, is_asked, self.validation_fraction, job.seed)]
+        is_required = self.early_stopping != "auto"
+        return [stopping_fold(table, self.validation_fraction, job.seed, is_required)]
 
     def _loss(self, table: TrainingTable) -> Loss:
         raise NotImplementedError
@@ -184,6 +190,14 @@ class GradientBoosting(Model[BoostingFit]):
     def _rows_and_offsets(self, X: Any, offset: Any) -> tuple[Array, Array | None]:
         values = self._align(X)
         return values, read_offsets(offset, len(values), self._fitted.n_classes)
+
+    def _warn_of_missing_offset(self, offset: Any) -> None:
+        if offset is None and self._fitted.has_offset:
+            warnings.warn(
+                "This booster was fitted with an offset, but is scored without one, so the score misleads. "
+                "Pass offset.",
+                stacklevel=4,
+            )
 
     def _predictions(self, X: Any, offset: Any) -> Array:
         values, offsets = self._rows_and_offsets(X, offset)

@@ -9,7 +9,7 @@ from bagwood.models.folds import Fold, make_folds
 from bagwood.models.params.constraints import is_whole
 from bagwood.models.params.resolve import count_rows
 from bagwood.runtime.arrays import Array
-from bagwood.tables.training.table import TrainingTable
+from bagwood.tables.training.table import TrainingTable, count_weighted_rows
 
 _ROWS_FOR_EARLY_STOPPING = 10_000
 _HELD_OUT_FRACTION = 0.1
@@ -27,22 +27,23 @@ def whole_fold(table: TrainingTable) -> Fold:
     return rows, rows[:0]
 
 
-def stopping_fold(
-    table: TrainingTable, early_stopping: bool | str, at_any_size: bool, size: float | str, seed: int
-) -> Fold:
-    """The rows to learn and to hold out. "auto" holds rows out of a large table, or `at_any_size`."""
-    rows, no_rows = whole_fold(table)
-    is_automatic = early_stopping == "auto"
-    stops_early = at_any_size or len(rows) > _ROWS_FOR_EARLY_STOPPING if is_automatic else early_stopping
-    if not stops_early:
-        return rows, no_rows
+def holds_rows_out(table: TrainingTable, early_stopping: bool | str, finds_rounds: bool) -> bool:
+    """Whether the arguments ask for that. It may yet be that no row can be spared."""
+    if early_stopping == "auto":
+        return finds_rounds or count_weighted_rows(table) > _ROWS_FOR_EARLY_STOPPING
+    return bool(early_stopping)
+
+
+def stopping_fold(table: TrainingTable, size: float | str, seed: int, is_required: bool) -> Fold:
+    """The rows to learn, and those that `validation_fraction` holds out."""
+    rows, _ = whole_fold(table)
     size = _HELD_OUT_FRACTION if isinstance(size, str) else size
     if is_whole(size) and size >= len(rows):
         raise ValueError(
             f"validation_fraction is {size} rows, but there are only {len(rows)}. Hold out fewer."
         )
     is_held = hold_out(table, rows, size, seed)
-    if not is_held.any() and not is_automatic:
+    if not is_held.any() and is_required:
         raise ValueError(
             f"early_stopping=True needs rows to hold out, but with n_samples={len(rows)} and these "
             "classes and groups, none can be spared. Raise validation_fraction, or pass "
@@ -65,15 +66,10 @@ def search_folds(table: TrainingTable, seed: int) -> list[Fold]:
     places = rows if table.groups is None else table.groups[rows]
     folds = []
     for _, held in make_folds(table, n_folds, seed)[:n_needed]:
-        is_held = _keep_every_class(np.isin(rows, held), _labels(table, rows), places)
+        is_held = _keep_every_class(np.isin(rows, held), table, rows, places)
         if is_held.any():
             folds.append((rows[~is_held], rows[is_held]))
     return folds
-
-
-def _labels(table: TrainingTable, rows: Array) -> Array:
-    """Numbers count as one class."""
-    return table.target[rows] if table.n_classes else np.zeros(len(rows), np.intp)
 
 
 def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array:
@@ -83,7 +79,7 @@ def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array
     """
     generator = np.random.default_rng(seed)
     n_held = count_rows(size, len(rows))
-    labels = _labels(table, rows)
+    labels = table.target[rows] if table.n_classes else np.zeros(len(rows), np.intp)
     # `places` puts the rows in a random order. The rows of a group share a place.
     if table.groups is None:
         places = generator.permutation(len(rows))
@@ -91,7 +87,7 @@ def hold_out(table: TrainingTable, rows: Array, size: float, seed: int) -> Array
     else:
         places = generator.permutation(table.groups.max() + 1)[table.groups[rows]]
         is_held = _pick_first_groups(places, n_held)
-    return _keep_every_class(is_held, labels, places)
+    return _keep_every_class(is_held, table, rows, places)
 
 
 def _pick_stratified(labels: Array, places: Array, n_held: int) -> Array:
@@ -111,8 +107,12 @@ def _pick_first_groups(places: Array, n_held: int) -> Array:
     return (rows_before < n_held)[places]
 
 
-def _keep_every_class(is_held: Array, labels: Array, places: Array) -> Array:
-    """Where a whole class is held out, return its last row or group to training."""
+def _keep_every_class(is_held: Array, table: TrainingTable, rows: Array, places: Array) -> Array:
+    """Where a whole class is held out, return its last row or group to training.
+
+    For numbers the classes are 0 and the rest, since a loss on a log scale cannot learn from zeros alone.
+    """
+    labels = table.target[rows] if table.n_classes else (table.target[rows] != 0).astype(np.intp)
     last_place_of_class = np.zeros(labels.max() + 1, np.intp)
     np.maximum.at(last_place_of_class, labels, places)
     training_counts = np.bincount(labels, ~is_held)

@@ -25,6 +25,7 @@ from bagwood.models.params.constraints import (
 )
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.training.table import TrainingTable
 
 
@@ -143,6 +144,12 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
     ) -> None:
         self._take_arguments(locals())
 
+    def _check_arguments(self) -> None:
+        if isinstance(self.loss, str) and self.loss in losses_for_numbers():
+            a_regressor = argument("task", "regression", in_python="GradientBoostingRegressor")
+            raise ArgumentError(f"loss={self.loss!r} is for numbers, and not classes. Use ", a_regressor, ".")
+        super()._check_arguments()
+
     def _loss(self, table: TrainingTable) -> Loss:
         return loss_for_classes(table.n_classes)
 
@@ -166,6 +173,16 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
         if offset is None:
             return super().predict(X)
         return self.classes_[self.predict_proba(X, offset).argmax(axis=1)]
+
+    @reads_one_fit
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy. `offset` is as in `fit`."""
+        self._warn_of_missing_offset(offset)
+        if offset is None:
+            return super().score(X, y, sample_weight)
+        from sklearn.metrics import accuracy_score
+
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def _has_own_probabilities(self) -> bool:
         return type(self).predict_proba is not GradientBoostingClassifier.predict_proba
@@ -208,8 +225,8 @@ class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
     Parameters
     ----------
     loss : {"squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"}
-        The first four predict the mean, the median, a quantile, and a mean that outliers barely move. The
-        others predict the mean on a log scale: of counts, of positive amounts, and of amounts with zeros.
+        The first four predict the mean, the median, a quantile, and a centre that outliers barely move.
+        The others predict the mean on a log scale: of counts, of positive amounts, and of amounts with zeros.
     quantile : float or None
         The quantile to predict, with `loss="quantile"`. With "huber" it is the fraction of the residuals
         that count as squares, by default 0.9.
@@ -264,6 +281,16 @@ class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The predicted number for each row. `offset` is as in `fit`, and by default 0."""
         return self._predictions(X, offset)
+
+    @reads_one_fit
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R². `offset` is as in `fit`."""
+        self._warn_of_missing_offset(offset)
+        if offset is None:
+            return super().score(X, y, sample_weight)
+        from sklearn.metrics import r2_score
+
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     @reads_one_fit
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> Array:

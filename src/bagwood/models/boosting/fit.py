@@ -32,6 +32,7 @@ class BoostingFit(Fit):
     importances: Array
     seed: int
     settings: BoostingSettings
+    has_offset: bool  # in training
     # The rest is from rows that were held out, if any were.
     held_out_losses: Array = dataclasses.field(default_factory=lambda: np.empty(0))  # by round, from 0
     best_round: int | None = None
@@ -75,6 +76,13 @@ class BoostingFit(Fit):
         scores = sums * self.trees.scale
         return scores if offsets is None else scores + offsets[:, None]
 
+    def require_no_offset(self) -> None:
+        if self.has_offset:
+            raise ValueError(
+                "This booster was fitted with an offset, without which its error here would mislead. Use its "
+                "score(X, y, offset=...), or fit the rate with weights instead."
+            )
+
     def additive(self) -> Additive:
         tree_sum = TreeSum(
             trees=self.trees,
@@ -94,6 +102,7 @@ class BoostingFit(Fit):
             "link": self.link,
             "seed": self.seed,
             "settings": dataclasses.asdict(self.settings),
+            "has_offset": self.has_offset,
             "best_round": self.best_round,
         }
         state = super().to_state(for_file).plus(header, arrays)
@@ -130,6 +139,7 @@ class BoostingFit(Fit):
             "held_out_losses": losses,
             "seed": seed,
             "settings": BoostingSettings(**header["settings"]),
+            "has_offset": bool(header.get("has_offset")),
             "best_round": best_round,
             "held_out": HeldOut.from_arrays(arrays, shared.classes),
             "forecasts": forecasts,

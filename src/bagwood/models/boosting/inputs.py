@@ -11,6 +11,7 @@ from bagwood.runtime.messages import prefixed
 from bagwood.tables.schema import align
 from bagwood.tables.sparse import read_sparse
 from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers, read_weights
+from bagwood.views.text import some_names
 
 
 def read_offsets(offset: Any, n_rows: int, n_classes: int, name: str = "offset") -> Array | None:
@@ -37,6 +38,11 @@ def check_validation_arguments(given: dict[str, Any], has_offset: bool) -> None:
 
 def read_validation_table(table: TrainingTable, X: Any, y: Any, weights: Any, owner: str) -> TrainingTable:
     """Further rows, read with a training table's columns, levels and classes."""
+    if table.schema.names is None and hasattr(X, "columns"):
+        raise ValueError(
+            "X_val has column names but X has none, as when a Pipeline transforms X alone. Give X_val the "
+            "same steps, for example by Pipeline(transform_input=['X_val'])."
+        )
     try:
         values = align(table.schema, X, owner)
     except ValueError as error:
@@ -58,7 +64,8 @@ def _read_known(y: Any, n_rows: int, table: TrainingTable) -> Array:
     position_of = {label: position for position, label in enumerate(table.classes.tolist())}
     for label in labels.tolist():
         if label not in position_of:
-            raise ValueError(f"y_val has the class {label!r}, which y lacks. Drop its rows from X_val.")
+            known = some_names(table.classes.tolist())
+            raise ValueError(f"y_val has the class {label!r}, but those of y are {known}.")
     return np.array([position_of[label] for label in labels.tolist()], np.int32)[codes]
 
 

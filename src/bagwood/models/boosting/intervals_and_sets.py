@@ -22,7 +22,8 @@ _MISS_FLOOR = 0.02
 class _Widths:
     """How far predictions of each size missed, divided by `scale`."""
 
-    def __init__(self, held_out: HeldOut) -> None:
+    def __init__(self, held_out: HeldOut, link: str) -> None:
+        self._link = link
         self._held_out = held_out
         self.scale = max(power_of_two_scale(held_out.target), power_of_two_scale(held_out.predictions))
         self._predictions = held_out.predictions / self.scale
@@ -36,7 +37,11 @@ class _Widths:
         self._typical_misses = np.bincount(bands, self._misses) / sizes + floor
 
     def typical_miss(self, predictions: Array) -> Array:
-        return np.interp(predictions, self._centres, self._typical_misses)
+        misses = np.interp(predictions, self._centres, self._typical_misses)
+        if self._link != "log":
+            return misses
+        # An offset may take a prediction far above any in training. Its miss then grows in proportion.
+        return misses * np.maximum(predictions / self._centres[-1], 1.0)
 
     def factor(self, coverage: float) -> float:
         """The multiple of its typical miss that a new row stays within."""
@@ -52,6 +57,8 @@ def _held_out_of(fit: BoostingFit, coverage: float) -> HeldOut:
             argument("n_estimators"),
             ", so that it holds rows out to find its rounds, or with ",
             argument("early_stopping", True),
+            ". A selector's booster has them from the selector's folds, and so needs its ",
+            argument("cv"),
             ".",
         )
     return fit.held_out
@@ -61,7 +68,7 @@ def predict_interval(
     fit: BoostingFit, values: Array, offsets: Array | None, coverage: float, n_jobs: int | None
 ) -> Array:
     """prediction ± factor * the typical miss of such a prediction."""
-    widths = fit.cached("widths", functools.partial(_Widths, _held_out_of(fit, coverage)))
+    widths = fit.cached("widths", functools.partial(_Widths, _held_out_of(fit, coverage), fit.link))
     coverage = float(coverage)
     factor = fit.cached(("factor", coverage), lambda: widths.factor(coverage))
     predictions = fit.predict(values, n_jobs, offsets)

@@ -1,6 +1,6 @@
 """Gradient boosting's losses, and a table's target and weights set up for one of them.
 
-The kernels get targets and weights divided by powers of two, so that they are near 1 and no sum can
+The kernels get the target divided by a power of two, and the weights by their largest, so that no sum can
 overflow. Each loss says how to bring its results back to the table's units.
 """
 
@@ -15,6 +15,7 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.jit.simd import LANES, aligned_zeros
 from bagwood.runtime.scaling import power_of_two_scale
 from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.boosting.leaves import JUST_UNDER
 from bagwood.trees.boosting.losses import HUBER, LOGISTIC, QUANTILE, SOFTMAX, SQUARED, TWEEDIE, Objective
 
 # A leaf needs this fraction of a row's mean hessian.
@@ -25,6 +26,7 @@ _LEAST_PROBABILITY = 1e-15
 _LEAST_WEIGHT = 2.0**-120
 _HUBER_QUANTILE = 0.9
 _BISECTIONS = 60
+_WIDEST_LOG_OFFSETS = 50
 
 
 class _ScaledRows(NamedTuple):
@@ -65,8 +67,12 @@ def _mean(rows: _ScaledRows, _: float) -> Array:
     return np.clip(mean, rows.targets.min(), rows.targets.max())
 
 
+def weighted_quantile(values: Array, weights: Array, quantile: float) -> float:
+    return float(np.quantile(values, quantile * JUST_UNDER, weights=weights, method="inverted_cdf"))
+
+
 def _quantile(rows: _ScaledRows, quantile: float) -> Array:
-    return np.quantile(rows.targets, [quantile], weights=rows.weights, method="inverted_cdf")
+    return np.array([weighted_quantile(rows.targets, rows.weights, quantile)])
 
 
 def _median(rows: _ScaledRows, _: float) -> Array:
@@ -136,7 +142,7 @@ def check_target(loss: Loss, target: Array, name: str) -> None:
     if loss.code != TWEEDIE:
         return
     if loss.parameter == 2:
-        is_refused, needed, found = target <= 0, "above zero", "zero or less"
+        is_refused, needed, found = target <= 0, "above zero, as its power is 2", "zero or less"
     else:
         is_refused, needed, found = target < 0, "of zero or more", "negative"
     if is_refused.any():
@@ -144,6 +150,15 @@ def check_target(loss: Loss, target: Array, name: str) -> None:
         raise ValueError(
             f"loss={loss.name!r} needs a target {needed}, but {name} is {found} in {is_refused.sum()} of its "
             f"rows, first in row {first} ({target[first]}). Drop those rows or use another loss."
+        )
+
+
+def check_offsets(loss: Loss, offsets: Array | None) -> None:
+    """Exposures that were given without their logarithm would overflow."""
+    if loss.link == "log" and offsets is not None and np.ptp(offsets) > _WIDEST_LOG_OFFSETS:
+        raise ValueError(
+            f"With loss={loss.name!r}, offset is the logarithm of an exposure, but it runs from "
+            f"{offsets.min():g} to {offsets.max():g}. Pass numpy.log(exposure)."
         )
 
 
@@ -158,7 +173,7 @@ def pose_problem(
     target_scale = 1.0 if table.n_classes else power_of_two_scale(targets)
     targets = targets / target_scale
     weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
-    weight_scale = power_of_two_scale(weights)
+    weight_scale = float(weights.max())
     weights = np.maximum(weights / weight_scale, _LEAST_WEIGHT)
 
     training = _ScaledRows(
@@ -205,5 +220,4 @@ def _first_threshold(rows: _ScaledRows, median: Array, loss: Loss) -> float:
     sizes = np.abs(rows.targets - median)
     if not sizes.any():
         return 1.0
-    misses = rows._replace(targets=sizes[sizes > 0], weights=rows.weights[sizes > 0])
-    return float(_quantile(misses, loss.parameter)[0])
+    return weighted_quantile(sizes[sizes > 0], rows.weights[sizes > 0], loss.parameter)

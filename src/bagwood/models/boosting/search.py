@@ -10,6 +10,7 @@ import numpy as np
 from bagwood.models.boosting.algorithm import Boosted, BoostingJob, boost
 from bagwood.models.boosting.early_stopping import whole_fold
 from bagwood.models.boosting.fit import BoostingFit
+from bagwood.models.boosting.losses import weighted_quantile
 from bagwood.models.boosting.settings import settings_for_given_rounds, settings_to_try
 from bagwood.models.folds import Fold
 from bagwood.models.forecasting import Forecasts, make_forecasts
@@ -50,7 +51,7 @@ def with_quantile_corrected(fit: BoostingFit, quantile: float) -> BoostingFit:
     held_out = fit.held_out
     assert held_out is not None
     residuals = held_out.target - held_out.predictions
-    shift = np.quantile(residuals, quantile, weights=held_out.relative_weights, method="inverted_cdf")
+    shift = weighted_quantile(residuals, held_out.relative_weights, quantile)
     return dataclasses.replace(
         fit,
         initial_scores=fit.initial_scores + shift,
@@ -71,4 +72,4 @@ def forecast_errors(trial: Boosted) -> Forecasts | None:
         [fit] = boost(job, settings, [(learnt, asked[:0])], False, lambda n_rounds: None).fits
         return job.predict(fit, asked)
 
-    return make_forecasts(job.table, job.seed, forecast)
+    return make_forecasts(job.own_table, job.seed, forecast)

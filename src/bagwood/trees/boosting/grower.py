@@ -9,6 +9,8 @@ These decisions read only sums, and one thread makes them. The work on rows come
 steps of `scheduler.py`.
 """
 
+import numpy as np
+
 from bagwood.runtime.arrays import Array, signed
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.random import scramble, start_generator
@@ -47,7 +49,8 @@ def begin_tree(
     """Start from a lone root. `gradient_sum` is that of the gradients' absolute values."""
     state.gradient_scale = scale_to_bits(gradient_sum, SUM_BITS)
     state.hessian_scale = scale_to_bits(hessian_sum, min(SUM_BITS, PACKED_BITS - state.count_bits))
-    state.l2 = params.l2 * state.hessian_scale
+    # A whole number adds exactly, so cuts that mirror each other tie, whatever the units.
+    state.l2 = np.rint(params.l2 * state.hessian_scale)
     state.min_hessian = params.min_hessian * state.hessian_scale
     state.n_nodes = 1
     state.n_queued = 0

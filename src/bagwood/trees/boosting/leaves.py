@@ -9,6 +9,8 @@ from bagwood.trees.boosting.losses import HUBER, QUANTILE, Objective
 from bagwood.trees.boosting.records import NO_CHILD, BoostingNode, RoundState
 from bagwood.trees.boosting.workspace import DRAWN, N_PARTS, BoostingParams, BoostingWorkspace, RowShards
 
+# The weight up to a value often equals a quantile's exactly. Rounding must not then pick the next value.
+JUST_UNDER = 1 - 2.0**-36
 # Huber's threshold is found from about this many evenly spaced rows.
 _ROWS_FOR_A_THRESHOLD = 2000
 
@@ -103,6 +105,7 @@ def _weighted_quantile(pairs: Array, wanted: float) -> float:
 
     This is quickselect, and overwrites the pairs.
     """
+    wanted *= JUST_UNDER
     n_pairs = len(pairs) // 2
     pivot = 0.0
     while n_pairs:

@@ -46,6 +46,7 @@ class BoostingParams(NamedTuple):
     has_random_cuts: bool
     is_weighted: bool
     is_constrained: bool
+    memory_share: float  # of the room for histograms, where several fits are alive at once
 
 
 class RowShards(NamedTuple):
@@ -117,7 +118,7 @@ def new_workspace(
         root_sums=np.zeros((n_threads, 2), np.int64),
         histograms=shard_histograms,
     )
-    n_slots = N_SPARE_SLOTS + _count_kept_histograms(columns, objective.n_training, params.max_leaves)
+    n_slots = N_SPARE_SLOTS + _count_kept_histograms(columns, objective.n_training, params)
     tree = BoostedTree(
         nodes=np.zeros(n_nodes, BOOSTING_NODE),
         cuts=np.zeros(n_nodes, BOOSTING_CUT),
@@ -135,7 +136,7 @@ def new_workspace(
     )
 
 
-def _count_kept_histograms(columns: ColumnBlocks, n_training: int, max_leaves: int) -> int:
+def _count_kept_histograms(columns: ColumnBlocks, n_training: int, params: BoostingParams) -> int:
     n_bins = int(columns.starts[-1])
     is_sparse = isinstance(columns.codes, SparseCodes)
     n_cells = len(columns.codes.codes) if is_sparse else n_training * (len(columns.starts) - 1)
@@ -143,7 +144,7 @@ def _count_kept_histograms(columns: ColumnBlocks, n_training: int, max_leaves: i
     is_summing_faster = not fits_cache and n_cells < _CELLS_FOR_A_BIN * n_bins
     if is_summing_faster:
         return 0
-    return min(max_leaves, _HISTOGRAM_BYTES // (_BYTES_IN_A_BIN * n_bins))
+    return min(params.max_leaves, int(_HISTOGRAM_BYTES * params.memory_share) // (_BYTES_IN_A_BIN * n_bins))
 
 
 def _new_search(layout: FeatureLayout, n_threads: int) -> BoostingSearch:
