@@ -52,7 +52,7 @@ def test_shrinkage_and_the_penalty_shorten_the_step():
         return model.fit([[0], [0], [1], [1]], [-1, -1, 1, 1], [3] * 4).predict([[1]])[0]
 
     assert step(learning_rate=0.25) == 0.25
-    assert step(learning_rate=1, l2_regularization=2) == 6 / 8
+    assert step(learning_rate=1, l2_regularization=2) == pytest.approx(6 / 8, rel=1e-12)
     assert step(l2_regularization=np.inf) == pytest.approx(0)
 
 

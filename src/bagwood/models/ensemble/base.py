@@ -48,7 +48,8 @@ class BaggedEnsemble(Model[AnyBaggedFit]):
         -------
         self
         """
-        self._check_arguments()
+        if self.warm_start:  # Else `_read` is the first to need them.
+            self._check_arguments()
         earlier = earlier_fit(self)
         table = self._read(X, y, sample_weight, groups, several_outputs=True, earlier=earlier)
         fit = self._fit_table(table, FitContext(X=X, earlier=earlier))

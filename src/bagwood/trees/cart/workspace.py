@@ -60,6 +60,7 @@ _CHANNEL = np.dtype(
         ("label", "u4"),  # of a class
         ("total", "f8"),
         ("mean", "f8"),  # total / the node's weight, if the channel is scored
+        ("scale", "f8"),  # see fast/packed_sums.py
     ],
     align=True,
 )

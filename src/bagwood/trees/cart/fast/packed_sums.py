@@ -63,7 +63,8 @@ def pack_channels(node: NodeStats, amounts: Array, channels: Array) -> NodeStats
         fractions += fraction
 
     packed = channels[PACKED]
-    set_channel(packed, offset, 0, node.n_rows, scale)
+    set_channel(packed, offset, 0, node.n_rows, node.weight + total(fractions))
+    packed.scale = scale
     packed.mean = total(fractions) / node.weight
     return NodeStats(
         n_rows=node.n_rows,
@@ -121,8 +122,8 @@ def score_packed(
     key_limit: Lanes,
     gains: Array,
 ) -> Lanes:
-    """What `score_cuts` gives. `missing_sums` are added to the left, and `channel.total` is the scale."""
-    scale = channel.total
+    """What `score_cuts` gives. `missing_sums` are added to the left."""
+    scale = channel.scale
     mean = channel.mean
     best = repeat(NO_GAIN)
     for i in range(whole_lanes(n_cuts)):

@@ -103,7 +103,7 @@ def _weight_and_excess(node: NodeStats, cuts: EightCuts) -> tuple[Lanes, Lanes]:
     """Of each cut's left side. Channel 1 holds the target, or the second class's part of the weight."""
     if is_packed(node):
         packed = cuts.channels[PACKED]
-        return unpack_sums(left_sum(cuts, PACKED), packed.mean, packed.total)
+        return unpack_sums(left_sum(cuts, PACKED), packed.mean, packed.scale)
     target_sum = left_sum(cuts, 1)
     left_weight = left_sum(cuts, 0) + target_sum * np.float64(node.by_class)
     return left_weight, target_sum - left_weight * cuts.channels[1].mean
