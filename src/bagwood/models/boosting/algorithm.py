@@ -21,6 +21,7 @@ from bagwood.models.folds import Fold
 from bagwood.models.held_out import no_predictions
 from bagwood.models.params.resolve import count_features, count_rows
 from bagwood.runtime.arrays import Array, unsigned
+from bagwood.runtime.deadline import Deadline
 from bagwood.runtime.threads import run_tasks
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.boosting.bins.binning import Bins, bin_columns
@@ -72,7 +73,7 @@ class BoostingJob:
         return fit.predict(self.table.values[rows], self.n_jobs, offsets)
 
 
-class _Booster:
+class Booster:
     """A fit in progress on one fold."""
 
     def __init__(self, job: BoostingJob, settings: BoostingSettings, fold: Fold, n_folds: int) -> None:
@@ -180,25 +181,10 @@ def boost(
 ) -> Boosted:
     """With `stops_early` the boosters keep the rounds up to the best, and else all."""
     patience = Patience(int(settings.n_iter_no_change), float(settings.tol)) if stops_early else None
-    boosters = [_Booster(job, settings, fold, len(folds)) for fold in folds]
-    runs = [booster.rounds for booster in boosters]
-    weight = sum(booster.problem.held_out_weight for booster in boosters)
-
-    def mean_losses() -> Array:
-        return np.sum([run.losses for run in runs], axis=0) / weight
-
-    while True:
-        n_left = settings.n_estimators - runs[0].n_done
-        if patience:
-            n_left = min(n_left, patience.rounds_left(mean_losses()))
-        if n_left <= 0:
-            break
-        n_rounds = min(n_left, runs[0].rounds_in_a_batch)
-        _run_together(runs, n_rounds, job.n_jobs)
-        advance(n_rounds)
-
-    losses = mean_losses()
-    n_kept = patience.best_round(losses) if patience else runs[0].n_done
+    boosters = [Booster(job, settings, fold, len(folds)) for fold in folds]
+    run_rounds(boosters, settings.n_estimators, patience, job.n_jobs, advance, Deadline())
+    losses = _mean_losses(boosters)
+    n_kept = patience.best_round(losses) if patience else boosters[0].rounds.n_done
     with np.errstate(over="ignore"):
         in_units = functools.reduce(np.multiply, boosters[0].problem.loss_factors, losses)
     return Boosted(
@@ -209,6 +195,32 @@ def boost(
         losses=in_units,
         least_loss=losses[n_kept] if len(losses) else math.nan,
     )
+
+
+def run_rounds(
+    boosters: list[Booster],
+    most_rounds: int,
+    patience: Patience | None,
+    n_jobs: int,
+    advance: Callable[[int], None],
+    deadline: Deadline,
+) -> None:
+    """Take the boosters through the same rounds, until the rounds, the patience or the time run out."""
+    runs = [booster.rounds for booster in boosters]
+    while True:
+        n_left = most_rounds - runs[0].n_done
+        if patience:
+            n_left = min(n_left, patience.rounds_left(_mean_losses(boosters)))
+        n_rounds = deadline.next_batch(runs[0].n_done, min(n_left, runs[0].rounds_in_a_batch))
+        if n_rounds <= 0:
+            return
+        _run_together(runs, n_rounds, n_jobs)
+        advance(n_rounds)
+
+
+def _mean_losses(boosters: list[Booster]) -> Array:
+    weight = sum(booster.problem.held_out_weight for booster in boosters)
+    return np.sum([booster.rounds.losses for booster in boosters], axis=0) / weight
 
 
 def _run_together(runs: list[Rounds], n_rounds: int, n_jobs: int | None) -> None:

@@ -61,18 +61,18 @@ def settings_for_given_rounds(table: TrainingTable, arguments: Mapping[str, Any]
 
 def settings_to_try(table: TrainingTable, loss: Loss, arguments: Mapping[str, Any]) -> list[BoostingSettings]:
     """The settings among which held-out rows choose. Their `n_estimators` is only a limit."""
-    candidates = [_random_cuts(table, loss)]
+    candidates = [settings_for_random_cuts(table, loss)]
     splitter = arguments["splitter"]
     if splitter == "best":
-        candidates = [_best_cuts(candidates[0], table)]
+        candidates = [settings_for_best_cuts(candidates[0], table)]
     elif splitter == "auto" and count_weighted_rows(table) >= _ROWS_FOR_A_CHOICE:
-        candidates.append(_best_cuts(candidates[0], table))
+        candidates.append(settings_for_best_cuts(candidates[0], table))
     # The limits follow from the learning rate, which may itself be given.
-    limited = [_with_limits(settings.overridden_by(arguments), table) for settings in candidates]
+    limited = [with_limits(settings.overridden_by(arguments), table) for settings in candidates]
     return [settings.overridden_by(arguments) for settings in limited]
 
 
-def _random_cuts(table: TrainingTable, loss: Loss) -> BoostingSettings:
+def settings_for_random_cuts(table: TrainingTable, loss: Loss) -> BoostingSettings:
     """Large trees of random cuts. Their sum is smooth, which suits few rows and smooth targets."""
     n_rows = count_weighted_rows(table)
     n_features = len(table.features)
@@ -108,7 +108,7 @@ def _learning_rate(n_rows: int, n_classes: int, is_large_and_wide: bool) -> floa
     return round(min(max(math.sqrt(n_rows) / 3000, 0.05), 0.12), 2)
 
 
-def _best_cuts(random_cuts: BoostingSettings, table: TrainingTable) -> BoostingSettings:
+def settings_for_best_cuts(random_cuts: BoostingSettings, table: TrainingTable) -> BoostingSettings:
     """Smaller trees of the best cuts, with larger leaves. They suit sharp thresholds and noisy targets."""
     n_rows = count_weighted_rows(table)
     return dataclasses.replace(
@@ -121,7 +121,7 @@ def _best_cuts(random_cuts: BoostingSettings, table: TrainingTable) -> BoostingS
     )
 
 
-def _with_limits(settings: BoostingSettings, table: TrainingTable) -> BoostingSettings:
+def with_limits(settings: BoostingSettings, table: TrainingTable) -> BoostingSettings:
     """Smaller steps need more rounds, and more patience."""
     levels_in_a_round = int(table.schema.level_counts.sum()) * max(table.n_classes - 1, 1)
     most_rounds = min(_MOST_STEPS / settings.learning_rate, _MOST_LEVELS_STORED / max(levels_in_a_round, 1))
