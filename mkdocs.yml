@@ -49,6 +49,7 @@ nav:
   - how-a-forest-works.md
   - Models:
       - forests.md
+      - auto.md
       - bagging.md
       - id3-and-c45.md
       - adaboost.md
@@ -73,12 +74,14 @@ nav:
       - from-scikit-learn.md
       - chinese-terms.md
       - performance.md
+      - performance-of-the-blend.md
       - performance-of-the-rest.md
       - limits.md
       - architecture.md
   - API reference:
       - reference/index.md
       - reference/forests.md
+      - reference/auto.md
       - reference/trees.md
       - reference/bagging.md
       - reference/boosting.md

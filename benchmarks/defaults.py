@@ -14,22 +14,12 @@ import xgboost
 
 import bagwood
 from benchmarks.measuring import THREADS, seconds
-from benchmarks.tables import Table
-
-# A smaller table is scored on each of its thirds, and a larger one on the first.
-ROWS_FOR_ONE_FOLD = 12_000
-# CatBoost takes a quarter of an hour on each third of this small table.
-SCORED_ONCE = ("soybean",)
+from benchmarks.tables import Table, held_out_thirds
 
 
 class Result(NamedTuple):
     loss: float
     seconds: float  # to fit
-
-
-def held_out_thirds(table: Table) -> list[np.ndarray]:
-    is_scored_once = len(table.y) >= ROWS_FOR_ONE_FOLD or table.name in SCORED_ONCE
-    return [table.folds() == fold for fold in range(1 if is_scored_once else 3)]
 
 
 def contestant(name: str, table: Table) -> tuple[object, pd.DataFrame, dict]:
@@ -48,6 +38,7 @@ def contestant(name: str, table: Table) -> tuple[object, pd.DataFrame, dict]:
     frame = frame.astype(dict.fromkeys(text, "category"))
     model_class = {
         "bagwood": getattr(bagwood, f"GradientBoosting{kind}"),
+        "auto": getattr(bagwood, f"Auto{kind}"),
         "LightGBM": partial(getattr(lightgbm, f"LGBM{kind}"), verbose=-1),
         "XGBoost": partial(getattr(xgboost, f"XGB{kind}"), enable_categorical=True),
     }[name]

@@ -1,6 +1,7 @@
 """Time contestants fairly, and print what was found."""
 
 import math
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -28,6 +29,11 @@ def race(contestants: dict[str, Callable[[], object]], turns: int = 3) -> dict[s
 def warm_race(contestants: dict[str, Callable[[], object]]) -> dict[str, float]:
     race(contestants, turns=1)
     return race(contestants)
+
+
+def in_new_process(measure: Callable, *arguments: object) -> object:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure, arguments)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

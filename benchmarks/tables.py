@@ -25,7 +25,7 @@ SPEED_TABLES = [
     "friedman_100000",
     "classes_1000000",
 ]
-# The rules for boosting's defaults were chosen without these tables, and on the others.
+# The rules for boosting's defaults and for the blend were chosen without these tables, and on the others.
 SET_ASIDE = [
     "ames",
     "bank_marketing",
@@ -58,6 +58,10 @@ TUNED_ON = [
     "vehicle",
     "weather_nominal",
 ]
+# A smaller table is scored on each of its thirds, and a larger one on the first.
+ROWS_FOR_ONE_FOLD = 12_000
+# CatBoost takes a quarter of an hour on each third of this small table.
+SCORED_ONCE = ("soybean",)
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
@@ -134,6 +138,11 @@ class Tables:
                 name, frame, y.to_numpy(copy=True) if y.dtype.kind == "f" else pd.factorize(y, sort=True)[0]
             )
         return None
+
+
+def held_out_thirds(table: Table) -> list[np.ndarray]:
+    is_scored_once = len(table.y) >= ROWS_FOR_ONE_FOLD or table.name in SCORED_ONCE
+    return [table.folds() == fold for fold in range(1 if is_scored_once else 3)]
 
 
 def _table(name: str, X: np.ndarray, y: np.ndarray) -> Table:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from bagwood.analysis.explain.partial_dependence import partial_dependence as partial_dependence
     from bagwood.analysis.explain.shap import ShapValues as ShapValues
     from bagwood.analysis.explain.shap import shap_values as shap_values
-    from bagwood.analysis.importance.oob_importance import Importance as Importance
     from bagwood.analysis.importance.oob_importance import oob_importance as oob_importance
+    from bagwood.analysis.importance.result import Importance as Importance
     from bagwood.analysis.proximity import Proximity as Proximity
     from bagwood.analysis.proximity import proximity as proximity
     from bagwood.analysis.selection.selector import OOBFeatureSelector as OOBFeatureSelector
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from bagwood.formats.old_pickles import load_pickle as load_pickle
     from bagwood.models.adaboost.estimators import AdaBoostClassifier as AdaBoostClassifier
     from bagwood.models.adaboost.estimators import AdaBoostRegressor as AdaBoostRegressor
+    from bagwood.models.auto.estimators import AutoClassifier as AutoClassifier
+    from bagwood.models.auto.estimators import AutoRegressor as AutoRegressor
     from bagwood.models.bagging.estimators import BaggingClassifier as BaggingClassifier
     from bagwood.models.bagging.estimators import BaggingRegressor as BaggingRegressor
     from bagwood.models.boosting.estimators import GradientBoostingClassifier as GradientBoostingClassifier
@@ -59,7 +61,8 @@ _NAMES_BY_MODULE = {
     "analysis.explain.interactions": ["Interactions", "interactions"],
     "analysis.explain.partial_dependence": ["PartialDependence", "partial_dependence"],
     "analysis.explain.shap": ["ShapValues", "shap_values"],
-    "analysis.importance.oob_importance": ["Importance", "oob_importance"],
+    "analysis.importance.oob_importance": ["oob_importance"],
+    "analysis.importance.result": ["Importance"],
     "analysis.proximity": ["Proximity", "proximity"],
     "analysis.selection.selector": ["OOBFeatureSelector"],
     "analysis.tuning.estimators": ["TunedForestClassifier", "TunedForestRegressor"],
@@ -67,6 +70,7 @@ _NAMES_BY_MODULE = {
     "formats.model_file": ["load", "save"],
     "formats.old_pickles": ["load_pickle"],
     "models.adaboost.estimators": ["AdaBoostClassifier", "AdaBoostRegressor"],
+    "models.auto.estimators": ["AutoClassifier", "AutoRegressor"],
     "models.bagging.estimators": ["BaggingClassifier", "BaggingRegressor"],
     "models.boosting.estimators": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "models.forest.quantile": ["QuantileForestRegressor"],

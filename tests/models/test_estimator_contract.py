@@ -71,7 +71,7 @@ EXCEPTIONS = {
 # In the others a weight of 2 is not a repeated row: weights steer a draw, or a leaf's size counts rows.
 WEIGHTS_EQUAL_REPEATS = ("AdaBoostClassifier", "C45", "DecisionTree", "ID3")
 # Their progress bars count settings, folds or columns. The others count members.
-COUNT_OTHER_STEPS = ("auto_boosting", "ForestImputer", "OOBFeatureSelector", "TunedForest")
+COUNT_OTHER_STEPS = ("Auto", "auto_boosting", "ForestImputer", "OOBFeatureSelector", "TunedForest")
 
 # Each method that takes a table, with its other arguments.
 METHODS = {
@@ -157,6 +157,8 @@ def attributes(model):
     for name, value in found.items():
         if isinstance(value, BaseEstimator):
             found[name] = value.get_params(deep=False) | {"n_jobs": None}
+    if "seconds" in (found.get("results_") or {}):
+        del found["results_"]["seconds"]
     return found
 
 

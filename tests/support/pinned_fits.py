@@ -104,6 +104,8 @@ def list_fits():
         "boosting, defaults": (b.GradientBoostingClassifier(), t.frame, t.two),
         "boosting, Poisson": (b.GradientBoostingRegressor(n_estimators=20, loss="poisson"), t.X, t.counts),
         "boosting, absolute": (b.GradientBoostingRegressor(n_estimators=20, loss="absolute_error"), t.X, t.y),
+        "blend, numbers": (b.AutoRegressor(), t.dated[:300], t.y[:300], t.weights[:300]),
+        "blend, classes": (b.AutoClassifier(), t.frame, t.two),
         "isolation forest": (b.IsolationForest(n_estimators=40), t.frame),
         "imputer": (b.ForestImputer(10, max_iter=2), t.with_missing[:300, :5]),
         "selector": (b.OOBFeatureSelector(classes(40), cv=2), t.X[:400], t.two[:400]),
@@ -112,7 +114,7 @@ def list_fits():
 
 
 # These go through NumPy's `exp` and `log`, whose last bit depends on the processor.
-ROUNDED_FAMILIES = ("AdaBoost", "boosting", "isolation")
+ROUNDED_FAMILIES = ("AdaBoost", "blend", "boosting", "isolation")
 # Their arrays are those of a forest, which is pinned by itself, or are not ours.
 ANSWERS_ONLY = ("bag, foreign", "imputer", "selector")
 

@@ -1,5 +1,8 @@
 """The estimators, generated tables and comparisons that several tests use."""
 
+import functools
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
@@ -7,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
 import bagwood
+from bagwood.models.auto import weights
 
 ESTIMATORS = [
     exported
@@ -74,6 +78,19 @@ def mixed(n_rows=300, seed=0):
     for name in "size", "colour", "when":
         frame[name] = frame[name].mask(rng.random(n_rows) < 0.1)
     return frame, size + 2 * (colour % 2) + days / 300 + rng.normal(scale=0.3, size=n_rows)
+
+
+@functools.cache
+def every_kind_of_term(n_classes):
+    """A blend whose members all have weight, with its table. It derives each kind of column."""
+    X, y = mixed(200)
+    X["shop"] = [f"shop {number}" for number in np.random.default_rng(1).integers(30, size=200)]
+    model = bagwood.AutoClassifier(random_state=0) if n_classes else bagwood.AutoRegressor(random_state=0)
+    y = as_classes(y, n_classes) if n_classes else y
+    with mock.patch.object(weights, "_EVENNESS_PENALTY", 1e4):
+        model.fit(X, y)
+    assert all(model.results_["weight"])
+    return model, X, y
 
 
 def oob_mask(model, n_rows):

@@ -1,9 +1,7 @@
 """How time and memory grow: 10 two-class trees on up to ten million rows of 20 float32 columns."""
 
 import math
-import multiprocessing
 import resource
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,7 +10,7 @@ from sklearn import ensemble
 
 import bagwood
 from bagwood.models.access import fit_of
-from benchmarks.measuring import THREADS, print_table, race
+from benchmarks.measuring import THREADS, in_new_process, print_table, race
 from benchmarks.tables import Tables
 
 ROWS = 100_000, 1_000_000, 10_000_000
@@ -28,11 +26,6 @@ def make_table(n_rows: int, n_columns: int = 20, n_classes: int = 2) -> tuple[np
 
 def forest(n_trees: int = 10, **arguments: object) -> bagwood.RandomForestClassifier:
     return bagwood.RandomForestClassifier(n_trees, n_jobs=THREADS, random_state=0, **arguments)
-
-
-def in_new_process(measure: Callable, *arguments: object) -> object:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(measure, arguments)
 
 
 def resident_mb() -> float:

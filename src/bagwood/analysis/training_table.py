@@ -17,8 +17,12 @@ from bagwood.tables.training.table import TrainingTable, read_labels, read_numbe
 from bagwood.trees.oob.votes import MemberVotes
 
 
+def is_blend(model: Any) -> bool:
+    """A blend has no bags of its own, but knows its training table and keeps held-out predictions."""
+    return isinstance(model, Model) and fit_of(model).is_blend
+
+
 def require_bags(model: Any) -> BaggedFit:
-    """Every analysis of the training table passes here."""
     fit = fit_of(model) if isinstance(model, Model) else None
     if not isinstance(fit, BaggedFit):
         raise ValueError(
@@ -48,7 +52,7 @@ def _wrong_table_error(difference: str) -> ValueError:
 
 def verified_training_table(model: Any, X: Any, y: Any) -> TrainingTable:
     """`X` and `y` as the fit read them, with its weights and groups."""
-    fit = require_bags(model)
+    fit = fit_of(model) if is_blend(model) else require_bags(model)
     bag_plan = fit.bag_plan
     values = align_rows(model, X)
     if len(values) != bag_plan.n_rows:

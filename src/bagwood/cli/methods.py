@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class FitMethod(NamedTuple):
     family: str  # how the names of its classes begin
     title: str
-    member: str | None  # what `--trees` counts
+    member: str | None  # what it is made of
 
 
 METHODS = {
@@ -28,6 +28,7 @@ METHODS = {
     "c45": FitMethod("C45", "C4.5 tree", None),
     "adaboost": FitMethod("AdaBoost", "AdaBoost", "round"),
     "boosting": FitMethod("GradientBoosting", "Gradient boosting", "round"),
+    "auto": FitMethod("Auto", "Blend", "member"),
 }
 LEARNERS = "cart", "id3", "c45", "logistic", "svm", "mlp"
 
@@ -36,6 +37,10 @@ _LEARNER_PREFIX = "estimator__"
 # Each of these takes hundreds of times as long as a tree, so a bag of them has fewer members by default.
 _SLOW_LEARNERS = {"svm", "mlp"}
 _MEMBERS_OF_A_SLOW_BAG = 30  # enough for nearly every row to be out of bag once
+
+
+def takes_trees(method: str) -> bool:
+    return METHODS[method].member is not None and method != "auto"
 
 
 def choose_method(method: str | None, learners: Sequence[str], is_saved: bool) -> str:
@@ -74,8 +79,9 @@ def new_model(
             raise ValueError(
                 "voting='soft' needs probabilities, but an SVM gives none. Leave voting out of --set."
             )
-    if trees and not METHODS[method].member:
-        notice(f"--method {method} grows one tree, so --trees has no effect.")
+    if trees and not takes_trees(method):
+        reason = "finds its members' sizes" if method == "auto" else "grows one tree"
+        notice(f"--method {method} {reason}, so --trees has no effect.")
     if not trees and _SLOW_LEARNERS.intersection(learners):
         trees = _MEMBERS_OF_A_SLOW_BAG
     return configure(model, trees, seed, jobs, settings)

@@ -20,7 +20,8 @@ from bagwood.analysis.evaluation.error_estimate import Measurement
 from bagwood.analysis.evaluation.metrics import Evaluation
 from bagwood.analysis.evaluation.oob_evaluation import estimate_out_of_bag
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
-from bagwood.analysis.importance.oob_importance import Importance, oob_importance
+from bagwood.analysis.importance.oob_importance import oob_importance
+from bagwood.analysis.importance.result import Importance
 from bagwood.distributed.cluster import send
 from bagwood.distributed.folder_sample import sample_files
 from bagwood.distributed.partitioned import fit_partitions

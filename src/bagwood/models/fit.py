@@ -24,6 +24,8 @@ class Fit:
 
     # False if members of another library need the table as it came, and not as aligned numbers.
     reads_numbers: ClassVar[bool] = True
+    # True for a `BlendFit`. Asking this does not load the code of its members.
+    is_blend: ClassVar[bool] = False
 
     schema: Schema
     classes: Array | None = None  # None for a numeric target, and for several outputs
@@ -85,6 +87,11 @@ class Fit:
             outputs=Outputs.from_header(state.header.get("outputs")),
         )
         require(shared.classes is None or shared.outputs is None, "it has classes beside its outputs")
+        return cls.from_shared(state, shared)
+
+    @classmethod
+    def from_shared(cls, state: State, shared: "Fit") -> Self:
+        """For a part of a model, whose state lacks the `shared` fields."""
         return cls(**fields_of(shared), **cls._restore_fields(state, shared))
 
     @classmethod

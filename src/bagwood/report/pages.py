@@ -12,7 +12,6 @@ import jinja2
 from sklearn.base import is_classifier
 
 from bagwood import __version__
-from bagwood.analysis.evaluation.oob_evaluation import OOBEvaluation
 from bagwood.analysis.selection.selector import OOBFeatureSelector
 from bagwood.models.access import fit_of
 from bagwood.models.snapshots import snapshot
@@ -23,7 +22,7 @@ from bagwood.runtime.atomic_write import replacing
 from bagwood.views.shown import heading_of
 from bagwood.views.tabular import format_cell, html_table
 from bagwood.views.text import printable
-from bagwood.workflows.assess import Assessment, assess
+from bagwood.workflows.assess import Assessment, assess, has_bags
 from bagwood.workflows.compare import Comparison
 from bagwood.workflows.report_plots import highlight
 
@@ -69,7 +68,8 @@ def fit_page(
         method=type(model).__name__,
         shape=(len(y), model.n_features_in_),
         evaluation=assessment.evaluation,
-        is_out_of_bag=isinstance(assessment.evaluation, OOBEvaluation),
+        is_out_of_bag=has_bags(model),
+        blend=model if fit_of(model).is_blend else None,
         importance=assessment.importance,
         highlights=highlight(model, X, assessment.importance, assessment.weights),
     )
@@ -150,8 +150,8 @@ def write_report(
     path : str or path
         The file to write.
     sample_weight, groups : column, optional
-        Those of the fit, for a single tree or boosting, which are cross-validated. A forest or a bag
-        remembers its own.
+        Those of the fit, for a single tree or boosting, which are cross-validated. A forest, a bag or a
+        blend remembers its own.
     """
     model = snapshot(model)
     if isinstance(model, OOBFeatureSelector):

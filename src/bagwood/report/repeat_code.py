@@ -9,7 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from bagwood.models.access import fit_of, member_templates
 from bagwood.models.base import Model
-from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.ensemble.fit import SelfScoredFit
 
 _LONGEST_CALL = 100_000  # scikit-learn's own limit would cut a long one short
 
@@ -28,10 +28,10 @@ class _WholeConstraints:
 
 
 def python_to_repeat(model: Model[Any], sample_weight: Any = None, groups: Any = None) -> str:
-    """A forest or a bag knows its seed, weights and groups, even if they are not given."""
+    """A forest, a bag or a blend knows its seed, weights and groups, even if they are not given."""
     settings = model.get_params(deep=False)
     fit = fit_of(model)
-    if isinstance(fit, BaggedFit):
+    if isinstance(fit, SelfScoredFit):
         settings["random_state"] = fit.bag_plan.seed
         sample_weight = fit.bag_plan.weights if sample_weight is None else sample_weight
         groups = fit.bag_plan.groups if groups is None else groups

@@ -1,4 +1,4 @@
-"""The charts of evaluation, importance, selection and tuning. Each gives back the axes that it drew on."""
+"""The charts of evaluation, importance, selection, tuning and blends. Each gives back its axes."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes
-from bagwood.views.tabular import format_number
+from bagwood.views.tabular import format_number, format_seconds
 
 _CLASSES_SHOWN = 30
 # With more classes than this, a confusion matrix has a colour bar in place of its counts.
@@ -120,6 +120,20 @@ def ranked_bars(ax: Any, names: Sequence[str], lengths: Any, margins: Any, label
     ax.axvline(0, color=MUTED, linewidth=0.8)
     ax.spines["left"].set_visible(False)
     ax.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
+    return ax
+
+
+def blend_members(ax: Any, results: Mapping[str, Any], has_classes: bool) -> Any:
+    """A bar for each member's weight, with its own loss and its time beside it."""
+    ax = ranked_bars(ax, results["member"], results["weight"], None, "Weight in the blend")
+    notes = [
+        f"Brier score {format_number(loss)}" if has_classes else f"RMSE {format_number(np.sqrt(loss))}"
+        for loss in results["loss"]
+    ]
+    notes = [f"{note}, {format_seconds(time)}" for note, time in zip(notes, results["seconds"], strict=True)]
+    ax.bar_label(ax.containers[0], notes, padding=4, fontsize="small", color=MUTED)
+    ax.set_xlim(0, 2.2 * max(results["weight"]))  # The notes need room.
+    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(1, ax.get_xlim()[1])])
     return ax
 
 

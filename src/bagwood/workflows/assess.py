@@ -5,8 +5,13 @@ from typing import Any
 
 from bagwood.analysis.evaluation.cross_validation import cross_validate
 from bagwood.analysis.evaluation.metrics import Evaluation
-from bagwood.analysis.evaluation.oob_evaluation import estimate_out_of_bag, evaluate_out_of_bag
-from bagwood.analysis.importance.oob_importance import Importance, oob_importance
+from bagwood.analysis.evaluation.oob_evaluation import (
+    estimate_out_of_bag,
+    evaluate_out_of_bag,
+    oob_evaluation,
+)
+from bagwood.analysis.importance.oob_importance import oob_importance
+from bagwood.analysis.importance.result import Importance
 from bagwood.models.access import fit_of
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.ensemble.fit import BaggedFit
@@ -26,16 +31,25 @@ def has_bags(model: Model[Any]) -> bool:
     return isinstance(fit, BaggedFit) and fit.bag_plan.has_bags
 
 
+def scores_itself(model: Model[Any]) -> bool:
+    """Whether its own fit held rows out, so that it needs no cross-validation."""
+    return has_bags(model) or fit_of(model).is_blend
+
+
 def assess(
     model: Model[Any], X: Any, y: Any, sample_weight: Any = None, groups: Any = None, seed: int = 0
 ) -> Assessment:
     """Score a fitted model on its training table: out of bag if it has bags, and else by cross-validation.
 
-    A model with bags remembers its weights and groups, so those given here serve only the others.
+    A blend has held-out predictions of its own. It remembers its weights and groups, as a model with bags
+    does, so those given here serve only the others.
     """
     if not isinstance(model, Classifier | Regressor):
         found = with_article(type(model).__name__)
         raise ValueError(f"model must be one of bagwood's classifiers or regressors, but is {found}.")
+    if fit_of(model).is_blend:
+        importance = oob_importance(model, X, y, random_state=seed)
+        return Assessment(oob_evaluation(model, X, y), importance, fit_of(model).bag_plan.weights)
     if has_bags(model):
         estimate = estimate_out_of_bag(model, X, y)
         importance = oob_importance(estimate.of_all_rows.result.model, X, y, random_state=seed)

@@ -26,6 +26,8 @@ def count_members(model: Model[Any]) -> int | None:
     fit = fit_of(model)
     if isinstance(fit, BaggedFit):
         return fit.n_members
+    if fit.is_blend:
+        return sum(member.weight > 0 for member in fit.members)
     # A command on a forest need not wait for these to load.
     from bagwood.models.adaboost.fit import AdaBoostFit
     from bagwood.models.boosting.fit import BoostingFit

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from bagwood.analysis.explain.interactions import Interactions, interactions
 from bagwood.analysis.explain.partial_dependence import PartialDependence, partial_dependence
-from bagwood.analysis.importance.oob_importance import Importance
+from bagwood.analysis.importance.result import Importance
 from bagwood.models.access import align_rows, fit_of
 from bagwood.models.base import Model
 from bagwood.runtime.arrays import Array

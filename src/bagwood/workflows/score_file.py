@@ -9,12 +9,12 @@ from bagwood.analysis.evaluation.metrics import Evaluation, evaluate, prediction
 from bagwood.analysis.evaluation.warnings import warnings_about_scores
 from bagwood.models.access import align_rows, fit_of
 from bagwood.models.base import Model
-from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.ensemble.fit import SelfScoredFit
 from bagwood.models.held_out import HeldOut
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.fingerprint import fingerprint, mark_of_rows
 from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers, read_weights
-from bagwood.workflows.assess import has_bags
+from bagwood.workflows.assess import scores_itself
 from bagwood.workflows.training_file import reading_of
 
 # An error whose whole interval is under this fraction of the error at the fit is suspiciously low.
@@ -55,16 +55,16 @@ def _encode_classes(y: Any, n_rows: int, known: Array) -> tuple[Array, Array]:
 
 
 def is_training_table(model: Model[Any], table: TrainingTable) -> bool:
-    """Whether these are the training rows. For a model with bags, they are refused in any other order."""
+    """Whether these are the training rows. A model that scores itself refuses them in another order."""
     fit = fit_of(model)
-    if isinstance(fit, BaggedFit):
+    if isinstance(fit, SelfScoredFit):
         at_fit = fit.bag_plan.fingerprint
         if fingerprint(table.values, table.target, model.n_jobs, at_fit) == at_fit:
             return True
     rows_hash = mark_of_rows(table.values, table.target)
     if rows_hash is None or rows_hash != fit.schema.rows_mark:
         return False
-    if has_bags(model):
+    if scores_itself(model):
         raise ValueError(
             "These are the model's training rows, in another order or with a column changed, so they would "
             "flatter it. Give it new rows, or see 'bagwood show' for its error at the fit."
@@ -78,7 +78,7 @@ def error_at_fit(model: Model[Any]) -> float | None:
     if reported is not None:
         return reported
     fit = fit_of(model)
-    if not isinstance(fit, BaggedFit) or fit.out_of_bag is None or fit.bag_plan.is_mixed:
+    if not isinstance(fit, SelfScoredFit) or fit.out_of_bag is None or fit.bag_plan.is_mixed:
         return None
     is_oob_error_too_low = fit.out_of_bag.independent_predictions is not None
     return fit.held_out().error if is_oob_error_too_low else fit.out_of_bag.error

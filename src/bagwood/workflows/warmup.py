@@ -31,6 +31,7 @@ _FOR_BOTH_TASKS = (
     "DecisionTree",
     "AdaBoost",
     "GradientBoosting",
+    "Auto",
 )
 
 

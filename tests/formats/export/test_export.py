@@ -13,7 +13,7 @@ import treelite
 from click.testing import CliRunner
 from monotone_grids import DIRECTIONS, assert_monotone, wavy_table
 from onnx.reference import ReferenceEvaluator
-from samples import answers, as_classes, mixed, numbers, small
+from samples import answers, as_classes, every_kind_of_term, mixed, numbers, small
 from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
@@ -404,3 +404,21 @@ def test_monotone_constraints_hold_exactly_after_export(name, arguments, suits_t
     if suits_treelite:
         exported = bagwood.to_treelite(model)
         assert_monotone(lambda rows: treelite.gtil.predict(exported, rows), X)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_blend_gives_the_same_answers_in_onnx(n_classes):
+    model, X, _ = every_kind_of_term(n_classes)
+    X = pd.concat([X, mixed(50, seed=1)[0].assign(shop=X["shop"][:50], size=np.linspace(-40, 40, 50))])
+    X.iloc[:3, -1] = "a new shop"
+    predictions, *probabilities = run_onnx(bagwood.to_onnx(model), X)
+    assert_close(probabilities[0] if n_classes else predictions, answers(model, X))
+    assert not n_classes or (predictions == model.predict(X)).all()
+
+
+def test_a_blend_keeps_its_constraints_in_onnx():
+    X, y = wavy_table(n_rows=100)
+    model = bagwood.AutoClassifier(monotonic_cst=DIRECTIONS, random_state=0).fit(X, y > 0)
+    session = onnxruntime.InferenceSession(bagwood.to_onnx(model).SerializeToString())
+    assert_close(session.run(None, {"X": X})[1], model.predict_proba(X))
+    assert_monotone(lambda rows: session.run(None, {"X": rows})[1], X)

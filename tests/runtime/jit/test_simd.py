@@ -20,7 +20,7 @@ from processes import python
 from bagwood.runtime.jit import simd
 from bagwood.runtime.jit.decorators import inlined
 from bagwood.runtime.jit.simd import LANES, convert, load, repeat, store, where
-from bagwood.trees.boosting.losses import _exp
+from bagwood.trees.boosting.losses import exponential
 from bagwood.trees.cart.fast.vector_log import log
 
 RNG = np.random.default_rng(0)
@@ -244,7 +244,7 @@ CASES = {
     "floats to 64 bits": Case(as_long_words, lambda a, b: (a,), CONVERTIBLE, np.uint64),
     "log": Case(lambda a, b: (log(a),), lambda a, b: (np.log(a),), LOG_ARGUMENTS, max_ulps=4),
     "exp": Case(
-        lambda a, b: (_exp(a),), lambda a, b: (np.exp(a.clip(-700, 700)),), EXP_ARGUMENTS, max_ulps=4
+        lambda a, b: (exponential(a),), lambda a, b: (np.exp(a.clip(-700, 700)),), EXP_ARGUMENTS, max_ulps=4
     ),
 }
 

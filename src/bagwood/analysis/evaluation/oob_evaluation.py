@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bagwood.analysis.evaluation.blend_evaluation import evaluate_blend
 from bagwood.analysis.evaluation.error_estimate import Estimate, Measurement, estimate_error
 from bagwood.analysis.evaluation.metrics import Evaluation
 from bagwood.analysis.evaluation.warnings import evaluate_estimate, warnings_about_members
-from bagwood.analysis.training_table import refit, scored_oob_votes, verified_training_table
+from bagwood.analysis.training_table import is_blend, refit, scored_oob_votes, verified_training_table
 from bagwood.models.access import fit_of
 from bagwood.models.bagging.aggregate import skills, with_member_weights
 from bagwood.models.bagging.estimators import Bagging
@@ -37,7 +38,7 @@ _CHOSEN_ON_THESE_ROWS = (
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class OOBEvaluation(Evaluation):
-    """An `Evaluation` of a forest or a bag, with what only an ensemble of bags can tell.
+    """An `Evaluation` of a forest, a bag or a blend. For a blend the last three of these are None.
 
     Attributes
     ----------
@@ -52,18 +53,22 @@ class OOBEvaluation(Evaluation):
     """
 
     oob_error: float
-    curve: Array
-    strength: float
-    correlation: float
+    curve: Array | None = None
+    strength: float | None = None
+    correlation: float | None = None
 
     def _figures(self) -> dict[str, float]:
         figures = super()._figures()
         if self.error_source != "oob":
             figures["oob_error"] = self.oob_error
+        if self.strength is None or self.correlation is None:
+            return figures
         return figures | {"strength": self.strength, "correlation": self.correlation}
 
     def plot(self, ax: Any = None) -> Any:
-        """The error against the number of members."""
+        """The error against the number of members. For a blend, the predictions."""
+        if self.curve is None:
+            return self.plot_predictions(ax)
         # A nested error comes from other models, so its interval is not this curve's.
         is_nested = self.error_source == "nested"
         return charts.error_curve(
@@ -88,7 +93,7 @@ class OOBVotes(NamedTuple):
 
 
 def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
-    """Evaluate a forest or a bag on its own training table, with no test set.
+    """Evaluate a forest, a bag or a blend on its own training table, with no test set.
 
     The error is out of bag. Where copies or time order make that too low, it is measured again from a
     second fit, and `error_source` says how. The weights and groups of the fit are used again.
@@ -96,7 +101,7 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     Parameters
     ----------
     model : estimator
-        A fitted forest, tuned forest or bag.
+        A fitted forest, tuned forest, bag, `AutoClassifier` or `AutoRegressor`.
     X, y : table and column
         The very rows that it was fitted on, in their order.
 
@@ -104,8 +109,10 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     -------
     OOBEvaluation
     """
-    estimate = estimate_out_of_bag(snapshot(model), X, y)
-    return evaluate_out_of_bag(estimate)
+    model = snapshot(model)
+    if is_blend(model):
+        return OOBEvaluation(**vars(evaluate_blend(model, X, y)), oob_error=model.oob_error_)
+    return evaluate_out_of_bag(estimate_out_of_bag(model, X, y))
 
 
 def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:

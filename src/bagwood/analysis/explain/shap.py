@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bagwood.analysis.explain.checks import find_class, require_model
+from bagwood.analysis.explain.tree_sum_shap import TreeSumExplainer
 from bagwood.models.access import align_rows, fit_of
-from bagwood.models.additive import Additive
 from bagwood.models.base import likeliest_classes
 from bagwood.models.fit import Fit
 from bagwood.models.params.constraints import Allowed, check_argument, is_whole, whole_from
@@ -18,11 +18,13 @@ from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.values import describe
-from bagwood.trees.explain.shap_runner import ShapRunner
 from bagwood.views import shap_charts
 from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
 from bagwood.views.tabular import format_number
+
+if TYPE_CHECKING:
+    from bagwood.analysis.explain.blend_shap import BlendExplainer
 
 _SCALES = {
     "identity": "prediction",
@@ -159,14 +161,21 @@ class ShapValues(Shown):
         return describe(number, kind) if kind != "number" or number.is_integer() else format_number(number)
 
 
-def _prepare_runner(fit: Fit, model_name: str) -> tuple[Additive, ShapRunner]:
-    additive = fit.additive()
-    if additive is None:
+def can_explain(fit: Fit) -> bool:
+    return fit.is_blend or fit.additive() is not None
+
+
+def _prepare_explainer(fit: Any, model_name: str) -> "TreeSumExplainer | BlendExplainer":
+    if not can_explain(fit):
         raise ValueError(
             f"shap_values cannot explain this {model_name}. It takes CART trees, forests, tuned forests, "
-            "bags of CART trees and gradient boosting. partial_dependence takes any model."
+            "bags of CART trees, gradient boosting and blends. partial_dependence takes any model."
         )
-    return additive, ShapRunner(additive.tree_sum, fit.n_features)
+    if not fit.is_blend:
+        return TreeSumExplainer(fit.additive(), fit.n_features)
+    from bagwood.analysis.explain.blend_shap import BlendExplainer  # A forest need not wait for this.
+
+    return BlendExplainer(fit)
 
 
 def _allocate_values(shape: tuple[int, ...]) -> Array:
@@ -182,14 +191,14 @@ def _allocate_values(shape: tuple[int, ...]) -> Array:
 def shap_values(model: Any, X: Any) -> ShapValues:
     """Divide each row's prediction among its features, by exact path-dependent TreeSHAP.
 
-    The values add up to the prediction or the class probabilities. For gradient boosting they add
-    up to the raw score. Under `class_weight` or a tuned forest's recalibration, they add up to the
+    The values add up to the prediction or the class probabilities. For gradient boosting and blends
+    they add up to the raw score. Under `class_weight` or a tuned forest's recalibration, they add up to the
     forest's prediction before that step.
 
     Parameters
     ----------
     model : estimator
-        A fitted CART tree, forest, tuned forest, bag of CART trees or gradient boosting.
+        A fitted CART tree, forest, tuned forest, bag of CART trees, gradient boosting model or blend.
     X : table
         The rows to explain.
 
@@ -201,16 +210,15 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     require_model(model, "shap_values")
     fit = fit_of(model)
     # Reading the trees takes about as long as explaining a row.
-    additive, runner = fit.cached("shap", lambda: _prepare_runner(fit, type(model).__name__))
+    explainer = fit.cached("shap", lambda: _prepare_explainer(fit, type(model).__name__))
     refuse_sparse(X, "shap_values")
     data = align_rows(model, X)
 
-    expected = additive.by_class(runner.means, total=1.0)
+    expected = explainer.expected
     values = _allocate_values((*data.shape, len(expected)))  # (n_rows, n_features, n_outputs)
     base_values = expected[None].repeat(len(data), axis=0)
-    for rows, contributions in runner.explain(data, model.n_jobs):
-        values[rows, runner.features] = additive.by_class(contributions, total=0.0)
-    has_an_output_by_class = additive.link in ("probabilities", "softmax")
+    explainer.fill(data, values, model.n_jobs)
+    has_an_output_by_class = explainer.link in ("probabilities", "softmax")
     if not has_an_output_by_class:
         values = values[:, :, 0]
         base_values = base_values[:, 0]
@@ -221,7 +229,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         classes=None if fit.classes is None else fit.classes.copy(),
         # The values' own sums could break a tie the other way.
         predicted=None if fit.classes is None else likeliest_classes(fit, data, model.n_jobs),
-        scale=_SCALES[additive.link],
+        scale=_SCALES[explainer.link],
         data=data,
         schema=model.schema_,
     )

@@ -1,6 +1,5 @@
 """Feature importance on the rows that each member left out. `permutation.py` shows the usual method."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 from bagwood.analysis.importance.conditional import bin_columns
 from bagwood.analysis.importance.methods import ImportanceMethod
 from bagwood.analysis.importance.p_values import p_values
-from bagwood.analysis.training_table import refit, verified_training_table
+from bagwood.analysis.importance.result import MEANINGS, Importance
+from bagwood.analysis.training_table import is_blend, refit, verified_training_table
 from bagwood.models.access import fit_of
 from bagwood.models.forest.tuned_fit import TunedFit
 from bagwood.models.params.constraints import ARGUMENTS, check_argument, one_of, whole_from
@@ -20,64 +20,6 @@ from bagwood.tables.columns import find_columns
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training.duplicates import with_duplicates_grouped
-from bagwood.views import charts
-from bagwood.views.shown import Shown
-
-_MEANINGS = {
-    "permutation": "Rise in a member's OOB error when the feature is permuted, corrected for chance",
-    "breiman": "Rise in a member's OOB error when the feature is permuted",
-    "conditional": "Rise in a tree's OOB error when the feature is permuted among like rows, corrected for "
-    "chance",
-    "impurity": "Decrease in impurity that holds on a tree's OOB rows",
-}
-
-
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Importance(Shown):
-    """How much a model relies on each feature. The table and the chart put the most important first.
-
-    Attributes
-    ----------
-    features, mean : array
-        The names and the importances, in column order.
-    standard_error : array
-        Over the members. It tells whether there are enough of them, and no more.
-    p_value : array or None
-        From shuffled targets, if they were asked for.
-    method : str
-    """
-
-    features: Array
-    mean: Array
-    standard_error: Array
-    p_value: Array | None
-    method: str
-
-    _SOURCE = "OOB"
-
-    def _heading(self) -> str:
-        return f"{_MEANINGS[self.method]}."
-
-    def to_dict(self) -> dict[str, list[Any]]:
-        order = np.argsort(-self.mean, kind="stable")
-        columns = {
-            "feature": self.features,
-            "mean": self.mean,
-            "standard_error": self.standard_error,
-            "p_value": self.p_value,
-        }
-        return {name: column[order].tolist() for name, column in columns.items() if column is not None}
-
-    def plot(self, ax: Any = None, max_features: int = 20) -> Any:
-        """Bars for the leading features, each with two standard errors to either side."""
-        table = {name: column[:max_features] for name, column in self.to_dict().items()}
-        return charts.ranked_bars(
-            ax,
-            table["feature"],
-            table["mean"],
-            2 * np.array(table["standard_error"]),
-            f"{self._SOURCE} {self.method} importance",
-        )
 
 
 def oob_importance(
@@ -90,7 +32,7 @@ def oob_importance(
     n_permutations: int = 0,
     random_state: Any = None,
 ) -> Importance:
-    """Measure how much a forest or a bag relies on each feature, on its own training table.
+    """Measure how much a forest, a bag or a blend relies on each feature, on its own training table.
 
     Parameters
     ----------
@@ -100,7 +42,7 @@ def oob_importance(
         "permutation" shuffles a feature among each member's out-of-bag rows, and gives the rise in its
         error less the rise that unrelated targets would see. "breiman" gives the plain rise. "conditional"
         shuffles only among rows that are alike in related features. "impurity" checks each split
-        against the out-of-bag rows.
+        against the out-of-bag rows. A blend has only "permutation", on held-out folds.
     feature_groups : dict, optional
         Maps a name to columns that count as one feature.
     n_permutations : int
@@ -113,20 +55,30 @@ def oob_importance(
     Importance
     """
     model = snapshot(model)
-    check_argument("method", method, one_of(*_MEANINGS))
+    check_argument("method", method, one_of(*MEANINGS))
     check_argument("n_permutations", n_permutations, whole_from(0))
     check_argument("random_state", random_state, ARGUMENTS["random_state"])
     if method == "conditional":
         refuse_sparse(X, "method='conditional'")
 
     table = verified_training_table(model, X, y)
-    ensemble = model.forest_ if isinstance(fit_of(model), TunedFit) else model
     seed = draw_seed(random_state)
+    names, group_of = _group_columns(table.schema, feature_groups)
+    if is_blend(model):
+        from bagwood.analysis.importance.of_blend import blend_importance  # A forest need not wait for this.
+
+        if method != "permutation" or n_permutations:
+            raise ValueError(
+                "A blend has only method='permutation', with no n_permutations. The rest need the bags of a "
+                "forest."
+            )
+        return blend_importance(fit_of(model), table, names, group_of, seed, model.n_jobs)
+
+    ensemble = model.forest_ if isinstance(fit_of(model), TunedFit) else model
     if method in ("conditional", "impurity") and fit_of(ensemble).cart_trees is None:
         raise ValueError(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
-    names, group_of = _group_columns(table.schema, feature_groups)
 
     # Any column would seem to matter, if it helps a member to find the copy of a row that it left out.
     if method != "breiman" and (grouped := with_duplicates_grouped(table)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bagwood.cli.files import describe_run, read_data, write_page
-from bagwood.cli.methods import METHODS, new_model
+from bagwood.cli.methods import new_model, takes_trees
 from bagwood.cli.options import (
     file_options,
     folds_option,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from bagwood.tables.files.dataset import Dataset
     from bagwood.workflows.compare import Comparison
 
-_COMPARED = "cart", "bagging", "forest", "adaboost", "boosting"
+_COMPARED = "cart", "bagging", "forest", "adaboost", "boosting", "auto"
 _LONGEST_BAR = 20
 
 
@@ -56,14 +56,14 @@ def compare(
 ) -> None:
     """Score several methods on the same folds.
 
-    They are the baseline, one tree, bagging, the forest, AdaBoost and gradient boosting.
+    They are the baseline, one tree, bagging, the forest, AdaBoost, gradient boosting and the blend of auto.
     """
     check_outputs([report], data)
     dataset = read_data(data, roles, options)
     from bagwood.workflows import compare as workflow
 
     models = {
-        name: new_model(name, dataset.task, trees if METHODS[name].member else None, seed, jobs)
+        name: new_model(name, dataset.task, trees if takes_trees(name) else None, seed, jobs)
         for name in _COMPARED
     }
     comparison = workflow.compare(

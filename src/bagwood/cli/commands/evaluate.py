@@ -67,7 +67,7 @@ def evaluate(
 
 def _score(model: "Model[Any]", rows: "FileRows") -> "Evaluation":
     """The model has seen its training rows, so those are scored out of bag or by cross-validation."""
-    from bagwood.workflows.assess import has_bags
+    from bagwood.workflows.assess import scores_itself
     from bagwood.workflows.score_file import evaluate_later_rows, is_training_table, read_later_table
     from bagwood.workflows.training_file import reading_of
 
@@ -77,7 +77,7 @@ def _score(model: "Model[Any]", rows: "FileRows") -> "Evaluation":
         if reading.weights and rows.weights is None:
             notice(f"The fit was weighted by {quoted(reading.weights)}. To weigh these rows, give --weights.")
         return evaluate_later_rows(model, rows.features, table)
-    if has_bags(model):
+    if scores_itself(model):
         return _score_out_of_bag(model, rows, reading)
     return _cross_validate(model, rows, reading)
 

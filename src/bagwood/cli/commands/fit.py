@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from bagwood.analysis.evaluation.metrics import Evaluation
-    from bagwood.analysis.importance.oob_importance import Importance
+    from bagwood.analysis.importance.result import Importance
     from bagwood.distributed.folders import Folder
     from bagwood.models.base import Model
     from bagwood.tables.files.dataset import Dataset
@@ -57,7 +57,9 @@ class _FitSummary:
 @role_options(with_directions=True)
 @model_option
 @report_option
-@click.option("--method", type=click.Choice(list(METHODS)), help="By default, forest.")
+@click.option(
+    "--method", type=click.Choice(list(METHODS)), help="By default, forest. The most accurate is auto."
+)
 @click.option(
     "--learner",
     "learners",
@@ -201,6 +203,8 @@ def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> d
     }
     if summary.method == "tuned":
         result["best_params"] = model.best_params_
+    if summary.method == "auto":
+        result["results"] = model.results_
     if summary.is_folder:
         result["partitions"] = count_partitions(model)
         result["sample_importance"] = importance
@@ -219,6 +223,9 @@ def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary
     if summary.method == "tuned":
         chosen = ", ".join(f"{name}={value}" for name, value in model.best_params_.items())
         say(f"It chose {chosen}.")
+    if summary.method == "auto":
+        weights = sorted(zip(model.results_["weight"], model.results_["member"], strict=True), reverse=True)
+        say(f"Their weights: {'; '.join(f'{name} {weight:.0%}' for weight, name in weights if weight)}.")
     if summary.is_folder:
         partitions = counted(count_partitions(model), "partition")
         say(f"The rows were shuffled into {partitions}, and each member learnt from one.")

@@ -60,6 +60,7 @@ def predict(
 
 
 def _refuse_unsupported(model: "Model[Any]", coverage: float | None, explain: int | None) -> None:
+    from bagwood.analysis.explain.shap import can_explain
     from bagwood.models.access import fit_of
 
     fit = fit_of(model)
@@ -67,10 +68,10 @@ def _refuse_unsupported(model: "Model[Any]", coverage: float | None, explain: in
     if coverage is not None and not (hasattr(model, "predict_set") or hasattr(model, "predict_interval")):
         raise ValueError(
             f"--coverage needs held-out rows, which this {name} does not offer. Fit with --method forest, "
-            "tuned, extra-trees or boosting."
+            "tuned, extra-trees, boosting or auto."
         )
-    if explain and fit.additive() is None:
+    if explain and not can_explain(fit):
         raise ValueError(
-            f"--explain cannot explain this {name}. Fit with --method forest, tuned, extra-trees, cart or "
-            "boosting, or with bagging of cart."
+            f"--explain cannot explain this {name}. Fit with --method forest, tuned, extra-trees, cart, "
+            "boosting or auto, or with bagging of cart."
         )

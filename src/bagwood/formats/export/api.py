@@ -25,7 +25,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     Parameters
     ----------
     model : estimator
-        A fitted forest, CART tree, bag of CART trees or gradient boosting model, with one output.
+        A fitted forest, CART tree, bag of CART trees, gradient boosting model or blend, with one output.
 
     Returns
     -------
@@ -35,9 +35,13 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         matrix, `X`. The outputs are `prediction`, and then a classifier's `probabilities`.
     """
     fit, additive = _exportable(model, "ONNX")
+    if additive is None:
+        from bagwood.formats.export.onnx_blend import build_blend_onnx
+
+        return build_blend_onnx(fit)
     from bagwood.formats.export.onnx_model import build_onnx
 
-    return build_onnx(additive, fit.schema, fit.classes)
+    return build_onnx(fit, additive)
 
 
 def to_treelite(model: Any) -> "treelite.Model":
@@ -48,7 +52,8 @@ def to_treelite(model: Any) -> "treelite.Model":
     Parameters
     ----------
     model : estimator
-        As for `to_onnx`, but not one with `class_weight` on its probabilities, nor a `TunedForestClassifier`.
+        As for `to_onnx`, but not a blend, a `TunedForestClassifier`, or one with `class_weight` on its
+        probabilities.
 
     Returns
     -------
@@ -57,12 +62,14 @@ def to_treelite(model: Any) -> "treelite.Model":
         `classes`. A level is passed as its index in its column's list, and a missing value as NaN.
     """
     fit, additive = _exportable(model, "Treelite")
+    assert additive is not None
     from bagwood.formats.export.treelite_model import build_treelite
 
     return build_treelite(additive, fit.schema, fit.classes)
 
 
-def _exportable(model: object, format_name: str) -> tuple[Fit, Additive]:
+def _exportable(model: object, format_name: str) -> tuple[Any, Additive | None]:
+    """The fit, and its sum of trees. A blend has none, and only ONNX can hold it."""
     name = type(model).__name__
     package = format_name.lower()
     if not isinstance(model, Model):
@@ -71,8 +78,10 @@ def _exportable(model: object, format_name: str) -> tuple[Fit, Additive]:
     require_one_output(model, f"export to {format_name}")
     fit = fit_of(model)
     additive = fit.additive()
-    if additive is None:
+    if additive is None and not (fit.is_blend and format_name == "ONNX"):
         hint = " Export its estimator_." if isinstance(model, bagwood.OOBFeatureSelector) else ""
+        if fit.is_blend:
+            hint = " A blend can be exported to ONNX."
         raise ValueError(
             f"This {name} cannot be exported to {format_name}. Forests, CART trees, bags of CART trees and "
             f"gradient boosting can.{hint}"

@@ -7,10 +7,11 @@ import onnx
 
 from bagwood.formats.export.legend import legend, plain_classes
 from bagwood.formats.export.onnx_graph import OnnxGraph
-from bagwood.formats.export.onnx_inputs import add_inputs, input_names
-from bagwood.formats.export.onnx_trees import TreeOperator, add_operator, count_bytes, plan_operators
+from bagwood.formats.export.onnx_inputs import OnnxInputs, add_inputs, input_names
+from bagwood.formats.export.onnx_trees import add_operator, count_bytes, plan_operators
 from bagwood.models.additive import Additive
 from bagwood.models.calibration import ROUNDER, PowerLaw
+from bagwood.models.fit import Fit
 from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 from bagwood.trees.format.leaves import PROBABILITY
@@ -18,54 +19,63 @@ from bagwood.trees.format.leaves import PROBABILITY
 MAX_BYTES = 2**31 - 1  # the largest message of Protocol Buffers
 
 
-def build_onnx(additive: Additive, schema: Schema, classes: Array | None) -> onnx.ModelProto:
-    graph = OnnxGraph(input_names(schema))
-    legend_json = json.dumps(legend(schema, classes))
-    weights, total_weight = additive.whole_votes()
-    scale = additive.tree_sum.trees.scale
-    operators = plan_operators(additive.tree_sum._replace(weights=weights), schema)
-    _refuse_too_large(operators, schema, legend_json)
-    graph.model.metadata_props.add(key="bagwood", value=legend_json)
-    inputs = add_inputs(graph, schema)
-    sums = graph.apply("Sum", *(add_operator(graph, operator, inputs, schema) for operator in operators))
-    if additive.is_mean:
-        sums = graph.apply("Div", sums, total_weight)
-    else:
-        sums = graph.apply("Add", sums, additive.tree_sum.constants / scale)
-    if scale != 1:
-        sums = graph.apply("Mul", sums, scale)
-    if classes is None:
-        graph.output("prediction", _regression_output(graph, sums, additive), np.float64)
-    else:
-        _add_class_outputs(graph, _class_probabilities(graph, sums, additive), plain_classes(classes))
+def build_onnx(fit: Fit, additive: Additive) -> onnx.ModelProto:
+    graph, inputs = start_graph(fit, [(additive, fit.schema)])
+    sums = add_tree_sums(graph, additive, inputs, fit.schema)
+    add_outputs(graph, add_predictions(graph, sums, additive), fit.classes)
     return graph.model
 
 
-def _refuse_too_large(operators: list[TreeOperator], schema: Schema, legend_json: str) -> None:
+def start_graph(fit: Fit, tree_sums: list[tuple[Additive, Schema]]) -> tuple[OnnxGraph, OnnxInputs]:
+    """A graph with the legend and the inputs, unless these sums of trees would be too large for it."""
+    graph = OnnxGraph(input_names(fit.schema))
+    legend_json = json.dumps(legend(fit.schema, fit.classes))
     # Names and levels are written in the legend, and again in the nodes that read the inputs.
-    size = sum(count_bytes(operator, schema) for operator in operators) + 8 * len(legend_json) + 2000
+    size = 8 * len(legend_json) + 2000
+    for additive, schema in tree_sums:
+        size += sum(count_bytes(operator, schema) for operator in plan_operators(additive.tree_sum, schema))
     if size > MAX_BYTES:
         raise ValueError(
             f"The ONNX file would take about {size / 1e9:.1f} GB, and the format ends at 2 GB. Fit with "
             "fewer trees or a larger min_samples_leaf, or export to Treelite."
         )
+    graph.model.metadata_props.add(key="bagwood", value=legend_json)
+    return graph, add_inputs(graph, fit.schema)
 
 
-def _regression_output(graph: OnnxGraph, sums: str, additive: Additive) -> str:
-    if additive.link == "log":
-        sums = graph.apply("Exp", sums)
-    if additive.calibration is not None:
-        intercept, slope = additive.calibration
-        sums = graph.apply("Add", graph.apply("Mul", sums, slope), intercept)
-    return graph.apply("Squeeze", sums, [1])
+def add_tree_sums(graph: OnnxGraph, additive: Additive, inputs: OnnxInputs, schema: Schema) -> str:
+    weights, total_weight = additive.whole_votes()
+    scale = additive.tree_sum.trees.scale
+    operators = plan_operators(additive.tree_sum._replace(weights=weights), schema)
+    sums = graph.apply("Sum", *(add_operator(graph, operator, inputs, schema) for operator in operators))
+    if additive.is_mean:
+        sums = graph.apply("Div", sums, total_weight)
+    else:
+        sums = graph.apply("Add", sums, additive.tree_sum.constants / scale)
+    return sums if scale == 1 else graph.apply("Mul", sums, scale)
 
 
-def _class_probabilities(graph: OnnxGraph, sums: str, additive: Additive) -> str:
+def inverse_link(graph: OnnxGraph, scores: str, link: str) -> str:
     """The links are nodes of their own, since ONNX Runtime rounds a `post_transform` to float32."""
-    if additive.link == "logit":
-        return graph.apply("Sigmoid", graph.apply("Mul", sums, [-1.0, 1.0]))
-    if additive.link == "softmax":
-        return graph.apply("Softmax", sums, axis=1)
+    if link == "logit":
+        return graph.apply("Sigmoid", graph.apply("Mul", scores, [-1.0, 1.0]))
+    if link == "softmax":
+        return graph.apply("Softmax", scores, axis=1)
+    return graph.apply("Exp", scores) if link == "log" else scores
+
+
+def add_predictions(graph: OnnxGraph, sums: str, additive: Additive) -> str:
+    """A column of numbers, or one of probabilities for each class."""
+    if additive.link == "probabilities":
+        return _adjusted_probabilities(graph, sums, additive)
+    predictions = inverse_link(graph, sums, additive.link)
+    if additive.calibration is None:
+        return predictions
+    intercept, slope = additive.calibration
+    return graph.apply("Add", graph.apply("Mul", predictions, slope), intercept)
+
+
+def _adjusted_probabilities(graph: OnnxGraph, sums: str, additive: Additive) -> str:
     trees = additive.tree_sum.trees
     probabilities = sums
     if trees.leaf_kind == PROBABILITY:
@@ -95,9 +105,13 @@ def _normalised(graph: OnnxGraph, amounts: str, additive: Additive) -> str:
     return graph.apply("Div", amounts, graph.apply("ReduceSum", amounts, [1]))
 
 
-def _add_class_outputs(graph: OnnxGraph, probabilities: str, labels: Array) -> None:
+def add_outputs(graph: OnnxGraph, predictions: str, classes: Array | None) -> None:
+    if classes is None:
+        graph.output("prediction", graph.apply("Squeeze", predictions, [1]), np.float64)
+        return
+    labels = plain_classes(classes)
     if labels.dtype.kind == "U":
         labels = labels.astype(object)
-    chosen = graph.apply("ArgMax", probabilities, axis=1, keepdims=0)
+    chosen = graph.apply("ArgMax", predictions, axis=1, keepdims=0)
     graph.output("prediction", graph.apply("Gather", labels, chosen), labels.dtype)
-    graph.output("probabilities", probabilities, np.float64, len(labels))
+    graph.output("probabilities", predictions, np.float64, len(labels))

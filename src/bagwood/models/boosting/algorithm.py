@@ -182,7 +182,7 @@ def boost(
     """With `stops_early` the boosters keep the rounds up to the best, and else all."""
     patience = Patience(int(settings.n_iter_no_change), float(settings.tol)) if stops_early else None
     boosters = [Booster(job, settings, fold, len(folds)) for fold in folds]
-    run_rounds(boosters, settings.n_estimators, patience, job.n_jobs, advance, Deadline())
+    run_rounds(boosters, settings.n_estimators, patience, job.n_jobs, Deadline(), advance)
     losses = _mean_losses(boosters)
     n_kept = patience.best_round(losses) if patience else boosters[0].rounds.n_done
     with np.errstate(over="ignore"):
@@ -202,8 +202,8 @@ def run_rounds(
     most_rounds: int,
     patience: Patience | None,
     n_jobs: int,
-    advance: Callable[[int], None],
     deadline: Deadline,
+    advance: Callable[[int], None] = lambda n_rounds: None,
 ) -> None:
     """Take the boosters through the same rounds, until the rounds, the patience or the time run out."""
     runs = [booster.rounds for booster in boosters]

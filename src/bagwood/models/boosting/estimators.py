@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bagwood.models.base import Classifier, Regressor
-from bagwood.models.boosting import intervals_and_sets
 from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.boosting.losses import Loss, loss_for_classes, losses_for_numbers
+from bagwood.models.held_out_bounds import intervals_around, sets_from
 from bagwood.models.params.class_weight import weigh_classes
 from bagwood.models.params.constraints import (
     ARGUMENTS,
@@ -193,7 +193,8 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
 
         They come from the rows that were held out in the fit.
         """
-        return intervals_and_sets.predict_set(self._fitted, self._predictions(X, offset), coverage, by_class)
+        fit = self._fitted
+        return sets_from(self._predictions(X, offset), fit, fit.require_held_out(), coverage, by_class)
 
     @reads_one_fit
     def decision_function(self, X: Any, offset: Any = None) -> Array:
@@ -300,7 +301,10 @@ class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):
         its size missed by more, and for a row that is past the training dates.
         """
         values, offsets = self._rows_and_offsets(X, offset)
-        return intervals_and_sets.predict_interval(self._fitted, values, offsets, coverage, self.n_jobs)
+        fit = self._fitted
+        held_out = fit.require_held_out()
+        predictions = fit.predict(values, self.n_jobs, offsets)
+        return intervals_around(predictions, values, fit, held_out, fit.forecasts, coverage, fit.link)
 
     @reads_one_fit
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:

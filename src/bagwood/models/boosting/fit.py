@@ -14,6 +14,7 @@ from bagwood.models.forecasting import Forecasts
 from bagwood.models.held_out import HeldOut
 from bagwood.models.state import State
 from bagwood.runtime.arrays import Array
+from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.stored_checks import require, stored_array
 from bagwood.trees.format.serialize import pack_trees, unpack_trees
@@ -82,6 +83,20 @@ class BoostingFit(Fit):
                 "This booster was fitted with an offset, without which its error here would mislead. Use its "
                 "score(X, y, offset=...), or fit the rate with weights instead."
             )
+
+    def require_held_out(self) -> HeldOut:
+        if self.held_out is None:
+            raise ArgumentError(
+                "Intervals and sets come from held-out rows, but this booster keeps none. Fit it again "
+                "without ",
+                argument("n_estimators"),
+                ", so that it holds rows out to find its rounds, or with ",
+                argument("early_stopping", True),
+                ". A selector's booster has them from the selector's folds, and so needs its ",
+                argument("cv"),
+                ".",
+            )
+        return self.held_out
 
     def additive(self) -> Additive:
         tree_sum = TreeSum(

@@ -28,42 +28,14 @@ _PARTITIONED = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class BaggedFit(Fit):
-    """What a model lacks raises `AttributeError`, since estimators give it as an attribute.
+class SelfScoredFit(Fit):
+    """A fit that knows its training table, and keeps each row's held-out prediction.
 
-    An `oob_mask` has a row for each member, with a bit for each row of the table on which it is to vote.
-    `X` is the table as it came.
+    What a model lacks raises `AttributeError`, since estimators give it as an attribute.
     """
 
     bag_plan: BagPlan
     out_of_bag: OutOfBag | None = None
-
-    @property
-    def n_members(self) -> int:
-        raise NotImplementedError
-
-    @property
-    def cart_trees(self) -> Trees | None:
-        """The members, if they were grown together as a forest's are."""
-        raise NotImplementedError
-
-    def oob_votes(self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None) -> MemberVotes:
-        """Each member's own votes."""
-        raise NotImplementedError
-
-    def from_mean_vote(self, mean_votes: Array) -> Array:
-        """From the mean of some of `oob_votes` to the predictions that the model would give."""
-        return mean_votes
-
-    def oob_predictions(
-        self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None
-    ) -> tuple[Array, Array | None]:
-        """By row, the prediction of the members that vote on it, and for a forest their spread."""
-        raise NotImplementedError
-
-    def merge(self, others: Sequence[Self]) -> Self:
-        """With the others' members after its own. The bags and out-of-bag figures are still its own."""
-        raise NotImplementedError
 
     @property
     def why_no_bags(self) -> str | None:
@@ -71,16 +43,6 @@ class BaggedFit(Fit):
         if self.bag_plan.n_partitions:
             return _PARTITIONED
         return MIXED if self.bag_plan.is_mixed else None
-
-    def bags(self) -> Bags:
-        if self.why_no_bags:
-            raise AttributeError(self.why_no_bags)
-        return self.bag_plan.bags()
-
-    def drawn_rows(self) -> Sequence[Array]:
-        """Each member's bag: the rows that it drew, repeats included."""
-        bags = self.bags()
-        return LazySequence(self.n_members, lambda number: drawn_rows(bags, number))
 
     def oob_scores(self) -> OutOfBag:
         if self.bag_plan.is_mixed:
@@ -130,6 +92,51 @@ class BaggedFit(Fit):
             has_spread = cls._has_oob_spread(shared)
             out_of_bag = OutOfBag.from_state(state.part("out_of_bag"), shared, bag_plan.n_rows, has_spread)
         return super()._restore_fields(state, shared) | {"bag_plan": bag_plan, "out_of_bag": out_of_bag}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class BaggedFit(SelfScoredFit):
+    """An `oob_mask` has a row for each member, with a bit for each row of the table on which it is to vote.
+
+    `X` is the table as it came.
+    """
+
+    @property
+    def n_members(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def cart_trees(self) -> Trees | None:
+        """The members, if they were grown together as a forest's are."""
+        raise NotImplementedError
+
+    def oob_votes(self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None) -> MemberVotes:
+        """Each member's own votes."""
+        raise NotImplementedError
+
+    def from_mean_vote(self, mean_votes: Array) -> Array:
+        """From the mean of some of `oob_votes` to the predictions that the model would give."""
+        return mean_votes
+
+    def oob_predictions(
+        self, table: TrainingTable, oob_mask: Array, X: Any, n_jobs: int | None
+    ) -> tuple[Array, Array | None]:
+        """By row, the prediction of the members that vote on it, and for a forest their spread."""
+        raise NotImplementedError
+
+    def merge(self, others: Sequence[Self]) -> Self:
+        """With the others' members after its own. The bags and out-of-bag figures are still its own."""
+        raise NotImplementedError
+
+    def bags(self) -> Bags:
+        if self.why_no_bags:
+            raise AttributeError(self.why_no_bags)
+        return self.bag_plan.bags()
+
+    def drawn_rows(self) -> Sequence[Array]:
+        """Each member's bag: the rows that it drew, repeats included."""
+        bags = self.bags()
+        return LazySequence(self.n_members, lambda number: drawn_rows(bags, number))
 
 
 AnyBaggedFit = TypeVar("AnyBaggedFit", bound=BaggedFit)

@@ -79,15 +79,15 @@ def _huber(residuals: Lanes, threshold: float) -> Terms:
 @inlined
 def _tweedie(targets: Lanes, scores: Lanes, power: float) -> Terms:
     """Half the deviance, where the variance is the mean to this power. 1 is Poisson's, and 2 the gamma's."""
-    means = _exp(scores)
+    means = exponential(scores)
     log_targets = log(max(targets, TINY))
     if power == 1:
         return means + targets * (log_targets - scores - 1.0), means - targets, means
-    ratios = _exp(scores * (1 - power))
+    ratios = exponential(scores * (1 - power))
     if power == 2:
         losses = targets * ratios + scores - log_targets - 1.0
     else:
-        at_the_target = targets * _exp(log_targets * (1 - power)) * (1 / (2 - power) / (1 - power))
+        at_the_target = targets * exponential(log_targets * (1 - power)) * (1 / (2 - power) / (1 - power))
         losses = at_the_target + ratios * (means * (1 / (2 - power)) - targets * (1 / (1 - power)))
     return losses, (means - targets) * ratios, (means * (2 - power) + targets * (power - 1)) * ratios
 
@@ -95,7 +95,7 @@ def _tweedie(targets: Lanes, scores: Lanes, power: float) -> Terms:
 @inlined
 def _logistic(targets: Lanes, scores: Lanes) -> Terms:
     # Finding 1 - p first keeps its precision where p is near 1.
-    odds = _exp(scores)
+    odds = exponential(scores)
     complements = 1.0 / (1.0 + odds)
     probabilities = odds * complements
     losses = 0.0 - log(where(targets == 0.0, complements, probabilities))
@@ -147,7 +147,7 @@ def _lane_starts(first: int, stop: int, chunk: int) -> range:
 
 
 @inlined
-def _exp(x: Lanes) -> Lanes:
+def exponential(x: Lanes) -> Lanes:
     """e**x as 2**k * e**r, where r = x - k * log(2) is small enough for a short Taylor series."""
     x = min(max(x, -700.0), 700.0)
     rounded = x * (1 / math.log(2)) + _ROUNDER
@@ -169,7 +169,7 @@ def _softmax(scores: Array, probabilities: Array, row: int) -> None:
         top = max(top, load(scores, (output, row)))
     summed = repeat(0.0)
     for output in range(len(scores)):
-        odds = _exp(load(scores, (output, row)) - top)
+        odds = exponential(load(scores, (output, row)) - top)
         store(probabilities, (output, row), odds)
         summed += odds
     inverse = 1.0 / summed

@@ -1,15 +1,15 @@
-"""A booster's prediction intervals and sets, from the rows that it held out while it found its rounds."""
+"""Prediction intervals and sets from held-out predictions alone, as boosters and blends give them."""
 
 import functools
 
 import numpy as np
 
-from bagwood.models.boosting.fit import BoostingFit
 from bagwood.models.conformal import BOTH_WAYS, COVERAGE, conformal_bound, prediction_sets, widen_later_rows
+from bagwood.models.fit import Fit
+from bagwood.models.forecasting import Forecasts
 from bagwood.models.held_out import HeldOut
 from bagwood.models.params.constraints import BOOLEAN, check_argument
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.runtime.scaling import power_of_two_scale
 
 # The held-out rows are cut by their predictions into bands, each with its own typical miss.
@@ -49,38 +49,29 @@ class _Widths:
         return conformal_bound(ratios, self._held_out, np.flatnonzero(self._held_out.is_scored), coverage)
 
 
-def _held_out_of(fit: BoostingFit, coverage: float) -> HeldOut:
-    check_argument("coverage", coverage, COVERAGE)
-    if fit.held_out is None:
-        raise ArgumentError(
-            "Intervals and sets come from held-out rows, but this booster keeps none. Fit it again without ",
-            argument("n_estimators"),
-            ", so that it holds rows out to find its rounds, or with ",
-            argument("early_stopping", True),
-            ". A selector's booster has them from the selector's folds, and so needs its ",
-            argument("cv"),
-            ".",
-        )
-    return fit.held_out
-
-
-def predict_interval(
-    fit: BoostingFit, values: Array, offsets: Array | None, coverage: float, n_jobs: int | None
+def intervals_around(
+    predictions: Array,
+    values: Array,
+    fit: Fit,
+    held_out: HeldOut,
+    forecasts: Forecasts | None,
+    coverage: float,
+    link: str = "identity",
 ) -> Array:
     """prediction ± factor * the typical miss of such a prediction."""
-    widths = fit.cached("widths", functools.partial(_Widths, _held_out_of(fit, coverage), fit.link))
+    check_argument("coverage", coverage, COVERAGE)
+    widths = fit.cached("widths", functools.partial(_Widths, held_out, link))
     coverage = float(coverage)
     factor = fit.cached(("factor", coverage), lambda: widths.factor(coverage))
-    predictions = fit.predict(values, n_jobs, offsets)
     with np.errstate(over="ignore"):
         half_widths = factor * widths.typical_miss(predictions / widths.scale)
-        half_widths = widen_later_rows(half_widths, widths.scale, fit, fit.forecasts, values, coverage)
+        half_widths = widen_later_rows(half_widths, widths.scale, fit, forecasts, values, coverage)
         bounds = predictions[:, None] + (half_widths * widths.scale)[:, None] * BOTH_WAYS
-    return np.maximum(bounds, 0.0) if fit.link == "log" else bounds
+    return np.maximum(bounds, 0.0) if link == "log" else bounds
 
 
-def predict_set(fit: BoostingFit, probabilities: Array, coverage: float, by_class: bool) -> Array:
-    held_out = _held_out_of(fit, coverage)
+def sets_from(probabilities: Array, fit: Fit, held_out: HeldOut, coverage: float, by_class: bool) -> Array:
+    check_argument("coverage", coverage, COVERAGE)
     check_argument("by_class", by_class, BOOLEAN)
 
     def own_probabilities() -> Array:

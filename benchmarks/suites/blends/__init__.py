@@ -1,0 +1,1 @@
+"""`AutoClassifier` and `AutoRegressor`."""
