@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bagwood import reference as reference
     from bagwood.analysis.evaluation.oob_evaluation import OOBEvaluation as OOBEvaluation
     from bagwood.analysis.evaluation.oob_evaluation import oob_evaluation as oob_evaluation
+    from bagwood.analysis.evaluation.survival_evaluation import SurvivalEvaluation as SurvivalEvaluation
     from bagwood.analysis.explain.interactions import Interactions as Interactions
     from bagwood.analysis.explain.interactions import interactions as interactions
     from bagwood.analysis.explain.partial_dependence import PartialDependence as PartialDependence
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from bagwood.analysis.importance.result import Importance as Importance
     from bagwood.analysis.proximity import Proximity as Proximity
     from bagwood.analysis.proximity import proximity as proximity
+    from bagwood.analysis.selection.boruta_selector import BorutaSelector as BorutaSelector
     from bagwood.analysis.selection.selector import OOBFeatureSelector as OOBFeatureSelector
     from bagwood.analysis.tuning.estimators import TunedForestClassifier as TunedForestClassifier
     from bagwood.analysis.tuning.estimators import TunedForestRegressor as TunedForestRegressor
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from bagwood.models.forest.random_forest import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.imputer.estimator import ForestImputer as ForestImputer
     from bagwood.models.isolation.estimator import IsolationForest as IsolationForest
+    from bagwood.models.survival.estimator import RandomSurvivalForest as RandomSurvivalForest
     from bagwood.models.tree.decision_tree import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.tree.decision_tree import DecisionTreeRegressor as DecisionTreeRegressor
     from bagwood.models.tree.id3_c45 import C45Classifier as C45Classifier
@@ -58,12 +61,14 @@ __version__ = "0.1.0"
 _SUBMODULES = ("distributed", "reference")
 _NAMES_BY_MODULE = {
     "analysis.evaluation.oob_evaluation": ["OOBEvaluation", "oob_evaluation"],
+    "analysis.evaluation.survival_evaluation": ["SurvivalEvaluation"],
     "analysis.explain.interactions": ["Interactions", "interactions"],
     "analysis.explain.partial_dependence": ["PartialDependence", "partial_dependence"],
     "analysis.explain.shap": ["ShapValues", "shap_values"],
     "analysis.importance.oob_importance": ["oob_importance"],
     "analysis.importance.result": ["Importance"],
     "analysis.proximity": ["Proximity", "proximity"],
+    "analysis.selection.boruta_selector": ["BorutaSelector"],
     "analysis.selection.selector": ["OOBFeatureSelector"],
     "analysis.tuning.estimators": ["TunedForestClassifier", "TunedForestRegressor"],
     "formats.export.api": ["to_onnx", "to_treelite"],
@@ -82,6 +87,7 @@ _NAMES_BY_MODULE = {
     ],
     "models.imputer.estimator": ["ForestImputer"],
     "models.isolation.estimator": ["IsolationForest"],
+    "models.survival.estimator": ["RandomSurvivalForest"],
     "models.tree.decision_tree": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "models.tree.id3_c45": ["C45Classifier", "ID3Classifier"],
     "report.pages": ["write_report"],

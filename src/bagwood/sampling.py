@@ -229,6 +229,18 @@ def drawn_rows(bags: Bags, member: int) -> Array:
     return np.repeat(np.arange(bags.n_rows), row_counts)
 
 
+def one_row_of_each_unit(bags: Bags) -> Array:
+    if not len(bags.unit_of_row):
+        return np.arange(bags.n_rows)
+    return np.unique(bags.unit_of_row, return_index=True)[1][: bags.n_units]
+
+
+def chances_out_of_bag(bags: Bags) -> Array:
+    """By unit, for bags that are drawn with replacement."""
+    acceptance = bags.acceptance if len(bags.acceptance) else np.ones(bags.n_units)
+    return (1 - acceptance / acceptance.sum()) ** bags.n_draws
+
+
 def _require_room_to_draw(n_rows: int) -> None:
     """A model file only says how many rows there were, so a small file can ask for much memory."""
     require_memory(_BYTES_TO_DRAW_A_ROW * n_rows, f"Drawing from {n_rows:,} rows", "Use a larger machine.")

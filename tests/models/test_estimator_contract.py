@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import ESTIMATORS, as_classes, bits, mixed, quick
+from samples import ESTIMATORS, as_classes, as_survival, bits, mixed, quick
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
@@ -46,7 +46,7 @@ MODELS = DEFAULTS | VARIANTS
 # By test, the models that do not keep its promise, and why.
 EXCEPTIONS = {
     "test_the_targets_square_need_not_be_a_double": dict.fromkeys(
-        ["OOBFeatureSelector", "TunedForestRegressor"],
+        ["BorutaSelector", "OOBFeatureSelector", "TunedForestRegressor"],
         "it compares squared errors, and refuses such a target",
     ),
     "test_the_weights_scale_changes_nothing": {
@@ -71,17 +71,19 @@ EXCEPTIONS = {
 # In the others a weight of 2 is not a repeated row: weights steer a draw, or a leaf's size counts rows.
 WEIGHTS_EQUAL_REPEATS = ("AdaBoostClassifier", "C45", "DecisionTree", "ID3")
 # Their progress bars count settings, folds or columns. The others count members.
-COUNT_OTHER_STEPS = ("Auto", "auto_boosting", "ForestImputer", "OOBFeatureSelector", "TunedForest")
+COUNT_OTHER_STEPS = ("Auto", "auto_boosting", "Boruta", "ForestImputer", "OOBFeatureSelector", "TunedForest")
 
 # Each method that takes a table, with its other arguments.
 METHODS = {
     "apply": (),
     "decision_function": (),
     "predict": (),
+    "predict_cumulative_hazard": ([0, 50, 120],),
     "predict_interval": (0.8,),
     "predict_proba": (),
     "predict_quantiles": ([0, 0.1, 0.5, 1],),
     "predict_set": (0.8,),
+    "predict_survival": ([0, 50, 120],),
     "score_samples": (),
     "transform": (),
 }
@@ -110,8 +112,12 @@ def is_supervised(model):
     return get_tags(model).target_tags.required
 
 
+def is_survival(model):
+    return isinstance(model, bagwood.RandomSurvivalForest)
+
+
 def learns_numbers(model):
-    return is_supervised(model) and not is_classifier(model)
+    return is_supervised(model) and not is_classifier(model) and not is_survival(model)
 
 
 def takes_groups(model):
@@ -122,9 +128,13 @@ def new(name, **arguments):
     return clone(MODELS[name]).set_params(**arguments)
 
 
+def as_target(model, y):
+    return as_survival(y) if is_survival(model) else y
+
+
 def fit(model, X=FRAME, y=Y, **fit_arguments):
     """Fit any estimator to a numeric target, which is cut into three classes for a classifier."""
-    return model.fit(X, as_classes(y, 3) if is_classifier(model) else y, **fit_arguments)
+    return model.fit(X, as_classes(y, 3) if is_classifier(model) else as_target(model, y), **fit_arguments)
 
 
 def weights_for(model, weights=WEIGHTS):
@@ -174,7 +184,22 @@ def assert_same_bits(found, expected):
 # scikit-learn's conventions
 
 
+class SurvivalOfOneColumn(bagwood.RandomSurvivalForest):
+    """The checks know only a y of one column."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, None if y is None else self._as_survival(y), sample_weight)
+
+    def score(self, X, y):
+        return super().score(X, self._as_survival(y))
+
+    def _as_survival(self, y):
+        times = np.abs(np.asarray(y, float)).ravel()
+        return pd.DataFrame({"event": np.ones(len(times), bool), "time": times})
+
+
 CHECKED = DEFAULTS | {
+    "RandomSurvivalForest": quick(SurvivalOfOneColumn),
     # Ten trees of random cuts are too noisy for the check of class weights.
     "ExtraTreesClassifier": quick(bagwood.ExtraTreesClassifier, n_estimators=40),
     "bag_of_c45": VARIANTS["bag_of_c45"],
@@ -271,12 +296,13 @@ def test_each_kind_of_column_is_read_as_it_is(name):
 def assert_learns(name, column, signal):
     """The target is `signal` of one column, and another column is noise."""
     training, fresh = (mixed(400, seed)[0][["count", column]] for seed in (0, 1))
-    model = new(name).fit(training, signal(training[column]).to_numpy(float))
-    y = signal(fresh[column]).to_numpy(float)
+    model = new(name)
+    model.fit(training, as_target(model, signal(training[column]).to_numpy(float)))
+    y = as_target(model, signal(fresh[column]).to_numpy(float))
     if hasattr(model, "transform"):
         fresh = model.transform(fresh)
         model = model.estimator_
-    assert model.score(fresh, y) > (0.97 if is_classifier(model) else 0.9)
+    assert model.score(fresh, y) > (0.97 if is_classifier(model) else 0.9 if learns_numbers(model) else 0.75)
 
 
 @for_every_model(where=is_supervised)
@@ -305,7 +331,8 @@ def test_columns_are_matched_by_name(name):
 @for_every_model
 def test_the_inputs_are_left_alone(name):
     X = FRAME[["size", "count"]].to_numpy(copy=True)
-    given = [X, as_classes(Y, 3).astype(float), *weights_for(MODELS[name], WEIGHTS.copy()).values()]
+    y = np.asarray(as_target(MODELS[name], as_classes(Y, 3)), float)
+    given = [X, y, *weights_for(MODELS[name], WEIGHTS.copy()).values()]
     originals = copy.deepcopy(given)
     outputs(new(name).fit(*given), X)
     for array, original in zip(given, originals, strict=True):
@@ -325,6 +352,8 @@ def test_rows_of_weight_zero_take_no_part(name):
         y = as_classes(y, 3)
         wrong_target = 0
     y = np.where(kept, y, wrong_target)
+    if is_survival(MODELS[name]):
+        y = as_survival(y)
     weighted = new(name).fit(frame, y, sample_weight=kept)
     dropped = new(name).fit(frame[kept], y[kept])
     if isinstance(weighted, bagwood.AdaBoostClassifier):
@@ -339,7 +368,7 @@ def error_over_baseline(model, y):
     if hasattr(model, "validation_score_"):
         return model.validation_score_.max() / model.validation_score_[0]
     error = model.nested_error_ if hasattr(model, "nested_error_") else model.oob_error_
-    return error / (0.5 if is_classifier(model) else y.var())
+    return error / (y.var() if learns_numbers(model) else 0.5)
 
 
 @for_every_model(where=takes_groups)
@@ -347,8 +376,10 @@ def test_groups_keep_near_duplicates_from_passing_for_skill(name):
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.arange(1000) // 10)
     X = rng.normal(size=(100, 4))[groups] + rng.normal(scale=1e-6, size=(1000, 4))
-    y = groups % 2
     model = new(name)
+    y = groups % 2
+    if is_survival(model):
+        y = np.column_stack([np.ones(1000), groups])
     if "early_stopping" in model.get_params():
         model.set_params(early_stopping=True, validation_fraction=0.3)
     assert error_over_baseline(model.fit(X, y), y) < 0.5

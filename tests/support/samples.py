@@ -43,6 +43,8 @@ def quick(model_class, **arguments):
     model = model_class(**{name: value for name, value in _QUICK_ARGUMENTS.items() if name in names})
     if model_class is bagwood.OOBFeatureSelector:
         model.set_params(estimator=quick(bagwood.RandomForestRegressor), min_features=2)
+    if model_class is bagwood.BorutaSelector:
+        model.set_params(estimator=quick(bagwood.RandomForestRegressor), max_iter=12)
     return model.set_params(**arguments)
 
 
@@ -55,6 +57,24 @@ def numbers(n_rows=300, n_features=5, seed=0):
 
 def as_classes(y, n_classes=2):
     return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+
+
+def as_survival(y):
+    """Events that come sooner as y rises. Every fourth row is censored."""
+    ranks = np.searchsorted(np.sort(y), y, side="right")
+    return pd.DataFrame({"event": np.arange(len(y)) % 4 > 0, "time": len(y) - ranks})
+
+
+def censored(n_rows=300, n_features=5, seed=0, n_times=None):
+    """Features, and a record array of events and times whose hazard depends on the first two."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    lives = rng.exponential(np.exp(-X[:, 0] - X[:, 1] / 2))
+    ends = rng.exponential(2, n_rows)
+    times = np.minimum(lives, ends)
+    if n_times:
+        times = as_classes(times, n_times).astype(float)
+    return X, np.rec.fromarrays([lives <= ends, times], names="event,time").view(np.ndarray)
 
 
 def target_for(model_class, y, n_classes=3):

@@ -12,8 +12,10 @@ from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.sampling import draw_oob_mask
+from bagwood.tables.training.columns import read_labels, read_numbers
 from bagwood.tables.training.fingerprint import fingerprint
-from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers
+from bagwood.tables.training.survival_target import read_survival_target
+from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.oob.votes import MemberVotes
 
 
@@ -57,7 +59,9 @@ def verified_training_table(model: Any, X: Any, y: Any) -> TrainingTable:
     values = align_rows(model, X)
     if len(values) != bag_plan.n_rows:
         raise _wrong_table_error(f"it has {len(values):,} rows, and that had {bag_plan.n_rows:,}")
-    if fit.classes is None:
+    if fit.is_survival:
+        target = read_survival_target(y, len(values))
+    elif fit.classes is None:
         target = read_numbers(y, len(values), "y")
     else:
         classes, target = read_labels(y, len(values), "y")
@@ -75,6 +79,7 @@ def verified_training_table(model: Any, X: Any, y: Any) -> TrainingTable:
         classes=fit.classes,
         weights=bag_plan.weights,
         groups=bag_plan.groups,
+        is_survival=fit.is_survival,
     )
 
 

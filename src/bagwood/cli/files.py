@@ -1,12 +1,13 @@
 """How the commands read a training file, and open and write models and reports."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bagwood.cli.spelling import for_the_command
-from bagwood.cli.terminal import command_line, notice, shows_progress, tell, warnings_so_far
+from bagwood.cli.terminal import command_line, notice, shows_progress, tell, warn, warnings_so_far
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.views.text import with_article
 
@@ -21,6 +22,8 @@ def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
     """Read a training file, and say what was decided."""
     from bagwood.tables.files.dataset import read_dataset
 
+    if roles.event and roles.task:
+        raise ValueError("--event makes the target a time, so it does not go with --task.")
     if shows_progress():
         from bagwood.cli.first_run import announce_compiling
 
@@ -69,6 +72,20 @@ def write_model(model: "Model[Any]", path: Path | None) -> None:
     save(model.set_params(n_jobs=None), path)
     model.set_params(n_jobs=jobs)
     notice(f"Saved the model to {path}.")
+
+
+def check_times(model: "Model[Any]", times: Sequence[float]) -> None:
+    """Those of `--at`, for a fitted model."""
+    if not times:
+        return
+    if not hasattr(model, "unique_times_"):
+        raise ValueError("--at needs a survival forest. Fit one with --target TIME --event COLUMN.")
+    last_time = model.unique_times_[-1]
+    if max(times) > last_time:
+        warn(
+            f"No training row was followed past {last_time:,.15g}. "
+            f"The chance for a later time is that for this one, and so too high."
+        )
 
 
 def describe_run(dataset: "Dataset") -> dict[str, Any]:

@@ -105,6 +105,8 @@ def configure(
 
 
 def _require_task(option: str, name: str, task: Task | None) -> None:
+    if task == "survival" and name != "forest":
+        raise ValueError(f"--event goes with --method forest, not with {option} {name}.")
     if name in _ONLY_FOR_CLASSES and task != "classification":
         raise ValueError(
             f"{option} {name} predicts only classes, but the task is regression. Choose another, or give "
@@ -114,6 +116,8 @@ def _require_task(option: str, name: str, task: Task | None) -> None:
 
 def _new_estimator(method: str, task: Task | None) -> "Model[Any]":
     """Looking the class up by name imports only that method's code."""
+    if task == "survival":
+        return bagwood.RandomSurvivalForest()
     suffix = "Classifier" if task == "classification" else "Regressor"
     return getattr(bagwood, METHODS[method].family + suffix)()
 

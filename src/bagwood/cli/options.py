@@ -6,6 +6,7 @@
 import ast
 import dataclasses
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -156,7 +157,25 @@ file_options = _as_record(
 )
 
 
-def role_options(*, with_target: bool = True, with_directions: bool = False) -> Decorator:
+event_option = column_option(
+    "--event", "For survival: whether each time in the target is an event's, or censored."
+)
+positive_option = click.option(
+    "--positive", type=_table_text, metavar="VALUE", help="The value of --event that means the event."
+)
+at_option = click.option(
+    "--at",
+    "times",
+    type=click.FloatRange(0, math.inf, max_open=True),
+    multiple=True,
+    metavar="TIME",
+    help="For survival: a time at which to give the chance of no event yet. Repeatable.",
+)
+
+
+def role_options(
+    *, with_target: bool = True, with_event: bool = False, with_directions: bool = False
+) -> Decorator:
     """What each column is for, as the argument `roles`."""
     feature_options = [
         column_option("--drop", "Leave a column out. Repeatable.", multiple=True),
@@ -181,6 +200,7 @@ def role_options(*, with_target: bool = True, with_directions: bool = False) -> 
         [
             column_option("--target", "The column to predict.", required=True),
             click.option("--task", type=tasks, help="By default the target decides."),
+            *([event_option, positive_option] if with_event else []),
             *feature_options,
             column_option("--groups", "Rows that share this column's value are drawn together."),
             column_option("--weights", "Each row's weight."),

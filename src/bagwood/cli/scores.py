@@ -12,20 +12,22 @@ if TYPE_CHECKING:
 _METRIC_NAMES = {
     "balanced_accuracy": "Balanced accuracy",
     "auc": "AUC",
-    "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
+    "concordance": "Harrell's C",
+    "integrated_brier": "integrated Brier score",
+    "baseline_integrated_brier": "that of one Kaplan-Meier curve",
 }
 
 
-def error_unit(has_classes: bool) -> str:
-    return "of rows misclassified" if has_classes else "mean squared"
+def describe_purpose(task: str | None, target: str | None) -> str:
+    return f"the times in {target}" if task == "survival" else f"the {task} of {target}"
 
 
 def print_scores(scores: "Evaluation") -> None:
-    from bagwood.analysis.evaluation.metrics import baseline_guess, error_title, remarks_on
+    from bagwood.analysis.evaluation.metrics import error_title, remarks_on, units_of
 
-    has_classes = scores.classes is not None
+    units = units_of(scores)
     error = scores.format_error(scores.error)
     low, high = map(scores.format_error, scores.error_interval)
     baseline = scores.format_error(scores.baseline_error)
@@ -35,8 +37,8 @@ def print_scores(scores: "Evaluation") -> None:
         if not math.isnan(scores.metrics.get(name, math.nan))
     ]
     say(
-        f"{error_title(scores)}: {error} {error_unit(has_classes)} (95% interval {low} to {high}).",
-        f"Baseline: {baseline}, from always guessing {baseline_guess(scores)}.",
+        f"{error_title(scores)}: {error} {units.unit} (95% interval {low} to {high}).",
+        f"Baseline: {baseline}, from {units.guess}.",
         f"{', '.join(metrics)}.",
         *remarks_on(scores),
     )

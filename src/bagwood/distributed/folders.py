@@ -35,7 +35,8 @@ from bagwood.tables.files.infer.drop_columns import ROW_NUMBER
 from bagwood.tables.files.options import FileOptions, Roles, counted, listed, quoted
 from bagwood.tables.files.with_schema import FileWithSchema
 from bagwood.tables.schema import Schema, learn_schema
-from bagwood.tables.training.table import TrainingTable, read_labels
+from bagwood.tables.training.columns import read_labels
+from bagwood.tables.training.table import TrainingTable
 
 _MEMBERS_FOR_THE_SAMPLE = 50
 

@@ -21,7 +21,14 @@ from bagwood.distributed.cluster import TaskGroup, allowing_large_graphs, releas
 from bagwood.distributed.schema import conflicting_text, merge_classes, merge_schemas
 from bagwood.distributed.shuffle import Shard, ShufflePlan, join_shards, split_partition, sum_rows_marks
 from bagwood.distributed.summary import PartitionSummary, summarize
-from bagwood.models.access import bag_settings, check_model, fit_table, member_templates, set_fit
+from bagwood.models.access import (
+    bag_settings,
+    check_model,
+    fit_table,
+    member_templates,
+    predicts_survival,
+    set_fit,
+)
 from bagwood.models.ensemble.bags import BagPlan
 from bagwood.models.ensemble.base import BaggedEnsemble
 from bagwood.models.ensemble.fit import BaggedFit
@@ -104,6 +111,10 @@ def fit_partitions(
 
 def _check_model(model: BaggedEnsemble[Any]) -> None:
     check_model(model)
+    if predicts_survival(model):
+        raise ValueError(
+            "A survival forest needs the times of one table, and this is in partitions. Fit it in memory."
+        )
     if model.warm_start and model.__sklearn_is_fitted__():
         raise ValueError("warm_start=True cannot add members in a fit by partition. Set warm_start=False.")
     if bag_settings(model).weighs_by_oob:

@@ -16,7 +16,7 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import prefixed
 from bagwood.tables.columns import missing_columns
 from bagwood.tables.sources import is_instance
-from bagwood.tables.training.table import read_labels, read_numbers, read_weights
+from bagwood.tables.training.columns import read_labels, read_numbers, read_weights
 from bagwood.views.text import with_article
 
 

@@ -14,7 +14,7 @@ from bagwood.tables.files.options import listed
 from bagwood.tables.kinds import warn_of_text
 from bagwood.tables.plain_text import TRUTHS
 from bagwood.tables.schema import Schema, sort_levels
-from bagwood.tables.training.table import read_labels
+from bagwood.tables.training.columns import read_labels
 from bagwood.tables.unseen_levels import expected_unseen_fractions
 from bagwood.tables.values import Kind, Level
 

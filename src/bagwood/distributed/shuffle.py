@@ -20,8 +20,9 @@ from bagwood.tables.edit import take
 from bagwood.tables.schema import Schema, align
 from bagwood.tables.sources import is_instance
 from bagwood.tables.sparse import read_sparse
+from bagwood.tables.training.columns import read_labels, read_numbers
 from bagwood.tables.training.fingerprint import mark_of_rows
-from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers
+from bagwood.tables.training.table import TrainingTable
 from bagwood.tables.values import as_level
 
 

@@ -33,6 +33,11 @@ def set_fit(model: AnyModel, fit: Fit) -> AnyModel:
     return model
 
 
+def predicts_survival(model: Any) -> bool:
+    """It need not be fitted, nor one of bagwood's."""
+    return isinstance(model, Model) and model._FIT.is_survival
+
+
 def check_model(model: Model[Any]) -> None:
     """Raise the error that `fit` would for a wrong argument."""
     model._check_arguments()

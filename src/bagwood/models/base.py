@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.exceptions import NotFittedError
 
 from bagwood import _unpickle_model
-from bagwood.models.fit import AnyFit, FitContext
+from bagwood.models.fit import AnyFit, Fit, FitContext
 from bagwood.models.params.constraints import Allowed, check_arguments
 from bagwood.models.params.multi_output import likeliest_labels
 from bagwood.models.snapshots import reads_one_fit, snapshot
@@ -37,7 +37,7 @@ class Model(BaseEstimator, Generic[AnyFit]):
     are for subclasses. Other code reaches them through `access.py`.
     """
 
-    _FIT: ClassVar[Any]  # the record's class
+    _FIT: ClassVar[Any] = Fit  # the record's class
     _OWN_ARGUMENTS: ClassVar[dict[str, Allowed]] = {}  # beside, or in place of, the usual ones
     _TAKES_SPARSE: ClassVar[bool] = False
     _SEVERAL_OUTPUTS: ClassVar[bool] = False  # whether `fit` takes a y of several columns
@@ -80,6 +80,7 @@ class Model(BaseEstimator, Generic[AnyFit]):
                 classify=is_classifier(self),
                 categorical_features=self._named_categories(),
                 several_outputs=several_outputs and self._SEVERAL_OUTPUTS,
+                is_survival=self._FIT.is_survival,
                 reads_text=self._reads_text(),
             )
 

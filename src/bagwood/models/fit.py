@@ -26,6 +26,7 @@ class Fit:
     reads_numbers: ClassVar[bool] = True
     # True for a `BlendFit`. Asking this does not load the code of its members.
     is_blend: ClassVar[bool] = False
+    is_survival: ClassVar[bool] = False
 
     schema: Schema
     classes: Array | None = None  # None for a numeric target, and for several outputs
@@ -40,6 +41,13 @@ class Fit:
     def n_classes(self) -> int:
         """0 if `classes` is None."""
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def task(self) -> str:
+        """Of a model that has a target."""
+        if self.is_survival:
+            return "survival"
+        return "regression" if (self.outputs or self).classes is None else "classification"
 
     @property
     def n_features(self) -> int:

@@ -16,12 +16,14 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.stored_checks import require, stored_array
 from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.survival.concordance import discordance_by_row
+from bagwood.trees.survival.times import martingale_residuals, rank_outcomes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HeldOut:
     predictions: Array  # numbers, or probabilities as (n_rows, n_classes); NaN in a row that has none
-    target: Array  # numbers, or each row's position in `classes`
+    target: Array  # numbers, or each row's position in `classes`, or a survival target of two columns
     classes: Array | None
     weights: Array | None
     groups: Array | None  # rows of one group are not independent; numbered from 0
@@ -35,6 +37,14 @@ class HeldOut:
             weights=table.weights,
             groups=table.groups,
         )
+
+    @property
+    def is_survival(self) -> bool:
+        return self.target.ndim == 2
+
+    @property
+    def task(self) -> str:
+        return task_of_target(self.target, self.classes)
 
     def of_scored_rows(self) -> Self:
         rows = self.is_scored
@@ -87,15 +97,23 @@ class HeldOut:
 
     @functools.cached_property
     def errors(self) -> Array:
-        return row_errors(self.predictions, self.target)
+        if not self.is_survival:
+            return row_errors(self.predictions, self.target)
+        rows = self.is_scored
+        weights = self.relative_weights[rows]
+        errors = np.full(len(rows), np.nan)
+        errors[rows] = discordance_by_row(
+            rank_outcomes(self.target[rows], weights), self.predictions[rows], weights
+        )
+        return errors
 
     @property
     def losses(self) -> Array:
-        return squared_losses(self.predictions, self.target)
+        return self.errors if self.is_survival else squared_losses(self.predictions, self.target)
 
     @functools.cached_property
     def error(self) -> float:
-        """The fraction misclassified, or the mean squared error."""
+        """The fraction misclassified, the mean squared error, or 1 less Harrell's C."""
         return self.mean(self.errors)
 
     def mean(self, by_row: Array) -> float:
@@ -113,6 +131,21 @@ class HeldOut:
             return False
         critical_t = stdtrit(n_units - 1, 0.975)
         return bool(self.mean(differences) > critical_t * spread)
+
+
+def task_of_target(target: Array, classes: Array | None) -> str:
+    if classes is not None:
+        return "classification"
+    return "survival" if target.ndim == 2 else "regression"
+
+
+def with_plain_target(table: TrainingTable) -> TrainingTable:
+    """For a method that needs one number for each row. A survival target becomes its martingale residuals."""
+    if not table.is_survival:
+        return table
+    weights = table.relative_weights
+    residuals = martingale_residuals(rank_outcomes(table.target, weights), weights)
+    return dataclasses.replace(table, target=residuals, is_survival=False)
 
 
 def no_predictions(table: TrainingTable) -> Array:
@@ -167,7 +200,9 @@ def errors_less_chance(predictions: Array, target: Array, weights: Array) -> Arr
 
 
 def baseline_error(target: Array, weights: Array, n_classes: int) -> float:
-    """The error of always guessing the commonest class, or the mean."""
+    """The error of always guessing the commonest class or the mean, or of a random order of risks."""
+    if target.ndim == 2:
+        return 0.5
     if n_classes:
         return float(1 - np.bincount(target, weights).max() / weights.sum())
     means = np.broadcast_to(weighted_mean(target, weights), target.shape)

@@ -38,7 +38,7 @@ _POINTS_IN_AN_EM = 12.5
 _DRAWING = threading.Lock()
 
 
-def draw(plot: Callable[[Any], Any], description: str) -> Markup:
+def draw(plot: Callable[..., Any], description: str, **arguments: Any) -> Markup:
     """Call `plot` on new axes, in the page's style and not the user's. `description` is read aloud."""
     with _DRAWING, style.context(["default", _STYLE]), warnings.catch_warnings():
         # Matplotlib only measures the letters that its font lacks. The browser draws them.
@@ -46,7 +46,7 @@ def draw(plot: Callable[[Any], Any], description: str) -> Markup:
         figure = Figure((_WIDTH, _HEIGHT))
         figure.subplots_adjust(0, 0, 1, 1)
         ax = figure.add_subplot()
-        plot(ax)
+        plot(ax, **arguments)
         figure.set_size_inches(_size_for(ax))
         # With bbox_inches="tight", the chart would be drawn once more to be measured.
         bounds = figure.get_tightbbox().padded(0.06)

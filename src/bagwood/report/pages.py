@@ -9,16 +9,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
-from sklearn.base import is_classifier
 
 from bagwood import __version__
-from bagwood.analysis.selection.selector import OOBFeatureSelector
+from bagwood.analysis.selection.base import Selector
 from bagwood.models.access import fit_of
 from bagwood.models.snapshots import snapshot
 from bagwood.report import wording
 from bagwood.report.figures import draw
 from bagwood.report.repeat_code import python_to_repeat
 from bagwood.runtime.atomic_write import replacing
+from bagwood.views.error_units import ERROR_UNITS
 from bagwood.views.shown import heading_of
 from bagwood.views.tabular import format_cell, html_table
 from bagwood.views.text import printable
@@ -56,6 +56,7 @@ def fit_page(
     notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
     command: str | None = None,
+    at: float | None = None,
 ) -> str:
     """The page of a fitted model. The assessment's own warnings are added to those given."""
     return _render(
@@ -70,20 +71,22 @@ def fit_page(
         evaluation=assessment.evaluation,
         is_out_of_bag=has_bags(model),
         blend=model if fit_of(model).is_blend else None,
-        importance=assessment.importance,
+        task=fit_of(model).task,
+        at=at,
+        importance=assessment.shown_importance,
         highlights=highlight(model, X, assessment.importance, assessment.weights),
     )
 
 
 def selection_page(
-    selector: OOBFeatureSelector,
+    selector: Selector[Any],
     dropped: Mapping[str, str] | None = None,
     notices: Sequence[str] = (),
     warnings: Sequence[str] = (),
     command: str | None = None,
     target: str | None = None,
 ) -> str:
-    """The page of a fitted `OOBFeatureSelector`, with its elimination path and its own warnings."""
+    """The page of a fitted selector, with its rounds and its own warnings."""
     evaluation = fit_of(selector).evaluation
     # The command has given them already, in its own words.
     own_warnings = evaluation.warnings if evaluation and command is None else []
@@ -97,7 +100,8 @@ def selection_page(
         target=target or _target_name(selector),
         selector=selector,
         kept=selector.support_,
-        has_classes=is_classifier(selector.estimator_),
+        has_classes=fit_of(selector).classes is not None,
+        units=ERROR_UNITS[fit_of(selector).task],
     )
 
 
@@ -136,6 +140,7 @@ def write_report(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    at: float | None = None,
 ) -> None:
     """Write one HTML page about a fitted model: its honest error, and the columns that matter.
 
@@ -144,7 +149,7 @@ def write_report(
     Parameters
     ----------
     model : estimator
-        Any fitted classifier or regressor of bagwood, or an `OOBFeatureSelector`.
+        Any fitted classifier or regressor of bagwood, a survival forest, or a selector.
     X, y : table and column
         Its training table.
     path : str or path
@@ -152,13 +157,17 @@ def write_report(
     sample_weight, groups : column, optional
         Those of the fit, for a single tree or boosting, which are cross-validated. A forest, a bag or a
         blend remembers its own.
+    at : float, optional
+        For a survival forest, the time of the calibration chart. By default, the events' median.
     """
     model = snapshot(model)
-    if isinstance(model, OOBFeatureSelector):
+    if isinstance(model, Selector):
         page = selection_page(model, target=_target_name(model, y))
     else:
         assessment = assess(model, X, y, sample_weight, groups)
         reading = fit_of(model).schema.reading
         code = python_to_repeat(model, sample_weight, groups)
-        page = fit_page(model, X, y, assessment, dropped=reading.dropped if reading else None, command=code)
+        page = fit_page(
+            model, X, y, assessment, dropped=reading.dropped if reading else None, command=code, at=at
+        )
     write_page(page, path)

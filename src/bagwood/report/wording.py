@@ -1,10 +1,17 @@
 """A page's sentences and tables of figures, in words that need no statistics."""
 
 import math
+from typing import Any
 
 from bagwood.analysis.evaluation.cross_validation import CrossValidation
-from bagwood.analysis.evaluation.metrics import Evaluation, has_two_errors, scored_rows_chose_settings
-from bagwood.analysis.selection.selector import OOBFeatureSelector
+from bagwood.analysis.evaluation.metrics import (
+    Evaluation,
+    has_two_errors,
+    scored_rows_chose_settings,
+    units_of,
+)
+from bagwood.analysis.selection.base import Selector
+from bagwood.views.error_units import ErrorUnits
 from bagwood.views.tabular import format_cell, format_number
 
 _NAMES_LISTED = 4
@@ -12,10 +19,13 @@ _METRICS = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Mean accuracy of the classes",
     "auc": "Area under the ROC curve",
-    "brier": "Brier score",
+    "brier": "Brier score, summed over the classes (0 to 2)",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
     "r2": "R², the share of variance explained",
+    "concordance": "Harrell's C, the share of pairs in the right order",
+    "integrated_brier": "Integrated Brier score of the curves (0 to 1)",
+    "baseline_integrated_brier": "The same for one Kaplan-Meier curve",
 }
 _SOURCES = {
     "oob": "The error is out of bag (OOB): each row was judged only by the members that did not learn it.",
@@ -27,31 +37,23 @@ _SOURCES = {
 }
 
 
-def percent(fraction: float) -> str:
-    """One decimal, or as many as keep a small error from reading as none."""
-    return f"{fraction:.1%}" if fraction == 0 or fraction >= 0.001 else f"{100 * fraction:.2g}%"
-
-
-def plain_error(error: float, has_classes: bool) -> str:
-    """A percentage, or the root of a mean squared error, which has the target's units."""
-    return percent(error) if has_classes else format_number(math.sqrt(error))
-
-
 def verdict(evaluation: Evaluation) -> str:
     """The error, its uncertainty and the baseline."""
-    has_classes = evaluation.classes is not None
-    error = plain_error(evaluation.error, has_classes)
-    low, high = (plain_error(bound, has_classes) for bound in evaluation.error_interval)
-    baseline = plain_error(evaluation.baseline_error, has_classes)
-    if has_classes:
-        return (
-            f"The model is wrong on {error} of the rows that it has not seen (95% interval {low} to {high}), "
-            f"against {baseline} for the baseline of always guessing the commonest class."
-        )
+    units = units_of(evaluation)
+    low, high = map(units.format, evaluation.error_interval)
     return (
-        f"On rows that it has not seen, the model is typically off by {error} (root mean squared error; "
-        f"95% interval {low} to {high}), against {baseline} for the baseline of always guessing the mean."
+        f"On rows that it has not seen, the model is {_outcome(units, evaluation.error)} "
+        f"({_measure(units)}95% interval {low} to "
+        f"{high}), against {units.format(evaluation.baseline_error)} for the baseline of {units.guess}."
     )
+
+
+def _outcome(units: ErrorUnits, error: float) -> str:
+    return units.outcome.format(units.format(error))
+
+
+def _measure(units: ErrorUnits) -> str:
+    return f"{units.name}; " if units.is_squared else ""
 
 
 def source_of_error(evaluation: Evaluation) -> str:
@@ -73,9 +75,7 @@ def later_verdict(evaluation: Evaluation) -> str | None:
     """The error for later dates, where the verdict is for dates within the table's."""
     if not has_two_errors(evaluation):
         return None
-    has_classes = evaluation.classes is not None
-    error = plain_error(evaluation.later_error or 0.0, has_classes)
-    outcome = f"wrong on {error}" if has_classes else f"typically off by {error}"
+    outcome = _outcome(units_of(evaluation), evaluation.later_error or 0.0)
     return (
         f"That holds for dates within the table's. On later rows it is {outcome}: that is for the latest "
         f"fifth by {format_cell(evaluation.time_column)}, from a fit on the earlier rows."
@@ -83,25 +83,20 @@ def later_verdict(evaluation: Evaluation) -> str | None:
 
 
 def figures_of(evaluation: Evaluation) -> dict[str, str]:
-    figures = {"Mean squared error": format_number(evaluation.error)} if evaluation.classes is None else {}
-    return figures | {
-        _METRICS[name]: percent(value) if name.endswith("accuracy") else format_number(value)
+    return {
+        _METRICS[name]: f"{value:.2%}" if name.endswith("accuracy") else format_number(value)
         for name, value in evaluation.metrics.items()
         if name in _METRICS and not math.isnan(value)
     }
 
 
-def selection_verdict(selector: OOBFeatureSelector, has_classes: bool) -> str:
+def selection_verdict(selector: Selector[Any], units: ErrorUnits) -> str:
     kept = f"The selection keeps {selector.support_.sum():,} of the {selector.n_features_in_:,} columns."
     if selector.nested_error_ is None:
         return f"{kept} Its error on new rows was not measured, since it was run without folds."
-    error = plain_error(selector.nested_error_, has_classes)
-    if has_classes:
-        return f"{kept} A model chosen this way is wrong on {error} of the rows that it has not seen."
-    return (
-        f"{kept} On rows that it has not seen, a model chosen this way is typically off by {error} (root "
-        "mean squared error)."
-    )
+    measure = f" ({units.name})" if units.is_squared else ""
+    outcome = _outcome(units, selector.nested_error_)
+    return f"{kept} On rows that it has not seen, a model chosen this way is {outcome}{measure}."
 
 
 def names_lost(before: list[str], after: list[str]) -> str:

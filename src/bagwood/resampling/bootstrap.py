@@ -26,7 +26,8 @@ from bagwood.resampling.sample import OriginalSample
 from bagwood.resampling.schemes import ResamplingScheme, plan_blocks, plan_folds, plan_groups, plan_rows
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
-from bagwood.tables.training.table import MAX_ROWS, read_labels
+from bagwood.tables.training.columns import read_labels
+from bagwood.tables.training.table import MAX_ROWS
 
 _Evaluator = NamedStatistic | FunctionStatistic
 

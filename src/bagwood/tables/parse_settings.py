@@ -62,6 +62,9 @@ class Reading:
     # By column of numbers, [minimum, maximum].
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     keeps_totals: bool = False
+    # For survival: the column of events, and the value in it that means one.
+    event: str | None = None
+    event_value: str | None = None
     revision: int = _LATEST_REVISION  # so that later files are read by the training file's rules
 
     @property
@@ -90,7 +93,15 @@ def _spelling_from_json(stored: dict[str, Any]) -> Spelling:
 
 
 def _is_valid_reading(reading: Reading) -> bool:
-    names = reading.target, reading.weights, reading.groups, reading.encoding, reading.sheet
+    names = (
+        reading.target,
+        reading.weights,
+        reading.groups,
+        reading.encoding,
+        reading.sheet,
+        reading.event,
+        reading.event_value,
+    )
     return (
         all(isinstance(name, str | None) for name in names)
         and isinstance(reading.na, list)

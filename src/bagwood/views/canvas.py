@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bagwood.views.error_units import ErrorUnits
 from bagwood.views.tabular import format_cell, format_number
 
 MAIN = "#2a6f97"
@@ -19,13 +20,18 @@ def prepare_axes(ax: Any, height: float = 3.6) -> Any:
     return ax
 
 
-def format_errors(axis: Any, has_classes: bool) -> None:
-    """Label an axis's ticks as percentages for classes, and else as rounded numbers."""
+def format_fractions(*axes: Any) -> None:
+    """Label the ticks as percentages."""
+    for axis in axes:
+        axis.set_major_formatter(lambda fraction, _position: f"{100 * fraction:z.3g}%")
 
-    def format_tick(error: float, _position: int) -> str:
-        return f"{100 * error:.3g}%" if has_classes else format_number(error)
 
-    axis.set_major_formatter(format_tick)
+def format_errors(axis: Any, units: ErrorUnits) -> None:
+    """For an axis of errors as they are shown."""
+    if units.is_squared:
+        axis.set_major_formatter(lambda error, _position: format_number(error))
+    else:
+        format_fractions(axis)
 
 
 def chart_label(text: object) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bagwood.runtime.arrays import Array
 from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes
+from bagwood.views.error_units import ErrorUnits
 from bagwood.views.tabular import format_number, format_seconds
 
 _CLASSES_SHOWN = 30
@@ -15,12 +16,13 @@ _CLASSES_SHOWN = 30
 _CLASSES_WITH_COUNTS = 12
 _POINTS_SHOWN = 3000
 _FEATURES_ON_A_LINEAR_AXIS = 30
+_UNDECIDED = "#e0a458"
 _LINE_STYLES = "-", "--", ":", "-."
 
 
-def _label_errors(ax: Any, prefix: str, has_classes: bool) -> None:
-    ax.set_ylabel(f"{prefix} error" if has_classes else f"{prefix} mean squared error")
-    format_errors(ax.yaxis, has_classes)
+def _label_errors(ax: Any, prefix: str, units: ErrorUnits) -> None:
+    ax.set_ylabel(f"{prefix} {units.name}")
+    format_errors(ax.yaxis, units)
 
 
 def error_curve(
@@ -28,20 +30,26 @@ def error_curve(
     curve: Array,
     interval: tuple[float, float] | None,
     baseline: float,
-    has_classes: bool,
+    units: ErrorUnits,
     source: str,
 ) -> Any:
     """The error as members are added. `source` says which rows it is of, such as "OOB"."""
     ax = prepare_axes(ax)
-    ax.plot(np.arange(1, len(curve) + 1), curve, color=MAIN, label="Error so far")
+    ax.plot(np.arange(1, len(curve) + 1), units.shown(curve), color=MAIN, label="Error so far")
     if interval is not None and np.isfinite(interval[1]):
-        ax.axhspan(*interval, color=MAIN, alpha=0.15, linewidth=0, label="95% interval of the final error")
+        ax.axhspan(
+            *units.shown(interval),
+            color=MAIN,
+            alpha=0.15,
+            linewidth=0,
+            label="95% interval of the final error",
+        )
     # A distant baseline would flatten the curve.
     if baseline < 2 * np.nanmax(curve):
-        ax.axhline(baseline, color=MUTED, linestyle="--", label="Baseline")
+        ax.axhline(units.shown(baseline), color=MUTED, linestyle="--", label="Baseline")
     ax.set(xlabel="Members", ylim=(0, None))
     ax.locator_params("x", integer=True)
-    _label_errors(ax, source, has_classes)
+    _label_errors(ax, source, units)
     ax.legend(frameon=False)
     return ax
 
@@ -138,27 +146,50 @@ def blend_members(ax: Any, results: Mapping[str, Any], has_classes: bool) -> Any
 
 
 def elimination_path(
-    ax: Any, path: Mapping[str, Any], n_kept: int, nested_error: float | None, has_classes: bool
+    ax: Any, path: Mapping[str, Any], n_kept: int, nested_error: float | None, units: ErrorUnits
 ) -> Any:
     """The OOB error against the number of features, as a selector removed them."""
     ax = prepare_axes(ax)
     sizes = path["n_features"]
     errors = np.array(path["oob_error"])
     margins = np.array(path["standard_error"])
-    ax.fill_between(
-        sizes, np.maximum(errors - margins, 0), errors + margins, color=MAIN, alpha=0.15, linewidth=0
-    )
+    low, high = units.shown(np.maximum(errors - margins, 0)), units.shown(errors + margins)
+    errors = units.shown(errors)
+    ax.fill_between(sizes, low, high, color=MAIN, alpha=0.15, linewidth=0)
     ax.plot(sizes, errors, ".-", color=MAIN, label="OOB error, with one standard error")
     ax.plot(n_kept, errors[sizes.index(n_kept)], "o", color=ACCENT, label=f"Kept: {n_kept:,}")
     if nested_error is not None:
-        ax.axhline(nested_error, color=ACCENT, linestyle="--", label="Nested error, the honest one")
+        ax.axhline(
+            units.shown(nested_error), color=ACCENT, linestyle="--", label="Nested error, the honest one"
+        )
     is_linear = sizes[0] <= _FEATURES_ON_A_LINEAR_AXIS
     ax.set(xlabel="Features", xscale="linear" if is_linear else "log", ylim=(0, None))
     if is_linear:
         ax.locator_params("x", integer=True)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    _label_errors(ax, "OOB", has_classes)
+    _label_errors(ax, "OOB", units)
     ax.legend(frameon=False)
+    return ax
+
+
+def boruta_rounds(
+    ax: Any, names: Sequence[str], decisions: Sequence[str], importances: Array, best_shadows: Array
+) -> Any:
+    """A dot for each feature's median over the rounds, and a line for the middle 90% of them."""
+    ax = prepare_axes(ax, 1.5 + 0.26 * len(names))
+    low, median, high = np.nanquantile(importances, [0.05, 0.5, 0.95], axis=0)
+    for decision, colour in ("confirmed", MAIN), ("tentative", _UNDECIDED), ("rejected", MUTED):
+        places = np.flatnonzero(np.array(decisions) == decision)
+        if len(places):
+            ax.hlines(places, low[places], high[places], color=colour)
+            ax.plot(median[places], places, "o", color=colour, label=decision.capitalize())
+    shadows = np.quantile(best_shadows, [0.05, 0.95])
+    ax.axvspan(*shadows, color=MUTED, alpha=0.2, linewidth=0, label="The best shuffled copy")
+    ax.set_yticks(range(len(names)), map(chart_label, names))
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params("x", nbins=4)
+    ax.set(xlabel="Importance over the rounds", ylim=(len(names) - 0.4, -0.6))
+    ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax
 
 

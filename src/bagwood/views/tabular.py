@@ -22,11 +22,6 @@ def format_number(number: float) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
-def format_error(error: float, has_classes: bool) -> str:
-    """A percentage for classes, and else a rounded number."""
-    return f"{error:z.2%}" if has_classes else format_number(error)
-
-
 def format_seconds(seconds: float) -> str:
     if seconds < 0.001:
         return "<1 ms"

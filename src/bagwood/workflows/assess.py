@@ -12,11 +12,12 @@ from bagwood.analysis.evaluation.oob_evaluation import (
 )
 from bagwood.analysis.importance.oob_importance import oob_importance
 from bagwood.analysis.importance.result import Importance
-from bagwood.models.access import fit_of
+from bagwood.models.access import fit_of, predicts_survival
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.runtime.arrays import Array
 from bagwood.views.text import with_article
+from bagwood.workflows.shown_importance import ShownImportance
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Assessment:
     evaluation: Evaluation
     importance: Importance
     weights: Array | None  # those of the fit
+
+    @property
+    def shown_importance(self) -> ShownImportance:
+        return ShownImportance.of(self.importance, self.evaluation)
 
 
 def has_bags(model: Model[Any]) -> bool:
@@ -44,10 +49,10 @@ def assess(
     A blend has held-out predictions of its own. It remembers its weights and groups, as a model with bags
     does, so those given here serve only the others.
     """
-    if not isinstance(model, Classifier | Regressor):
+    if not isinstance(model, Classifier | Regressor) and not predicts_survival(model):
         found = with_article(type(model).__name__)
         raise ValueError(f"model must be one of bagwood's classifiers or regressors, but is {found}.")
-    if fit_of(model).is_blend:
+    if fit_of(model).is_blend or predicts_survival(model):
         importance = oob_importance(model, X, y, random_state=seed)
         return Assessment(oob_evaluation(model, X, y), importance, fit_of(model).bag_plan.weights)
     if has_bags(model):

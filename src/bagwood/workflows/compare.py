@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from bagwood.analysis.evaluation.baseline import baseline_predictions
 from bagwood.analysis.evaluation.error_estimate import Measurement, estimate_error
-from bagwood.analysis.evaluation.metrics import Evaluation, Source, evaluate, predictions_of
+from bagwood.analysis.evaluation.metrics import Evaluation, Source, evaluate, predictions_of, units_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.models.access import fit_table, read_for, set_fit
 from bagwood.models.base import Model
@@ -25,6 +25,7 @@ from bagwood.tables.edit import take
 from bagwood.tables.training.table import TrainingTable
 from bagwood.views.comparison_chart import errors_by_method
 from bagwood.views.shown import Shown
+from bagwood.views.tabular import format_seconds
 
 BASELINE = "baseline"
 
@@ -61,8 +62,21 @@ class Comparison(Shown):
         }
         return table | ({} if self.later_errors is None else {"later_error": self.later_errors})
 
+    def shown_table(self) -> dict[str, list[str]]:
+        """As the terminal and the report give it."""
+        format_error = self.evaluations[0].format_error
+        intervals = [map(format_error, scores.error_interval) for scores in self.evaluations]
+        columns = {
+            "method": self.methods,
+            "error": [format_error(scores.error) for scores in self.evaluations],
+            "95% interval": [" to ".join(interval) for interval in intervals],
+        }
+        if self.later_errors is not None:
+            columns["later rows"] = [format_error(error) for error in self.later_errors]
+        return columns | {"one fit": [format_seconds(seconds) if seconds else "" for seconds in self.seconds]}
+
     def _heading(self) -> str:
-        what = "Mean squared error" if self.evaluations[0].classes is None else "Share misclassified"
+        what = "Root mean squared error" if self.evaluations[0].classes is None else "Share misclassified"
         rows = f"the same {self.n_folds} held-out folds"
         if self.error_source == "later rows":
             rows = "the latest fifth of the rows, from fits on the earlier ones"
@@ -85,7 +99,7 @@ class Comparison(Shown):
 
     def plot(self, ax: Any = None) -> Any:
         """Each method's error and interval, with its time."""
-        return errors_by_method(ax, self.to_dict(), self.near_best, self.evaluations[0].classes is not None)
+        return errors_by_method(ax, self.to_dict(), self.near_best, units_of(self.evaluations[0]))
 
 
 class _MethodResults(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector, is_regressor
 
-from bagwood.models.access import fit_of, member_templates
+from bagwood.models.access import fit_of, member_templates, predicts_survival
 from bagwood.models.bagging.fit import BaggingFit
 from bagwood.models.base import Classifier, Model
 from bagwood.models.ensemble.fit import BaggedFit
@@ -14,7 +14,12 @@ from bagwood.models.params.monotonic import shared_directions
 from bagwood.workflows.score_file import error_at_fit
 from bagwood.workflows.training_file import reading_of
 
-_TASKS = {"classification": is_classifier, "regression": is_regressor, "outliers": is_outlier_detector}
+_TASKS = {
+    "classification": is_classifier,
+    "regression": is_regressor,
+    "survival": predicts_survival,
+    "outliers": is_outlier_detector,
+}
 
 
 def task_of(model: Model[Any]) -> str | None:
@@ -76,6 +81,7 @@ def describe_model(model: Model[Any]) -> dict[str, Any]:
         "model": type(model).__name__,
         "task": task_of(model),
         "target": reading.target,
+        "event": reading.event,
         "classes": _plain(model.classes_) if isinstance(model, Classifier) else None,
         "members": count_members(model),
         "features": list(kinds),

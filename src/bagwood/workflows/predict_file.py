@@ -1,6 +1,7 @@
 """A model's predictions for a later file, as the table that is written out."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,25 @@ Columns = dict[str, pl.Series]
 _MOST_VALUES_IN_A_BATCH = 1 << 20
 
 
-def predict_blocks(
-    model: Model[Any], blocks: Iterable[FileRows], coverage: float | None = None, n_reasons: int | None = None
-) -> Iterator[pl.DataFrame]:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Extras:
+    """What to write beside the predictions."""
+
+    coverage: float | None = None
+    n_reasons: int | None = None
+    times: Sequence[float] = ()  # at which to give the chance of surviving
+
+
+def predict_blocks(model: Model[Any], blocks: Iterable[FileRows], extras: Extras) -> Iterator[pl.DataFrame]:
     """For each row: the kept columns, the prediction, its interval or set of classes, and its reasons."""
     values_per_row = len(model.classes_) if is_classifier(model) else 1
-    if n_reasons:
+    if extras.n_reasons:
         values_per_row *= model.n_features_in_
     batch_size = max(1, _MOST_VALUES_IN_A_BATCH // values_per_row)
     for block in blocks:
         # An empty block is one empty batch, so that a file with no rows still gets a header.
         for start in range(0, max(1, block.features.height), batch_size):
-            outputs = _output_columns(model, block.features.slice(start, batch_size), coverage, n_reasons)
+            outputs = _output_columns(model, block.features.slice(start, batch_size), extras)
             kept = {column.name: column.slice(start, batch_size) for column in block.kept}
             _refuse_repeated_names(kept, outputs)
             yield pl.DataFrame(kept | outputs)
@@ -50,19 +58,31 @@ def _refuse_repeated_names(kept: Columns, outputs: Columns) -> None:
             )
 
 
-def _output_columns(
-    model: Model[Any], features: pl.DataFrame, coverage: float | None, n_reasons: int | None
-) -> Columns:
+def _output_columns(model: Model[Any], features: pl.DataFrame, extras: Extras) -> Columns:
     if features.height == 0:
         # A model refuses an empty table, so a row of missing values supplies the names and the types.
-        columns = _output_columns(model, features.clear(1), coverage, n_reasons)
+        columns = _output_columns(model, features.clear(1), extras)
         return {name: column.clear() for name, column in columns.items()}
-    columns = _predictions(model, features)
-    if coverage is not None:
+    columns = (
+        _survival(model, features, extras.times)
+        if fit_of(model).is_survival
+        else _predictions(model, features)
+    )
+    if extras.coverage is not None:
         at_coverage = _prediction_sets if is_classifier(model) else _intervals
-        columns |= at_coverage(model, features, coverage)
-    if n_reasons:
-        columns |= _reasons(model, features, n_reasons)
+        columns |= at_coverage(model, features, extras.coverage)
+    if extras.n_reasons:
+        columns |= _reasons(model, features, extras.n_reasons)
+    return columns
+
+
+def _survival(model: Model[Any], features: pl.DataFrame, times: Sequence[float]) -> Columns:
+    columns = {"risk": pl.Series(model.predict(features))}
+    if not model.low_memory:
+        columns["median_time"] = pl.Series(model.predict_median_time(features), nan_to_null=True)
+    if times:
+        for time, chances in zip(times, model.predict_survival(features, times).T, strict=True):
+            columns[f"survival_{time:.15g}"] = pl.Series(chances)
     return columns
 
 

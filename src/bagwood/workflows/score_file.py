@@ -12,8 +12,10 @@ from bagwood.models.base import Model
 from bagwood.models.ensemble.fit import SelfScoredFit
 from bagwood.models.held_out import HeldOut
 from bagwood.runtime.arrays import Array
+from bagwood.tables.training.columns import read_labels, read_numbers, read_weights
 from bagwood.tables.training.fingerprint import fingerprint, mark_of_rows
-from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers, read_weights
+from bagwood.tables.training.survival_target import read_survival_target
+from bagwood.tables.training.table import TrainingTable
 from bagwood.workflows.assess import scores_itself
 from bagwood.workflows.training_file import reading_of
 
@@ -28,7 +30,9 @@ def read_later_table(
     values = align_rows(model, X)
     n_rows = len(values)
     classes = fit_of(model).classes
-    if classes is None:
+    if fit_of(model).is_survival:
+        target = read_survival_target(y, n_rows)
+    elif classes is None:
         target = read_numbers(y, n_rows, "The target")
     else:
         classes, target = _encode_classes(y, n_rows, classes)
@@ -42,6 +46,7 @@ def read_later_table(
         classes=classes,
         weights=read_weights(sample_weight, n_rows),
         groups=group_codes,
+        is_survival=fit_of(model).is_survival,
     )
 
 
@@ -98,4 +103,13 @@ def evaluate_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> Eval
             f"The error is far below the {scores.format_error(expected)} found when the model was fitted. If "
             "these rows were among its training rows, this is not its error on new data."
         )
-    return dataclasses.replace(scores, warnings=warnings)
+    scores = dataclasses.replace(scores, warnings=warnings)
+    if not table.is_survival:
+        return scores
+    from bagwood.analysis.evaluation.survival_evaluation import with_curves  # Others need not wait for this.
+
+    return with_curves(
+        scores,
+        HeldOut.of(table, predictions),
+        lambda rows, times: fit_of(model).curves(table.values[rows], times, True, model.n_jobs),
+    )

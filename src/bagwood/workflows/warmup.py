@@ -49,6 +49,9 @@ def compile_kernels(dtype: str, round_trip: Callable[[Model[Any]], Model[Any]]) 
         model.set_params(categorical_features=categories)
         for y in [two_classes, three_classes] if is_classifier(model) else [numbers]:
             _use_model(round_trip(model.fit(X, y)), X, y)
+    times = np.column_stack([np.abs(numbers), two_classes])
+    survival = bagwood.RandomSurvivalForest(_N_MEMBERS, categorical_features=categories, random_state=0)
+    _use_model(round_trip(survival.fit(X, times)), X, times)
     isolation = bagwood.IsolationForest(max_samples=0.5, categorical_features=categories).fit(X)
     round_trip(isolation).predict(X + 1)  # One of these levels is unseen.
     for statistic in "mean", np.ptp:
@@ -77,7 +80,9 @@ def _use_model(model: Model[Any], X: Array, y: Array) -> None:
     assess(model, X, y)
     model.predict(X[:1])  # Small trees take few rows by another kernel than many.
     impurity_importance(model)
-    if isinstance(fit, ForestFit):
+    if fit.is_survival:
+        model.predict_median_time(X)
+    elif isinstance(fit, ForestFit):
         predict_at_coverage = model.predict_set if is_classifier(model) else model.predict_interval
         predict_at_coverage(X)
     if isinstance(model, BaseForest | DecisionTree):
@@ -91,6 +96,7 @@ def _use_model(model: Model[Any], X: Array, y: Array) -> None:
         for method in "breiman", "impurity", "conditional":
             bagwood.oob_importance(model, X, y, method=method)
         bagwood.proximity(model, X)
+        model.predict_standard_error(X)
         model.decision_path(X)
         fit_table(model, read_for(model, X, y, None, None), executor=Executor(is_remote=True))
         clone(model).set_params(max_leaf_nodes=8, ccp_alpha=0.01).fit(X, y)

@@ -9,7 +9,7 @@ from samples import as_classes, mixed, numbers, oob_mask, small, target_for
 
 from bagwood import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor, oob_importance
 from bagwood.analysis.importance.conditional import bin_columns
-from bagwood.analysis.importance.p_values import shuffle_target
+from bagwood.analysis.importance.p_values import shuffle_rows
 from bagwood.runtime.random import draw_below, start_generator
 from bagwood.tables.training.table import read_training_table
 from bagwood.trees.format.nodes import feature_of, is_split, left_child
@@ -201,14 +201,14 @@ def test_a_shuffle_keeps_a_groups_targets_together():
     table = read_training_table(
         groups[:, None], groups * 1.0, groups > 0, groups, classify=False, categorical_features=None
     )
-    shuffled = shuffle_target(table, rng)
+    shuffled = shuffle_rows(table.target, table, rng)
     assert len(set(zip(groups, shuffled, strict=True))) == len(set(shuffled)) == 30
     assert shuffled[0] == 0
     assert (shuffled != groups).mean() > 0.7
     table = read_training_table(
         np.ones((40, 1)), np.arange(40.0), None, np.arange(40) % 10, classify=False, categorical_features=None
     )
-    assert (np.diff(shuffle_target(table, rng).reshape(4, 10), axis=0) == 10).all()
+    assert (np.diff(shuffle_rows(table.target, table, rng).reshape(4, 10), axis=0) == 10).all()
 
 
 def test_trees_that_never_split_give_no_importance():

@@ -1,5 +1,6 @@
 """Find the columns that give the target away on their own."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from bagwood.models.held_out import baseline_error
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.threads import spans
 from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.survival.times import EVENT, TIME
 
 # A column leaks if its own error is under this fraction of the baseline's.
 _LEAK_ERROR_FOR_CLASSES = 0.04
@@ -42,6 +44,13 @@ def relative_oob_error(table: TrainingTable, n_jobs: int | None) -> float:
 
 def find_leaks(table: TrainingTable, n_jobs: int | None) -> Iterator[int]:
     """Screen every column by sorting a sample, and try the suspects alone in a forest."""
+    if table.is_survival:  # A column may give away the time, or whether the event happened.
+        of_times = dataclasses.replace(table, target=table.target[:, TIME], is_survival=False)
+        of_events = dataclasses.replace(
+            of_times, target=table.target[:, EVENT].astype(np.int32), classes=np.arange(2)
+        )
+        yield from sorted({*find_leaks(of_times, n_jobs), *find_leaks(of_events, n_jobs)})
+        return
     rows = _sample_rows(table)
     n_columns = table.values.shape[1]
     # Numbers become ranks, so that no long tail decides.

@@ -9,7 +9,9 @@ from bagwood.tables.training.table import TrainingTable
 
 
 def _baseline(table: TrainingTable, learnt: Array) -> Array | float:
-    """The class frequencies, or the mean, of some rows."""
+    """The class frequencies, or the mean, of some rows. All have the same risk."""
+    if table.is_survival:
+        return 0.0
     target = table.target[learnt]
     weights = table.relative_weights[learnt]
     if table.n_classes:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from bagwood.analysis.evaluation.error_estimate import estimate_error
-from bagwood.analysis.evaluation.metrics import Evaluation, predictions_of
+from bagwood.analysis.evaluation.metrics import Evaluation, predictions_of, units_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.importance.impurity import impurity_importances
 from bagwood.analysis.importance.in_folds import (
@@ -50,7 +50,7 @@ class CrossValidation(Evaluation):
         if self.curve is None:
             return self.plot_predictions(ax)
         return charts.error_curve(
-            ax, self.curve, self.error_interval, self.baseline_error, self.classes is not None, "Held-out"
+            ax, self.curve, self.error_interval, self.baseline_error, units_of(self), "Held-out"
         )
 
 

@@ -14,14 +14,18 @@ from bagwood.analysis.diagnostics.near_duplicates import NearCopies, find_near_c
 from bagwood.analysis.evaluation.baseline import error_of_baseline
 from bagwood.analysis.evaluation.metrics import Source
 from bagwood.analysis.evaluation.time_split import split_by_time
+from bagwood.models.ensemble.oob_record import OutOfBag
 from bagwood.models.folds import Fold
-from bagwood.models.held_out import HeldOut
+from bagwood.models.held_out import HeldOut, with_plain_target
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument, message_of
 from bagwood.tables.training.duplicates import Duplicates, find_duplicates
 from bagwood.tables.training.table import TrainingTable
-from bagwood.views.tabular import format_error
+from bagwood.views.error_units import ERROR_UNITS
 
+CHOSEN_ON_THESE_ROWS = (
+    "{} were chosen on these rows, so the plain out-of-bag error is too low. The error shown allows for that."
+)
 _LARGEST_HARMLESS_CORRELATION = 0.25  # between the residuals of neighbouring rows
 _ADVICE_ON_COPIES = "Drop the duplicates, or keep each set of them together with " + argument("groups") + "."
 _ADVICE_ON_ORDER = "Test on later rows, or keep related rows together with " + argument("groups") + "."
@@ -80,7 +84,7 @@ def estimate_error(
         table = table.only_rows(duplicates.originals)
 
     sign_of_time = None
-    if near_copies := find_near_copies(table, n_jobs):
+    if near_copies := find_near_copies(with_plain_target(table), n_jobs):
         finding = _describe_near_copies(near_copies)
         if near_copies.sets is None:
             sign_of_time = finding
@@ -88,7 +92,7 @@ def estimate_error(
             estimate = _hold_out_copies(estimate, near_copies.sets, measure, finding, _ADVICE_ON_ORDER)
 
     table = dataclasses.replace(table, groups=estimate.table.groups)
-    if sign_of_time is None:
+    if sign_of_time is None and not table.is_survival:  # A risk has no residual.
         sign_of_time = _describe_autocorrelation(estimate.believed.held_out.predictions, table)
     return _score_later_rows(estimate, table, measure, sign_of_time)
 
@@ -138,7 +142,7 @@ def _score_later_rows(
     estimate: Estimate[Result], table: TrainingTable, measure: Measure[Result], sign_of_time: str | None
 ) -> Estimate[Result]:
     """A date column may be only a birthday. So without another sign of time, the figure never switches."""
-    split = split_by_time(table, rows_are_in_time_order=sign_of_time is not None)
+    split = split_by_time(with_plain_target(table), rows_are_in_time_order=sign_of_time is not None)
     if split is None:
         return estimate
     fold = (split.earlier, split.later)
@@ -178,5 +182,35 @@ def _believe_if_worse(
 
 
 def _in_words(held_out: HeldOut) -> str:
-    has_classes = held_out.classes is not None
-    return format_error(held_out.error, has_classes) + ("" if has_classes else " (mean squared)")
+    units = ERROR_UNITS[held_out.task]
+    return units.format(held_out.error) + (f" ({units.unit})" if units.is_squared else "")
+
+
+def with_nested_selection(
+    estimate: Estimate[Result], table: TrainingTable, at_fit: OutOfBag | None
+) -> Estimate[Result]:
+    """For a selector's model. The selector made the same checks, and repeated the selection for each."""
+    if at_fit is None or not at_fit.is_selected:
+        return estimate
+    nested_predictions = at_fit.independent_predictions
+    if nested_predictions is None:
+        return estimate.with_warning(
+            "This model has no nested error. Its columns were chosen on the rows that score it, so the error "
+            "shown is too low. Give the selector " + argument("cv", in_python="a cv") + "."
+        )
+    estimate = estimate.with_warning(CHOSEN_ON_THESE_ROWS.format("The model's columns"))
+    believed = estimate.believed
+    held_out = HeldOut.of(table, nested_predictions)
+    has_switched = believed.source in ("copies held out", "later rows")
+    if has_switched and believed.held_out.error > held_out.error:
+        return estimate
+    nested = Measurement("nested", believed.result, held_out)
+    later = estimate.later
+    if later is not None and _scores_no_other_rows(held_out, later.held_out):
+        by_period = dataclasses.replace(held_out, groups=later.held_out.groups)
+        nested = dataclasses.replace(nested, held_out=by_period, baseline_error=later.baseline_error)
+    return dataclasses.replace(estimate, believed=nested)
+
+
+def _scores_no_other_rows(held_out: HeldOut, reference: HeldOut) -> bool:
+    return not (held_out.is_scored & ~reference.is_scored).any()

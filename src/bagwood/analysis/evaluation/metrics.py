@@ -9,11 +9,11 @@ from scipy.special import stdtrit
 
 from bagwood.models.base import Classifier
 from bagwood.models.ensemble.oob_error import score_numbers
-from bagwood.models.held_out import HeldOut, baseline_error, standard_error, weighted_mean
+from bagwood.models.held_out import HeldOut, baseline_error, standard_error, task_of_target, weighted_mean
 from bagwood.runtime.arrays import Array
 from bagwood.views import charts
+from bagwood.views.error_units import ERROR_UNITS, ErrorUnits
 from bagwood.views.shown import Shown
-from bagwood.views.tabular import format_error
 
 Source = Literal["oob", "cross-validated", "copies held out", "later rows", "nested", "held-out"]
 
@@ -75,15 +75,15 @@ class Evaluation(Shown):
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def format_error(self, error: float) -> str:
-        """An error as this result prints it: a percentage for classes, and else a rounded number."""
-        return format_error(error, self.classes is not None)
+        """An error as this result prints it: a percentage, or the root of a squared one."""
+        return units_of(self).format(error)
 
     def _heading(self) -> str:
-        title = error_title(self, "mean squared error" if self.classes is None else "error")
-        low, high = map(self.format_error, self.error_interval)
+        units = units_of(self)
+        low, high = map(units.format, self.error_interval)
         return (
-            f"{title}: {self.format_error(self.error)} (95% interval {low} to {high}). "
-            f"Always guessing {baseline_guess(self)} gives {self.format_error(self.baseline_error)}."
+            f"{error_title(self)}: {units.format(self.error)} {units.unit} (95% interval {low} to {high}). "
+            f"{units.guess.capitalize()} gives {units.format(self.baseline_error)}."
         )
 
     def _figures(self) -> dict[str, float]:
@@ -115,14 +115,14 @@ class Evaluation(Shown):
         return self.plot_predictions(ax)
 
 
-def error_title(evaluation: Evaluation, noun: str = "error") -> str:
-    """The noun with the words that say how it was measured, as in "OOB error"."""
+def error_title(evaluation: Evaluation) -> str:
+    """With the words that say how it was measured, as in "OOB error"."""
     before, after = _TITLES[evaluation.error_source]
-    return f"{before} {noun}{after}"
+    return f"{before} error{after}"
 
 
-def baseline_guess(evaluation: Evaluation) -> str:
-    return "the mean" if evaluation.classes is None else "the commonest class"
+def units_of(evaluation: Evaluation) -> ErrorUnits:
+    return ERROR_UNITS[task_of_target(evaluation.actual, evaluation.classes)]
 
 
 def has_two_errors(evaluation: Evaluation) -> bool:
@@ -162,17 +162,18 @@ def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -
     n_classes = 0 if classes is None else len(classes)
     target = held_out.target[is_scored]
     weights = held_out.relative_weights[is_scored]
-    if classes is None:
-        predicted = held_out.predictions[is_scored]
-        confusion = None
+    # Probabilities of many classes are too large to copy, so rows are selected from what they give.
+    predicted = (held_out.predictions if classes is None else held_out.predictions.argmax(axis=1))[is_scored]
+    confusion = None
+    if held_out.is_survival:
+        metrics = {"concordance": 1 - held_out.error}
+    elif classes is None:
         metrics = {
             "rmse": math.sqrt(held_out.error),
             "mae": weighted_mean(np.abs(target - predicted), weights),
             "r2": score_numbers(predicted, target, weights, None).score,
         }
     else:
-        # Probabilities of many classes are too large to copy, so rows are selected from what they give.
-        predicted = held_out.predictions.argmax(axis=1)[is_scored]
         given_weights = None if held_out.weights is None else held_out.weights[is_scored]
         confusion = _confusion_matrix(target, predicted, given_weights, n_classes)
         metrics = _class_metrics(held_out, confusion, classes)
@@ -193,17 +194,19 @@ def error_interval(held_out: HeldOut) -> tuple[float, float]:
     """At 95%: Wilson's for a fraction. For squared errors, which are skewed, one on a log scale."""
     error = held_out.error
     spread, n_units = standard_error(held_out.errors, held_out.relative_weights, held_out.groups)
+    is_squared = held_out.task == "regression"
     if n_units < 1.5:
-        largest_error = math.inf if held_out.classes is None else 1.0
-        return 0.0, largest_error
+        return 0.0, math.inf if is_squared else 1.0
     t = float(stdtrit(n_units - 1, 0.975))
-    if held_out.classes is None:
+    if is_squared:
         factor = math.exp(t * spread / error) if error else 1.0
         return error / factor, error * factor
     if not (0 < error < 1 and spread):
         return _wilson_interval(error, n_units, t)
     # The number of independent rows that would give this standard error, and never more than there are.
-    n_effective = min(error * (1 - error) / spread**2, int(np.count_nonzero(held_out.is_scored)))
+    n_effective = error * (1 - error) / spread**2
+    if not held_out.is_survival:  # Its cases are pairs of rows.
+        n_effective = min(n_effective, int(np.count_nonzero(held_out.is_scored)))
     return _wilson_interval(error, n_effective, t)
 
 

@@ -11,10 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bagwood.analysis.evaluation.blend_evaluation import evaluate_blend
-from bagwood.analysis.evaluation.error_estimate import Estimate, Measurement, estimate_error
-from bagwood.analysis.evaluation.metrics import Evaluation
+from bagwood.analysis.evaluation.error_estimate import (
+    CHOSEN_ON_THESE_ROWS,
+    Estimate,
+    estimate_error,
+    with_nested_selection,
+)
+from bagwood.analysis.evaluation.metrics import Evaluation, units_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate, warnings_about_members
-from bagwood.analysis.training_table import is_blend, refit, scored_oob_votes, verified_training_table
+from bagwood.analysis.training_table import (
+    is_blend,
+    refit,
+    require_bags,
+    scored_oob_votes,
+    verified_training_table,
+)
 from bagwood.models.access import fit_of
 from bagwood.models.bagging.aggregate import skills, with_member_weights
 from bagwood.models.bagging.estimators import Bagging
@@ -25,15 +36,11 @@ from bagwood.models.forest.tuned_fit import TunedFit
 from bagwood.models.held_out import HeldOut, no_predictions, squared_losses
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
-from bagwood.runtime.messages import argument
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.oob.error_curve import BlockMeans, OOBStatistics, oob_means, oob_statistics
 from bagwood.views import charts
 
 _FOLDS_FOR_WEIGHTS = 5
-_CHOSEN_ON_THESE_ROWS = (
-    "{} were chosen on these rows, so the plain out-of-bag error is too low. The error shown allows for that."
-)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -76,7 +83,7 @@ class OOBEvaluation(Evaluation):
             self.curve,
             None if is_nested else self.error_interval,
             self.baseline_error,
-            self.classes is not None,
+            units_of(self),
             "OOB" if is_nested or self.error_source == "oob" else "Held-out",
         )
 
@@ -92,7 +99,7 @@ class OOBVotes(NamedTuple):
     half_losses: Array  # (2, n_rows): the same for each half of the members
 
 
-def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
+def oob_evaluation(model: Any, X: Any, y: Any) -> Any:
     """Evaluate a forest, a bag or a blend on its own training table, with no test set.
 
     The error is out of bag. Where copies or time order make that too low, it is measured again from a
@@ -108,10 +115,15 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> OOBEvaluation:
     Returns
     -------
     OOBEvaluation
+        For a survival forest, a `SurvivalEvaluation`.
     """
     model = snapshot(model)
     if is_blend(model):
         return OOBEvaluation(**vars(evaluate_blend(model, X, y)), oob_error=model.oob_error_)
+    if require_bags(model).is_survival:
+        from bagwood.analysis.evaluation.survival_evaluation import evaluate_survival  # Others need not wait.
+
+        return evaluate_survival(model, X, y)
     return evaluate_out_of_bag(estimate_out_of_bag(model, X, y))
 
 
@@ -124,12 +136,10 @@ def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
     if isinstance(model, Bagging) and model.weighting == "oob":
         votes = _with_nested_weights(votes, table, X)
         estimate = estimate_error(table, votes, "nested", measure, model.n_jobs)
-        estimate = estimate.with_warning(_CHOSEN_ON_THESE_ROWS.format("The members' weights"))
+        estimate = estimate.with_warning(CHOSEN_ON_THESE_ROWS.format("The members' weights"))
     else:
         estimate = estimate_error(table, votes, "oob", measure, model.n_jobs)
-    if scores_at_fit is not None and scores_at_fit.is_selected:
-        return _with_nested_selection(estimate, table, scores_at_fit.independent_predictions)
-    return estimate
+    return with_nested_selection(estimate, table, scores_at_fit)
 
 
 def evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
@@ -204,30 +214,3 @@ def _with_nested_weights(votes: OOBVotes, table: TrainingTable, X: Any) -> OOBVo
         mean_votes = oob_means(weighted_votes, table.target, table.relative_weights, n_jobs)
         predictions[held_out] = mean_votes[held_out]
     return votes._replace(predictions=predictions)
-
-
-def _with_nested_selection(
-    estimate: Estimate[OOBVotes], table: TrainingTable, nested_predictions: Array | None
-) -> Estimate[OOBVotes]:
-    """The selector has made the same checks, with the whole selection repeated for each measurement."""
-    if nested_predictions is None:
-        return estimate.with_warning(
-            "This model has no nested error. Its columns were chosen on the rows that score it, so the error "
-            "shown is too low. Give the selector " + argument("cv", in_python="a cv") + "."
-        )
-    estimate = estimate.with_warning(_CHOSEN_ON_THESE_ROWS.format("The model's columns"))
-    believed = estimate.believed
-    held_out = HeldOut.of(table, nested_predictions)
-    has_switched = believed.source in ("copies held out", "later rows")
-    if has_switched and believed.held_out.error > held_out.error:
-        return estimate
-    nested = Measurement("nested", believed.result, held_out)
-    later = estimate.later
-    if later is not None and _scores_no_other_rows(held_out, later.held_out):
-        by_period = dataclasses.replace(held_out, groups=later.held_out.groups)
-        nested = dataclasses.replace(nested, held_out=by_period, baseline_error=later.baseline_error)
-    return dataclasses.replace(estimate, believed=nested)
-
-
-def _scores_no_other_rows(held_out: HeldOut, reference: HeldOut) -> bool:
-    return not (held_out.is_scored & ~reference.is_scored).any()

@@ -8,7 +8,7 @@ import numpy as np
 
 from bagwood.analysis.diagnostics.target_leakage import find_leaks
 from bagwood.analysis.evaluation.error_estimate import Estimate
-from bagwood.analysis.evaluation.metrics import Evaluation, baseline_guess, evaluate
+from bagwood.analysis.evaluation.metrics import Evaluation, evaluate, units_of
 from bagwood.models.held_out import weighted_mean
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument
@@ -63,7 +63,7 @@ def warnings_about_scores(scores: Evaluation) -> Iterator[str]:
     if highest_error >= scores.baseline_error:
         ending = "." if scores.classes is None else "; with uneven classes, judge it by its AUC."
         yield (
-            f"The model is no better than the baseline of always guessing {baseline_guess(scores)}, within "
+            f"The model is no better than the baseline of {units_of(scores).guess}, within "
             f"the uncertainty. Look for better features or more rows{ending}"
         )
 
@@ -72,14 +72,20 @@ def warnings_about_members(
     losses: Array, half_losses: Array, n_members: int, table: TrainingTable
 ) -> Iterator[str]:
     """`losses` has each row's squared loss, and `half_losses` the same for each half of the members."""
-    n_unscored = np.count_nonzero(np.isnan(losses) & (table.relative_weights > 0))
+    unscored = list(warnings_about_unscored_rows(losses, n_members, table))
+    yield from unscored
+    if not unscored and _is_still_falling(losses, half_losses, table):
+        yield _too_few_members(n_members, "the error is still falling")
+
+
+def warnings_about_unscored_rows(by_row: Array, n_members: int, table: TrainingTable) -> Iterator[str]:
+    n_unscored = np.count_nonzero(np.isnan(by_row) & (table.relative_weights > 0))
     if n_unscored:
-        reason = f"{n_unscored:,} rows were in every bag and are not scored"
-    elif _is_still_falling(losses, half_losses, table):
-        reason = "the error is still falling"
-    else:
-        return
-    yield (
+        yield _too_few_members(n_members, f"{n_unscored:,} rows were in every bag and are not scored")
+
+
+def _too_few_members(n_members: int, reason: str) -> str:
+    return (
         f"There are too few trees or members ({n_members}): {reason}. Raise " + argument("n_estimators") + "."
     )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import is_outlier_detector
 
-from bagwood.models.access import require_one_output
+from bagwood.models.access import predicts_survival, require_one_output
 from bagwood.models.base import Classifier, Model, Regressor
 from bagwood.runtime.arrays import Array
 from bagwood.views.text import with_article
@@ -15,7 +15,9 @@ def require_model(model: Any, function: str) -> None:
     name = type(model).__name__
     if not isinstance(model, Model):
         raise TypeError(f"{function} takes one of bagwood's estimators, not {with_article(name)}.")
-    if not (isinstance(model, Classifier | Regressor) or is_outlier_detector(model)):
+    if not (
+        isinstance(model, Classifier | Regressor) or is_outlier_detector(model) or predicts_survival(model)
+    ):
         from sklearn.feature_selection import SelectorMixin  # It is slow to import.
 
         hint = " Pass its estimator_." if isinstance(model, SelectorMixin) else ""

@@ -17,7 +17,7 @@ from bagwood.runtime.threads import spans
 from bagwood.tables.columns import find_columns
 from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
-from bagwood.tables.training.table import read_weights
+from bagwood.tables.training.columns import read_weights
 from bagwood.views import dependence_charts
 from bagwood.views.shown import Shown
 
@@ -161,6 +161,8 @@ def partial_dependence(
 def _name_of_scale(predictor: GridPredictor) -> str:
     if predictor.classes is not None:
         return "probability"
+    if fit_of(predictor.model).is_survival:
+        return "risk"
     return "score" if is_outlier_detector(predictor.model) else "prediction"
 
 

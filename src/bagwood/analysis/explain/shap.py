@@ -229,7 +229,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         classes=None if fit.classes is None else fit.classes.copy(),
         # The values' own sums could break a tie the other way.
         predicted=None if fit.classes is None else likeliest_classes(fit, data, model.n_jobs),
-        scale=_SCALES[explainer.link],
+        scale="risk" if fit.is_survival else _SCALES[explainer.link],
         data=data,
         schema=model.schema_,
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.importance.result import HeldOutImportance, Importance
+from bagwood.analysis.importance.result import Importance
 from bagwood.models.folds import Fold, make_folds
 from bagwood.models.held_out import errors_less_chance, standard_error, weighted_mean
 from bagwood.runtime.arrays import Array
@@ -108,7 +108,8 @@ def pooled_importance(samples: list[PermutedSample], table: TrainingTable, names
         rises = np.concatenate([sample.rises.get(feature, np.zeros(len(sample.rows))) for sample in samples])
         means[feature] = weighted_mean(rises, weights)
         standard_errors[feature], _ = standard_error(rises, weights, groups)
-    return HeldOutImportance(
+    return Importance(
+        basis="folds",
         features=np.array(names, object),
         mean=means,
         standard_error=standard_errors,

@@ -9,9 +9,11 @@ from bagwood.analysis.importance.permutation import permutation_importance_of_me
 from bagwood.analysis.training_table import scored_oob_mask
 from bagwood.models.bagging.fit import BaggingFit
 from bagwood.models.ensemble.fit import BaggedFit
+from bagwood.models.held_out import baseline_error, with_plain_target
 from bagwood.runtime.arrays import Array
 from bagwood.tables.matrix import as_matrix
 from bagwood.tables.training.table import TrainingTable
+from bagwood.trees.format.nodes import is_leaf, leaf_weights
 from bagwood.trees.format.trees import Trees
 from bagwood.trees.oob.feature_association import Associations, relate
 from bagwood.trees.oob.impurity_importance import oob_impurity_decreases
@@ -42,6 +44,8 @@ class ImportanceMethod:
         self, fit: BaggedFit, table: TrainingTable, X: Any, seed: int, n_jobs: int | None
     ) -> GroupImportances:
         oob_mask = scored_oob_mask(fit, table, n_jobs)
+        if fit.cart_trees is not None and table.is_survival:
+            return self._measure_risks(fit.cart_trees, table, oob_mask, seed, n_jobs)
         if fit.cart_trees is not None:
             return self._measure_trees(fit.cart_trees, table, oob_mask, seed, n_jobs)
         assert isinstance(fit, BaggingFit)
@@ -49,6 +53,23 @@ class ImportanceMethod:
             fit, table, X, oob_mask, self.group_of, self.corrects_for_chance, seed, n_jobs
         )
         return GroupImportances(mean, standard_error)
+
+    def _measure_risks(
+        self, trees: Trees, table: TrainingTable, oob_mask: Array, seed: int, n_jobs: int | None
+    ) -> GroupImportances:
+        """The fall in the correlation between a tree's risks and the rows' martingale residuals.
+
+        Their covariance is the log-rank score of the risks. For numbers, the error less the chance error is
+        -2 times that covariance, so the same kernel serves.
+        """
+        of_residuals = with_plain_target(table)
+        variance_of_risks = np.cov(
+            trees.nodes["value"][is_leaf(trees.nodes)], aweights=leaf_weights(trees.nodes), ddof=0
+        )
+        variance_of_residuals = baseline_error(of_residuals.target, table.relative_weights, 0)
+        divisor = 2 * np.sqrt(variance_of_risks * variance_of_residuals) or 1.0
+        mean, standard_error = self._measure_trees(trees, of_residuals, oob_mask, seed, n_jobs)
+        return GroupImportances(mean / divisor, standard_error / divisor)
 
     def _measure_trees(
         self, trees: Trees, table: TrainingTable, oob_mask: Array, seed: int, n_jobs: int | None

@@ -42,7 +42,8 @@ def oob_importance(
         "permutation" shuffles a feature among each member's out-of-bag rows, and gives the rise in its
         error less the rise that unrelated targets would see. "breiman" gives the plain rise. "conditional"
         shuffles only among rows that are alike in related features. "impurity" checks each split
-        against the out-of-bag rows. A blend has only "permutation", on held-out folds.
+        against the out-of-bag rows. A blend has only "permutation", on held-out folds. A survival
+        forest has that and "conditional", which give the fall in the correlation of its risks with events.
     feature_groups : dict, optional
         Maps a name to columns that count as one feature.
     n_permutations : int
@@ -80,6 +81,9 @@ def oob_importance(
             f"method={method!r} reads the splits of CART trees. For this bag, use 'permutation'."
         )
 
+    if table.is_survival and method in ("breiman", "impurity"):
+        raise ValueError(f"A survival forest has no method={method!r}. Use 'permutation' or 'conditional'.")
+
     # Any column would seem to matter, if it helps a member to find the copy of a row that it left out.
     if method != "breiman" and (grouped := with_duplicates_grouped(table)):
         table = grouped
@@ -97,6 +101,7 @@ def oob_importance(
         standard_error=observed.standard_error,
         p_value=p_value,
         method=method,
+        basis="risks" if table.is_survival else "members",
     )
 
 

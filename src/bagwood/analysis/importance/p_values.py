@@ -29,7 +29,7 @@ def p_values(
     null_model = clone(ensemble).set_params(oob_score=False, verbose=0)
     n_as_high = np.ones(len(observed))
     for _ in range(n_permutations):
-        shuffled = dataclasses.replace(table, target=shuffle_target(table, rng))
+        shuffled = dataclasses.replace(table, target=shuffle_rows(table.target, table, rng))
         null_model.set_params(random_state=draw_seed(rng))
         null_fit = fit_table(null_model, shuffled, ranks=ranks, X=X)
         by_chance = method.measure(null_fit, shuffled, X, draw_seed(rng), null_model.n_jobs)
@@ -37,25 +37,22 @@ def p_values(
     return n_as_high / (n_permutations + 1)
 
 
-def shuffle_target(table: TrainingTable, rng: np.random.Generator) -> Array:
-    """Shuffle among the rows that have weight. A group's targets move together, since they are alike."""
+def shuffle_rows(by_row: Array, table: TrainingTable, rng: np.random.Generator) -> Array:
+    """Shuffle among the rows that have weight. A group's items move together, since they are alike."""
     rows = np.flatnonzero(table.relative_weights)
-    target = table.target[rows]
+    items = by_row[rows]
+    shuffled = by_row.copy()
     if table.groups is None:
-        groups = np.arange(len(rows))
+        shuffled[rows] = items[rng.permutation(len(rows))]
+        return shuffled
+    _, first_rows, groups = np.unique(table.groups[rows], return_index=True, return_inverse=True)
+    permutation = rng.permutation(len(first_rows))
+    item_of_group = items[first_rows]
+    if np.array_equal(item_of_group[groups], items, equal_nan=True):
+        shuffled[rows] = item_of_group[permutation][groups]
     else:
-        _, groups = np.unique(table.groups[rows], return_inverse=True)
-    permutation = rng.permutation(groups.max() + 1)
-    target_of_group = np.empty(len(permutation), target.dtype)
-    target_of_group[groups] = target
-    is_constant_in_groups = (target_of_group[groups] == target).all()
-
-    shuffled = table.target.copy()
-    if is_constant_in_groups:
-        shuffled[rows] = target_of_group[permutation][groups]
-    else:
-        # Lay the groups end to end, in their own order for the rows and in the new one for the targets.
+        # Lay the groups end to end, in their own order for the rows and in the new one for the items.
         old_order = np.argsort(groups, kind="stable")
         new_order = np.argsort(permutation[groups], kind="stable")
-        shuffled[rows[old_order]] = target[new_order]
+        shuffled[rows[old_order]] = items[new_order]
     return shuffled

@@ -16,6 +16,10 @@ MEANINGS = {
     "chance",
     "impurity": "Decrease in impurity that holds on a tree's OOB rows",
 }
+_BASES = {
+    "folds": "Rise in the error on held-out rows when the feature is permuted, corrected for chance",
+    "risks": "Fall in the correlation of a tree's OOB risks with early events when the feature is permuted",
+}
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +35,9 @@ class Importance(Shown):
     p_value : array or None
         From shuffled targets, if they were asked for.
     method : str
+    basis : str
+        What is scored: "members" out of bag; "folds" that are held out, where the standard errors are over
+        the rows; or the "risks" of a survival forest's trees.
     """
 
     features: Array
@@ -38,11 +45,10 @@ class Importance(Shown):
     standard_error: Array
     p_value: Array | None
     method: str
-
-    _SOURCE = "OOB"
+    basis: str = "members"
 
     def _heading(self) -> str:
-        return f"{MEANINGS[self.method]}."
+        return f"{MEANINGS[self.method] if self.basis == 'members' else _BASES[self.basis]}."
 
     def to_dict(self) -> dict[str, list[Any]]:
         order = np.argsort(-self.mean, kind="stable")
@@ -62,15 +68,5 @@ class Importance(Shown):
             table["feature"],
             table["mean"],
             2 * np.array(table["standard_error"]),
-            f"{self._SOURCE} {self.method} importance",
+            f"{'Held-out' if self.basis == 'folds' else 'OOB'} {self.method} importance",
         )
-
-
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class HeldOutImportance(Importance):
-    """Its standard errors are over the held-out rows, or their groups."""
-
-    _SOURCE = "Held-out"
-
-    def _heading(self) -> str:
-        return "Rise in the error on held-out rows when the feature is permuted, corrected for chance."

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from bagwood.analysis.evaluation.metrics import Evaluation, Source
-from bagwood.analysis.selection.elimination import EliminationRound, Selectable
+from bagwood.analysis.selection.elimination import EliminationRound
+from bagwood.analysis.selection.search import Selectable
 from bagwood.models.access import fit_of, restore_fit, state_for_file
 from bagwood.models.boosting.base import GradientBoosting
 from bagwood.models.ensemble.base import BaggedEnsemble
@@ -23,30 +24,30 @@ _ARRAYS_OF_AN_EVALUATION = ("confusion", "actual", "predicted")
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class SelectionFit(Fit):
-    rounds: list[EliminationRound]
     columns: Array  # those that are kept
-    estimator: Selectable  # fitted on them
+    estimator: Selectable | None  # fitted on them, if there are any
     baseline_error: float
     # These three need `cv`.
     nested_error: float | None
     stability: Array | None
     evaluation: Evaluation | None
+    has_times: bool = False  # whether the target was one of survival
+
+    @property
+    def task(self) -> str:
+        return "survival" if self.has_times else super().task
 
     def to_state(self, for_file: bool) -> State:
-        # The rounds only ever drop columns, so each column's number of rounds says which those were.
-        rounds_kept = np.bincount(np.concatenate([one.columns for one in self.rounds]))
         nested_error = math.nan if self.nested_error is None else self.nested_error
         arrays = {
-            "rounds_kept": rounds_kept,
-            "round_scores": np.array([one[1:] for one in self.rounds], np.float64),
             "columns": self.columns,
             "errors": np.array([self.baseline_error, nested_error]),
             "stability": self.stability,
         }
-        state = super().to_state(for_file).plus({}, arrays)
+        state = super().to_state(for_file).plus({"has_times": self.has_times}, arrays)
         if self.evaluation is not None:
             state = state.with_part("evaluation", _store_evaluation(self.evaluation))
-        if not for_file:
+        if not for_file or self.estimator is None:
             return state.plus({"estimator": self.estimator}, {})
         if not is_public_model(self.estimator):
             name = type(self.estimator).__name__
@@ -58,11 +59,11 @@ class SelectionFit(Fit):
     @classmethod
     def _restore_fields(cls, state: State, shared: Fit) -> dict[str, Any]:
         arrays = state.arrays
-        rounds = _restore_rounds(state, shared.n_features)
         columns = stored_array(arrays, "columns", np.intp, (None,), 0, shared.n_features - 1)
         require((np.diff(columns) > 0).all(), "its columns are not in order")
-        estimator = _restore_estimator(state)
-        require(fit_of(estimator).n_features == len(columns), "its estimator does not read its columns")
+        estimator = _restore_estimator(state) if len(columns) else None
+        n_read = 0 if estimator is None else fit_of(estimator).n_features
+        require(n_read == len(columns), "its estimator does not read its columns")
         baseline_error, nested_error = stored_array(arrays, "errors", np.float64, (2,)).tolist()
         stability = None
         if "stability" in arrays:
@@ -71,14 +72,33 @@ class SelectionFit(Fit):
         if "evaluation" in state.header:
             evaluation = _restore_evaluation(state.part("evaluation"), shared)
         return {
-            "rounds": rounds,
             "columns": columns,
             "estimator": estimator,
             "baseline_error": baseline_error,
             "nested_error": None if stability is None else nested_error,
             "stability": stability,
             "evaluation": evaluation,
+            "has_times": bool(state.header.get("has_times")),
         }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class EliminationFit(SelectionFit):
+    rounds: list[EliminationRound]
+
+    def to_state(self, for_file: bool) -> State:
+        arrays = {
+            # The rounds only ever drop columns, so each column's number of rounds says which those were.
+            "rounds_kept": np.bincount(np.concatenate([one.columns for one in self.rounds])),
+            "round_scores": np.array([one[1:] for one in self.rounds], np.float64),
+        }
+        return super().to_state(for_file).plus({}, arrays)
+
+    @classmethod
+    def _restore_fields(cls, state: State, shared: Fit) -> dict[str, Any]:
+        fields = super()._restore_fields(state, shared)
+        require(fields["estimator"] is not None, "it keeps no column")
+        return fields | {"rounds": _restore_rounds(state, shared.n_features)}
 
 
 def _restore_rounds(state: State, n_features: int) -> list[EliminationRound]:
@@ -116,7 +136,9 @@ def _restore_evaluation(state: State, selector: Fit) -> Evaluation:
     require(are_numbers and are_texts and is_source_known, "its evaluation is wrong")
     n_classes = selector.n_classes
     dtype, *bounds = (np.intp, 0, n_classes - 1) if n_classes else (np.float64,)
-    actual = stored_array(arrays, "actual", dtype, (None,), *bounds)
+    actual = stored_array(
+        arrays, "actual", dtype, (None, 2) if "concordance" in header["metrics"] else (None,), *bounds
+    )
     confusion = None
     if n_classes:
         are_counts = "confusion" in arrays and arrays["confusion"].dtype.kind in "iu"
@@ -125,6 +147,6 @@ def _restore_evaluation(state: State, selector: Fit) -> Evaluation:
         "error_interval": (low, high),
         "confusion": confusion,
         "actual": actual,
-        "predicted": stored_array(arrays, "predicted", dtype, actual.shape, *bounds),
+        "predicted": stored_array(arrays, "predicted", dtype, (len(actual),), *bounds),
     }
     return Evaluation(**(header | checked), classes=selector.classes)

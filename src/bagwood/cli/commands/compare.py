@@ -23,7 +23,7 @@ from bagwood.cli.spelling import for_the_command
 from bagwood.cli.terminal import print_json, say, shows_progress, warn
 from bagwood.tables.files.options import FileOptions, Roles
 from bagwood.views.shown import heading_of
-from bagwood.views.tabular import format_seconds, text_table
+from bagwood.views.tabular import text_table
 
 if TYPE_CHECKING:
     from bagwood.tables.files.dataset import Dataset
@@ -106,19 +106,11 @@ def _as_json(comparison: "Comparison", folds: int) -> dict[str, Any]:
 
 
 def _print_table(comparison: "Comparison") -> None:
-    table = comparison.to_dict()
-    format_error = comparison.evaluations[0].format_error
-    intervals = [scores.error_interval for scores in comparison.evaluations]
-    columns = {
-        "method": table["method"],
-        "error": [format_error(error) for error in table["error"]],
-        "95% interval": [f"{format_error(low)} to {format_error(high)}" for low, high in intervals],
-    }
-    if comparison.later_errors is not None:
-        columns["later rows"] = [format_error(error) for error in comparison.later_errors]
-    columns["one fit"] = [format_seconds(seconds) if seconds else "" for seconds in table["seconds"]]
-    worst = max(table["error"]) or 1.0
-    columns[""] = [_bar(error, worst) for error in table["error"]]
+    from bagwood.analysis.evaluation.metrics import units_of
+
+    errors = [units_of(scores).shown(scores.error) for scores in comparison.evaluations]
+    worst = max(errors) or 1.0
+    columns = comparison.shown_table() | {"": [_bar(error, worst) for error in errors]}
     say(heading_of(comparison))
     click.echo(text_table(columns))
     say(comparison.verdict())

@@ -23,7 +23,7 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.paths import check_outputs
-from bagwood.cli.scores import print_scores, scores_as_json
+from bagwood.cli.scores import describe_purpose, print_scores, scores_as_json
 from bagwood.cli.spelling import for_the_command
 from bagwood.cli.terminal import notice, print_json, say, tell, warn
 from bagwood.tables.files.options import FileOptions, Roles, counted
@@ -54,9 +54,15 @@ class _FitSummary:
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@role_options(with_directions=True)
+@role_options(with_event=True, with_directions=True)
 @model_option
 @report_option
+@click.option(
+    "--at",
+    type=click.FloatRange(0),
+    metavar="TIME",
+    help="For survival: the time of the report's calibration.",
+)
 @click.option(
     "--method", type=click.Choice(list(METHODS)), help="By default, forest. The most accurate is auto."
 )
@@ -85,6 +91,7 @@ def fit(
     options: FileOptions,
     model_path: Path | None,
     report: Path | None,
+    at: float | None,
     method: str | None,
     learners: tuple[str, ...],
     trees: int | None,
@@ -103,6 +110,12 @@ def fit(
     check_outputs([model_path, report], data)
     method = choose_method(method, learners, model_path is not None)
     check_cluster_options(data, scheduler, method, report, partitions)
+    if at is not None and not (report and roles.event):
+        raise ValueError(
+            "--at goes with --event and --report. For each row's chances, give it to 'bagwood predict'."
+        )
+    if roles.event and data.is_dir():
+        raise ValueError("--event needs one file, not a folder.")
     from bagwood.workflows.training_file import set_reading
 
     with connected(scheduler) as client:
@@ -125,7 +138,7 @@ def fit(
     set_reading(model, dataset.reading, error=scores.error)
     warn(*scores.warnings)
     # The page is drawn first, so that a failure in it leaves both old files.
-    page = _draw_page(model, dataset, assessment) if report and assessment else None
+    page = _draw_page(model, dataset, assessment, at) if report and assessment else None
     write_model(model, model_path)
     write_page(page, report)
     summary = _FitSummary(
@@ -155,7 +168,7 @@ def _fit_file(model: "Model[Any]", dataset: "Dataset", client: "Client | None") 
     from bagwood import distributed
     from bagwood.models.ensemble.oob_error import UnscoredRowsWarning
 
-    X, y = dataset.features, dataset.target
+    X, y = dataset.features, dataset.y
     groups: dict[str, Any] = {"groups": dataset.groups} if has_fit_parameter(model, "groups") else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnscoredRowsWarning)  # The evaluation says so too.
@@ -168,17 +181,17 @@ def _fit_file(model: "Model[Any]", dataset: "Dataset", client: "Client | None") 
 def _assess(model: "Model[Any]", dataset: "Dataset", seed: int) -> "Assessment":
     from bagwood.workflows.assess import assess
 
-    return assess(model, dataset.features, dataset.target, dataset.weights, dataset.groups, seed)
+    return assess(model, dataset.features, dataset.y, dataset.weights, dataset.groups, seed)
 
 
-def _draw_page(model: "Model[Any]", dataset: "Dataset", assessment: "Assessment") -> str:
+def _draw_page(model: "Model[Any]", dataset: "Dataset", assessment: "Assessment", at: float | None) -> str:
     from bagwood.report.pages import fit_page
 
     # The page shows the evaluation's own warnings too.
     spelt = [for_the_command(text) for text in assessment.evaluation.warnings]
     evaluation = dataclasses.replace(assessment.evaluation, warnings=spelt)
     assessment = dataclasses.replace(assessment, evaluation=evaluation)
-    return fit_page(model, dataset.features, dataset.target, assessment, **describe_run(dataset))
+    return fit_page(model, dataset.features, dataset.y, assessment, at=at, **describe_run(dataset))
 
 
 def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> dict[str, Any]:
@@ -216,8 +229,9 @@ def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary
 
     method = METHODS[summary.method]
     size = f" of {counted(count_members(model) or 1, method.member)}" if method.member else ""
+    title = "Random survival forest" if dataset.task == "survival" else method.title
     say(
-        f"{method.title}{size} for the {dataset.task} of {dataset.reading.target}, from "
+        f"{title}{size} for {describe_purpose(dataset.task, dataset.reading.target)}, from "
         f"{counted(summary.n_rows, 'row')} and {counted(dataset.features.width, 'feature')}."
     )
     if summary.method == "tuned":
@@ -233,16 +247,13 @@ def _print_heading(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary
 
 
 def _print_leading_columns(summary: _FitSummary) -> None:
-    if summary.importance.method == "impurity":
-        title = "decrease"
-        measure = "the decrease in impurity that holds on left-out rows"
-    else:
-        title = "rise"
-        measure = "the rise in error when each is shuffled, corrected for chance"
+    from bagwood.workflows.shown_importance import ShownImportance
+
+    shown = ShownImportance.of(summary.importance, summary.scores)
     where = " in a sample" if summary.is_folder else ""
-    say("", f"The columns that matter{where}, by {measure}:")
-    ranked = summary.importance.to_dict()
-    figures = [summary.scores.format_error(mean) for mean in ranked["mean"]]
+    say("", f"The columns that matter{where}, by {shown.meaning}:")
+    figures = [shown.units.format_shown(rise) for rise in shown.rises]
     width = max(map(len, figures[:_FEATURES_SHOWN]))
-    table = {"column": ranked["feature"], title.rjust(width): [figure.rjust(width) for figure in figures]}
+    title = shown.label.split()[0].rjust(width)
+    table = {"column": shown.features, title: [figure.rjust(width) for figure in figures]}
     click.echo(text_table(table, _FEATURES_SHOWN))

@@ -106,7 +106,7 @@ def _score_rows(
 
     from bagwood.tables.files.read.opening import open_file
     from bagwood.tables.files.with_schema import FileRows
-    from bagwood.workflows.predict_file import predict_blocks
+    from bagwood.workflows.predict_file import Extras, predict_blocks
 
     rows = dataset.rows
     kept = []
@@ -117,5 +117,7 @@ def _score_rows(
     # A row that was left out borrows a neighbour's features, and its score is then blanked.
     places = np.searchsorted(dataset.rows, rows).clip(max=len(dataset.rows) - 1)
     is_data = pl.Series(dataset.rows[places] == rows)
-    scores = pl.concat(predict_blocks(forest, [FileRows(features=dataset.features[places], kept=kept)]))
+    scores = pl.concat(
+        predict_blocks(forest, [FileRows(features=dataset.features[places], kept=kept)], Extras())
+    )
     return scores.with_columns(pl.when(is_data).then(pl.col(name)) for name in ("score", "outlier"))

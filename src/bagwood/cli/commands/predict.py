@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import load_predictor
-from bagwood.cli.options import file_options, jobs_option, json_option, keep_option
+from bagwood.cli.files import check_times, load_predictor
+from bagwood.cli.options import at_option, file_options, jobs_option, json_option, keep_option
 from bagwood.cli.paths import INPUT, check_outputs
 from bagwood.cli.rows import close_rows, output_option, write_rows
 from bagwood.cli.terminal import tell
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     help="Add bounds, or a set of classes, that hold the truth this often, such as 0.9.",
 )
 @click.option("--explain", type=click.IntRange(1), metavar="N", help="Add each row's N main reasons.")
+@at_option
 @file_options
 @jobs_option
 @json_option
@@ -38,6 +39,7 @@ def predict(
     keep: tuple[str, ...],
     coverage: float | None,
     explain: int | None,
+    times: tuple[float, ...],
     options: FileOptions,
     jobs: int | None,
     as_json: bool,
@@ -48,12 +50,14 @@ def predict(
     """
     check_outputs([output], model_path, data)
     from bagwood.tables.files.with_schema import FileWithSchema
-    from bagwood.workflows.predict_file import predict_blocks, scores_unseen_levels
+    from bagwood.workflows.predict_file import Extras, predict_blocks, scores_unseen_levels
 
     model = load_predictor(model_path, jobs)
     _refuse_unsupported(model, coverage, explain)
+    check_times(model, times)
+    extras = Extras(coverage=coverage, n_reasons=explain, times=times)
     file = FileWithSchema(data, model, options, keep=keep, scores_unseen=scores_unseen_levels(model))
-    write_rows(predict_blocks(model, file, coverage, explain), output, "predictions" if as_json else None)
+    write_rows(predict_blocks(model, file, extras), output, "predictions" if as_json else None)
     # The file is read as the rows are written, so only now are its notes complete.
     tell(file.notes.notices, file.notes.warnings)
     close_rows({"rows": file.n_rows, "unseen": file.unseen, "notices": file.notes.notices}, output, as_json)
@@ -65,6 +69,8 @@ def _refuse_unsupported(model: "Model[Any]", coverage: float | None, explain: in
 
     fit = fit_of(model)
     name = type(model).__name__
+    if coverage is not None and fit.is_survival:
+        raise ValueError("--coverage does not go with a survival forest. For its chances, give --at.")
     if coverage is not None and not (hasattr(model, "predict_set") or hasattr(model, "predict_interval")):
         raise ValueError(
             f"--coverage needs held-out rows, which this {name} does not offer. Fit with --method forest, "

@@ -9,9 +9,10 @@ from bagwood.cli.files import load_model
 from bagwood.cli.monotone import print_constraints
 from bagwood.cli.options import json_option
 from bagwood.cli.paths import INPUT
+from bagwood.cli.scores import describe_purpose
 from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say
 from bagwood.tables.files.options import counted, listed
-from bagwood.views.tabular import format_error, text_table
+from bagwood.views.tabular import text_table
 
 
 @click.command(epilog="Example: bagwood show penguins.bagwood")
@@ -46,15 +47,15 @@ def show(model_path: Path, depth: int, as_json: bool) -> None:
 
 def _print_facts(facts: dict[str, Any]) -> None:
     size = f" of {counted(facts['members'], 'member')}" if facts["members"] else ""
-    purpose = f", for the {facts['task']} of {facts['target']}" if facts["target"] else ""
+    purpose = f", for {describe_purpose(facts['task'], facts['target'])}" if facts["target"] else ""
     say(f"{facts['model']}{size}{purpose}.")
-    has_classes = bool(facts["classes"])
-    if has_classes:
+    if facts["classes"]:
         say(f"Classes: {listed(facts['classes'], 20)}.")
     if facts["error"] is not None:
-        error = format_error(facts["error"], has_classes)
-        unit = "misclassified" if has_classes else "mean squared"
-        say(f"Error on rows that it had not seen, when fitted: {error} {unit}.")
+        from bagwood.views.error_units import ERROR_UNITS
+
+        units = ERROR_UNITS[facts["task"]]
+        say(f"Error on rows that it had not seen, when fitted: {units.format(facts['error'])} {units.unit}.")
     if facts["settings"]:
         settings = ", ".join(f"{name}={value}" for name, value in facts["settings"].items())
         say(f"Settings: {settings}.")

@@ -4,7 +4,6 @@ import importlib.util
 import json
 from typing import TYPE_CHECKING, Any
 
-import bagwood
 from bagwood.formats.export.legend import legend
 from bagwood.models.access import fit_of, require_one_output
 from bagwood.models.additive import Additive
@@ -79,7 +78,7 @@ def _exportable(model: object, format_name: str) -> tuple[Any, Additive | None]:
     fit = fit_of(model)
     additive = fit.additive()
     if additive is None and not (fit.is_blend and format_name == "ONNX"):
-        hint = " Export its estimator_." if isinstance(model, bagwood.OOBFeatureSelector) else ""
+        hint = " Export its estimator_." if hasattr(model, "support_") else ""
         if fit.is_blend:
             hint = " A blend can be exported to ONNX."
         raise ValueError(

@@ -10,7 +10,8 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import prefixed
 from bagwood.tables.schema import align
 from bagwood.tables.sparse import read_sparse
-from bagwood.tables.training.table import TrainingTable, read_labels, read_numbers, read_weights
+from bagwood.tables.training.columns import read_labels, read_numbers, read_weights
+from bagwood.tables.training.table import TrainingTable
 from bagwood.views.text import some_names
 
 

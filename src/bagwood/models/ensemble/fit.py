@@ -62,18 +62,20 @@ class SelfScoredFit(Fit):
     def held_out(self) -> HeldOut:
         """The out-of-bag predictions; or the independent ones, if a selection or duplicates call for them."""
         scores = self.oob_scores()
-        target: Any = scores.own_classes if self.n_classes else scores.predictions + scores.row_scores
         predictions = scores.predictions
         if scores.independent_predictions is not None:
             predictions = scores.independent_predictions.copy()
             predictions[scores.is_unscored] = np.nan  # The fit has no target for such a row.
         return HeldOut(
             predictions=predictions,
-            target=target,
+            target=self._held_out_target(scores),
             classes=self.classes,
             weights=self.bag_plan.weights,
             groups=self.bag_plan.groups,
         )
+
+    def _held_out_target(self, scores: OutOfBag) -> Any:
+        return scores.own_classes if self.n_classes else scores.predictions + scores.row_scores
 
     def to_state(self, for_file: bool) -> State:
         state = super().to_state(for_file).with_part("training", self.bag_plan.to_state())

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from bagwood.models.tree.decision_tree import is_cart
 from bagwood.models.tree.id3_c45 import C45Classifier, ID3Classifier
 from bagwood.runtime.arrays import Array
-from bagwood.tables.training.table import read_numbers
+from bagwood.tables.training.columns import read_numbers
 
 
 class Copier:

@@ -125,6 +125,8 @@ class BaseForest(BaggedEnsemble[ForestFit]):
         """An unfitted tree with the members' arguments."""
         shared = vars(self._MEMBER()).keys() - {"splitter", "class_weight", "random_state"}
         arguments = {name: getattr(self, name) for name in shared if name in vars(self)}
+        if arguments["min_samples_leaf"] == "auto":  # It depends on the table.
+            del arguments["min_samples_leaf"]
         return self._MEMBER(splitter="random" if self._CUTS == RANDOM_CUT else "best", **arguments)
 
     @property

@@ -171,9 +171,8 @@ class QuantileForestRegressor(RandomForestRegressor):
     def estimator(self) -> DecisionTree:
         """An unfitted tree with the members' arguments. Until the forest chooses, its leaves are of 1 row."""
         tree = super().estimator
-        if self.min_samples_leaf == "auto":
-            chosen = self._fitted.leaf_size if self.__sklearn_is_fitted__() else None
-            tree.min_samples_leaf = chosen or 1
+        if self.min_samples_leaf == "auto" and self.__sklearn_is_fitted__():
+            tree.min_samples_leaf = self._fitted.leaf_size or 1
         return tree
 
     @reads_one_fit

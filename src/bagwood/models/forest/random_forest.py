@@ -7,16 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bagwood.models.access import require_one_output
 from bagwood.models.base import Classifier, Regressor
 from bagwood.models.forest import intervals_and_sets
 from bagwood.models.forest.base import BaseForest
 from bagwood.models.forest.fit import ForestFit
+from bagwood.models.forest.standard_error import standard_errors
 from bagwood.models.params.class_weight import weigh_classes_by_output
 from bagwood.models.params.constraints import Allowed
 from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.tree.cart import CRITERIA_FOR_CLASSES, CRITERIA_FOR_NUMBERS
 from bagwood.models.tree.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from bagwood.runtime.arrays import Array
+from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.cart.params import RANDOM_CUT
 
@@ -234,6 +237,20 @@ class RandomForestRegressor(Regressor[ForestFit], BaseForest):
             The lower and the upper bound.
         """
         return intervals_and_sets.predict_interval(self, X, coverage)
+
+    @reads_one_fit
+    def predict_standard_error(self, X: Any) -> Array:
+        """How far each row's prediction would move, from one training sample and seed to another.
+
+        It leaves out the forest's bias and the noise of a new target. For those, use `predict_interval`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        require_one_output(self, "predict_standard_error")
+        refuse_sparse(X, "predict_standard_error")
+        return standard_errors(self._fitted, self._align(X), self.n_jobs)
 
 
 class ExtraTreesClassifier(RandomForestClassifier):

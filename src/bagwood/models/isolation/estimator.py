@@ -22,7 +22,7 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
 from bagwood.tables.schema import Schema, learn_schema, match_columns
 from bagwood.tables.sources import open_table
-from bagwood.tables.training.table import read_weights
+from bagwood.tables.training.columns import read_weights
 from bagwood.trees.cart.params import Criterion
 from bagwood.trees.format.trees import Trees, join_trees
 from bagwood.trees.isolation.grower import Subsamples, grow_isolation_trees

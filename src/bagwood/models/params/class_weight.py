@@ -12,7 +12,8 @@ import numpy as np
 
 from bagwood.models.probabilities import normalise
 from bagwood.runtime.arrays import Array
-from bagwood.tables.training.table import TrainingTable, read_weights
+from bagwood.tables.training.columns import read_weights
+from bagwood.tables.training.table import TrainingTable
 
 
 def weigh_classes(class_weight: Any, classes: Array, target: Array, weights: Array | None) -> Array:

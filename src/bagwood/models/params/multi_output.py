@@ -28,7 +28,7 @@ class Outputs:
     @classmethod
     def of(cls, table: TrainingTable) -> "Outputs | None":
         """None if the table has one output."""
-        if table.target.ndim == 1:
+        if table.target.ndim == 1 or table.is_survival:
             return None
         scale = 1.0 if table.output_classes else power_of_two_scale(table.target)
         return cls(table.target.shape[1], table.output_classes, scale)

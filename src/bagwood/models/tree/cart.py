@@ -16,11 +16,13 @@ from bagwood.tables.training.table import TrainingTable, count_weighted_rows
 from bagwood.trees.cart.forest import grow_forest
 from bagwood.trees.cart.monotone.bounds import clip_leaves
 from bagwood.trees.cart.params import RANDOM_CUT, CartParams, Criterion
+from bagwood.trees.cart.survival.log_rank import survival_targets
 from bagwood.trees.cart.targets import Targets, as_counts, make_targets
 from bagwood.trees.format.forest_buffer import require_room
 from bagwood.trees.format.trees import Trees, count_trees, join_trees
 from bagwood.trees.pruning import PruningLimits, prune_trees
 from bagwood.trees.ranks.table import Ranks, rank_columns
+from bagwood.trees.survival.times import rank_outcomes
 
 CRITERIA_FOR_CLASSES = {"criterion": one_of("gini", "entropy", "log_loss", "gain_ratio")}
 CRITERIA_FOR_NUMBERS = {"criterion": one_of("squared_error", "poisson")}
@@ -112,6 +114,8 @@ class CartSettings:
         )
 
     def targets(self, table: TrainingTable) -> Targets:
+        if table.is_survival:
+            return survival_targets(rank_outcomes(table.target, table.relative_weights))
         outputs = Outputs.of(table)
         if outputs is None:
             targets = make_targets(table.target, table.n_classes, table.weights)
@@ -180,6 +184,7 @@ class CartSettings:
             Criterion.ENTROPY: [1 / math.log(2)],
             Criterion.GAIN_RATIO: [1 / math.log(2)],
             Criterion.POISSON: [scale],
+            Criterion.LOG_RANK: [scale, scale],  # A grown tree's impurity is the variance of its risks.
         }
         return [1 / (outputs.count if outputs else 1), *by_criterion[self.criterion]]
 

@@ -14,9 +14,10 @@ from bagwood.runtime.messages import ArgumentError
 from bagwood.tables.files.infer.categoricals import as_categoricals, could_be_retyped
 from bagwood.tables.files.infer.classes import count_classes, list_classes
 from bagwood.tables.files.infer.drop_columns import find_columns_to_drop
+from bagwood.tables.files.infer.events import read_events
 from bagwood.tables.files.infer.missing_codes import warn_of_codes
 from bagwood.tables.files.infer.ranges import find_ranges
-from bagwood.tables.files.infer.target import check_weights_and_groups, decide_task
+from bagwood.tables.files.infer.target import check_times, check_weights_and_groups, decide_task
 from bagwood.tables.files.options import (
     CATEGORICAL,
     NUMERIC,
@@ -39,6 +40,7 @@ class Dataset:
 
     features: pl.DataFrame
     target: pl.Series | None
+    events: pl.Series | None  # With them, the target holds times.
     weights: pl.Series | None
     groups: pl.Series | None
     task: Task | None
@@ -47,6 +49,11 @@ class Dataset:
     reading: Reading
     notices: list[str]
     warnings: list[str]
+
+    @property
+    def y(self) -> pl.Series | pl.DataFrame | None:
+        """As an estimator takes it."""
+        return self.target if self.events is None else pl.DataFrame([self.events, self.target])
 
     @property
     def dropped(self) -> dict[str, str]:
@@ -128,8 +135,16 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
     target = columns.pop(roles.target) if roles.target else None
     weights = columns.pop(roles.weights) if roles.weights else None
     groups = columns.pop(roles.groups) if roles.groups else None
-    task = None
-    if target is not None:
+    task: Task | None = None
+    events = None
+    reading = file.reading
+    if target is not None and roles.event:
+        task, target = "survival", check_times(target, rows)
+        events, event_value = read_events(file.block.cells[roles.event], roles.positive, reading.na, rows)
+        notes.notices.append(_describe_events(events, event_value))
+        reading = dataclasses.replace(reading, event_value=event_value)
+        del columns[roles.event]
+    elif target is not None:
         task, target = decide_task(target, roles.task, rows, notes)
     check_weights_and_groups(weights, groups, rows)
     features, dropped = _choose_features(columns, file, notes)
@@ -139,14 +154,27 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
     return Dataset(
         features=as_categoricals(features, retyped),
         target=target,
+        events=events,
         weights=weights,
         groups=groups,
         task=task,
         directions=dict.fromkeys(roles.increasing, 1) | dict.fromkeys(roles.decreasing, -1),
         rows=rows,
-        reading=dataclasses.replace(file.reading, dropped=dropped, ranges=find_ranges(features)),
+        reading=dataclasses.replace(reading, dropped=dropped, ranges=find_ranges(features)),
         notices=notes.notices,
         warnings=notes.warnings,
+    )
+
+
+def _describe_events(events: pl.Series, event_value: str) -> str:
+    n_events = int(events.sum())
+    if not n_events:
+        raise ValueError(
+            f"Column {quoted(events.name)} has no event: every row is censored, so nothing can be learnt."
+        )
+    return (
+        f"Read {quoted(event_value)} in {quoted(events.name)} as the event, in {counted(n_events, 'row')}. The "
+        f"other {len(events) - n_events:,} are censored."
     )
 
 
@@ -155,7 +183,7 @@ def _rows_with_target(file: TypedFile, notes: Notes) -> tuple[dict[str, pl.Serie
     table = pl.DataFrame(file.columns)
     rows = file.block.rows
     target = file.roles.target
-    n_missing = file.columns[target].null_count() if target else 0
+    n_missing = file.columns[target].null_count() if target and not file.roles.event else 0
     if n_missing == len(rows):
         raise ValueError(f"The target {quoted(target)} has no values.")
     if target and n_missing:

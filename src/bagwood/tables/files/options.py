@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.parse_settings import FIRST_YEARS, DateOrder, DecimalMark, is_separator
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "survival"]
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 _LONGEST_QUOTE = 60
@@ -84,6 +84,8 @@ class Roles:
 
     target: str | None = None
     task: Task | None = None
+    event: str | None = None  # With it, the target is a time.
+    positive: str | None = None  # the value that means the event, or the class that a threshold is for
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

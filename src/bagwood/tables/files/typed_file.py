@@ -47,6 +47,7 @@ def read_typed_file(path: FilePath, roles: Roles, options: FileOptions, notes: N
     notes.warnings += typing_notes.warnings
     reading = Reading(
         target=roles.target,
+        event=roles.event,
         weights=roles.weights,
         groups=roles.groups,
         header=file.has_header,
@@ -86,8 +87,8 @@ def _fixed_kinds(roles: Roles) -> dict[str, Kind]:
     """The kinds that the roles settle."""
     fixed: dict[str, Kind] = {}
     fixed |= {name: "number" for name in (*roles.numeric, roles.weights) if name}
-    fixed |= {name: "category" for name in (*roles.categorical, roles.groups) if name}
-    if roles.target and roles.task == "regression":
+    fixed |= {name: "category" for name in (*roles.categorical, roles.groups, roles.event) if name}
+    if roles.target and (roles.task == "regression" or roles.event):
         fixed[roles.target] = "number"
     return fixed
 
@@ -101,6 +102,8 @@ def _with_own_names(roles: Roles, file: OpenFile) -> Roles:
     roles = Roles(
         target=find(roles.target),
         task=roles.task,
+        event=find(roles.event),
+        positive=roles.positive,
         weights=find(roles.weights),
         groups=find(roles.groups),
         drop=file.find_listed(roles.drop),
@@ -117,6 +120,7 @@ def _with_own_names(roles: Roles, file: OpenFile) -> Roles:
 
 def _refuse_conflicts(roles: Roles) -> None:
     target = argument("target"), [roles.target]
+    event = argument("event"), [roles.event]
     weights = argument("weights"), [roles.weights]
     groups = argument("groups"), [roles.groups]
     drop = argument("dropped_columns", in_python="drop"), roles.drop
@@ -129,6 +133,7 @@ def _refuse_conflicts(roles: Roles) -> None:
         (target, groups),
         (weights, groups),
         (target, drop),
+        *itertools.product([event], [target, weights, groups, drop, numeric]),
         (categorical, numeric),
         (increasing, decreasing),
         *itertools.product([target, weights, groups, drop], [increasing, decreasing]),

@@ -12,7 +12,9 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.files.infer.categoricals import as_categoricals
 from bagwood.tables.files.infer.classes import as_known_classes
+from bagwood.tables.files.infer.events import read_events
 from bagwood.tables.files.infer.ranges import FarValues
+from bagwood.tables.files.infer.target import check_times
 from bagwood.tables.files.later_values import LaterValueParser
 from bagwood.tables.files.options import FileOptions, Notes, counted, quoted
 from bagwood.tables.files.parse.columns import require_single, without_codes
@@ -32,13 +34,20 @@ class FileRows(NamedTuple):
     kept: Sequence[pl.Series] = ()  # as the file has them
     weights: pl.Series | None = None
     groups: pl.Series | None = None
+    events: pl.Series | None = None
+
+    @property
+    def y(self) -> pl.Series | pl.DataFrame | None:
+        """As an estimator takes it."""
+        return self.target if self.events is None else pl.DataFrame([self.events, self.target])
 
 
 class FileWithSchema:
     """Iterate over it for blocks of `FileRows`. After that, `notes` and `unseen` say what they held.
 
-    `target` is a column's name, or True for the one that the model was fitted to. `weights` and
-    `groups` name columns too. `scores_unseen` says that the model takes an unseen level as a sign of an
+    `target` is a column's name, or True for the one that the model was fitted to. `weights`,
+    `groups` and `event` name columns too, and `positive` is the value that means an event.
+    `scores_unseen` says that the model takes an unseen level as a sign of an
     outlier, and not as a missing value.
     """
 
@@ -52,6 +61,8 @@ class FileWithSchema:
         keep: Sequence[str] = (),
         weights: str | None = None,
         groups: str | None = None,
+        event: str | None = None,
+        positive: str | None = None,
         stream: bool = True,
         scores_unseen: bool = False,
     ) -> None:
@@ -96,6 +107,8 @@ class FileWithSchema:
         )
         self._keep = self._file.find_listed(keep)
         self._groups = self._file.find([groups])[0] if groups else None
+        self._event = self._file.find([event])[0] if event else None
+        self._positive = positive
         self._name_in_file = dict(zip(self._kinds, self._find_columns(schema, path), strict=True))
         zoned = {self._features[place] for place in schema.zones or {}}
         self._parser = LaterValueParser(self._file, options, reading, self._kinds, zoned)
@@ -105,12 +118,19 @@ class FileWithSchema:
             self.n_rows += len(block.rows)
             columns = self._convert(block)
             self._far_values.add(columns, block.rows)
+            events = None
+            if self._event and self._target:
+                check_times(columns[self._target], block.rows)
+                events, _ = read_events(
+                    block.cells[self._event], self._positive, self._options.na, block.rows
+                )
             yield FileRows(
                 features=as_categoricals((columns[name] for name in self._features), self._levels),
                 target=columns[self._target] if self._target else None,
                 kept=[block.cells[name] for name in self._keep],
                 weights=columns[self._weights] if self._weights else None,
                 groups=block.cells[self._groups] if self._groups else None,
+                events=events,
             )
         self.notes.notices += self._parser.notices()
         self.notes.notices += self._far_values.notices()
@@ -134,7 +154,8 @@ class FileWithSchema:
             target = target.drop_nulls()
             weights = None if weights is None else weights.filter(has_target)
             groups = None if groups is None else groups.filter(has_target)
-        return FileRows(features=features, target=target, weights=weights, groups=groups)
+        events = _concatenated([block.events for block in blocks])  # With these, no row lacks its target.
+        return FileRows(features=features, target=target, weights=weights, groups=groups, events=events)
 
     def _keeps_case(self, name: str | None) -> bool:
         return self._options.keep_case or self._reading.spelling(name).keeps_case
@@ -167,7 +188,7 @@ class FileWithSchema:
         file = self._file
         reading = self._reading
         neither_has_header = not file.has_header and not reading.header
-        lacks_target = neither_has_header and len(file.names) == reading.width - 1
+        lacks_target = neither_has_header and len(file.names) == reading.width - (2 if reading.event else 1)
         if lacks_target and reading.target and not self._target:
             return self._find_around_absent_target()
         names_can_match = schema.names_are_text and (file.has_header or not reading.header)
@@ -181,7 +202,7 @@ class FileWithSchema:
     def _find_around_absent_target(self) -> list[str]:
         """Without a header, columns are named by number. Those after the target's place have moved up."""
         numbers = [str(number) for number in range(1, self._reading.width + 1)]
-        trained_names = [name for name in numbers if name != self._reading.target]
+        trained_names = [name for name in numbers if name not in (self._reading.target, self._reading.event)]
         name_in_file = dict(zip(trained_names, self._file.names, strict=False))
         return self._file.find(name_in_file.get(name, name) for name in self._kinds)
 
@@ -189,7 +210,7 @@ class FileWithSchema:
         """The target and the weights are still found by name. The other columns are the features."""
         n_features = len(self._features)
         by_name = self._file.find(list(self._kinds)[n_features:])
-        features = [name for name in self._file.names if name not in by_name]
+        features = [name for name in self._file.names if name not in (*by_name, self._event)]
         if len(features) != n_features:
             features = [name for name in features if name not in self._keep]
         if len(features) != n_features:

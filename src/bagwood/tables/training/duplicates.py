@@ -108,7 +108,7 @@ def _targets_agree(feature_hashes: Array, row_hashes: Array) -> bool:
 
 def _hash_targets(table: TrainingTable, rows: Array) -> Array:
     """The shift and the factor keep a target from hashing as the same value in the first feature does."""
-    return hash_rows(table.target[:, None] + 0.5, rows) * np.uint64(3)
+    return hash_rows(table.target.reshape(len(table.target), -1) + 0.5, rows) * np.uint64(3)
 
 
 def _fraction_of_repeats(table: TrainingTable, rows: Array, hashes: Array) -> float:

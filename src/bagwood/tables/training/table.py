@@ -9,15 +9,19 @@ from scipy.sparse import coo_array, issparse
 
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, ArgumentWarning, argument
-from bagwood.tables.columns import refuse_name
 from bagwood.tables.edit import take
-from bagwood.tables.encoding import numbers_from
-from bagwood.tables.plain_text import is_blank, plain_kind, read_plain
 from bagwood.tables.schema import Schema, learn_schema
-from bagwood.tables.sources import Distinct, Source, is_record_array, open_table
-from bagwood.tables.sparse import refuse_sparse
+from bagwood.tables.sources import Distinct, open_table
+from bagwood.tables.training.columns import (
+    as_subject,
+    read_labels,
+    read_numbers,
+    read_weights,
+    refuse_rows,
+    shape_of,
+)
 from bagwood.tables.training.fingerprint import mark_of_rows
-from bagwood.tables.values import kind_of
+from bagwood.tables.training.survival_target import read_survival_target
 
 # The grower keeps a few numbers for each row, and finds them by 32-bit offsets.
 MAX_ROWS = 500_000_000
@@ -26,7 +30,6 @@ MAX_COLUMNS = 10_000_000
 MAX_CLASSES = 65_536
 # More classes than this, with under two rows each on average, suggest a quantity.
 _MANY_CLASSES = 20
-_ARGUMENTS_OF_FIT = "y", "sample_weight", "groups"
 _A_REGRESSOR = argument("task", "regression", in_python="a regressor")
 
 
@@ -43,6 +46,7 @@ class TrainingTable:
     usable_columns: Array | None = None  # hides the others from trees, with no copy
     # With several outputs `target` is (n_rows, n_outputs), `classes` is None, and these are each output's.
     output_classes: list[Array] | None = None
+    is_survival: bool = False  # `target` is then (n_rows, 2): a time, and 1 for an event or 0 for censoring
 
     @property
     def n_classes(self) -> int:
@@ -105,6 +109,7 @@ def read_training_table(
     classify: bool,
     categorical_features: Any,
     several_outputs: bool = False,
+    is_survival: bool = False,
     reads_text: bool = True,
 ) -> TrainingTable:
     if y is None:
@@ -116,7 +121,9 @@ def read_training_table(
     n_rows = len(values)
     classes = None
     output_classes = None
-    if several_outputs and _has_several_columns(y):
+    if is_survival:
+        target = read_survival_target(y, n_rows, read_weights(sample_weight, n_rows))
+    elif several_outputs and _has_several_columns(y):
         output_classes, target = _read_outputs(y, n_rows, classify)
     elif classify:
         classes, target = _read_classes(y, n_rows, "y")
@@ -133,6 +140,7 @@ def read_training_table(
         weights=read_weights(sample_weight, n_rows),
         groups=group_codes,
         output_classes=output_classes,
+        is_survival=is_survival,
     )
 
 
@@ -182,123 +190,16 @@ def _read_outputs(y: Any, n_rows: int, classify: bool) -> tuple[list[Array] | No
     return [classes for classes, _ in outputs], np.column_stack([codes for _, codes in outputs])
 
 
-def _shape_of(column: Any) -> tuple[int, ...]:
-    if hasattr(column, "shape"):
-        return column.shape
-    is_arrow_array = hasattr(column, "null_count")
-    return (len(column),) if is_arrow_array else np.asarray(column, object).shape
-
-
 def _has_several_columns(y: Any) -> bool:
-    shape = _shape_of(y)
+    shape = shape_of(y)
     return len(shape) == 2 and shape[1] > 1
-
-
-def _subject(name: str) -> str:
-    """How a message names a column: as the argument of `fit` that it is, or else in the caller's words."""
-    return argument(name) if name in _ARGUMENTS_OF_FIT else name
-
-
-def _open_column(column: Any, n_rows: int, name: str) -> Source:
-    refuse_name(column, name)
-    refuse_sparse(column, name)
-    fields: tuple[str, ...] = column.dtype.names if is_record_array(column) else ()
-    if len(fields) > 1:
-        raise ValueError(
-            f"{name} must be one column, but is a record array with the fields "
-            f"{', '.join(map(repr, fields))}. Pass one of them, such as {name}[{fields[-1]!r}]."
-        )
-    shape = _shape_of(column)
-    is_column_vector = len(shape) == 2 and shape[1] == 1
-    if not (len(shape) == 1 or is_column_vector):
-        raise ValueError(f"{name} must be one column, with a value for each row, but has the shape {shape}.")
-    if shape[0] != n_rows:
-        raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: X has {n_rows} rows and {name} has "
-            f"{shape[0]}."
-        )
-    if is_column_vector and name == "y":
-        from sklearn.exceptions import DataConversionWarning
-
-        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() to silence this."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
-    return open_table(column, one_column=True)
-
-
-def _refuse_rows(is_faulty: Array, name: str, fault: str, fix: str) -> None:
-    if is_faulty.any():
-        count = int(is_faulty.sum())
-        rows = "1 row" if count == 1 else f"{count} rows"
-        raise ArgumentError(
-            _subject(name), f" is {fault} in {rows}, first in row {is_faulty.argmax()}. {fix}"
-        )
-
-
-def read_numbers(column: Any, n_rows: int, name: str) -> Array:
-    """A column of finite numbers. Errors call it `name`."""
-    source = _open_column(column, n_rows, name)
-    if source.kinds() == ["number"]:
-        numbers = source.numbers([0])[:, 0].astype(np.float64)
-    else:
-        codes, values = source.distinct(0)
-        if plain_kind(values) == "number":
-            values = [np.nan if is_blank(value) else read_plain(value) for value in values]
-        numbers = numbers_from(Distinct(codes, values), "number", _subject(name) + " must hold numbers")
-    _refuse_rows(np.isnan(numbers), name, "missing (NaN)", "Drop those rows or fill them in.")
-    _refuse_rows(np.isinf(numbers), name, "infinite (inf)", "Drop those rows or give them finite values.")
-    return numbers
-
-
-def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array | None:
-    if sample_weight is None:
-        return None
-    refuse_name(sample_weight, name)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = read_numbers(sample_weight, n_rows, name)
-    _refuse_rows(weights < 0, name, "negative", "Weights must be zero or more.")
-    if not weights.any():
-        each_weight = argument("each_weight", in_python=name)
-        raise ArgumentError("Every ", each_weight, " is zero. At least one row must have a positive weight.")
-    return weights
-
-
-def read_labels(column: Any, n_rows: int, name: str) -> tuple[Array, Array]:
-    """A column's sorted distinct values, and each row's position among them. Errors call it `name`."""
-    codes, values = _open_column(column, n_rows, name).distinct(0)
-    _refuse_rows(codes < 0, name, "missing (NaN or None)", "Drop those rows or fill them in.")
-    order = _sorting_order(values, name)
-    labels = np.fromiter((values[i] for i in order), object, len(order))
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
-        labels = labels.astype(dtype)
-    elif all(kind_of(value) == "number" for value in values):
-        labels = np.array(labels.tolist())
-    were_sorted = order == sorted(order)
-    if were_sorted:
-        return labels, np.require(codes, np.intp, "W")
-    return labels, np.argsort(order)[codes]
-
-
-def _sorting_order(values: list[Any], name: str) -> list[int]:
-    try:
-        return sorted(range(len(values)), key=values.__getitem__)
-    except TypeError:
-        example_by_type = {type(value): value for value in values}
-        # Values of a single type may have no order either.
-        first, second, *_ = *example_by_type.values(), values[-1]
-        raise ArgumentError(
-            _subject(name), f" mixes values such as {first!r} and {second!r}. Convert them to one type."
-        ) from None
 
 
 def _read_classes(y: Any, n_rows: int, name: str) -> tuple[Array, Array]:
     """`read_labels`, for labels that must be classes and not a quantity."""
     classes, codes = read_labels(y, n_rows, name)
     if classes.dtype.kind == "f":
-        _refuse_rows(
-            np.isinf(classes)[codes], name, "infinite (inf)", "Drop those rows or give them a class."
-        )
+        refuse_rows(np.isinf(classes)[codes], name, "infinite (inf)", "Drop those rows or give them a class.")
         decimals = classes[classes != np.floor(classes)]
         if len(decimals):
             raise ArgumentError(
@@ -312,7 +213,7 @@ def _read_classes(y: Any, n_rows: int, name: str) -> tuple[Array, Array]:
     advice = "If it is a quantity, use " + _A_REGRESSOR + "."
     if n_classes > MAX_CLASSES:
         raise ArgumentError(
-            _subject(name), f" has {n_classes:,} classes. The limit is {MAX_CLASSES:,}. ", advice
+            as_subject(name), f" has {n_classes:,} classes. The limit is {MAX_CLASSES:,}. ", advice
         )
     if n_classes > max(_MANY_CLASSES, n_rows / 2):
         warning = ArgumentWarning(argument("y"), f" has {n_classes} classes in {n_rows} rows. ", advice)

@@ -11,6 +11,7 @@
     categorical     orders levels, so that they can be cut like numbers
     partition       sends a node's rows to its children
     monotone/       replaces two steps where the prediction may only rise, or only fall, with a feature
+    survival/       replaces two steps for times to an event, with the log-rank criterion
 
 `params`, `targets` and `workspace` hold the records that these pass around.
 """

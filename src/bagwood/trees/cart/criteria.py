@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.arrays import Array, unsigned
-from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.decorators import inlined, overridable
 from bagwood.runtime.jit.simd import LANES, Lanes, load, repeat, where
 from bagwood.trees.cart.fast.vector_log import TINY, log, x_log_x
 from bagwood.trees.cart.node_stats import NodeStats
 from bagwood.trees.cart.params import Criterion, uses_logarithms
+from bagwood.trees.cart.workspace import CartWorkspace
 
 NO_GAIN = -1.0  # that of a cut which is not allowed
 _EPSILON = 2.0**-52
@@ -50,8 +51,16 @@ def impurity(criterion: int, node: NodeStats, channels: Array) -> float:
     return entropy(node, channels) if uses_logarithms(criterion) else gini(node, channels)
 
 
-@inlined
-def gain(criterion: int, node: NodeStats, node_impurity: float, cuts: EightCuts, left_weight: Lanes) -> Lanes:
+@overridable
+def gain(
+    work: CartWorkspace,
+    criterion: int,
+    node: NodeStats,
+    node_impurity: float,
+    cuts: EightCuts,
+    left_weight: Lanes,
+) -> Lanes:
+    """For times to an event, survival/log_rank.py replaces this step."""
     if not uses_logarithms(criterion):
         return gini_or_variance_gain(node, cuts, left_weight)
     if node.by_class:

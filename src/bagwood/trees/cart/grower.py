@@ -1,4 +1,4 @@
-"""Grow CART trees, depth first (Breiman et al. 1984). One grower serves classes and numbers.
+"""Grow CART trees, depth first (Breiman et al. 1984). One grower serves classes, numbers and survival.
 
 A node owns a range of `work.bag_rows`, and waits on a stack until it is made a leaf or split.
 """

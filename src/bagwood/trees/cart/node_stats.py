@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bagwood.runtime.arrays import Array, signed, unsigned
-from bagwood.runtime.jit.decorators import inlined
+from bagwood.runtime.jit.decorators import inlined, overridable
 from bagwood.runtime.jit.simd import (
     LANES,
     Lanes,
@@ -56,13 +56,16 @@ class NodeStats(NamedTuple):
     n_channels: int
 
 
-@inlined
+@overridable
 def compute_node_stats(
     work: CartWorkspace, row_data: RowData, targets: Targets, params: CartParams, start: int, stop: int
 ) -> NodeStats:
-    """Summarise the node that holds `work.bag_rows[start:stop]`, and copy those to `work.rows`."""
+    """Summarise the node that holds `work.bag_rows[start:stop]`, and copy those to `work.rows`.
+
+    For times to an event, survival/log_rank.py replaces this step.
+    """
     n_rows = stop - start
-    _list_rows(work.bag_rows, start, n_rows, work.rows)
+    list_rows(work.bag_rows, start, n_rows, work.rows)
     has_columns = len(targets.outputs) > 0
     by_class = (targets.leaf_kind != NUMBER) & (not has_columns)
     mean = 0.0
@@ -85,7 +88,7 @@ def compute_node_stats(
         stop_scored = 2
     n_channels = stop_scored
     if params.min_leaf > 1:
-        _add_row_count(work.amounts, work.channels, stop_scored, n_rows)
+        add_row_count(work.amounts, work.channels, stop_scored, n_rows)
         n_channels += 1
     return NodeStats(
         n_rows=n_rows,
@@ -124,7 +127,7 @@ def _summarise_classes(work: CartWorkspace, row_data: RowData, n_rows: int) -> t
     n_sets = whole_lanes(n_rows)
     node_tags = work.ranks  # borrowed, since no feature is being tried yet
     for i in range(n_sets):
-        store(node_tags, i * LANES, _fetch(row_data.tags, work.rows, i))
+        store(node_tags, i * LANES, fetch(row_data.tags, work.rows, i))
 
     weight = 0.0
     n_classes = 0
@@ -163,8 +166,8 @@ def _summarise_numbers(
     moments = repeat(0.0)
     lows, highs = repeat(np.inf), repeat(-np.inf)
     for i in range(n_sets):
-        weights = _store_weights(row_data, work.rows, i, n_rows, work.amounts)
-        values = _fetch(row_data.values, work.rows, i)
+        weights = store_weights(row_data, work.rows, i, n_rows, work.amounts)
+        values = fetch(row_data.values, work.rows, i)
         store(work.amounts, offset + i * LANES, values)
         weight_sums += weights
         moments += weights * values
@@ -190,7 +193,7 @@ def _summarise_columns(
     n_sets = whole_lanes(n_rows)
     weight = 0.0
     for i in range(n_sets):
-        weight += total(_store_weights(row_data, work.rows, i, n_rows, work.amounts))
+        weight += total(store_weights(row_data, work.rows, i, n_rows, work.amounts))
     set_channel(work.channels[0], 0, 0, n_rows, weight)
     _mark_present_columns(targets, work.rows, n_rows, work.column_means)
 
@@ -237,7 +240,7 @@ def _gather_column(
     moments = repeat(0.0)
     lows, highs = repeat(np.inf), repeat(-np.inf)
     for i in range(n_sets):
-        values = _fetch(by_row, rows, i)
+        values = fetch(by_row, rows, i)
         if targets.are_classes:
             values = where(values == column, 1.0, 0.0)
         store(amounts, offset + i * LANES, values)
@@ -277,7 +280,7 @@ def _half_deviance(amounts: Array, offset: int, n_sets: int, mean: float) -> flo
 
 
 @inlined
-def _add_row_count(amounts: Array, channels: Array, number: int, n_rows: int) -> None:
+def add_row_count(amounts: Array, channels: Array, number: int, n_rows: int) -> None:
     """Add a last channel, to which each row adds 1."""
     n_sets = whole_lanes(n_rows)
     offset = channels[unsigned(number - 1)].offset + n_sets * LANES
@@ -294,7 +297,7 @@ def set_channel(channel: Record, offset: int, start: int, stop: int, channel_tot
 
 
 @inlined
-def _list_rows(bag_rows: Array, start: int, n_rows: int, rows: Array) -> None:
+def list_rows(bag_rows: Array, start: int, n_rows: int, rows: Array) -> None:
     """Spare lanes repeat the first row, so they change no extreme and offer no new cut."""
     first = bag_rows[unsigned(start)]
     for i in range(whole_lanes(n_rows)):
@@ -303,7 +306,7 @@ def _list_rows(bag_rows: Array, start: int, n_rows: int, rows: Array) -> None:
 
 
 @inlined
-def _fetch(by_row: Array, rows: Array, i: int) -> Lanes:
+def fetch(by_row: Array, rows: Array, i: int) -> Lanes:
     """The items of the i-th set of `rows`."""
     items = repeat(by_row[rows[unsigned(i * LANES)]])
     for j in range(1, LANES):
@@ -315,13 +318,13 @@ def _fetch(by_row: Array, rows: Array, i: int) -> Lanes:
 def _weights(weight_per_draw: Array, rows: Array, i: int, tags: Lanes, is_counted: Lanes) -> Lanes:
     """The in-bag weights of the i-th set of `rows`, whose tags are given. Those not counted weigh 0."""
     n_draws = signed_floats(where(is_counted, tags & DRAW_MASK, 0))
-    return n_draws * _fetch(weight_per_draw, rows, i) if len(weight_per_draw) else n_draws
+    return n_draws * fetch(weight_per_draw, rows, i) if len(weight_per_draw) else n_draws
 
 
 @inlined
-def _store_weights(row_data: RowData, rows: Array, i: int, n_rows: int, amounts: Array) -> Lanes:
+def store_weights(row_data: RowData, rows: Array, i: int, n_rows: int, amounts: Array) -> Lanes:
     """Put the weights of the i-th set of `rows` into the i-th set of `amounts`, and give them."""
     is_row = counting_from(i * LANES) < n_rows
-    weights = _weights(row_data.weight_per_draw, rows, i, _fetch(row_data.tags, rows, i), is_row)
+    weights = _weights(row_data.weight_per_draw, rows, i, fetch(row_data.tags, rows, i), is_row)
     store(amounts, i * LANES, weights)
     return weights

@@ -15,12 +15,13 @@ class Criterion(enum.IntEnum):
     ENTROPY = 2
     GAIN_RATIO = 3
     POISSON = 4
+    LOG_RANK = 5  # see survival/log_rank.py
 
 
 @also_in_python
 def uses_logarithms(criterion: int) -> bool:
     """False for Gini and squared error. Gini is the squared error of the classes' indicators."""
-    return criterion >= Criterion.ENTROPY
+    return (criterion >= Criterion.ENTROPY) & (criterion != Criterion.LOG_RANK)
 
 
 # Which cuts of a feature a node tries.

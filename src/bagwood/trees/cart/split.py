@@ -118,7 +118,7 @@ def score_cuts(
         left_weight = left_sum(cuts, 0)
         for number in range(1, node.n_weight_channels):
             left_weight += left_sum(cuts, number)
-        gains = gain(params.criterion, node, node_impurity, cuts, left_weight)
+        gains = gain(work, params.criterion, node, node_impurity, cuts, left_weight)
 
         is_allowed = load(work.keys, cuts.first) < key_limit
         if params.min_leaf > 1:

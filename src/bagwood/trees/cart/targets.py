@@ -1,6 +1,6 @@
 """What trees learn, in the form that the grower reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Targets(NamedTuple):
     outputs: Array = np.empty((0, 0))  # (n_outputs, n_rows): the scaled number, or the class's column
     output_of_column: Array = np.empty(0, np.intp)
     are_classes: bool = False  # whether the columns are classes
+    log_rank: Any = None  # a `LogRankRule` if the values are the keys of times. See survival/log_rank.py
 
 
 def make_targets(values: Array, n_classes: int, weights: Array | None) -> Targets:

@@ -133,16 +133,23 @@ class CartWorkspace(NamedTuple):
     sparse: Any = None  # a `SparseWorkspace`. None keeps its arrays out of the code for dense tables
     # For monotone/.
     monotone: Any = None  # a `MonotoneWorkspace`. None keeps the constraints out of the code for other fits
+    # For survival/.
+    log_rank: Any = None  # as in `Targets`
 
 
 def _most_channels(targets: Targets) -> int:
     """A channel for each class, or for the weight and each column; and one that counts the rows."""
-    return max(targets.n_values, len(targets.output_of_column) + 1, 2) + 1
+    return max(targets.n_values, _most_whole_channels(targets)) + 1
+
+
+def _most_whole_channels(targets: Targets) -> int:
+    """Those that span all of a node's rows, as a class's does not: the weight, and those of the targets."""
+    return 1 + (2 if targets.log_rank else max(len(targets.output_of_column), 1))
 
 
 def amounts_for(n_rows: int, targets: Targets) -> int:
     """The most of `CartWorkspace.amounts` that a node of this size uses."""
-    n_stretches = 3 + len(targets.output_of_column)  # weights, targets, the count of rows, and the columns
+    n_stretches = _most_whole_channels(targets) + 1  # The last counts the rows.
     return n_stretches * (n_rows + 2 * LANES) + _most_channels(targets) * LANES
 
 
@@ -183,4 +190,5 @@ def new_workspace(bags: Bags, table: Ranks, targets: Targets, shortcuts: Shortcu
         shortcuts=shortcuts,
         budget=np.zeros(1, _BUDGET)[0],
         presorted=np.empty((0, 0), np.uint32),
+        log_rank=targets.log_rank,
     )

@@ -11,8 +11,7 @@ from bagwood.runtime.jit.simd import lowest_set_bit
 from bagwood.runtime.threads import run_tasks, spans
 from bagwood.tables.matrix import Matrix
 from bagwood.trees.format.trees import Trees
-from bagwood.trees.predict.cursors import LEAF, ROW
-from bagwood.trees.predict.traverse import RowsAndTrees, walk_block
+from bagwood.trees.predict.traverse import RowsAndTrees, store_by_row, walk_block
 
 _ROWS_IN_A_TASK = 20_000
 _WORK_FOR_A_ROW = 60  # nanoseconds for one row of the table in one tree
@@ -31,12 +30,6 @@ class OOBData(NamedTuple):
 
 
 @inlined
-def _store_by_row(trees: Trees, batch: Array, n_cursors: int, root: int, leaves: Array) -> None:
-    for cursor in range(n_cursors):
-        leaves[batch[ROW, cursor]] = batch[LEAF, cursor] - unsigned(root)
-
-
-@inlined
 def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: Array) -> int:
     """List a tree's out-of-bag rows in order, each with its leaf's index in the tree. Gives how many.
 
@@ -45,7 +38,7 @@ def list_oob_rows(data: OOBData, tree: int, batch: Array, rows: Array, leaves: A
     block = RowsAndTrees(
         first_row=0, stop_row=len(data.target), first_tree=tree, stop_tree=tree + 1, row_mask=data.oob_mask
     )
-    walk_block(data.trees, data.matrix, block, batch, _store_by_row, (data.trees.node_starts[tree], leaves))
+    walk_block(data.trees, data.matrix, block, batch, store_by_row, (data.trees.node_starts[tree], leaves))
     n_listed = 0
     for word in range(data.oob_mask.shape[1]):
         bits = data.oob_mask[tree, word]

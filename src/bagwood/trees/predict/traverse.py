@@ -171,6 +171,13 @@ def walk_in_blocks(walk: Callable[[int, int], None], trees: Trees, values: Array
 
 
 @inlined
+def store_by_row(trees: Trees, batch: Array, n_cursors: int, root: int, leaves: Array) -> None:
+    """A `collect` for one tree: by row, the index of its leaf in that tree."""
+    for cursor in range(n_cursors):
+        leaves[batch[ROW, cursor]] = batch[LEAF, cursor] - unsigned(root)
+
+
+@inlined
 def _store_leaves(trees: Trees, batch: Array, n_cursors: int, leaves: Array) -> None:
     for cursor in range(n_cursors):
         tree = batch[TREE, cursor]

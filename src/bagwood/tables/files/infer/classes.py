@@ -11,8 +11,8 @@ from bagwood.tables.files.parse.cells import is_missing
 from bagwood.tables.files.parse.levels import folded
 from bagwood.tables.values import Level
 
-_YES = {"yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "sì", "sim", "да", "是", "はい"}
-_NO = {"no", "n", "false", "f", "0", "nein", "nee", "non", "não", "нет", "否", "いいえ"}
+YES = {"yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "sì", "sim", "да", "是", "はい"}
+NO = {"no", "n", "false", "f", "0", "nein", "nee", "non", "não", "нет", "否", "いいえ"}
 # A letter may stand for something else, as N for neutral, unless one of these is there too.
 _CONFIRMED_BY = {"y": {"yes", "n"}, "n": {"no", "y"}, "t": {"true", "f"}, "f": {"false", "t"}}
 _FIRST_ROWS = 50
@@ -26,7 +26,7 @@ def merge_yes_and_no(cells: pl.Series, na: Sequence[str], notes: Notes) -> pl.Se
     """If all the cells spell yes or no, each of the two in its commonest spelling."""
     first = cells.head(_FIRST_ROWS).drop_nulls().unique()
     first_keys = folded(first)
-    if not (first_keys.is_in([*_YES, *_NO]) | is_missing(first_keys, na)).all():
+    if not (first_keys.is_in([*YES, *NO]) | is_missing(first_keys, na)).all():
         return cells
     has_two_spellings = len(first) == 2 and ((cells == first[0]) | (cells == first[1])).all()
     if has_two_spellings:
@@ -37,8 +37,8 @@ def merge_yes_and_no(cells: pl.Series, na: Sequence[str], notes: Notes) -> pl.Se
     words = set(keys.filter(~is_missing(keys, na)))
     if len(words) <= 2 or not _mean_yes_and_no(words):
         return cells
-    yes = spellings.filter(keys.is_in(list(words & _YES))).to_list()
-    no = spellings.filter(keys.is_in(list(words & _NO))).to_list()
+    yes = spellings.filter(keys.is_in(list(words & YES))).to_list()
+    no = spellings.filter(keys.is_in(list(words & NO))).to_list()
     notes.notices.append(
         f"Read the target {quoted(cells.name)} as two classes: {listed(yes)} as {quoted(yes[0].strip())}, "
         f"and {listed(no)} as {quoted(no[0].strip())}. To keep them apart, name it in " + CATEGORICAL + "."
@@ -47,21 +47,21 @@ def merge_yes_and_no(cells: pl.Series, na: Sequence[str], notes: Notes) -> pl.Se
 
 
 def _mean_yes_and_no(words: set[str]) -> bool:
-    has_both = bool(words & _YES) and bool(words & _NO)
+    has_both = bool(words & YES) and bool(words & NO)
     are_letters_confirmed = all(_CONFIRMED_BY[letter] & words for letter in words & _CONFIRMED_BY.keys())
-    return words <= _YES | _NO and has_both and are_letters_confirmed
+    return words <= YES | NO and has_both and are_letters_confirmed
 
 
 def as_known_classes(cells: pl.Series, classes: Collection[Level]) -> pl.Series:
     """A later file's target. If the model's classes are a yes and a no, other spellings become those."""
-    yes = [str(label) for label in classes if str(label).lower() in _YES]
-    no = [str(label) for label in classes if str(label).lower() in _NO]
+    yes = [str(label) for label in classes if str(label).lower() in YES]
+    no = [str(label) for label in classes if str(label).lower() in NO]
     are_yes_and_no = len(classes) == 2 and len(yes) == 1 and len(no) == 1
     is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text and are_yes_and_no):
         return cells
     cells = cells.cast(pl.String)
-    known = dict.fromkeys(_YES, yes[0]) | dict.fromkeys(_NO, no[0])
+    known = dict.fromkeys(YES, yes[0]) | dict.fromkeys(NO, no[0])
     return folded(cells).replace_strict(known, default=cells).alias(cells.name)
 
 

@@ -41,7 +41,7 @@ def _check_target(target: pl.Series, n_values: int, rows: Array) -> None:
             f"The target {name} is {quoted(target[0])} in every row, so there is nothing to learn."
         )
     if target.dtype.is_numeric():
-        _refuse_rows(target.cast(pl.Float64).is_infinite(), rows, "is the target, but is infinite")
+        refuse_cells(target.cast(pl.Float64).is_infinite(), rows, "is the target, but is infinite")
 
 
 def _task_for_numbers(target: pl.Series, n_values: int, notes: Notes) -> Task:
@@ -73,16 +73,24 @@ def _refuse_too_many_texts(target: pl.Series, n_values: int) -> None:
         )
 
 
+def check_times(times: pl.Series, rows: Array) -> pl.Series:
+    """A row with no time is not left out, since the rows that lack one are seldom like the rest."""
+    times = times.cast(pl.Float64)
+    refuse_cells(times.is_nan().fill_null(True), rows, "gives the times, but is missing")
+    refuse_cells((times < 0) | times.is_infinite(), rows, "gives the times, but is negative or infinite")
+    return times
+
+
 def check_weights_and_groups(weights: pl.Series | None, groups: pl.Series | None, rows: Array) -> None:
     if weights is not None:
         numbers = weights.cast(pl.Float64)
         is_valid = (numbers.is_finite() & (numbers >= 0)).fill_null(False)
-        _refuse_rows(~is_valid, rows, "gives the weights, but is missing, negative or infinite")
+        refuse_cells(~is_valid, rows, "gives the weights, but is missing, negative or infinite")
     if groups is not None:
-        _refuse_rows(groups.is_null(), rows, "gives the groups, but is missing")
+        refuse_cells(groups.is_null(), rows, "gives the groups, but is missing")
 
 
-def _refuse_rows(is_faulty: pl.Series, rows: Array, fault: str) -> None:
+def refuse_cells(is_faulty: pl.Series, rows: Array, fault: str) -> None:
     if is_faulty.any():
         first_row = rows[is_faulty.arg_true()[0]]
         raise ValueError(

@@ -39,6 +39,7 @@ class _ShortcutScope(NamedTuple):
 _VARIANCES = {Criterion.GINI, Criterion.SQUARED_ERROR}
 _GAINS = _VARIANCES | {Criterion.ENTROPY, Criterion.POISSON}
 _CRITERIA = _GAINS | {Criterion.GAIN_RATIO}
+_SURVIVAL = {Criterion.LOG_RANK}
 _CUTS = {SPACED_CUTS, EVERY_CUT, RANDOM_CUT}
 _SIZE_LIMITS = {"min_split", "min_leaf", "min_leaf_fraction"}
 _PRUNING = {"max_splits", "min_decrease"}
@@ -48,7 +49,7 @@ _LIMITS = _SIZE_LIMITS | _PRUNING | _MONOTONE
 _SCOPES = {
     "single_row": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS | {"sparse"}),
     "two_rows": _ShortcutScope(_CRITERIA, _CUTS, set()),
-    "small_nodes": _ShortcutScope(_GAINS, {SPACED_CUTS, EVERY_CUT}, _LIMITS | {"columns"}),
+    "small_nodes": _ShortcutScope(_GAINS | _SURVIVAL, {SPACED_CUTS, EVERY_CUT}, _LIMITS | {"columns"}),
     "two_channels": _ShortcutScope(
         _VARIANCES, _CUTS, _PRUNING | _MONOTONE | {"min_split", "columns", "sparse"}
     ),
@@ -56,7 +57,7 @@ _SCOPES = {
         _VARIANCES, {SPACED_CUTS, RANDOM_CUT}, _PRUNING | _MONOTONE | {"min_split"}
     ),
     "pre_pruning": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS | {"columns", "sparse"}),
-    "cache_blocking": _ShortcutScope(_CRITERIA, _CUTS, _LIMITS),
+    "cache_blocking": _ShortcutScope(_CRITERIA | _SURVIVAL, _CUTS, _LIMITS),
     "presorted": _ShortcutScope(_CRITERIA, {EVERY_CUT}, _LIMITS | {"columns"}),
 }
 

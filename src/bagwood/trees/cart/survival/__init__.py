@@ -1,0 +1,1 @@
+"""What the grower does otherwise for times to an event, some of which are censored."""
