@@ -1,15 +1,12 @@
 """Each library's forest behind the same three calls, set to do the same work."""
 
 import importlib.util
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.measuring import THREADS, Reported, seconds
+from benchmarks.r_process import RProcess, has_r_package
 
 
 class Estimator:
@@ -127,53 +124,21 @@ class Ranger:
             f"num.trees={n_trees}, mtry={max_features}, min.node.size=1, num.threads={THREADS}, "
             f"verbose=FALSE, importance='{importance}', oob.error={'F' if importance == 'none' else 'T'}"
         )
-        self._r = subprocess.Popen(
-            ["R", "--no-echo", "--vanilla"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-        self._run("library(ranger)")
-
-    def _run(self, code: str, **arrays: np.ndarray) -> Reported:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, array in arrays.items():
-                array.T.astype(float).tofile(path := Path(folder, name))
-                print(f"{name} <- readBin('{path}', 'double', {array.size})", file=self._r.stdin)
-                if array.ndim == 2:
-                    print(
-                        f"{name} <- matrix({name}, {len(array)}, dimnames=list(NULL, paste0('x', "
-                        f"1:{array.shape[1]})))",
-                        file=self._r.stdin,
-                    )
-            print(
-                f"start <- Sys.time(); {code}; cat(difftime(Sys.time(), start, units='secs'), '\\n')",
-                file=self._r.stdin,
-                flush=True,
-            )
-            return Reported(self._r.stdout.readline())
+        self._r = RProcess("ranger")
 
     def fit(self, X, y):
-        return self._run(f"model <- ranger(x=x, y={self._target}, {self._arguments})", x=X, y=y)
+        return self._r.run(f"model <- ranger(x=x, y={self._target}, {self._arguments})", x=X, y=y)
 
     def predict(self, X):
-        return self._run(f"answers <- predict(model, x, num.threads={THREADS})", x=X)
+        return self._r.run(f"answers <- predict(model, x, num.threads={THREADS})", x=X)
 
     def answers(self, X):
-        with tempfile.NamedTemporaryFile() as file:
-            self._run(
-                f"writeBin(as.double(predict(model, x, predict.all=TRUE)$predictions), '{file.name}')", x=X
-            )
-            votes = np.fromfile(file.name).reshape(-1, len(X))
+        votes = self._r.numbers("predict(model, x, predict.all=TRUE)$predictions", x=X).reshape(-1, len(X))
         return (
             votes.mean(axis=0)
             if self._target == "y"
             else np.transpose([(votes == code).mean(axis=0) for code in range(1, int(votes.max()) + 1)])
         )
-
-
-def has_ranger() -> bool:
-    return (
-        bool(shutil.which("Rscript"))
-        and subprocess.run(["Rscript", "-e", "library(ranger)"], capture_output=True).returncode == 0
-    )
 
 
 def installed_peers() -> dict:
@@ -187,6 +152,6 @@ def installed_peers() -> dict:
         peers["Snap ML"] = SnapML
     if importlib.util.find_spec("pyfru"):
         peers["pyfru"] = Pyfru
-    if has_ranger():
+    if has_r_package("ranger"):
         peers["ranger"] = Ranger
     return peers

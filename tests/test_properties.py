@@ -25,6 +25,8 @@ METHODS = [
     "predict_set",
     "predict_interval",
     "predict_quantiles",
+    "predict_survival",
+    "predict_median_time",
 ]
 ATTRIBUTES = ["feature_importances_", "oob_error_", "oob_prediction_", "oob_decision_function_", "support_"]
 
@@ -48,6 +50,7 @@ def outputs_of(model, X):
     found = {name: getattr(model, name, None) for name in ATTRIBUTES}
     for name in filter(lambda name: hasattr(model, name), METHODS):
         more = {"predict_quantiles": [[0, 0.3, 1]], "predict_set": [0.5], "predict_interval": [0.5]}
+        more["predict_survival"] = [[1e300, 2, 0.5, 0]]
         found[name] = unless_refused(getattr(model, name), X, *more.get(name, []))
     return found
 
@@ -63,7 +66,7 @@ def check_sense(model, outputs):
     if (importances := outputs["feature_importances_"]) is not None:
         assert importances.min() >= 0
         assert importances.sum() == 0 or importances.sum() == pytest.approx(1)
-    for name in "predict_interval", "predict_quantiles":
+    for name in "predict_interval", "predict_quantiles", "predict_survival":
         if (bounds := outputs.get(name)) is not None:
             assert (bounds[:, 1:] >= bounds[:, :-1]).all()
 

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from samples import ESTIMATORS, answers, as_classes, mixed, numbers, quick, small
+from samples import ESTIMATORS, answers, as_classes, as_survival, mixed, numbers, quick, small
 from sklearn.base import BaseEstimator, is_classifier
 
 import bagwood
@@ -36,12 +36,14 @@ def fitted(model_class):
     if "early_stopping" in model.get_params():  # Intervals and sets need held-out rows.
         model.set_params(early_stopping=True, validation_fraction=0.5)
     y = as_classes(Y, 3) if is_classifier(model) else Y
+    if model_class is bagwood.RandomSurvivalForest:
+        y = as_survival(y)
     return model.fit(FRAME, y), y
 
 
 def public_calls(model, y):
     """Every public property and method, each as a function of no arguments."""
-    given = {"X": FRAME, "y": y, "quantiles": 0.5, "index": 0}
+    given = {"X": FRAME, "y": y, "quantiles": 0.5, "times": 50, "index": 0}
     for name in dir(model):
         is_public = name in AS_A_LIST or not name.startswith(("_", *NOT_ABOUT_A_FIT))
         if not is_public or name in vars(model) or not hasattr(model, name):

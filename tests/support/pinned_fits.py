@@ -106,6 +106,12 @@ def list_fits():
         "boosting, absolute": (b.GradientBoostingRegressor(n_estimators=20, loss="absolute_error"), t.X, t.y),
         "blend, numbers": (b.AutoRegressor(), t.dated[:300], t.y[:300], t.weights[:300]),
         "blend, classes": (b.AutoClassifier(), t.frame, t.two),
+        "survival forest": (
+            b.RandomSurvivalForest(40),
+            t.frame,
+            np.column_stack([t.counts, t.two]),
+            t.weights,
+        ),
         "isolation forest": (b.IsolationForest(n_estimators=40), t.frame),
         "imputer": (b.ForestImputer(10, max_iter=2), t.with_missing[:300, :5]),
         "selector": (b.OOBFeatureSelector(classes(40), cv=2), t.X[:400], t.two[:400]),

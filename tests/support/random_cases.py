@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import sparse
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -120,7 +121,10 @@ def _amounts(rng, n_rows, are_counts):
 def _target(rng, n_rows, model):
     names = {value for value in model.get_params().values() if isinstance(value, str)}
     are_counts = bool(names & {"poisson", "tweedie"})
-    task = model.estimator if isinstance(model, bagwood.OOBFeatureSelector) else model
+    if isinstance(model, bagwood.RandomSurvivalForest):
+        events = rng.random(n_rows) < pick(rng, 0.05, 0.6, 1)
+        return pd.DataFrame({"time": _amounts(rng, n_rows, are_counts=True), "event": events})
+    task = model.estimator if isinstance(model, SelectorMixin) else model
     columns = [_classes(rng, n_rows) if is_classifier(task) else _amounts(rng, n_rows, are_counts)]
     if get_tags(model).target_tags.multi_output and rng.random() < 0.15:
         return np.column_stack([*columns, rng.permutation(columns[0])])
@@ -199,7 +203,9 @@ def random_model(rng, model_class):
     always = {"n_estimators": pick(rng, 1, 3, 12, 33), "max_iter": 2, "cv": pick(rng, None, 2)}
     if chosen.get("loss") == "quantile":
         always["quantile"] = pick(rng, 0.01, 0.5, 0.9)
-    if model_class is bagwood.OOBFeatureSelector:
+    if model_class is bagwood.BorutaSelector:
+        always["max_iter"] = 10
+    if isinstance(model, SelectorMixin):
         forest = pick(rng, bagwood.RandomForestClassifier, bagwood.ExtraTreesRegressor)
         always["estimator"] = forest(12, random_state=0)
     if "param_grid" in names and rng.random() < 0.8:
@@ -226,5 +232,5 @@ def random_case(model_class, seed):
         extras["sample_weight"] = _weights(rng, n_rows)
     if has_fit_parameter(model, "groups") and rng.random() < 0.25:
         extras["groups"] = rng.integers(pick(rng, 1, 3, 20, n_rows), size=n_rows)
-    is_supervised = is_classifier(model) or is_regressor(model) or model_class is bagwood.OOBFeatureSelector
+    is_supervised = get_tags(model).target_tags.required
     return Case(model, later[:n_rows], _target(rng, n_rows, model) if is_supervised else None, extras, later)

@@ -25,7 +25,8 @@ from sklearn.model_selection import ParameterGrid
 import bagwood
 from bagwood.models.params.resolve import count_features
 from benchmarks.measuring import THREADS, Reported, print_table, seconds
-from benchmarks.peers import Ranger, has_ranger
+from benchmarks.peers import Ranger
+from benchmarks.r_process import has_r_package
 from benchmarks.shapes import each_shape
 from benchmarks.suites.analysis.importance import one_dal
 from benchmarks.tables import Table, Tables
@@ -35,7 +36,7 @@ N_JOBS = min(THREADS, joblib.cpu_count())
 TREES = {"tiny": 100, "wide": 100, "tall": 5, "many_classes": 8, "many_levels": 20, "gappy": 12}
 SEARCHED_ROWS, SEARCHED_TREES = 1000, 16
 QUICK = 0.05
-HAS_RANGER = has_ranger()
+HAS_RANGER = has_r_package("ranger")
 
 
 class Shape:

@@ -8,7 +8,8 @@ from sklearn.inspection import permutation_importance
 import bagwood
 from bagwood.models.params.resolve import count_features
 from benchmarks.measuring import THREADS, print_table, race, seconds, with_means
-from benchmarks.peers import Estimator, Ranger, Ydf, has_ranger
+from benchmarks.peers import Estimator, Ranger, Ydf
+from benchmarks.r_process import has_r_package
 from benchmarks.tables import Tables
 
 
@@ -39,7 +40,7 @@ def one_dal(settings, X, y):
 
 def peers(settings, X, y):
     found = {}
-    if has_ranger():
+    if has_r_package("ranger"):
         found["ranger"] = partial(Ranger(*settings, importance="permutation").fit, X, y)
     if importlib.util.find_spec("ydf"):
         found["YDF"] = partial(

@@ -169,12 +169,10 @@ def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOption
 def _describe_events(events: pl.Series, event_value: str) -> str:
     n_events = int(events.sum())
     if not n_events:
-        raise ValueError(
-            f"Column {quoted(events.name)} has no event: every row is censored, so nothing can be learnt."
-        )
+        raise ValueError(f"Column {quoted(events.name)} has no event: every row is censored.")
     return (
-        f"Read {quoted(event_value)} in {quoted(events.name)} as the event, in {counted(n_events, 'row')}. The "
-        f"other {len(events) - n_events:,} are censored."
+        f"Read {quoted(event_value)} in {quoted(events.name)} as the event, in "
+        f"{counted(n_events, 'row')}. The other {len(events) - n_events:,} are censored."
     )
 
 
