@@ -54,6 +54,7 @@ nav:
       - id3-and-c45.md
       - adaboost.md
       - gradient-boosting.md
+      - survival.md
       - outliers.md
   - Analysis:
       - out-of-bag.md
@@ -82,6 +83,7 @@ nav:
       - reference/index.md
       - reference/forests.md
       - reference/auto.md
+      - reference/survival.md
       - reference/trees.md
       - reference/bagging.md
       - reference/boosting.md
