@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import numbers
+from samples import as_survival, numbers
 
 import bagwood
 from bagwood.cli.main import main
@@ -37,6 +37,10 @@ def call(code):
     names = NAMES | {name: getattr(bagwood, name) for name in bagwood.__all__}
     settings = {keyword.arg: eval(ast.unparse(keyword.value), names) for keyword in node.keywords}
     y = np.median(Y) < Y if "Classifier" in name else Y
+    if "Survival" in name:
+        y = as_survival(Y)
+    if name == "with_threshold":
+        return function(call("RandomForestClassifier(random_state=0)"), X, np.median(Y) < Y, **settings)
     if isinstance(function, type):
         return function(**settings).fit(X, y)
     if name == "bootstrap":

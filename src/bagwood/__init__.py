@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from bagwood.models.forest.random_forest import RandomForestRegressor as RandomForestRegressor
     from bagwood.models.imputer.estimator import ForestImputer as ForestImputer
     from bagwood.models.isolation.estimator import IsolationForest as IsolationForest
+    from bagwood.models.params.decision import Decision as Decision
     from bagwood.models.survival.estimator import RandomSurvivalForest as RandomSurvivalForest
     from bagwood.models.tree.decision_tree import DecisionTreeClassifier as DecisionTreeClassifier
     from bagwood.models.tree.decision_tree import DecisionTreeRegressor as DecisionTreeRegressor
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from bagwood.resampling.bootstrap import bootstrap as bootstrap
     from bagwood.resampling.result import BootstrapResult as BootstrapResult
     from bagwood.tables.files.dataset import read_table as read_table
+    from bagwood.workflows.with_threshold import with_threshold as with_threshold
 
 __version__ = "0.1.0"
 
@@ -87,6 +89,7 @@ _NAMES_BY_MODULE = {
     ],
     "models.imputer.estimator": ["ForestImputer"],
     "models.isolation.estimator": ["IsolationForest"],
+    "models.params.decision": ["Decision"],
     "models.survival.estimator": ["RandomSurvivalForest"],
     "models.tree.decision_tree": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "models.tree.id3_c45": ["C45Classifier", "ID3Classifier"],
@@ -94,6 +97,7 @@ _NAMES_BY_MODULE = {
     "resampling.bootstrap": ["bootstrap"],
     "resampling.result": ["BootstrapResult"],
     "tables.files.dataset": ["read_table"],
+    "workflows.with_threshold": ["with_threshold"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)

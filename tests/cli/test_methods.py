@@ -25,10 +25,12 @@ def test_each_method_fits_saves_predicts_and_shows(method, target, write_rows, t
     data, model = write_rows(target), tmp_path / "model"
     fitted = as_json("fit", data, "--target", target, "--method", method, "--trees", 30, "--model", model)
     has_bags = method in ("forest", "tuned", "extra-trees", "bagging")
-    assert fitted["error_source"] == ("oob" if has_bags else "cross-validated")
+    assert fitted["error_source"] == (
+        "oob" if has_bags else "nested" if method == "auto" else "cross-validated"
+    )
     assert 0.02 < fitted["error"] / fitted["baseline_error"] < 0.5
     assert list(fitted["importance"]) == ["x", "kind", "noise"]
-    assert sum(fitted["impurity_importance"].values()) == pytest.approx(1)
+    assert sum(fitted["impurity_importance"].values()) == pytest.approx(0 if method == "auto" else 1)
     expected = bagwood.load(model).predict(bagwood.read_table(data))
     assert as_table("predict", model, data)["prediction"].to_list() == expected.tolist()
     shown = as_json("show", model)
@@ -132,7 +134,7 @@ def test_the_printed_ranking_is_not_by_impurity(tmp_path):
 @pytest.mark.parametrize("method", ["forest", "boosting"])
 def test_the_report_repeats_no_work_and_says_how_to_repeat_the_run(method, write_rows, tmp_path, monkeypatch):
     calls = []
-    for name in "estimate_out_of_bag", "cross_validate":
+    for name in "estimate_own_rows", "cross_validate":
         real = getattr(assess, name)
         monkeypatch.setattr(assess, name, lambda *given, real=real: calls.append(1) or real(*given))
     data = write_rows("label", same=["x"] * 300)

@@ -35,6 +35,8 @@ def fitted(model_class):
     model = quick(model_class)
     if "early_stopping" in model.get_params():  # Intervals and sets need held-out rows.
         model.set_params(early_stopping=True, validation_fraction=0.5)
+    if hasattr(model, "predict_standard_error"):
+        model.set_params(n_estimators=30)
     y = as_classes(Y, 3) if is_classifier(model) else Y
     if model_class is bagwood.RandomSurvivalForest:
         y = as_survival(y)
@@ -50,8 +52,7 @@ def public_calls(model, y):
             continue
         if isinstance(inspect.getattr_static(model, name), property):
             yield name, lambda name=name: getattr(model, name)
-        else:
-            method = getattr(model, name)
+        elif callable(method := getattr(model, name)):
             arguments = {key: given[key] for key in inspect.signature(method).parameters if key in given}
             if name == "inverse_transform":
                 arguments = {"X": np.zeros((1, model.support_.sum()))}

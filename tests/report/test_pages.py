@@ -62,7 +62,7 @@ def awkward():
 def test_the_page_opens_with_the_error_and_keeps_its_order(awkward):
     page, evaluation = Page(awkward[0]), awkward[1].evaluation
     figures = evaluation.error, *evaluation.error_interval, evaluation.baseline_error
-    assert re.findall(r"\d+\.\d%", page.text)[:4] == [f"{figure:.1%}" for figure in figures]
+    assert re.findall(r"\d+\.\d\d%", page.text)[:4] == [f"{figure:.2%}" for figure in figures]
     assert (
         " ".join(page.sections)
         == "warnings importance predictions curve dependence interactions dropped repeat"

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 import bagwood
-from bagwood.analysis.evaluation import cross_validation
+from bagwood.analysis.importance import in_folds
 from bagwood.models.folds import make_folds
 from bagwood.tables.training.table import read_training_table
 from bagwood.workflows.assess import assess
@@ -94,7 +94,7 @@ def test_the_seed_decides_the_result():
 
 
 def test_a_large_table_needs_fewer_folds(monkeypatch):
-    monkeypatch.setattr(cross_validation, "_ENOUGH_UNITS", 100)
+    monkeypatch.setattr(in_folds, "_ENOUGH_UNITS", 100)
     X, y = numbers()
     evaluation = assess(small(bagwood.DecisionTreeRegressor).fit(X, y), X, y).evaluation
     assert (evaluation.n_folds_scored, len(evaluation.actual)) == (2, 120)

@@ -1,5 +1,6 @@
 """How the commands read a training file, and open and write models and reports."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,17 +9,18 @@ import click
 
 from bagwood.cli.spelling import for_the_command
 from bagwood.cli.terminal import command_line, notice, shows_progress, tell, warn, warnings_so_far
-from bagwood.tables.files.options import FileOptions, Roles
+from bagwood.tables.files.options import FileOptions, Roles, listed, quoted
 from bagwood.views.text import with_article
 
 if TYPE_CHECKING:
     from bagwood.models.base import Model
     from bagwood.tables.files.dataset import Dataset
+    from bagwood.workflows.assess import Assessment
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", ".parquet", ".pq")
 
 
-def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
+def read_data(paths: Sequence[Path], roles: Roles, options: FileOptions) -> "Dataset":
     """Read a training file, and say what was decided."""
     from bagwood.tables.files.dataset import read_dataset
 
@@ -28,7 +30,7 @@ def read_data(path: Path, roles: Roles, options: FileOptions) -> "Dataset":
         from bagwood.cli.first_run import announce_compiling
 
         announce_compiling()
-    dataset = read_dataset(path, roles, options)
+    dataset = read_dataset(paths, roles, options)
     tell([*dataset.notices, *dataset.list_classes()], dataset.warnings)
     return dataset
 
@@ -88,14 +90,47 @@ def check_times(model: "Model[Any]", times: Sequence[float]) -> None:
         )
 
 
-def describe_run(dataset: "Dataset") -> dict[str, Any]:
+def find_class(option: str, word: str | None, classes: Any) -> Any:
+    """The class that an option's word names, by the rules for a file's cell."""
+    if word is None:
+        return None
+    if classes is None:
+        raise ValueError(f"{option} names a class, but this model has none. Leave it out.")
+    import polars as pl
+
+    from bagwood.tables.files.infer.classes import as_known_classes
+    from bagwood.tables.files.parse.known_levels import KnownLevels
+    from bagwood.tables.values import as_level
+
+    labels = classes.tolist() if hasattr(classes, "tolist") else classes
+    levels = list(map(as_level, labels))
+    found, _ = KnownLevels(levels, keeps_case=False).match(as_known_classes(pl.Series([word]), levels), na=())
+    if found[0] not in levels:
+        raise ValueError(
+            f"{option} {quoted(word)} is not one of the classes, which are {listed(labels, 20)}."
+        )
+    return labels[levels.index(found[0])]
+
+
+def describe_run(dropped: dict[str, str], notices: list[str]) -> dict[str, Any]:
     """The arguments by which every report says how it came about."""
     return {
-        "dropped": dataset.dropped,
-        "notices": [for_the_command(text) for text in dataset.notices],
+        "dropped": dropped,
+        "notices": [for_the_command(text) for text in notices],
         "warnings": warnings_so_far(),
         "command": command_line(),
     }
+
+
+def draw_fit_page(
+    model: "Model[Any]", X: Any, y: Any, assessment: "Assessment", account: dict[str, Any]
+) -> str:
+    from bagwood.report.pages import fit_page
+
+    # The page shows the evaluation's own warnings too.
+    spelt = [for_the_command(text) for text in assessment.evaluation.warnings]
+    evaluation = dataclasses.replace(assessment.evaluation, warnings=spelt)
+    return fit_page(model, X, y, dataclasses.replace(assessment, evaluation=evaluation), **account)
 
 
 def write_page(page: str | None, path: Path | None) -> None:

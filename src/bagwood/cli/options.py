@@ -69,7 +69,7 @@ jobs_option = click.option(
 
 def _parse_setting(word: str) -> tuple[str, Any]:
     """The value is a Python literal, or else text."""
-    name, equals_sign, text = map(str.strip, _table_text(word).partition("="))
+    name, equals_sign, text = map(str.strip, table_text(word).partition("="))
     if not (name and equals_sign):
         raise click.BadParameter(f"{word!r} is not of the form NAME=VALUE, such as max_depth=8.")
     try:
@@ -106,13 +106,13 @@ def _as_record(record: type[FileOptions | Roles], keyword: str, options: list[De
     return decorate
 
 
-def _table_text(word: str) -> str:
+def table_text(word: str) -> str:
     """A word as UTF-8. Under an ASCII locale, Python leaves an argument's other bytes undecoded."""
     return word.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def column_option(flag: str, text: str, **settings: Any) -> Decorator:
-    return click.option(flag, type=_table_text, metavar="COLUMN", help=text, **settings)
+    return click.option(flag, type=table_text, metavar="COLUMN", help=text, **settings)
 
 
 file_options = _as_record(
@@ -121,7 +121,7 @@ file_options = _as_record(
     [
         click.option(
             "--na",
-            type=_table_text,
+            type=table_text,
             multiple=True,
             metavar="VALUE",
             help="A value that means missing. Repeatable.",
@@ -134,10 +134,12 @@ file_options = _as_record(
         ),
         click.option(
             "--sheet",
-            type=_table_text,
+            type=table_text,
+            multiple=True,
             metavar="NAME",
-            help="A workbook's sheet, by name or by number from 1.",
+            help="A workbook's sheet, by name or by number from 1. Repeatable.",
         ),
+        click.option("--all-sheets", is_flag=True, help="Read every visible sheet, as one table."),
         click.option("--separator", metavar="CHARACTER", help="What separates columns, such as ';' or tab."),
         click.option("--encoding", metavar="NAME", help="The text's encoding, such as utf-8 or gb18030."),
         click.option(
@@ -161,7 +163,10 @@ event_option = column_option(
     "--event", "For survival: whether each time in the target is an event's, or censored."
 )
 positive_option = click.option(
-    "--positive", type=_table_text, metavar="VALUE", help="The value of --event that means the event."
+    "--positive",
+    type=table_text,
+    metavar="VALUE",
+    help="The value of --event that means the event. For a threshold, the class to catch.",
 )
 at_option = click.option(
     "--at",
@@ -209,3 +214,7 @@ def role_options(
 
 
 keep_option = column_option("--keep", "Copy a column to the output. Repeatable.", multiple=True)
+keep_all_option = click.option("--keep-all", is_flag=True, help="Copy every column to the output.")
+explain_option = click.option(
+    "--explain", type=click.IntRange(1), metavar="N", help="Add each row's N main reasons."
+)

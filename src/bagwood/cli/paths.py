@@ -8,6 +8,8 @@ import click
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+# Several files with the same columns are read as one table.
+data_argument = click.argument("data", type=INPUT, nargs=-1, required=True)
 
 
 def check_outputs(outputs: Iterable[Path | None], *inputs: Path) -> None:

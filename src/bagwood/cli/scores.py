@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from bagwood.cli.terminal import say
+from bagwood.cli.threshold import decision_as_json
 from bagwood.views.tabular import format_number
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def describe_purpose(task: str | None, target: str | None) -> str:
 
 
 def print_scores(scores: "Evaluation") -> None:
-    from bagwood.analysis.evaluation.metrics import error_title, remarks_on, units_of
+    from bagwood.analysis.evaluation.metrics import error_title, remarks_on, units_of, what_it_catches
 
     units = units_of(scores)
     error = scores.format_error(scores.error)
@@ -37,6 +38,7 @@ def print_scores(scores: "Evaluation") -> None:
         if not math.isnan(scores.metrics.get(name, math.nan))
     ]
     say(
+        *what_it_catches(scores),
         f"{error_title(scores)}: {error} {units.unit} (95% interval {low} to {high}).",
         f"Baseline: {baseline}, from {units.guess}.",
         f"{', '.join(metrics)}.",
@@ -56,6 +58,7 @@ def scores_as_json(scores: "Evaluation") -> dict[str, Any]:
         "metrics": scores.metrics,
         "classes": scores.classes,
         "confusion": scores.confusion,
+        **decision_as_json(scores.decision),
     }
     if isinstance(scores, OOBEvaluation):
         result["oob_error"] = scores.oob_error

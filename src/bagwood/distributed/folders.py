@@ -18,7 +18,7 @@ from sklearn.base import clone
 
 from bagwood.analysis.evaluation.error_estimate import Measurement
 from bagwood.analysis.evaluation.metrics import Evaluation
-from bagwood.analysis.evaluation.oob_evaluation import estimate_out_of_bag
+from bagwood.analysis.evaluation.oob_evaluation import estimate_own_rows
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.importance.oob_importance import oob_importance
 from bagwood.analysis.importance.result import Importance
@@ -84,7 +84,7 @@ class Folder:
         X, y = self.sample.features, self.sample.target
         n_members = min(model.n_estimators, _MEMBERS_FOR_THE_SAMPLE)
         small = clone(model).set_params(n_estimators=n_members, oob_score=False, verbose=0)
-        estimate = estimate_out_of_bag(small.fit(X, y, self.sample.weights, self.sample.groups), X, y)
+        estimate = estimate_own_rows(small.fit(X, y, self.sample.weights, self.sample.groups), X, y)
         method = "permutation" if fit_of(small).cart_trees is None else "impurity"
         importance = oob_importance(estimate.of_all_rows.result.model, X, y, method=method, random_state=0)
         if estimate.believed.source == "oob":

@@ -1,6 +1,7 @@
 """What every estimator shares: how it reads tables, holds its fit, and is pickled."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from copy import deepcopy
@@ -14,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from bagwood import _unpickle_model
 from bagwood.models.fit import AnyFit, Fit, FitContext
 from bagwood.models.params.constraints import Allowed, check_arguments
+from bagwood.models.params.decision import Decision, restore_decision, store_decision
 from bagwood.models.params.multi_output import likeliest_labels
 from bagwood.models.snapshots import reads_one_fit, snapshot
 from bagwood.models.state import FORMAT_VERSION, State
@@ -275,6 +277,21 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
         fit = self._fitted
         return fit.n_classes if fit.outputs is None else fit.outputs.sizes.tolist()
 
+    @property
+    def decision_(self) -> Decision:
+        """After `with_threshold`: the positive class, and what the threshold catches and costs."""
+        decision = self._fitted.decision
+        if decision is None:
+            raise AttributeError(
+                "This model predicts the likeliest class. with_threshold gives it a threshold."
+            )
+        return decision
+
+    @property
+    def threshold_(self) -> float:
+        """After `with_threshold`: the probability of the positive class from which `predict` gives it."""
+        return self.decision_.threshold
+
     @reads_one_fit
     def predict_proba(self, X: Any) -> Any:
         """The probability of each class.
@@ -300,6 +317,8 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
     def predict(self, X: Any) -> Array:
         """The most probable class of each row of `X`, which is as in `predict_proba`.
 
+        After `with_threshold` it is the positive class wherever that one's probability reaches `threshold_`.
+
         Returns
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs)
@@ -308,12 +327,24 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
         if fit.classes is None:
             return likeliest_labels(self.classes_, self.predict_proba(X))
         if self._has_own_probabilities():
-            return fit.classes[self.predict_proba(X).argmax(axis=1)]
+            return fit.classes[fit.choose_classes(self.predict_proba(X))]
         return fit.classes[likeliest_classes(fit, self._align(X), self.n_jobs)]
 
     def _has_own_probabilities(self) -> bool:
         """Whether a subclass's `predict_proba` may differ from the fit's."""
         return type(self).predict_proba is not Classifier.predict_proba
+
+    def _to_state(self, for_file: bool) -> State:
+        state = super()._to_state(for_file)
+        decision = self._fitted.decision
+        return state if decision is None else state.plus({"decision": store_decision(decision)}, {})
+
+    def _restore_fit(self, state: State) -> None:
+        super()._restore_fit(state)
+        if "decision" in state.header:
+            fit = self._fitted
+            decision = restore_decision(state.header["decision"], fit.classes)
+            self._fit_result = dataclasses.replace(fit, decision=decision)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -322,15 +353,15 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
 
 
 def likeliest_classes(fit: AnyFit, values: Array, n_jobs: int | None) -> Array:
-    """Each row's most probable class, as its position.
+    """Each row's predicted class, as its position.
 
     The rows go in blocks, since the probabilities of all could take far more memory than the table.
     """
     n_rows = _PROBABILITIES_IN_A_BLOCK // fit.n_classes
     if len(values) <= n_rows:
-        return fit.predict(values, n_jobs).argmax(axis=1)
+        return fit.choose_classes(fit.predict(values, n_jobs))
     blocks = (values[start : start + n_rows] for start in range(0, len(values), n_rows))
-    return np.concatenate([fit.predict(block, n_jobs).argmax(axis=1) for block in blocks])
+    return np.concatenate([fit.choose_classes(fit.predict(block, n_jobs)) for block in blocks])
 
 
 class Regressor(RegressorMixin, Model[AnyFit]):

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from bagwood.models.additive import Additive
 from bagwood.models.executor import THIS_PROCESS, Executor
+from bagwood.models.params.decision import Decision, threshold_of
 from bagwood.models.params.multi_output import Outputs
+from bagwood.models.probabilities import choose_classes
 from bagwood.models.state import State, restore_classes, store_classes
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.stored_checks import require
@@ -31,10 +33,11 @@ class Fit:
     schema: Schema
     classes: Array | None = None  # None for a numeric target, and for several outputs
     outputs: Outputs | None = None  # None for one output
+    decision: Decision | None = None  # set by `with_threshold`, and stored by `Classifier`
 
     @staticmethod
     def shared_fields(table: TrainingTable) -> dict[str, Any]:
-        """The three fields above, for a fit to this table."""
+        """The first three fields above, for a fit to this table."""
         return {"schema": table.schema, "classes": table.classes, "outputs": Outputs.of(table)}
 
     @property
@@ -56,6 +59,10 @@ class Fit:
     def predict(self, values: Array, n_jobs: int | None) -> Any:
         """Numbers, or probabilities as (n_rows, n_classes), or a list of those for several outputs."""
         raise NotImplementedError
+
+    def choose_classes(self, probabilities: Array) -> Array:
+        """Each row's predicted class, as its position."""
+        return choose_classes(probabilities, threshold_of(self.decision))
 
     def additive(self) -> Additive | None:
         """The model as a weighted sum of CART trees, if it is one."""

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
+from bagwood.models.probabilities import Threshold, choose_classes
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.stored_checks import require, stored_array
@@ -27,6 +28,7 @@ class HeldOut:
     classes: Array | None
     weights: Array | None
     groups: Array | None  # rows of one group are not independent; numbered from 0
+    threshold: Threshold | None = None  # None if the likeliest class is predicted
 
     @classmethod
     def of(cls, table: TrainingTable, predictions: Array) -> Self:
@@ -45,6 +47,14 @@ class HeldOut:
     @property
     def task(self) -> str:
         return task_of_target(self.target, self.classes)
+
+    def cut_at(self, threshold: Threshold | None) -> Self:
+        return self if threshold == self.threshold else dataclasses.replace(self, threshold=threshold)
+
+    @property
+    def answers(self) -> Array:
+        """By row, the predicted number, or the position of the predicted class."""
+        return self.predictions if self.classes is None else choose_classes(self.predictions, self.threshold)
 
     def of_scored_rows(self) -> Self:
         rows = self.is_scored
@@ -98,7 +108,7 @@ class HeldOut:
     @functools.cached_property
     def errors(self) -> Array:
         if not self.is_survival:
-            return row_errors(self.predictions, self.target)
+            return row_errors(self.predictions, self.target, self.threshold)
         rows = self.is_scored
         weights = self.relative_weights[rows]
         errors = np.full(len(rows), np.nan)
@@ -170,10 +180,10 @@ def effective_count(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum()) if len(weights) else 0.0
 
 
-def row_errors(predictions: Array, target: Array) -> Array:
+def row_errors(predictions: Array, target: Array, threshold: Threshold | None = None) -> Array:
     """1 for a wrong class and 0 for a right one, or the squared error. NaN with no prediction."""
     if predictions.ndim == 2:
-        return np.where(np.isnan(predictions[:, 0]), np.nan, predictions.argmax(axis=1) != target)
+        return np.where(np.isnan(predictions[:, 0]), np.nan, choose_classes(predictions, threshold) != target)
     with np.errstate(over="ignore"):  # A row of weight 0 may hold any target.
         return (target - predictions) ** 2
 

@@ -1,5 +1,7 @@
 """Make each row sum to one, as class weights and calibration both must."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bagwood.runtime.arrays import Array
@@ -14,3 +16,18 @@ def normalise(amounts: Array, is_monotone: bool) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
             return 1 / (1 + amounts[:, ::-1] / amounts)
     return amounts / amounts.sum(axis=1, keepdims=True)
+
+
+class Threshold(NamedTuple):
+    """Of two classes, the one at `position` is predicted from this probability up."""
+
+    position: int
+    probability: float
+
+
+def choose_classes(probabilities: Array, threshold: Threshold | None) -> Array:
+    """Each row's class as its position: by the threshold, or with none the likeliest."""
+    if threshold is None:
+        return probabilities.argmax(axis=1)
+    is_flagged = probabilities[:, threshold.position] >= threshold.probability
+    return np.where(is_flagged, threshold.position, 1 - threshold.position)

@@ -11,20 +11,24 @@ from typing import Any
 import jinja2
 
 from bagwood import __version__
+from bagwood.analysis.diagnostics.drift import Drift, describe_drift
 from bagwood.analysis.selection.base import Selector
 from bagwood.models.access import fit_of
 from bagwood.models.snapshots import snapshot
 from bagwood.report import wording
 from bagwood.report.figures import draw
 from bagwood.report.repeat_code import python_to_repeat
+from bagwood.runtime.arrays import Array
 from bagwood.runtime.atomic_write import replacing
 from bagwood.views.error_units import ERROR_UNITS
 from bagwood.views.shown import heading_of
 from bagwood.views.tabular import format_cell, html_table
 from bagwood.views.text import printable
-from bagwood.workflows.assess import Assessment, assess, has_bags
+from bagwood.workflows.assess import Assessment, assess
+from bagwood.workflows.class_details import ClassDetails
 from bagwood.workflows.compare import Comparison
 from bagwood.workflows.report_plots import highlight
+from bagwood.workflows.report_tables import list_drift, list_worst_rows, summarise_columns
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bagwood.report"),
@@ -34,7 +38,12 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"draw": draw, "html_table": html_table, "version": __version__, "wording": wording}
-_TEMPLATES.filters |= {"printable": printable, "cell": format_cell, "count": "{:,}".format}
+_TEMPLATES.filters |= {
+    "printable": printable,
+    "cell": format_cell,
+    "count": "{:,}".format,
+    "share": wording.share,
+}
 
 
 def _render(template: str, dropped: Mapping[str, str] | None, warnings: Sequence[str], **parts: Any) -> str:
@@ -57,8 +66,16 @@ def fit_page(
     warnings: Sequence[str] = (),
     command: str | None = None,
     at: float | None = None,
+    row_numbers: Array | None = None,
+    drifts: list[Drift] | None = None,
 ) -> str:
-    """The page of a fitted model. The assessment's own warnings are added to those given."""
+    """The page of a fitted model. The assessment's own warnings are added to those given.
+
+    `row_numbers` are those in the file. `drifts` are given for later rows, and are empty if the model has no
+    record of its training rows' spread.
+    """
+    fit = fit_of(model)
+    classes = None if fit.classes is None else ClassDetails(assessment.evaluation, assessment.held_out)
     return _render(
         "fit.html",
         dropped,
@@ -69,12 +86,18 @@ def fit_page(
         method=type(model).__name__,
         shape=(len(y), model.n_features_in_),
         evaluation=assessment.evaluation,
-        is_out_of_bag=has_bags(model),
-        blend=model if fit_of(model).is_blend else None,
-        task=fit_of(model).task,
+        blend=model if fit.is_blend else None,
+        task=fit.task,
         at=at,
         importance=assessment.shown_importance,
-        highlights=highlight(model, X, assessment.importance, assessment.weights),
+        highlights=highlight(model, X, assessment.importance, assessment.table.weights),
+        classes=classes,
+        columns=summarise_columns(assessment),
+        worst_rows=list_worst_rows(assessment, row_numbers),
+        has_row_numbers=row_numbers is not None,
+        drifts=drifts,
+        drift_table=list_drift(fit.schema, drifts or []),
+        drift_verdict=describe_drift(fit.schema, drifts or []),
     )
 
 

@@ -9,6 +9,7 @@ from bagwood.analysis.evaluation.metrics import (
     has_two_errors,
     scored_rows_chose_settings,
     units_of,
+    what_it_catches,
 )
 from bagwood.analysis.selection.base import Selector
 from bagwood.views.error_units import ErrorUnits
@@ -28,6 +29,7 @@ _METRICS = {
     "baseline_integrated_brier": "The same for one Kaplan-Meier curve",
 }
 _SOURCES = {
+    "held-out": "The error is that of the saved model on the rows of this file.",
     "oob": "The error is out of bag (OOB): each row was judged only by the members that did not learn it.",
     "copies held out": "The table holds copies, so each row was judged with its copies held out too.",
     "later rows": "The rows are in time order, so the error is that on later rows: the latest fifth was "
@@ -35,6 +37,15 @@ _SOURCES = {
     "nested": "The error is nested: what the model chose by its errors was chosen again on parts of the "
     "table, and judged on the rows that took no part in it.",
 }
+
+
+def share(fraction: float) -> str:
+    return "-" if math.isnan(fraction) else f"{fraction:.1%}"
+
+
+def opening(evaluation: Evaluation) -> str:
+    """With a threshold or a rare class, what the model catches. The error alone would hide that."""
+    return " ".join(what_it_catches(evaluation))
 
 
 def verdict(evaluation: Evaluation) -> str:
@@ -68,6 +79,8 @@ def source_of_error(evaluation: Evaluation) -> str:
         words = f"{folds} {words}"
     if scored_rows_chose_settings(evaluation):
         words += " The same rows chose its settings."
+    if evaluation.decision is not None and evaluation.error_source != "held-out":
+        words += " The same predictions chose the threshold."
     return words.strip()
 
 

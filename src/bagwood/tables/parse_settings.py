@@ -43,6 +43,14 @@ class Spelling(NamedTuple):
     first_year: int = USUAL_FIRST_YEAR  # of the hundred that a two-digit year may stand for
 
 
+class ColumnProfile(NamedTuple):
+    """How a column's values are spread, in the numbers of an aligned table."""
+
+    bins: list[float]  # their upper ends, or levels
+    counts: list[int]  # the rows in each bin, then those in none, then the missing
+    typical: float | None  # the median, or the commonest level
+
+
 @dataclasses.dataclass(frozen=True)
 class Reading:
     """The decisions about one file. The defaults stand for a model that was fitted on no file."""
@@ -61,6 +69,7 @@ class Reading:
     error: float | None = None  # the model's held-out error, to tell a later one that is too good
     # By column of numbers, [minimum, maximum].
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    profiles: dict[str, ColumnProfile] = dataclasses.field(default_factory=dict)  # to tell later drift
     keeps_totals: bool = False
     # For survival: the column of events, and the value in it that means one.
     event: str | None = None
@@ -75,13 +84,19 @@ class Reading:
         return self.spellings.get(name or "", Spelling())
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"spellings": {name: one._asdict() for name, one in self.spellings.items()}}
+        return vars(self) | {
+            "spellings": {name: one._asdict() for name, one in self.spellings.items()},
+            "profiles": {name: list(one) for name, one in self.profiles.items()},
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Reading":
         spellings = {name: _spelling_from_json(one) for name, one in stored["spellings"].items()}
         revision = stored.get("revision", _FIRST_REVISION)
-        reading = dataclasses.replace(cls(**stored), spellings=spellings, revision=revision)
+        profiles = {name: ColumnProfile(*one) for name, one in stored.get("profiles", {}).items()}
+        reading = dataclasses.replace(
+            cls(**stored), spellings=spellings, profiles=profiles, revision=revision
+        )
         if not _is_valid_reading(reading):
             raise ValueError("its record of how the training file was read is wrong")
         return reading
@@ -113,6 +128,7 @@ def _is_valid_reading(reading: Reading) -> bool:
         and isinstance(reading.error, float | None)
         and (reading.separator is None or is_separator(reading.separator))
         and all(map(_is_valid_spelling, reading.spellings.values()))
+        and all(map(_is_valid_profile, reading.profiles.values()))
     )
 
 
@@ -125,6 +141,18 @@ def _is_valid_spelling(spelling: Spelling) -> bool:
         and spelling.percent in (None, *get_args(Percent))
         and type(spelling.first_year) is int
         and spelling.first_year in FIRST_YEARS
+    )
+
+
+def _is_valid_profile(profile: ColumnProfile) -> bool:
+    return (
+        all(
+            isinstance(number, float) and math.isfinite(number)
+            for number in [*profile.bins, profile.typical or 0.0]
+        )
+        and all(type(count) is int and 0 <= count < 2**63 for count in profile.counts)
+        and len(profile.counts) == len(profile.bins) + 2
+        and any(profile.counts)
     )
 
 

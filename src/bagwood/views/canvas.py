@@ -1,6 +1,9 @@
 """What all charts have in common: its axes, its colours, and labels that stay text."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from rich.cells import cell_len
 
 from bagwood.views.error_units import ErrorUnits
 from bagwood.views.tabular import format_cell, format_number
@@ -37,3 +40,8 @@ def format_errors(axis: Any, units: ErrorUnits) -> None:
 def chart_label(text: object) -> str:
     """A user's text, shortened, and kept from being read as a formula."""
     return format_cell(str(text)).replace("$", r"\$")
+
+
+def would_overlap(labels: Sequence[str], room: float) -> bool:
+    """Whether evenly spaced labels need more than so many letters' room. A Chinese letter takes two."""
+    return len(labels) * (max(map(cell_len, labels)) + 1) > room

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bagwood.runtime.arrays import Array
-from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes
+from bagwood.views.calendar_order import calendar_order
+from bagwood.views.canvas import ACCENT, MAIN, MUTED, chart_label, format_errors, prepare_axes, would_overlap
 from bagwood.views.error_units import ErrorUnits
 from bagwood.views.tabular import format_number, format_seconds
 
@@ -58,6 +59,7 @@ def confusion_matrix(ax: Any, confusion: Array, classes: Array) -> Any:
     """Each row is shaded by its own fractions, so that a rare class can be read too."""
     totals = confusion.sum(axis=1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN])
+    shown = shown[calendar_order(classes[shown].tolist())]
     n_shown = len(shown)
     counts = confusion[np.ix_(shown, shown)]
     fractions = counts / np.where(totals > 0, totals, 1)[shown, None]
@@ -66,8 +68,14 @@ def confusion_matrix(ax: Any, confusion: Array, classes: Array) -> Any:
 
     ax = prepare_axes(ax, min(2.6 + 0.3 * n_shown, 6.0))
     image = ax.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
-    would_overlap = n_shown * max(map(len, labels)) > 36
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if would_overlap else {}
+    slant = {}
+    if would_overlap(labels, room=min(max(26, 5.5 * n_shown), 40)):
+        slant = {
+            "rotation": 45 if shows_counts else 90,
+            "ha": "right",
+            "va": "center",
+            "rotation_mode": "anchor",
+        }
     ax.set_xticks(range(n_shown), labels, **slant)
     ax.set_yticks(range(n_shown), labels)
     ax.tick_params(length=0, labelsize="medium" if shows_counts else "small")

@@ -4,9 +4,10 @@ import importlib
 from typing import Any
 
 import numpy as np
+from rich.cells import cell_len
 
 from bagwood.runtime.arrays import Array
-from bagwood.views.canvas import MAIN, MUTED, chart_label, prepare_axes
+from bagwood.views.canvas import MAIN, MUTED, chart_label, prepare_axes, would_overlap
 
 _CURVES_SHOWN = 60
 _CLASSES_SHOWN = 8
@@ -16,15 +17,16 @@ _FEW_POINTS = 12
 _LARGEST_DRAWN = 1e100
 
 
-def _lay_out(axis: Any, name: str, grid: Array) -> Array:
-    """Label an axis, and give the places of the grid's values on it."""
+def _lay_out(axis: Any, name: str, grid: Array, room: int = 40) -> Array:
+    """Label an axis, and give the places of the grid's values on it. It is `room` letters long."""
     label = chart_label(name)
     axis.set_label_text(label)
     if grid.dtype.kind == "O":
-        return _lay_out_levels(axis, grid)
+        return _lay_out_levels(axis, grid, room)
     if grid.dtype.kind == "M":
         return _lay_out_dates(axis, grid)
-    axis.axes.locator_params(axis.axis_name, nbins=6)
+    has_long_numbers = grid.dtype.kind == "m" or np.abs(grid).max() >= 10_000
+    axis.axes.locator_params(axis.axis_name, nbins=room // (10 if has_long_numbers else 7))
     if grid.dtype.kind == "m":
         axis.set_label_text(f"{label} (seconds)")
         return grid / np.timedelta64(1, "s")
@@ -36,12 +38,11 @@ def _lay_out(axis: Any, name: str, grid: Array) -> Array:
     return grid
 
 
-def _lay_out_levels(axis: Any, levels: Array) -> Array:
+def _lay_out_levels(axis: Any, levels: Array, room: int) -> Array:
     labels = list(map(chart_label, levels))
-    would_overlap = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 50
     slant = {}
-    if would_overlap:
-        slant = {"rotation": 45 if len(labels) < 25 else 90, "ha": "right", "va": "center"}
+    if axis.axis_name == "x" and would_overlap(labels, room):
+        slant = {"rotation": 45 if 3 * len(labels) < room else 90, "ha": "right", "va": "center"}
     size = "medium" if len(labels) <= _FEW_POINTS else "x-small"
     axis.set_ticks(range(len(labels)), labels, size=size, rotation_mode="anchor", **slant)
     return np.arange(len(labels))
@@ -82,7 +83,7 @@ def class_curves(ax: Any, name: str, grid: Array, averages: Array, classes: Any)
     lines = ax.plot(_lay_out(ax.xaxis, name, grid), averages[:, shown], **_style(grid))
     labels = list(map(chart_label, classes[shown]))
     ax.set_ylabel("Average probability")
-    entries_per_line = 52 // (max(map(len, labels)) + 5)  # The chart is about 52 letters wide.
+    entries_per_line = 52 // (max(map(cell_len, labels)) + 5)  # The chart is about 52 letters wide.
     ax.legend(
         lines,
         labels,
@@ -107,7 +108,7 @@ def _edges(places: Array) -> Array:
 def surface(ax: Any, names: Any, grids: Any, average: Array, scale: str) -> Any:
     """The average over the grids of two features, in colour."""
     ax = prepare_axes(ax, 4.4)
-    x_edges = _edges(_lay_out(ax.xaxis, names[0], grids[0]))
+    x_edges = _edges(_lay_out(ax.xaxis, names[0], grids[0], room=32))
     y_edges = _edges(_lay_out(ax.yaxis, names[1], grids[1]))
     cells = ax.pcolormesh(x_edges, y_edges, average.T, cmap="viridis", rasterized=True)
     ax.figure.colorbar(cells, ax=ax, label=f"Average {chart_label(scale)}")

@@ -35,7 +35,7 @@ _SIZES_FOR_OTHERS = _ProbeSizes(curve_rows=60, curve_points=15, pair_rows=25)
 class Highlights:
     n_rows: int
     dependences: list[PartialDependence]
-    interactions: Interactions | None = None  # None if no pair interacts, or they were too many to try
+    interactions: Interactions | None = None  # None with one leading feature, or too many to try
     strongest_pair: PartialDependence | None = None
 
 
@@ -57,7 +57,7 @@ def highlight(model: Model[Any], X: Any, importance: Importance, weights: Array 
     ]
     pairs = _find_pairs(model, sample, sizes.pair_rows) if len(leading) > 1 else None
     surface = None
-    if pairs is not None:
+    if pairs is not None and not pairs.is_negligible[0]:
         columns = [fit.schema.display_names.index(name) for name in pairs.pairs[0]]
         if all(varies[column] for column in columns):
             surface = partial_dependence(
@@ -91,5 +91,4 @@ def _find_pairs(model: Model[Any], sample: Any, n_rows: int) -> Interactions | N
     # AdaBoost has importances only if its members do, and those may be another library's.
     if model.n_features_in_ > _MOST_COLUMNS_PROBED and not hasattr(model, "feature_importances_"):
         return None
-    found = interactions(model, sample, max_features=_FEATURES_PAIRED, n_rows=n_rows)
-    return found if found.strength.any() else None
+    return interactions(model, sample, max_features=_FEATURES_PAIRED, n_rows=n_rows)

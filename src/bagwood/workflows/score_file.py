@@ -7,16 +7,18 @@ import numpy as np
 
 from bagwood.analysis.evaluation.metrics import Evaluation, evaluate, predictions_of
 from bagwood.analysis.evaluation.warnings import warnings_about_scores
+from bagwood.analysis.importance.later_rows import importance_on_rows
 from bagwood.models.access import align_rows, fit_of
 from bagwood.models.base import Model
 from bagwood.models.ensemble.fit import SelfScoredFit
 from bagwood.models.held_out import HeldOut
+from bagwood.models.params.decision import threshold_of
 from bagwood.runtime.arrays import Array
 from bagwood.tables.training.columns import read_labels, read_numbers, read_weights
 from bagwood.tables.training.fingerprint import fingerprint, mark_of_rows
 from bagwood.tables.training.survival_target import read_survival_target
 from bagwood.tables.training.table import TrainingTable
-from bagwood.workflows.assess import scores_itself
+from bagwood.workflows.assess import Assessment, scores_itself
 from bagwood.workflows.training_file import reading_of
 
 # An error whose whole interval is under this fraction of the error at the fit is suspiciously low.
@@ -79,23 +81,34 @@ def is_training_table(model: Model[Any], table: TrainingTable) -> bool:
 
 def error_at_fit(model: Model[Any]) -> float | None:
     """The error that the command reported at the fit, or else that of the held-out predictions."""
-    reported = reading_of(model).error
+    fit = fit_of(model)
+    reported = reading_of(model).error if fit.decision is None else fit.decision.error
     if reported is not None:
         return reported
-    fit = fit_of(model)
     if not isinstance(fit, SelfScoredFit) or fit.out_of_bag is None or fit.bag_plan.is_mixed:
         return None
     is_oob_error_too_low = fit.out_of_bag.independent_predictions is not None
     return fit.held_out().error if is_oob_error_too_low else fit.out_of_bag.error
 
 
-def evaluate_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> Evaluation:
+def predict_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> HeldOut:
     predictions = predictions_of(model, X)
     if table.n_classes:
         # A class that the model does not know has probability 0.
         n_new_classes = table.n_classes - predictions.shape[1]
         predictions = np.pad(predictions, ((0, 0), (0, n_new_classes)))
-    scores = evaluate(HeldOut.of(table, predictions), "held-out")
+    return HeldOut.of(table, predictions).cut_at(threshold_of(fit_of(model).decision))
+
+
+def assess_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> Assessment:
+    """With the importance of each column to these rows."""
+    held_out = predict_later_rows(model, X, table)
+    importance = importance_on_rows(model, table)
+    return Assessment(evaluate_later_rows(model, held_out, table), importance, table, held_out)
+
+
+def evaluate_later_rows(model: Model[Any], held_out: HeldOut, table: TrainingTable) -> Evaluation:
+    scores = evaluate(held_out, "held-out", decision=fit_of(model).decision)
     warnings = list(warnings_about_scores(scores))
     expected = error_at_fit(model)
     if expected and scores.error_interval[1] < _SUSPICIOUS_FRACTION * expected:
@@ -110,6 +123,6 @@ def evaluate_later_rows(model: Model[Any], X: Any, table: TrainingTable) -> Eval
 
     return with_curves(
         scores,
-        HeldOut.of(table, predictions),
+        held_out,
         lambda rows, times: fit_of(model).curves(table.values[rows], times, True, model.n_jobs),
     )

@@ -108,7 +108,7 @@ def test_the_nested_error_equals_whole_selections_on_the_folds():
         errors.extend((inner.estimator_.predict(inner.transform(X[held_out])) - Y[held_out]) ** 2)
     assert found.nested_error_ == pytest.approx(np.mean(errors))
     np.testing.assert_array_equal(found.stability_, np.mean(kept, axis=0))
-    assert found.plot().lines[-1].get_ydata()[0] == found.nested_error_
+    assert found.plot().lines[-1].get_ydata()[0] == np.sqrt(found.nested_error_)
 
 
 def test_the_table_is_ranked_once_for_the_search(monkeypatch):

@@ -118,7 +118,7 @@ def test_compare_uses_the_folds_that_fit_does(target, write_rows, tmp_path):
     words = write_rows(target), "--target", target, "--trees", 30
     output = as_json("compare", *words, "--report", tmp_path / "a.html")
     rows = {row["method"]: row for row in output["methods"]}
-    assert list(rows) == ["baseline", "cart", "bagging", "forest", "adaboost", "boosting"]
+    assert list(rows) == ["baseline", "cart", "bagging", "forest", "adaboost", "boosting", "auto"]
     for method in "cart", "adaboost", "boosting":
         alone = as_json("fit", *words, "--method", method)
         assert rows[method]["error"] == pytest.approx(alone["error"])

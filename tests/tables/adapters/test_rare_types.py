@@ -93,7 +93,7 @@ RECORDS = np.rec.fromarrays([np.arange(40) % 3 == 0, np.arange(40.0)], names="ev
 
 @pytest.mark.parametrize(
     "model",
-    [bagwood.RandomForestClassifier, bagwood.GradientBoostingRegressor, bagwood.OOBFeatureSelector],
+    [bagwood.RandomForestClassifier, bagwood.GradientBoostingRegressor],
 )
 def test_a_record_array_is_no_target(model):
     with pytest.raises(ValueError, match=r"y must be one column, but is a record array .*'event', 'time'"):

@@ -3,9 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
-from bagwood.analysis.evaluation.error_estimate import estimate_error
-from bagwood.analysis.evaluation.metrics import Evaluation
-from bagwood.analysis.evaluation.warnings import evaluate_estimate
+from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error
 from bagwood.analysis.training_table import refit, verified_training_table
 from bagwood.models.access import fit_of
 from bagwood.models.folds import Fold
@@ -18,12 +16,12 @@ class _Predicted(NamedTuple):
     predictions: Array
 
 
-def evaluate_blend(model: Any, X: Any, y: Any) -> Evaluation:
+def estimate_blend(model: Any, X: Any, y: Any) -> Estimate[_Predicted]:
     """They are nested: the rounds and the weights that predict a row were chosen on other rows."""
     table = verified_training_table(model, X, y)
     at_fit = _Predicted(fit_of(model).predictions_by_row())
     measure = functools.partial(_refit_and_predict, model)
-    return evaluate_estimate(estimate_error(table, at_fit, "nested", measure, model.n_jobs), model.n_jobs)
+    return estimate_error(table, at_fit, "nested", measure, model.n_jobs)
 
 
 def _refit_and_predict(model: Any, table: TrainingTable, fold: Fold | None) -> _Predicted:

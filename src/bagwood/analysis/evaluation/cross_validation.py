@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from bagwood.analysis.evaluation.error_estimate import estimate_error
+from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error
 from bagwood.analysis.evaluation.metrics import Evaluation, predictions_of, units_of
 from bagwood.analysis.evaluation.warnings import evaluate_estimate
 from bagwood.analysis.importance.impurity import impurity_importances
@@ -49,9 +49,8 @@ class CrossValidation(Evaluation):
         """For boosting, the error against the number of members. Otherwise the predictions."""
         if self.curve is None:
             return self.plot_predictions(ax)
-        return charts.error_curve(
-            ax, self.curve, self.error_interval, self.baseline_error, units_of(self), "Held-out"
-        )
+        interval = None if self.decision else self.error_interval  # The curve is of the likeliest class.
+        return charts.error_curve(ax, self.curve, interval, self.baseline_error, units_of(self), "Held-out")
 
 
 class _FoldResults(NamedTuple):
@@ -65,29 +64,30 @@ class _FoldResults(NamedTuple):
 
 
 def cross_validate(
-    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int
-) -> tuple[CrossValidation, Importance, Array | None]:
-    """Refit a fitted model's settings on folds of a table, with groups kept whole. Gives the weights too."""
+    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, seed: int, *, permutes: bool = True
+) -> Estimate[_FoldResults]:
+    """Refit a fitted model's settings on folds of a table, with groups kept whole.
+
+    `permutes` says whether to measure the importances too.
+    """
     fit = fit_of(model)
     fit.require_no_offset()
     X = training_columns(fit.schema, X, type(model).__name__)
     with Rereading(fit.schema):
         table = read_for(model, X, y, sample_weight, groups)
     table = _with_weights_and_groups_of(fit, table)
+    measure = functools.partial(_run_folds, model, X, seed, permutes)
+    return estimate_error(table, measure(table, None), "cross-validated", measure, model.n_jobs)
 
-    measure = functools.partial(_run_folds, model, X, seed)
-    estimate = estimate_error(table, measure(table, None), "cross-validated", measure, model.n_jobs)
 
+def evaluate_folds(model: Any, estimate: Estimate[_FoldResults]) -> CrossValidation:
     believed = estimate.believed.result
-    evaluation = CrossValidation(
-        **vars(evaluate_estimate(estimate, model.n_jobs)),
+    return CrossValidation(
+        **vars(evaluate_estimate(estimate.with_decision(fit_of(model).decision), model.n_jobs)),
         n_folds=believed.n_folds,
         n_folds_scored=believed.n_folds_scored,
         curve=believed.curve,
     )
-    importance = estimate.of_all_rows.result.importance
-    assert importance is not None
-    return evaluation, importance, table.weights
 
 
 def _with_weights_and_groups_of(fit: Fit, table: TrainingTable) -> TrainingTable:
@@ -101,7 +101,9 @@ def _with_weights_and_groups_of(fit: Fit, table: TrainingTable) -> TrainingTable
     )
 
 
-def _run_folds(model: Any, X: Any, seed: int, table: TrainingTable, only_fold: Fold | None) -> _FoldResults:
+def _run_folds(
+    model: Any, X: Any, seed: int, permutes: bool, table: TrainingTable, only_fold: Fold | None
+) -> _FoldResults:
     folds, n_folds = choose_folds(table, seed) if only_fold is None else ([only_fold], 1)
     is_boosted = isinstance(fit_of(model), AdaBoostFit | BoostingFit)
     rng = np.random.default_rng(seed)
@@ -112,7 +114,7 @@ def _run_folds(model: Any, X: Any, seed: int, table: TrainingTable, only_fold: F
         fitted = _fit_clone(model, table, X, learnt, seed)
         fold_model = _as_fold_model(fitted, table, X)
         predictions[held_out] = fold_model.predict(fold_model.features_of(held_out))
-        if only_fold is None:
+        if permutes and only_fold is None:
             samples.append(permute_each_feature(fold_model, table, held_out, rng))
         if is_boosted:
             curves.append(_staged_errors(fitted, table, X, held_out))

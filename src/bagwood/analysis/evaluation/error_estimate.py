@@ -17,6 +17,7 @@ from bagwood.analysis.evaluation.time_split import split_by_time
 from bagwood.models.ensemble.oob_record import OutOfBag
 from bagwood.models.folds import Fold
 from bagwood.models.held_out import HeldOut, with_plain_target
+from bagwood.models.params.decision import Decision
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument, message_of
 from bagwood.tables.training.duplicates import Duplicates, find_duplicates
@@ -61,11 +62,15 @@ class Estimate(Generic[Result]):
     later: Measurement[Result] | None = None
     time_column: str | None = None  # the dates by which the later rows were chosen
     warnings: tuple[str, ...] = ()
+    decision: Decision | None = None  # by which the classes are to be scored
 
     @classmethod
     def unchecked(cls, table: TrainingTable, result: Result, source: Source) -> "Estimate[Result]":
         plain = Measurement(source, result, HeldOut.of(table, result.predictions))
         return cls(table=table, plain=plain, believed=plain, of_all_rows=plain)
+
+    def with_decision(self, decision: Decision | None) -> "Estimate[Result]":
+        return dataclasses.replace(self, decision=decision)
 
     def with_warning(self, warning: str) -> "Estimate[Result]":
         return dataclasses.replace(self, warnings=(*self.warnings, warning))

@@ -5,11 +5,13 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
+from bagwood.analysis.evaluation.confidence import error_interval
+from bagwood.analysis.evaluation.threshold import score_decision
 from bagwood.models.base import Classifier
 from bagwood.models.ensemble.oob_error import score_numbers
-from bagwood.models.held_out import HeldOut, baseline_error, standard_error, task_of_target, weighted_mean
+from bagwood.models.held_out import HeldOut, baseline_error, task_of_target, weighted_mean
+from bagwood.models.params.decision import Decision, describe_decision, threshold_of
 from bagwood.runtime.arrays import Array
 from bagwood.views import charts
 from bagwood.views.error_units import ERROR_UNITS, ErrorUnits
@@ -17,6 +19,8 @@ from bagwood.views.shown import Shown
 
 Source = Literal["oob", "cross-validated", "copies held out", "later rows", "nested", "held-out"]
 
+# Classes are uneven if one has under this fraction of an even share.
+_UNEVEN = 0.7
 # What stands before the word "error", and what after it.
 _TITLES: dict[Source, tuple[str, str]] = {
     "oob": ("OOB", ""),
@@ -54,6 +58,8 @@ class Evaluation(Shown):
         Weighted counts, as true classes by predicted classes; and the classes.
     actual, predicted : array
         For the rows that were scored. A class is given by its position.
+    decision : Decision or None
+        How the model's threshold does on these rows. The error and the confusion matrix follow it too.
     chose_settings : bool
         Whether the rows that score the model also chose its settings, as in a tuned forest.
     warnings : list of str
@@ -71,6 +77,7 @@ class Evaluation(Shown):
     classes: Array | None
     actual: Array
     predicted: Array
+    decision: Decision | None = None
     chose_settings: bool = False
     warnings: list[str] = dataclasses.field(default_factory=list)
 
@@ -103,7 +110,11 @@ class Evaluation(Shown):
         return {"figure": list(figures), "value": list(figures.values())}
 
     def _notes(self) -> list[str]:
-        return [*remarks_on(self), *(f"Warning: {warning}" for warning in self.warnings)]
+        return [
+            *what_it_catches(self),
+            *remarks_on(self),
+            *(f"Warning: {warning}" for warning in self.warnings),
+        ]
 
     def plot_predictions(self, ax: Any = None) -> Any:
         """The confusion matrix, or predicted against actual."""
@@ -112,6 +123,7 @@ class Evaluation(Shown):
         return charts.confusion_matrix(ax, self.confusion, self.classes)
 
     def plot(self, ax: Any = None) -> Any:
+        """As `plot_predictions`."""
         return self.plot_predictions(ax)
 
 
@@ -135,6 +147,30 @@ def scored_rows_chose_settings(evaluation: Evaluation) -> bool:
     return evaluation.chose_settings and evaluation.error_source != "later rows"
 
 
+def what_it_catches(evaluation: Evaluation) -> list[str]:
+    """What to know before the error: what a threshold does, or else how a rare class fares."""
+    if evaluation.decision is not None:
+        return list(describe_decision(evaluation.decision))
+    confusion = evaluation.confusion
+    if confusion is None or evaluation.classes is None:
+        return []
+    totals = confusion.sum(axis=1)
+    rarest = int(np.where(totals > 0, totals, np.inf).argmin())
+    share = totals[rarest] / totals.sum()
+    if share >= _UNEVEN / np.count_nonzero(totals):
+        return []
+    name = repr(str(evaluation.classes[rarest]))
+    caught = confusion[rarest, rarest]
+    recall = caught / totals[rarest]
+    if confusion.dtype.kind == "f":
+        outcome = f"{recall:.1%} of the {name} rows by weight, and misses {1 - recall:.1%}"
+    else:
+        missed = totals[rarest] - caught
+        outcome = f"{caught:,} of the {totals[rarest]:,} {name} rows ({recall:.1%}), and misses {missed:,}"
+    which = "rare" if len(totals) == 2 else "rarest"
+    return [f"The model catches {outcome}. That is the {which} class, with {share:.1%} of the rows."]
+
+
 def remarks_on(evaluation: Evaluation) -> list[str]:
     """What else to know of the error, short of a warning."""
     remarks = []
@@ -155,15 +191,18 @@ def predictions_of(model: Any, X: Any) -> Array:
     return model.predict_proba(X) if isinstance(model, Classifier) else model.predict(X)
 
 
-def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -> Evaluation:
-    """Rows whose prediction is NaN, or that have no weight, are left out."""
+def evaluate(
+    held_out: HeldOut, source: Source, baseline: float | None = None, decision: Decision | None = None
+) -> Evaluation:
+    """Rows whose prediction is NaN, or that have no weight, are left out. `decision` is the model's."""
+    held_out = held_out.cut_at(threshold_of(decision))
     is_scored = held_out.is_scored
     classes = held_out.classes
     n_classes = 0 if classes is None else len(classes)
     target = held_out.target[is_scored]
     weights = held_out.relative_weights[is_scored]
     # Probabilities of many classes are too large to copy, so rows are selected from what they give.
-    predicted = (held_out.predictions if classes is None else held_out.predictions.argmax(axis=1))[is_scored]
+    predicted = held_out.answers[is_scored]
     confusion = None
     if held_out.is_survival:
         metrics = {"concordance": 1 - held_out.error}
@@ -187,37 +226,8 @@ def evaluate(held_out: HeldOut, source: Source, baseline: float | None = None) -
         classes=None if classes is None else classes.copy(),
         actual=target,
         predicted=predicted,
+        decision=None if decision is None else score_decision(decision, held_out),
     )
-
-
-def error_interval(held_out: HeldOut) -> tuple[float, float]:
-    """At 95%: Wilson's for a fraction. For squared errors, which are skewed, one on a log scale."""
-    error = held_out.error
-    spread, n_units = standard_error(held_out.errors, held_out.relative_weights, held_out.groups)
-    is_squared = held_out.task == "regression"
-    if n_units < 1.5:
-        return 0.0, math.inf if is_squared else 1.0
-    t = float(stdtrit(n_units - 1, 0.975))
-    if is_squared:
-        factor = math.exp(t * spread / error) if error else 1.0
-        return error / factor, error * factor
-    if not (0 < error < 1 and spread):
-        return _wilson_interval(error, n_units, t)
-    # The number of independent rows that would give this standard error, and never more than there are.
-    n_effective = error * (1 - error) / spread**2
-    if not held_out.is_survival:  # Its cases are pairs of rows.
-        n_effective = min(n_effective, int(np.count_nonzero(held_out.is_scored)))
-    return _wilson_interval(error, n_effective, t)
-
-
-def _wilson_interval(fraction: float, n: float, t: float) -> tuple[float, float]:
-    denominator = 1 + t * t / n
-    middle = (fraction + t * t / (2 * n)) / denominator
-    half_width = t * math.sqrt(fraction * (1 - fraction) / n + t * t / (4 * n**2)) / denominator
-    # Rounding must not leave the fraction outside its own interval.
-    low = min(middle - half_width, fraction)
-    high = max(middle + half_width, fraction)
-    return max(0.0, low), min(1.0, high)
 
 
 def _confusion_matrix(target: Array, predicted: Array, weights: Array | None, n_classes: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.evaluation.blend_evaluation import evaluate_blend
+from bagwood.analysis.evaluation.blend_evaluation import estimate_blend
 from bagwood.analysis.evaluation.error_estimate import (
     CHOSEN_ON_THESE_ROWS,
     Estimate,
@@ -76,12 +76,12 @@ class OOBEvaluation(Evaluation):
         """The error against the number of members. For a blend, the predictions."""
         if self.curve is None:
             return self.plot_predictions(ax)
-        # A nested error comes from other models, so its interval is not this curve's.
+        # A nested error comes from other models, and a threshold's from other answers than this curve's.
         is_nested = self.error_source == "nested"
         return charts.error_curve(
             ax,
             self.curve,
-            None if is_nested else self.error_interval,
+            None if is_nested or self.decision else self.error_interval,
             self.baseline_error,
             units_of(self),
             "OOB" if is_nested or self.error_source == "oob" else "Held-out",
@@ -118,16 +118,33 @@ def oob_evaluation(model: Any, X: Any, y: Any) -> Any:
         For a survival forest, a `SurvivalEvaluation`.
     """
     model = snapshot(model)
+    return evaluate_own_rows(model, estimate_own_rows(model, X, y))
+
+
+def estimate_own_rows(model: Any, X: Any, y: Any) -> Estimate[Any]:
+    """From the rows that the model's own fit held out."""
     if is_blend(model):
-        return OOBEvaluation(**vars(evaluate_blend(model, X, y)), oob_error=model.oob_error_)
+        return estimate_blend(model, X, y)
     if require_bags(model).is_survival:
-        from bagwood.analysis.evaluation.survival_evaluation import evaluate_survival  # Others need not wait.
+        from bagwood.analysis.evaluation.survival_evaluation import estimate_survival  # Others need not wait.
 
-        return evaluate_survival(model, X, y)
-    return evaluate_out_of_bag(estimate_out_of_bag(model, X, y))
+        return estimate_survival(model, X, y)
+    return _estimate_out_of_bag(model, X, y)
 
 
-def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
+def evaluate_own_rows(model: Any, estimate: Estimate[Any]) -> Evaluation:
+    fit = fit_of(model)
+    estimate = estimate.with_decision(fit.decision)
+    if fit.is_blend:
+        return OOBEvaluation(**vars(evaluate_estimate(estimate, model.n_jobs)), oob_error=model.oob_error_)
+    if fit.is_survival:
+        from bagwood.analysis.evaluation.survival_evaluation import evaluate_survival
+
+        return evaluate_survival(estimate)
+    return _evaluate_out_of_bag(estimate)
+
+
+def _estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
     """Count the out-of-bag votes, and correct for whatever makes their error too low."""
     table = verified_training_table(model, X, y)
     scores_at_fit = fit_of(model).out_of_bag
@@ -142,7 +159,7 @@ def estimate_out_of_bag(model: Any, X: Any, y: Any) -> Estimate[OOBVotes]:
     return with_nested_selection(estimate, table, scores_at_fit)
 
 
-def evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
+def _evaluate_out_of_bag(estimate: Estimate[OOBVotes]) -> OOBEvaluation:
     """The metrics and warnings of any estimate, and the figures that only members can give."""
     plain = estimate.plain.result
     scores = evaluate_estimate(estimate, plain.model.n_jobs)

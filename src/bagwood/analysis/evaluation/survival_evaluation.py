@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bagwood.analysis.evaluation.error_estimate import estimate_error, with_nested_selection
+from bagwood.analysis.evaluation.error_estimate import Estimate, estimate_error, with_nested_selection
 from bagwood.analysis.evaluation.metrics import Evaluation
 from bagwood.analysis.evaluation.survival_metrics import choose_times, integrated_brier_score, kaplan_meier
 from bagwood.analysis.evaluation.warnings import evaluate_estimate, warnings_about_unscored_rows
@@ -91,14 +91,19 @@ class _OOBRisks(NamedTuple):
     oob_mask: Array
 
 
-def evaluate_survival(model: Any, X: Any, y: Any) -> SurvivalEvaluation:
+def estimate_survival(model: Any, X: Any, y: Any) -> Estimate[_OOBRisks]:
     """Out of bag, with the same checks of the rows' independence as any forest gets."""
     table = verified_training_table(model, X, y)
     measure = functools.partial(_refit_and_predict, model)
     estimate = estimate_error(table, _predict_out_of_bag(model, table), "oob", measure, model.n_jobs)
+    return with_nested_selection(estimate, table, fit_of(model).out_of_bag)
+
+
+def evaluate_survival(estimate: Estimate[_OOBRisks]) -> SurvivalEvaluation:
     result = estimate.believed.result
-    fit = fit_of(result.model)
-    estimate = with_nested_selection(estimate, table, fit_of(model).out_of_bag)
+    model = result.model
+    fit = fit_of(model)
+    table = estimate.table
     scores = evaluate_estimate(estimate, model.n_jobs)
     too_few_trees = warnings_about_unscored_rows(estimate.plain.held_out.predictions, fit.n_members, table)
     scores = dataclasses.replace(scores, warnings=[*scores.warnings, *too_few_trees])

@@ -10,6 +10,7 @@ from bagwood.analysis.diagnostics.target_leakage import find_leaks
 from bagwood.analysis.evaluation.error_estimate import Estimate
 from bagwood.analysis.evaluation.metrics import Evaluation, evaluate, units_of
 from bagwood.models.held_out import weighted_mean
+from bagwood.models.params.decision import Decision, threshold_of
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument
 from bagwood.tables.training.table import TrainingTable
@@ -24,10 +25,13 @@ _NEGLIGIBLE_LOSS = 1e-3
 def evaluate_estimate(estimate: Estimate[Any], n_jobs: int | None) -> Evaluation:
     """The figures all come from the predictions that are to be believed."""
     believed = estimate.believed
-    scores = evaluate(believed.held_out, believed.source, believed.baseline_error)
+    scores = evaluate(believed.held_out, believed.source, believed.baseline_error, estimate.decision)
+    later = (
+        None if estimate.later is None else estimate.later.held_out.cut_at(threshold_of(estimate.decision))
+    )
     return dataclasses.replace(
         scores,
-        later_error=None if estimate.later is None else estimate.later.held_out.error,
+        later_error=None if later is None else later.error,
         time_column=estimate.time_column,
         warnings=[
             *estimate.warnings,
@@ -47,16 +51,36 @@ def _warnings_about_leaks(table: TrainingTable, n_jobs: int | None) -> Iterator[
         )
 
 
+def warnings_about_decision(decision: Decision) -> Iterator[str]:
+    """A threshold makes more mistakes on purpose, so the baseline's error is no test of it."""
+    prevalence = decision.caught + decision.missed
+    if not decision.flagged:
+        yield f"The threshold flags no row, so {str(decision.positive)!r} is never predicted."
+    elif decision.threshold == 0:
+        yield "Only flagging every row meets the demand, so the model decides nothing. Ask for less."
+    elif prevalence and decision.precision_interval[0] <= prevalence:
+        yield (
+            "The threshold is no better than flagging rows at random, within the uncertainty. Look for "
+            "better features or more rows."
+        )
+
+
 def warnings_about_scores(scores: Evaluation) -> Iterator[str]:
+    if scores.decision is not None:
+        yield from warnings_about_decision(scores.decision)
+        return
     if scores.confusion is not None and scores.classes is not None:
         occurs = scores.confusion.any(axis=1)
         is_predicted = scores.confusion.any(axis=0)
         if missed := scores.classes[occurs & ~is_predicted].tolist():
             names = some_names(missed)
             subject = f"The classes {names} are" if len(missed) > 1 else f"The class {names} is"
+            advice = "Fit a forest with " + argument("class_weight", "balanced")
+            if len(scores.classes) == 2:
+                advice = "Choose a threshold with " + argument("recall", in_python="with_threshold")
             yield (
-                f"{subject} never predicted. The error hides that of a rare class. Fit a forest with "
-                + argument("class_weight", "balanced")
+                f"{subject} never predicted. The error hides that of a rare class. "
+                + advice
                 + ", or use the probabilities."
             )
     _, highest_error = scores.error_interval

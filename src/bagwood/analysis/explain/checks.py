@@ -26,7 +26,7 @@ def require_model(model: Any, function: str) -> None:
 
 
 def find_class(classes: Array | None, of_class: Any) -> int | None:
-    """The position of the class that a chart was asked to show."""
+    """The position of the class that was asked for."""
     if of_class is None:
         return None
     if classes is None:

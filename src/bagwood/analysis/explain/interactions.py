@@ -15,8 +15,10 @@ from bagwood.models.params.resolve import draw_seed
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
 from bagwood.tables.sparse import refuse_sparse
+from bagwood.views.canvas import MUTED
 from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
+from bagwood.views.tabular import format_number
 
 # The work grows with the square of the sample, and is far less for a sum of trees.
 _ROWS_FOR_TREES = 200
@@ -25,6 +27,8 @@ _CANDIDATES_FOR_A_FEATURE = 3
 # With many classes, fewer rows' curves are read to find the leading features.
 _PREDICTIONS_FOR_A_CANDIDATE = 1 << 17
 _FEWEST_CURVES = 16
+_ROWS_FOR_THE_SPREAD = 64
+_NEGLIGIBLE = 0.1  # of the predictions' standard deviation
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -37,10 +41,25 @@ class Interactions(Shown):
         By pair, its two features' names.
     strength : array
         By pair, in the units of the model's prediction.
+    spread : float
+        The standard deviation of the rows' own predictions, in the same units.
     """
 
     pairs: Array
     strength: Array
+    spread: float = 0.0
+
+    @property
+    def is_negligible(self) -> Array:
+        """By pair, whether it accounts for under 1% of the variance of the predictions."""
+        return self.strength <= _NEGLIGIBLE * self.spread
+
+    def _notes(self) -> list[str]:
+        if not self.is_negligible.any():
+            return []
+        bound = format_number(_NEGLIGIBLE * self.spread)
+        which = "All are" if self.is_negligible.all() else f"Those up to {bound} are"
+        return [f"{which} negligible: each accounts for under 1% of the variance of the predictions."]
 
     def _heading(self) -> str:
         return "The part of each pair's joint effect that its two separate effects do not explain."
@@ -50,10 +69,15 @@ class Interactions(Shown):
         return {"first": first, "second": second, "strength": self.strength.tolist()}
 
     def plot(self, ax: Any = None, max_pairs: int = 10) -> Any:
-        """Bars for the strongest pairs."""
+        """Bars for the strongest pairs. Negligible ones are grey."""
         check_argument("max_pairs", max_pairs, whole_from(1))
         names = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in self.pairs[:max_pairs]]
-        return ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
+        ax = ranked_bars(ax, names, self.strength[:max_pairs], None, "Strength of interaction (H)")
+        for bar, is_negligible in zip(ax.containers[-1], self.is_negligible, strict=False):
+            if is_negligible:
+                bar.set_color(MUTED)
+        ax.locator_params("x", nbins=3)
+        return ax
 
 
 def interactions(
@@ -105,7 +129,14 @@ def interactions(
     order = np.argsort(-strength, kind="stable")
     names = np.array(fit_of(model).schema.display_names, object)
     pair_names = names[np.array(pairs, np.intp).reshape(-1, 2)]
-    return Interactions(pair_names[order], strength[order])
+    return Interactions(pair_names[order], strength[order], _spread_of_scores(sample))
+
+
+def _spread_of_scores(sample: GridPredictor) -> float:
+    """A row's own score is on its own curve, at its own value."""
+    few = sample.for_rows(sample.rows[:_ROWS_FOR_THE_SPREAD])
+    own_scores = few.scores({0: few.rows}).diagonal().T
+    return _root_mean_square(_centred(own_scores))
 
 
 def _leading_features(sample: GridPredictor, n_features: int) -> list[int]:

@@ -19,6 +19,7 @@ from bagwood.tables.schema import Schema
 from bagwood.tables.sparse import refuse_sparse
 from bagwood.tables.training.columns import read_weights
 from bagwood.views import dependence_charts
+from bagwood.views.calendar_order import calendar_order
 from bagwood.views.shown import Shown
 
 _POINTS_FOR_ONE = 50
@@ -38,7 +39,7 @@ class PartialDependence(Shown):
     features : array
         Their names.
     grid : array, or a pair of arrays for two features
-        The values, as numbers, dates, durations or levels.
+        The values, as numbers, dates, durations or levels. Months and weekdays are in their own order.
     average : array
         The mean prediction: an axis for each feature, and then one for the classes if there are any.
     individual : array
@@ -188,7 +189,12 @@ def _choose_donors(schema: Schema, column: int, cells: Array, weights: Array, n_
     counts = np.bincount(ranks, weights[rows])
     if is_category or len(counts) <= n_points:
         commonest = np.argsort(-counts, kind="stable")[:n_points]
-        return donors[np.sort(commonest)]
+        donors = donors[np.sort(commonest)]
+        return (
+            donors[calendar_order(_as_given(schema, column, cells[donors]).tolist())]
+            if is_category
+            else donors
+        )
     fractions = np.linspace(_TAIL, 1 - _TAIL, n_points)
     quantiles = np.unique(np.searchsorted(counts.cumsum(), fractions * counts.sum()))
     # Where one value fills most of a column, the points left over are spread among the other values.

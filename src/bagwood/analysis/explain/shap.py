@@ -10,18 +10,19 @@ import numpy as np
 from bagwood.analysis.explain.checks import find_class, require_model
 from bagwood.analysis.explain.tree_sum_shap import TreeSumExplainer
 from bagwood.models.access import align_rows, fit_of
+from bagwood.models.additive import mean_of_trees
 from bagwood.models.base import likeliest_classes
 from bagwood.models.fit import Fit
-from bagwood.models.params.constraints import Allowed, check_argument, is_whole, whole_from
+from bagwood.models.isolation.fit import IsolationFit, find_unseen
+from bagwood.models.params.constraints import Allowed, check_argument, is_whole, one_of, whole_from
 from bagwood.models.snapshots import snapshot
 from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
+from bagwood.tables.shown_cells import describe_cell, describe_cells
 from bagwood.tables.sparse import refuse_sparse
-from bagwood.tables.values import describe
 from bagwood.views import shap_charts
 from bagwood.views.charts import ranked_bars
 from bagwood.views.shown import Shown
-from bagwood.views.tabular import format_number
 
 if TYPE_CHECKING:
     from bagwood.analysis.explain.blend_shap import BlendExplainer
@@ -104,15 +105,75 @@ class ShapValues(Shown):
     def _scale_for(self, chosen: int | None) -> str:
         return self.scale if self.classes is None else f"{self.scale} of {self.classes[chosen]}"
 
-    def reasons(self, k: int = 3) -> Reasons:
+    def reasons(self, k: int = 3, of_class: Any = None, only: str | None = None) -> Reasons:
         """Each row's k features of largest absolute value, or all if there are fewer.
 
-        With classes, a positive value speaks for the class that the model predicts for the row.
+        Parameters
+        ----------
+        k : int
+        of_class : class, optional
+            The class that a positive value speaks for. By default, the one that is predicted for the row.
+        only : "for" or "against", optional
+            Keep only the positive values, or the negative ones. Where a row has fewer than k of them, the
+            rest of its features are None and the rest of its values NaN.
+
+        Returns
+        -------
+        features, values : arrays of shape (n_rows, k)
         """
         check_argument("k", k, whole_from(1))
-        values, _ = self._for_class(np.arange(len(self.values)), self.predicted)
-        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
-        return Reasons(self.features[order], np.take_along_axis(values, order, axis=1))
+        check_argument("only", only, one_of("for", "against", None))
+        chosen = find_class(self.classes, of_class)
+        values, _ = self._for_class(np.arange(len(self.values)), self.predicted if chosen is None else chosen)
+        strengths = np.abs(values) if only is None else values if only == "for" else -values
+        order = np.argsort(-strengths, axis=1, kind="stable")[:, :k]
+        features = self.features[order]
+        values = np.take_along_axis(values, order, axis=1)
+        if only is not None:
+            is_lacking = np.take_along_axis(strengths, order, axis=1) <= 0
+            features[is_lacking] = None
+            values[is_lacking] = np.nan
+        return Reasons(features, values)
+
+    def to_shap(self, of_class: Any = None) -> Any:
+        """The same values as a `shap.Explanation`, for that package's plots. It needs `pip install shap`.
+
+        Parameters
+        ----------
+        of_class : class, optional
+            Give only this class's values. Most of shap's plots need that where each class has its own.
+
+        Returns
+        -------
+        shap.Explanation
+            Its `data` has a level as its position in `schema_.levels`, and `display_data` has its name.
+        """
+        try:
+            import shap
+        except ModuleNotFoundError as error:
+            message = "to_shap needs the package shap. To add it, run: pip install shap"
+            raise ModuleNotFoundError(message, name="shap") from error
+        values, base_values = self.values.copy(), self.base_values.copy()
+        chosen = find_class(self.classes, of_class)
+        if chosen is not None:
+            values, base_values = self._for_class(np.arange(len(values)), chosen)
+        data = self.data.astype(np.float64)
+        shown = data.astype(object)
+        for column, kind in enumerate(self.schema.kinds):
+            if kind != "number":
+                shown[:, column] = describe_cells(self.schema, column, data[:, column])
+            if kind == "category":
+                first = self.schema.level_counts[:column].sum() + 1
+                data[:, column] = np.where(data[:, column] > 0, data[:, column] - first, np.nan)
+        class_names = None if self.classes is None else list(map(str, self.classes))
+        return shap.Explanation(
+            values,
+            base_values=base_values,
+            data=data,
+            display_data=None if self.schema.is_numeric else shown,
+            feature_names=self.features.tolist(),
+            output_names=class_names if values.ndim == 3 else None,
+        )
 
     def plot(self, ax: Any = None, max_features: int = 12, of_class: Any = None) -> Any:
         """A dot for each row and leading feature. Over two classes: bars, unless `of_class` names one."""
@@ -143,34 +204,30 @@ class ShapValues(Shown):
         (values,), (base,) = self._for_class(np.array([row]), chosen)
         strongest_first = np.argsort(-np.abs(values), kind="stable")
         shown, rest = np.split(strongest_first, [max_features])
-        labels = [f"{self.features[column]} = {self._describe_cell(row, column)}" for column in shown]
+        labels = [
+            f"{self.features[column]} = {describe_cell(self.schema, column, self.data[row, column])}"
+            for column in shown
+        ]
         steps = list(values[shown])
         if len(rest):
             labels.append(f"{len(rest):,} more")
             steps.append(values[rest].sum())
         return shap_charts.waterfall(ax, labels, np.array(steps), base, self._scale_for(chosen))
 
-    def _describe_cell(self, row: int, column: int) -> str:
-        number = float(self.data[row, column])
-        kind = self.schema.kinds[column]
-        if kind == "category":
-            return str(self.schema.level_of(column, number)) if number else "missing or new"
-        if np.isnan(number):
-            return "missing"
-        # A whole number may be a year or a code, which has no commas and is never rounded.
-        return describe(number, kind) if kind != "number" or number.is_integer() else format_number(number)
-
 
 def can_explain(fit: Fit) -> bool:
-    return fit.is_blend or fit.additive() is not None
+    return fit.is_blend or isinstance(fit, IsolationFit) or fit.additive() is not None
 
 
 def _prepare_explainer(fit: Any, model_name: str) -> "TreeSumExplainer | BlendExplainer":
     if not can_explain(fit):
         raise ValueError(
             f"shap_values cannot explain this {model_name}. It takes CART trees, forests, tuned forests, "
-            "bags of CART trees, gradient boosting and blends. partial_dependence takes any model."
+            "bags of CART trees, gradient boosting, blends and isolation forests. partial_dependence takes "
+            "any model."
         )
+    if isinstance(fit, IsolationFit):
+        return TreeSumExplainer(mean_of_trees(fit.trees, hard_votes=False), fit.n_features)
     if not fit.is_blend:
         return TreeSumExplainer(fit.additive(), fit.n_features)
     from bagwood.analysis.explain.blend_shap import BlendExplainer  # A forest need not wait for this.
@@ -188,17 +245,28 @@ def _allocate_values(shape: tuple[int, ...]) -> Array:
         ) from None
 
 
+def _credit_unseen_levels(fit: IsolationFit, X: Any, data: Array, values: Array, n_jobs: int | None) -> None:
+    """The trees explain such a cell as a missing one. The cells share what their being new takes off."""
+    rows, is_unseen = find_unseen(fit, X, data)
+    if len(rows):
+        as_missing = fit.predict(data[rows], n_jobs)
+        changes = np.log2(as_missing / fit.scores_with_unseen(data[rows], is_unseen, n_jobs))
+        values[rows] += is_unseen * (changes / is_unseen.sum(axis=1))[:, None]
+
+
 def shap_values(model: Any, X: Any) -> ShapValues:
     """Divide each row's prediction among its features, by exact path-dependent TreeSHAP.
 
     The values add up to the prediction or the class probabilities. For gradient boosting and blends
     they add up to the raw score. Under `class_weight` or a tuned forest's recalibration, they add up to the
-    forest's prediction before that step.
+    forest's prediction before that step. For an isolation forest they add up to the row's path length over
+    an average row's, which is `-log2(-score)`. So a negative value makes a row strange.
 
     Parameters
     ----------
     model : estimator
-        A fitted CART tree, forest, tuned forest, bag of CART trees, gradient boosting model or blend.
+        A fitted CART tree, forest, tuned forest, bag of CART trees, gradient boosting model, blend or
+        isolation forest.
     X : table
         The rows to explain.
 
@@ -222,6 +290,10 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if not has_an_output_by_class:
         values = values[:, :, 0]
         base_values = base_values[:, 0]
+    scale = "risk" if fit.is_survival else _SCALES[explainer.link]
+    if isinstance(fit, IsolationFit):
+        scale = "relative path length"
+        _credit_unseen_levels(fit, X, data, values, model.n_jobs)
 
     return ShapValues(
         values=values,
@@ -229,7 +301,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         classes=None if fit.classes is None else fit.classes.copy(),
         # The values' own sums could break a tie the other way.
         predicted=None if fit.classes is None else likeliest_classes(fit, data, model.n_jobs),
-        scale="risk" if fit.is_survival else _SCALES[explainer.link],
+        scale=scale,
         data=data,
         schema=model.schema_,
     )

@@ -119,8 +119,7 @@ def _restore_estimator(state: State) -> Selectable:
 
 
 def _store_evaluation(evaluation: Evaluation) -> State:
-    fields = dict(vars(evaluation))
-    del fields["classes"]
+    fields = {name: value for name, value in vars(evaluation).items() if name not in ("classes", "decision")}
     arrays = {f"evaluation/{name}": fields.pop(name) for name in _ARRAYS_OF_AN_EVALUATION}
     return EMPTY_STATE.plus(fields, arrays)
 
@@ -149,4 +148,4 @@ def _restore_evaluation(state: State, selector: Fit) -> Evaluation:
         "actual": actual,
         "predicted": stored_array(arrays, "predicted", dtype, (len(actual),), *bounds),
     }
-    return Evaluation(**(header | checked), classes=selector.classes)
+    return Evaluation(**(header | checked), classes=selector.classes, decision=None)

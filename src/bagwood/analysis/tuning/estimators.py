@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone, is_classifier
 
-from bagwood.analysis.tuning.search import Trial, count_trials, search_settings
+from bagwood.analysis.tuning.search import SettingTrial, count_trials, search_settings
 from bagwood.analysis.tuning.settings import Setting, list_settings, new_forest
 from bagwood.models.access import fit_table, set_fit
 from bagwood.models.base import Classifier, Model, Regressor
@@ -35,11 +35,13 @@ def _of_one_type(column: list[Any]) -> list[Any]:
     return column if len(types) < 2 else list(map(str, column))
 
 
-def _as_columns(trials: list[Trial]) -> dict[str, list[Any]]:
+def _as_columns(trials: list[SettingTrial]) -> dict[str, list[Any]]:
     names = dict.fromkeys(name for trial in trials for name in trial.setting)
     arguments = {name: _of_one_type([trial.setting.get(name) for trial in trials]) for name in names}
     figures = {
-        name: [trial._asdict()[name] for trial in trials] for name in Trial._fields if name != "setting"
+        name: [trial._asdict()[name] for trial in trials]
+        for name in SettingTrial._fields
+        if name != "setting"
     }
     return arguments | figures
 
@@ -82,7 +84,7 @@ class TunedForest(Model[TunedFit]):
 
     def _search(
         self, settings: list[Setting], table: TrainingTable, ranks: Ranks, seed: int
-    ) -> tuple[Setting, list[Trial]]:
+    ) -> tuple[Setting, list[SettingTrial]]:
         n_threads = count_threads(self.n_jobs)
         with progress_bar("Trying settings", count_trials(settings), bool(self.verbose)) as advance:
             return search_settings(

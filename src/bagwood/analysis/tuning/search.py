@@ -27,7 +27,7 @@ _FEWEST_TREES = 16
 _MOST_NOISE = 0.8  # as a fraction of a small forest's loss
 
 
-class Trial(NamedTuple):
+class SettingTrial(NamedTuple):
     setting: Setting
     n_estimators: int
     oob_error: float
@@ -45,7 +45,7 @@ def search_settings(
     seed: int,
     n_jobs: int | None,
     advance: Callable[[int], None],
-) -> tuple[Setting, list[Trial]]:
+) -> tuple[Setting, list[SettingTrial]]:
     """The best setting, and each one's last trial. All are tried, and then the finalists with more trees."""
     require_comparable_errors(table, "Tuning")
     rng = np.random.default_rng(seed)
@@ -94,13 +94,13 @@ def _relative_cost(setting: Setting, table: TrainingTable) -> float:
 
 def _run_trial(
     forest: BaseForest, setting: Setting, table: TrainingTable, ranks: Ranks, final_trees: int
-) -> Trial:
+) -> SettingTrial:
     n_trees = forest.n_estimators
     fit = fit_table(forest, table, ranks=ranks)
     member_votes = scored_oob_votes(fit, table, None, forest.n_jobs)
     score = _score_classes if table.n_classes else _score_numbers
     statistics, (loss, *half_losses) = score(member_votes, table, forest.n_jobs)
-    return Trial(
+    return SettingTrial(
         setting=setting,
         n_estimators=n_trees,
         oob_error=float(statistics.curve[-1]),
@@ -152,7 +152,7 @@ def _extrapolate_loss(loss: float, loss_of_half: float, n_trees: int, final_tree
     return loss - min(noise, _MOST_NOISE * loss) * (1 - n_trees / final_trees)
 
 
-def _finalists(trials: dict[int, Trial]) -> list[int]:
+def _finalists(trials: dict[int, SettingTrial]) -> list[int]:
     """The best first. The splitters take turns, since a small forest understates random cuts."""
     by_loss = sorted(trials, key=lambda number: trials[number].oob_loss)
     n_seen: Counter[str] = Counter()

@@ -7,7 +7,7 @@ import click
 
 import bagwood
 from bagwood.cli.options import column_option, file_options, jobs_option, json_option, seed_option
-from bagwood.cli.paths import INPUT
+from bagwood.cli.paths import data_argument
 from bagwood.cli.terminal import print_json, tell
 from bagwood.tables.files.options import FileOptions
 
@@ -16,7 +16,7 @@ INTERVALS = "bca", "percentile", "basic", "normal"
 
 
 @click.command(epilog="Example: bagwood bootstrap penguins.csv --column body_mass_g --statistic median")
-@click.argument("data", type=INPUT)
+@data_argument
 @column_option("--column", "A column of numbers. Repeatable; corr takes two.", multiple=True, required=True)
 @click.option(
     "--statistic", type=click.Choice(STATISTICS), default="mean", show_default=True, help="What to estimate."
@@ -52,7 +52,7 @@ INTERVALS = "bca", "percentile", "basic", "normal"
 @jobs_option
 @json_option
 def bootstrap(
-    data: Path,
+    data: tuple[Path, ...],
     column: tuple[str, ...],
     statistic: str,
     groups: str | None,

@@ -18,7 +18,7 @@ from bagwood.cli.options import (
     seed_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.paths import check_outputs, data_argument
 from bagwood.cli.spelling import for_the_command
 from bagwood.cli.terminal import print_json, say, shows_progress, warn
 from bagwood.tables.files.options import FileOptions, Roles
@@ -34,7 +34,7 @@ _LONGEST_BAR = 20
 
 
 @click.command(epilog="Example: bagwood compare penguins.csv --target species --report comparison.html")
-@click.argument("data", type=INPUT)
+@data_argument
 @role_options()
 @report_option
 @folds_option
@@ -44,7 +44,7 @@ _LONGEST_BAR = 20
 @jobs_option
 @json_option
 def compare(
-    data: Path,
+    data: tuple[Path, ...],
     roles: Roles,
     options: FileOptions,
     report: Path | None,
@@ -58,7 +58,7 @@ def compare(
 
     They are the baseline, one tree, bagging, the forest, AdaBoost, gradient boosting and the blend of auto.
     """
-    check_outputs([report], data)
+    check_outputs([report], *data)
     dataset = read_data(data, roles, options)
     from bagwood.workflows import compare as workflow
 
@@ -91,7 +91,9 @@ def _draw_page(comparison: "Comparison", dataset: "Dataset") -> str:
     # The page shows the comparison's own warnings too.
     spelt = [for_the_command(text) for text in comparison.warnings]
     comparison = dataclasses.replace(comparison, warnings=spelt)
-    return comparison_page(comparison, target=dataset.reading.target, **describe_run(dataset))
+    return comparison_page(
+        comparison, target=dataset.reading.target, **describe_run(dataset.dropped, dataset.notices)
+    )
 
 
 def _as_json(comparison: "Comparison", folds: int) -> dict[str, Any]:

@@ -37,9 +37,8 @@ def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) 
     format_name = format_name or _FORMAT_OF_SUFFIX.get(out.suffix.lower())
     if format_name is None:
         raise ValueError(f"The name {out} does not tell the format. End it in .onnx or .tl, or add --format.")
-    from sklearn.base import is_classifier
-
     from bagwood.formats.export.legend import legend
+    from bagwood.models.access import fit_of
 
     model = load_model(model_path)
     content = _serialized(model, format_name)
@@ -47,8 +46,7 @@ def export(model_path: Path, out: Path, format_name: str | None, as_json: bool) 
         file.write(content)
     if as_json:
         summary = {"output": str(out), "format": format_name, "bytes": len(content)}
-        classes = model.classes_ if is_classifier(model) else None
-        print_json(summary | legend(model.schema_, classes))
+        print_json(summary | legend(fit_of(model)))
     else:
         notice(f"Wrote {len(content):,} bytes to {out}.")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bagwood.cli.cluster import check_cluster_options, connected
-from bagwood.cli.files import describe_run, read_data, write_model, write_page
+from bagwood.cli.files import describe_run, draw_fit_page, read_data, write_model, write_page
 from bagwood.cli.methods import LEARNERS, METHODS, choose_method, new_model
 from bagwood.cli.monotone import constrain, print_constraints
 from bagwood.cli.options import (
@@ -24,8 +24,8 @@ from bagwood.cli.options import (
 )
 from bagwood.cli.paths import check_outputs
 from bagwood.cli.scores import describe_purpose, print_scores, scores_as_json
-from bagwood.cli.spelling import for_the_command
 from bagwood.cli.terminal import notice, print_json, say, tell, warn
+from bagwood.cli.threshold import check_demand, name_positive, threshold_options
 from bagwood.tables.files.options import FileOptions, Roles, counted
 from bagwood.views.tabular import text_table
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from bagwood.analysis.evaluation.metrics import Evaluation
+    from bagwood.analysis.evaluation.threshold import Demand
     from bagwood.analysis.importance.result import Importance
     from bagwood.distributed.folders import Folder
     from bagwood.models.base import Model
@@ -53,10 +54,11 @@ class _FitSummary:
 
 
 @click.command(epilog="Example: bagwood fit penguins.csv --target species --model penguins.bagwood")
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("data", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True)
 @role_options(with_event=True, with_directions=True)
 @model_option
 @report_option
+@threshold_options
 @click.option(
     "--at",
     type=click.FloatRange(0),
@@ -86,11 +88,14 @@ class _FitSummary:
 )
 @json_option
 def fit(
-    data: Path,
+    data: tuple[Path, ...],
     roles: Roles,
     options: FileOptions,
     model_path: Path | None,
     report: Path | None,
+    recall: float | None,
+    precision: float | None,
+    cost: float | None,
     at: float | None,
     method: str | None,
     learners: tuple[str, ...],
@@ -104,23 +109,28 @@ def fit(
 ) -> None:
     """Fit a model, and print its honest error and leading columns.
 
-    DATA is a CSV, Parquet or Excel file, or with --scheduler a folder of Parquet files. The error is
-    out of bag, or cross-validated for a method without bags.
+    DATA is a CSV, Parquet or Excel file, several with the same columns, or with --scheduler a folder of
+    Parquet files. The error is out of bag, or cross-validated for a method without bags.
     """
-    check_outputs([model_path, report], data)
+    check_outputs([model_path, report], *data)
+    folder_path = next((path for path in data if path.is_dir()), None)
+    if folder_path and len(data) > 1:
+        raise ValueError(f"{folder_path} is a folder, so it must be the only DATA.")
+    demand = check_demand(roles, recall=recall, precision=precision, cost=cost)
     method = choose_method(method, learners, model_path is not None)
-    check_cluster_options(data, scheduler, method, report, partitions)
+    check_cluster_options(data[0], scheduler, method, report, partitions)
     if at is not None and not (report and roles.event):
         raise ValueError(
             "--at goes with --event and --report. For each row's chances, give it to 'bagwood predict'."
         )
-    if roles.event and data.is_dir():
-        raise ValueError("--event needs one file, not a folder.")
-    from bagwood.workflows.training_file import set_reading
+    if folder_path and (roles.event or demand):
+        raise ValueError(f"--{demand.name if demand else 'event'} needs files, not a folder.")
+    from bagwood.workflows.training_file import profile_columns, set_reading
 
     with connected(scheduler) as client:
-        folder = _read_folder(data, roles, options, client) if data.is_dir() else None
+        folder = _read_folder(folder_path, roles, options, client) if folder_path else None
         dataset = folder.sample if folder else read_data(data, roles, options)
+        demand = demand and name_positive(demand, roles.positive, dataset)
         model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
         constrain(model, dataset, method, learners)
         is_slow_svm = "svm" in learners and dataset.features.height > _MANY_ROWS_FOR_AN_SVM
@@ -131,14 +141,18 @@ def fit(
             n_rows, scores, importance = folder.fit(model, client, partitions)
         else:
             _fit_file(model, dataset, client)
-            assessment = _assess(model, dataset, seed)
+            assessment = _assess(model, dataset, seed, demand)
             n_rows = dataset.features.height
             scores = assessment.evaluation
             importance = assessment.importance
-    set_reading(model, dataset.reading, error=scores.error)
+    profiles = profile_columns(model, dataset.features, importance.mean) if model_path else {}
+    set_reading(model, dataset.reading, error=scores.error, profiles=profiles)
     warn(*scores.warnings)
     # The page is drawn first, so that a failure in it leaves both old files.
-    page = _draw_page(model, dataset, assessment, at) if report and assessment else None
+    page = None
+    if report and assessment:
+        account = describe_run(dataset.dropped, dataset.notices) | {"at": at, "row_numbers": dataset.rows}
+        page = draw_fit_page(model, dataset.features, dataset.y, assessment, account)
     write_model(model, model_path)
     write_page(page, report)
     summary = _FitSummary(
@@ -178,20 +192,10 @@ def _fit_file(model: "Model[Any]", dataset: "Dataset", client: "Client | None") 
             model.fit(X, y, dataset.weights, **groups)
 
 
-def _assess(model: "Model[Any]", dataset: "Dataset", seed: int) -> "Assessment":
+def _assess(model: "Model[Any]", dataset: "Dataset", seed: int, demand: "Demand | None") -> "Assessment":
     from bagwood.workflows.assess import assess
 
-    return assess(model, dataset.features, dataset.y, dataset.weights, dataset.groups, seed)
-
-
-def _draw_page(model: "Model[Any]", dataset: "Dataset", assessment: "Assessment", at: float | None) -> str:
-    from bagwood.report.pages import fit_page
-
-    # The page shows the evaluation's own warnings too.
-    spelt = [for_the_command(text) for text in assessment.evaluation.warnings]
-    evaluation = dataclasses.replace(assessment.evaluation, warnings=spelt)
-    assessment = dataclasses.replace(assessment, evaluation=evaluation)
-    return fit_page(model, dataset.features, dataset.y, assessment, at=at, **describe_run(dataset))
+    return assess(model, dataset.features, dataset.y, dataset.weights, dataset.groups, seed, demand)
 
 
 def _as_json(model: "Model[Any]", dataset: "Dataset", summary: _FitSummary) -> dict[str, Any]:

@@ -9,9 +9,11 @@ import click
 from bagwood.cli.files import read_data, write_model
 from bagwood.cli.methods import configure
 from bagwood.cli.options import (
+    explain_option,
     file_options,
     jobs_option,
     json_option,
+    keep_all_option,
     keep_option,
     model_option,
     role_options,
@@ -19,8 +21,8 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
-from bagwood.cli.rows import close_rows, output_option, write_rows
+from bagwood.cli.paths import check_outputs, data_argument
+from bagwood.cli.rows import Copied, close_rows, is_workbook, output_option, write_rows
 from bagwood.cli.terminal import notice
 from bagwood.tables.files.options import FileOptions, Notes, Roles, counted
 
@@ -29,14 +31,19 @@ if TYPE_CHECKING:
 
     from bagwood.models.isolation.estimator import IsolationForest
     from bagwood.tables.files.dataset import Dataset
+    from bagwood.tables.files.read.named_columns import OpenFile
+    from bagwood.workflows.predict_file import Extras
 
 _TREES = 300
 
 
 @click.command(epilog="Example: bagwood outliers penguins.csv --keep species --output scores.csv")
-@click.argument("data", type=INPUT)
+@data_argument
 @output_option
 @keep_option
+@keep_all_option
+@explain_option
+@click.option("--sort", is_flag=True, help="Put the strangest row first.")
 @model_option
 @click.option(
     "--contamination",
@@ -52,9 +59,12 @@ _TREES = 300
 @jobs_option
 @json_option
 def outliers(
-    data: Path,
+    data: tuple[Path, ...],
     output: Path | None,
     keep: tuple[str, ...],
+    keep_all: bool,
+    explain: int | None,
+    sort: bool,
     model_path: Path | None,
     contamination: float | None,
     roles: Roles,
@@ -69,20 +79,33 @@ def outliers(
 
     An isolation forest gives each row, in order, a score from -1 to 0. The lower, the stranger the row.
     """
-    check_outputs([output, model_path], data)
-    if keep and not data.is_file():
+    check_outputs([output, model_path], *data)
+    can_read_again = all(path.is_file() for path in data)
+    if (keep or keep_all) and not can_read_again:
         raise ValueError("--keep reads the data twice, which a pipe does not allow. Save it to a file first.")
     from bagwood.models.isolation.estimator import IsolationForest
+    from bagwood.tables.files.read.opening import open_file
+    from bagwood.workflows.predict_file import Extras, sort_blocks
     from bagwood.workflows.training_file import set_reading
 
     forest = IsolationForest(contamination=contamination or "auto")
     configure(forest, trees or _TREES, seed, jobs, settings)
     dataset = read_data(data, roles, options)
+    if is_workbook(output):
+        from bagwood.tables.files.write_workbook import check_row_count
+
+        check_row_count(dataset.features.height)
     forest.fit(dataset.features)
     set_reading(forest, dataset.reading)
-    scores = _score_rows(forest, dataset, data, options, keep)
+    file = None
+    kept = []
+    if can_read_again:
+        file = open_file(data, dataclasses.replace(options, keep_totals=True), Notes(), keep_empty=True)
+        kept = file.names if keep_all else file.find_listed(keep)
+    scores = _score_rows(forest, dataset, file, kept, Extras(n_reasons=explain, renames_kept=keep_all))
     n_outliers = int(scores["outlier"].sum())
-    write_rows([scores], output, "scores" if as_json else None)
+    blocks = sort_blocks([scores], "score", descending=False) if sort else [scores]
+    write_rows(blocks, output, "scores" if as_json else None, Copied(len(kept), file, options))
     write_model(forest, model_path)
     result = {"task": "outliers", "rows": scores.height, "outliers": n_outliers, "threshold": forest.offset_}
     close_rows(dataset.to_json() | result, output, as_json)
@@ -98,26 +121,24 @@ def outliers(
 
 
 def _score_rows(
-    forest: "IsolationForest", dataset: "Dataset", path: Path, options: FileOptions, keep: tuple[str, ...]
+    forest: "IsolationForest",
+    dataset: "Dataset",
+    file: "OpenFile | None",
+    kept_names: list[str],
+    extras: "Extras",
 ) -> "pl.DataFrame":
-    """A row for each row of the file. Totals and rows of empty cells have no score."""
+    """A row for each row of the file, if it can be read again. Totals and empty rows have no score."""
     import numpy as np
     import polars as pl
 
-    from bagwood.tables.files.read.opening import open_file
     from bagwood.tables.files.with_schema import FileRows
-    from bagwood.workflows.predict_file import Extras, predict_blocks
+    from bagwood.workflows.predict_file import predict_blocks
 
-    rows = dataset.rows
-    kept = []
-    if path.is_file():  # A pipe cannot be read again.
-        file = open_file(path, dataclasses.replace(options, keep_totals=True), Notes(), keep_empty=True)
-        cells, rows = file.whole()
-        kept = [cells[name] for name in file.find_listed(keep)]
-    # A row that was left out borrows a neighbour's features, and its score is then blanked.
+    cells, rows = file.whole() if file else (pl.DataFrame(), dataset.rows)
+    # A row that was left out borrows a neighbour's features, and its answers are then blanked.
     places = np.searchsorted(dataset.rows, rows).clip(max=len(dataset.rows) - 1)
     is_data = pl.Series(dataset.rows[places] == rows)
-    scores = pl.concat(
-        predict_blocks(forest, [FileRows(features=dataset.features[places], kept=kept)], Extras())
-    )
-    return scores.with_columns(pl.when(is_data).then(pl.col(name)) for name in ("score", "outlier"))
+    block = FileRows(features=dataset.features[places], kept=[cells[name] for name in kept_names])
+    scores = pl.concat(predict_blocks(forest, [block], extras))
+    answers = scores.columns[len(kept_names) :]
+    return scores.with_columns(pl.when(is_data).then(pl.col(name)) for name in answers)

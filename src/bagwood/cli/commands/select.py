@@ -22,7 +22,7 @@ from bagwood.cli.options import (
     set_option,
     trees_option,
 )
-from bagwood.cli.paths import INPUT, check_outputs
+from bagwood.cli.paths import check_outputs, data_argument
 from bagwood.cli.scores import describe_purpose
 from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say, shows_progress, warn
 from bagwood.tables.files.options import FileOptions, Roles, counted, listed
@@ -36,7 +36,7 @@ NOT_SELECTED = "not selected"  # as the reason for a dropped column, which the m
 
 
 @click.command(epilog="Example: bagwood select penguins.csv --target species --report selection.html")
-@click.argument("data", type=INPUT)
+@data_argument
 @role_options(with_event=True)
 @model_option
 @report_option
@@ -72,7 +72,7 @@ NOT_SELECTED = "not selected"  # as the reason for a dropped column, which the m
 @jobs_option
 @json_option
 def select(
-    data: Path,
+    data: tuple[Path, ...],
     roles: Roles,
     options: FileOptions,
     model_path: Path | None,
@@ -90,13 +90,15 @@ def select(
     It drops the least important, round by round. With --rule boruta it keeps all that beat shuffled copies of
     the columns. The error comes from repeating all that in folds.
     """
-    check_outputs([model_path, report], data)
+    check_outputs([model_path, report], *data)
+    if roles.positive is not None and not roles.event:
+        raise ValueError("--positive goes with --event.")
     is_boruta = elimination["rule"] == "boruta"
     if is_boruta:
         _refuse_given(elimination.keys() - {"rule"})
     dataset = read_data(data, roles, options)
     from bagwood.models.access import fit_of
-    from bagwood.workflows.training_file import set_reading
+    from bagwood.workflows.training_file import profile_columns, set_reading
 
     forest = new_model("forest", dataset.task, trees, seed, jobs, {"verbose": 0} | settings)
     selector: Any
@@ -114,7 +116,9 @@ def select(
         raise ValueError("No column was kept, so there is no model to save. Leave out --model.")
     page = _draw_page(selector, dataset) if report else None
     if model_path:
-        set_reading(selector.estimator_, dataset.reading, dropped=dropped, error=selector.nested_error_)
+        profiles = profile_columns(selector.estimator_, dataset.features)
+        findings = {"dropped": dropped, "error": selector.nested_error_, "profiles": profiles}
+        set_reading(selector.estimator_, dataset.reading, **findings)
         write_model(selector.estimator_, model_path)
     write_page(page, report)
     if as_json:
@@ -151,7 +155,9 @@ def _as_json(selector: Any, scores: "Evaluation", dataset: "Dataset") -> dict[st
 def _draw_page(selector: Any, dataset: "Dataset") -> str:
     from bagwood.report.pages import selection_page
 
-    return selection_page(selector, target=dataset.reading.target, **describe_run(dataset))
+    return selection_page(
+        selector, target=dataset.reading.target, **describe_run(dataset.dropped, dataset.notices)
+    )
 
 
 def _print_summary(result: dict[str, Any], scores: "Evaluation", dataset: "Dataset", folds: int) -> None:

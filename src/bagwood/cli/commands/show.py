@@ -11,6 +11,7 @@ from bagwood.cli.options import json_option
 from bagwood.cli.paths import INPUT
 from bagwood.cli.scores import describe_purpose
 from bagwood.cli.terminal import COLUMNS_SHOWN, print_json, say
+from bagwood.cli.threshold import decision_as_json
 from bagwood.tables.files.options import counted, listed
 from bagwood.views.tabular import text_table
 
@@ -30,16 +31,20 @@ def show(model_path: Path, depth: int, as_json: bool) -> None:
 
     A single tree is printed as rules.
     """
+    from bagwood.models.params.decision import describe_decision
     from bagwood.models.tree.base import SingleTree
     from bagwood.workflows.model_summary import describe_model
 
     model = load_model(model_path)
     facts = describe_model(model)
+    decision = getattr(model, "decision_", None)
     rules = model.export_text(depth) if isinstance(model, SingleTree) else None
     if as_json:
-        print_json(facts | {"rules": rules})
+        print_json(facts | decision_as_json(decision) | {"rules": rules})
         return
     _print_facts(facts)
+    if decision is not None:
+        say(*describe_decision(decision))
     _print_columns(facts)
     if rules:
         click.echo(f"\n{rules}", nl=False)

@@ -64,7 +64,7 @@ def to_treelite(model: Any) -> "treelite.Model":
     assert additive is not None
     from bagwood.formats.export.treelite_model import build_treelite
 
-    return build_treelite(additive, fit.schema, fit.classes)
+    return build_treelite(fit, additive)
 
 
 def _exportable(model: object, format_name: str) -> tuple[Any, Additive | None]:
@@ -96,7 +96,7 @@ def _exportable(model: object, format_name: str) -> tuple[Any, Additive | None]:
 
 def _refuse_invalid_text(fit: Fit, format_name: str) -> None:
     try:
-        json.dumps(legend(fit.schema, fit.classes), ensure_ascii=False).encode()
+        json.dumps(legend(fit), ensure_ascii=False).encode()
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise ValueError(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bagwood.models.fit import Fit
 from bagwood.runtime.arrays import Array
-from bagwood.tables.schema import Schema
 from bagwood.tables.values import Level
 
 
@@ -21,15 +21,18 @@ def _level_for_json(level: Level) -> Level:
     return level if isinstance(level, str) or abs(level) <= sys.float_info.max else str(level)
 
 
-def legend(schema: Schema, classes: Array | None) -> dict[str, Any]:
+def legend(fit: Fit) -> dict[str, Any]:
+    schema = fit.schema
     names = schema.display_names
-    content = {
+    content: dict[str, Any] = {
         "columns": names,
         "kinds": schema.kinds,
         "levels": {
             names[column]: list(map(_level_for_json, levels)) for column, levels in schema.levels.items()
         },
     }
-    if classes is not None:
-        content["classes"] = plain_classes(classes).tolist()
+    if fit.classes is not None:
+        content["classes"] = classes = plain_classes(fit.classes).tolist()
+        if fit.decision is not None:
+            content |= {"positive": classes[fit.decision.position], "threshold": fit.decision.threshold}
     return content

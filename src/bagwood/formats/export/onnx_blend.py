@@ -48,7 +48,7 @@ def build_blend_onnx(fit: BlendFit) -> onnx.ModelProto:
         weighted = graph.apply("Mul", _add_term(graph, term, inputs, fit.schema), weight)
         scores = graph.apply("Add", scores, weighted)
     scores = graph.apply("Mul", scores, fit.scale)
-    add_outputs(graph, inverse_link(graph, scores, fit.link), fit.classes)
+    add_outputs(graph, inverse_link(graph, scores, fit.link), fit)
     return graph.model
 
 

@@ -12,7 +12,6 @@ from bagwood.formats.export.onnx_trees import add_operator, count_bytes, plan_op
 from bagwood.models.additive import Additive
 from bagwood.models.calibration import ROUNDER, PowerLaw
 from bagwood.models.fit import Fit
-from bagwood.runtime.arrays import Array
 from bagwood.tables.schema import Schema
 from bagwood.trees.format.leaves import PROBABILITY
 
@@ -22,14 +21,14 @@ MAX_BYTES = 2**31 - 1  # the largest message of Protocol Buffers
 def build_onnx(fit: Fit, additive: Additive) -> onnx.ModelProto:
     graph, inputs = start_graph(fit, [(additive, fit.schema)])
     sums = add_tree_sums(graph, additive, inputs, fit.schema)
-    add_outputs(graph, add_predictions(graph, sums, additive), fit.classes)
+    add_outputs(graph, add_predictions(graph, sums, additive), fit)
     return graph.model
 
 
 def start_graph(fit: Fit, tree_sums: list[tuple[Additive, Schema]]) -> tuple[OnnxGraph, OnnxInputs]:
     """A graph with the legend and the inputs, unless these sums of trees would be too large for it."""
     graph = OnnxGraph(input_names(fit.schema))
-    legend_json = json.dumps(legend(fit.schema, fit.classes))
+    legend_json = json.dumps(legend(fit))
     # Names and levels are written in the legend, and again in the nodes that read the inputs.
     size = 8 * len(legend_json) + 2000
     for additive, schema in tree_sums:
@@ -105,13 +104,19 @@ def _normalised(graph: OnnxGraph, amounts: str, additive: Additive) -> str:
     return graph.apply("Div", amounts, graph.apply("ReduceSum", amounts, [1]))
 
 
-def add_outputs(graph: OnnxGraph, predictions: str, classes: Array | None) -> None:
-    if classes is None:
+def add_outputs(graph: OnnxGraph, predictions: str, fit: Fit) -> None:
+    if fit.classes is None:
         graph.output("prediction", graph.apply("Squeeze", predictions, [1]), np.float64)
         return
-    labels = plain_classes(classes)
+    labels = plain_classes(fit.classes)
     if labels.dtype.kind == "U":
         labels = labels.astype(object)
-    chosen = graph.apply("ArgMax", predictions, axis=1, keepdims=0)
+    if fit.decision is None:
+        chosen = graph.apply("ArgMax", predictions, axis=1, keepdims=0)
+    else:
+        position = fit.decision.position
+        of_positive = graph.apply("Gather", predictions, position, axis=1)
+        is_flagged = graph.apply("GreaterOrEqual", of_positive, fit.decision.threshold)
+        chosen = graph.apply("Where", is_flagged, position, 1 - position)
     graph.output("prediction", graph.apply("Gather", labels, chosen), labels.dtype)
     graph.output("probabilities", predictions, np.float64, len(labels))

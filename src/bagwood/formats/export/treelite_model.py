@@ -18,6 +18,7 @@ import treelite
 
 from bagwood.formats.export.legend import legend
 from bagwood.models.additive import Additive
+from bagwood.models.fit import Fit
 from bagwood.runtime.arrays import Array, starts_of
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.runtime.threads import spans
@@ -55,7 +56,8 @@ _LENGTH = struct.Struct("=Q")
 _Field = Sequence[bytes | memoryview]
 
 
-def build_treelite(additive: Additive, schema: Schema, classes: Array | None) -> treelite.Model:
+def build_treelite(fit: Fit, additive: Additive) -> treelite.Model:
+    schema = fit.schema
     _refuse_renormalising(additive)
     trees = additive.tree_sum.trees
     sets = _category_sets(trees, schema)
@@ -65,7 +67,7 @@ def build_treelite(additive: Additive, schema: Schema, classes: Array | None) ->
     n_bytes = len(trees.nodes) * (_BYTES_IN_A_NODE + 4 * trees.n_values) + 4 * n_listed
 
     def pieces() -> Iterator[bytes | memoryview]:
-        yield _header(additive, len(schema.kinds), base_scores, legend(schema, classes))
+        yield _header(additive, len(schema.kinds), base_scores, legend(fit))
         for start, stop in spans(n_trees, _BYTES_IN_A_PART * n_trees // n_bytes):
             fields = _fields(slice_trees(trees, start, stop), sets[start:stop], factors[start:stop])
             yield from itertools.chain(*zip(*fields, strict=True))

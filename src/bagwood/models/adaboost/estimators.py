@@ -214,7 +214,9 @@ class AdaBoostClassifier(Classifier[AdaBoostFit], AdaBoost):
 
     @reads_one_fit
     def predict(self, X: Any) -> Array:
-        """The class with the most weight of votes."""
+        """The class with the most weight of votes, unless there is a `threshold_`."""
+        if self._fitted.decision is not None:
+            return super().predict(X)
         chosen = self._votes(X).argmax(axis=1)
         return self.classes_[chosen]
 
@@ -231,6 +233,9 @@ class AdaBoostClassifier(Classifier[AdaBoostFit], AdaBoost):
     @reads_one_fit
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
+        fit = self._fitted
+        if fit.decision is not None:
+            return (self.classes_[fit.choose_classes(stage)] for stage in self.staged_predict_proba(X))
         return (self.classes_[votes.argmax(axis=1)] for votes in self._staged_votes(X))
 
     @reads_one_fit

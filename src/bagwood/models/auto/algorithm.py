@@ -17,7 +17,7 @@ from bagwood.models.auto.boosters import DERIVED, QUICK, QUICK_RATE, RANDOM_CUTS
 from bagwood.models.auto.fit import AutoFit, BlendFit, MemberResult, WeightedTerm
 from bagwood.models.auto.forests import EXTRA_TREES, FOREST
 from bagwood.models.auto.linear_path import LINEAR
-from bagwood.models.auto.member import AutoJob, Member, Trial
+from bagwood.models.auto.member import AutoJob, BlendMember, Trial
 from bagwood.models.auto.terms import BoostedTerm, Term
 from bagwood.models.auto.weights import Blend, HeldOutScores, fit_blend
 from bagwood.models.fit import Fit
@@ -28,7 +28,7 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.deadline import Deadline
 
 # In the order in which they are tried, which matters if time is short.
-PORTFOLIO: Sequence[Member] = RANDOM_CUTS, LINEAR, DERIVED, EXTRA_TREES, FOREST
+PORTFOLIO: Sequence[BlendMember] = RANDOM_CUTS, LINEAR, DERIVED, EXTRA_TREES, FOREST
 # A booster's round has a tree for each class.
 _MOST_CLASSES_FOR_BOOSTING = 100
 
@@ -43,7 +43,7 @@ _FOLDS_FOR_WEIGHTS = 8
 _TIME_OF_A_REFIT = 1.5
 
 
-def members_for(job: AutoJob) -> list[Member]:
+def members_for(job: AutoJob) -> list[BlendMember]:
     if job.table.n_classes > _MOST_CLASSES_FOR_BOOSTING:
         return [FOREST, EXTRA_TREES]
     return list(PORTFOLIO)
@@ -65,7 +65,7 @@ def plan_stages(job: AutoJob) -> list[list[Fold]]:
 class _Entry:
     """A member's progress."""
 
-    member: Member
+    member: BlendMember
     trial: Trial
     seconds: float
     refit_seconds: float  # an estimate
@@ -92,7 +92,7 @@ class Search:
         self._entries: list[_Entry] = []
         self._held_rows = np.empty(0, np.intp)
 
-    def run(self, members: list[Member], stages: list[list[Fold]]) -> BlendFit:
+    def run(self, members: list[BlendMember], stages: list[list[Fold]]) -> BlendFit:
         first_stage, *later_stages = stages
         self._try_members(members, first_stage)
         self._weigh(self._entries, first_stage)
@@ -108,7 +108,7 @@ class Search:
             **Fit.shared_fields(job.table), terms=terms, intercepts=self._blend.intercepts, scale=job.scale
         )
 
-    def _try_members(self, members: list[Member], folds: list[Fold]) -> None:
+    def _try_members(self, members: list[BlendMember], folds: list[Fold]) -> None:
         """With a time limit a quick booster goes first, so that there is a good model whenever time ends."""
         deadline = self._deadline
         has_quick_start = math.isfinite(deadline.seconds) and RANDOM_CUTS in members
@@ -122,7 +122,7 @@ class Search:
         if has_quick_start and deadline.left > deadline.elapsed:
             del self._entries[0]
 
-    def _try(self, member: Member, folds: list[Fold]) -> None:
+    def _try(self, member: BlendMember, folds: list[Fold]) -> None:
         clock = self._deadline.share(1)
         trial = member.try_on(self._job, folds, clock)
         seconds = clock.elapsed

@@ -102,7 +102,7 @@ class Trial:
         return self.scores[held_rows] if self.has_learnt_every_row else self.scores[: len(held_rows)]
 
 
-class Member(Protocol):
+class BlendMember(Protocol):
     @property
     def name(self) -> str: ...
 

@@ -263,7 +263,7 @@ class BaggingClassifier(Classifier[BaggingFit], Bagging):
     @reads_one_fit
     def predict(self, X: Any, **params: Any) -> Array:
         """The class with the most votes. With metadata routing, `params` go to the members."""
-        chosen = self._mean_vote(X, "predict", params).argmax(axis=1)
+        chosen = self._fitted.choose_classes(self._mean_vote(X, "predict", params))
         return self.classes_[chosen]
 
     @reads_one_fit

@@ -169,10 +169,10 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
 
     @reads_one_fit
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The most probable class of each row. `offset` is as in `fit`."""
+        """The most probable class of each row, unless there is a `threshold_`. `offset` is as in `fit`."""
         if offset is None:
             return super().predict(X)
-        return self.classes_[self.predict_proba(X, offset).argmax(axis=1)]
+        return self.classes_[self._fitted.choose_classes(self.predict_proba(X, offset))]
 
     @reads_one_fit
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
@@ -214,8 +214,10 @@ class GradientBoostingClassifier(Classifier[BoostingFit], GradientBoosting):
 
     @reads_one_fit
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
-        """The most probable classes after each round."""
-        return (self.classes_[stage.argmax(axis=1)] for stage in self._staged_predictions(X, offset))
+        """`predict` after each round."""
+        return (
+            self.classes_[self._fitted.choose_classes(stage)] for stage in self._staged_predictions(X, offset)
+        )
 
 
 class GradientBoostingRegressor(Regressor[BoostingFit], GradientBoosting):

@@ -12,7 +12,7 @@ from bagwood.models.base import Model
 from bagwood.models.ensemble.members import LazySequence, acts_as_its_members
 from bagwood.models.ensemble.warm_start import MIXED, earlier_fit, is_same_plan, require_same_form
 from bagwood.models.fit import Fit
-from bagwood.models.isolation.fit import IsolationFit, SubsamplePlan, isolation_scores
+from bagwood.models.isolation.fit import IsolationFit, SubsamplePlan, find_unseen, isolation_scores
 from bagwood.models.isolation.threshold import find_fence, score_quantile
 from bagwood.models.params.constraints import Allowed, fraction, is_whole, one_of, whole_from
 from bagwood.models.params.resolve import count_features, draw_seed
@@ -20,8 +20,7 @@ from bagwood.models.snapshots import reads_one_fit
 from bagwood.models.tree.decision_tree import DecisionTreeRegressor, tree_views
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.progress import progress_bar
-from bagwood.tables.schema import Schema, learn_schema, match_columns
-from bagwood.tables.sources import open_table
+from bagwood.tables.schema import Schema, learn_schema
 from bagwood.tables.training.columns import read_weights
 from bagwood.trees.cart.params import Criterion
 from bagwood.trees.format.trees import Trees, join_trees
@@ -29,22 +28,6 @@ from bagwood.trees.isolation.grower import Subsamples, grow_isolation_trees
 from bagwood.trees.isolation.unseen_levels import find_rarest_levels
 
 _USUAL_ROWS = 256
-
-
-def _find_unseen(schema: Schema, X: Any, values: Array) -> tuple[Array, Array]:
-    """The rows with a level that training did not hold, and which of their cells those are.
-
-    Such a level is numbered 0, as a missing one is, so only the table as it came tells them apart.
-    """
-    columns = [column for column in schema.levels if not values[:, column].all()]
-    is_unseen = np.zeros(values.shape if columns else (0, 0), bool)
-    if columns:
-        source = open_table(X)
-        positions = match_columns(schema, source, "IsolationForest", columns)
-        for column, position in zip(columns, positions, strict=True):
-            is_unseen[:, column] = (values[:, column] == 0) & (source.distinct(position).codes >= 0)
-    rows = np.flatnonzero(is_unseen.any(axis=1))
-    return rows, is_unseen[rows]
 
 
 @acts_as_its_members
@@ -176,10 +159,9 @@ class IsolationForest(OutlierMixin, Model[IsolationFit]):
         fit = self._fitted
         values = self._align(X)
         scores = fit.predict(values, self.n_jobs)
-        if fit.rarest_levels is not None:
-            rows, is_unseen = _find_unseen(fit.schema, X, values)
-            if len(rows):
-                scores[rows] = fit.scores_with_unseen(values[rows], is_unseen, self.n_jobs)
+        rows, is_unseen = find_unseen(fit, X, values)
+        if len(rows):
+            scores[rows] = fit.scores_with_unseen(values[rows], is_unseen, self.n_jobs)
         return scores
 
     @reads_one_fit

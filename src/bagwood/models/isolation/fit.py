@@ -11,6 +11,8 @@ from bagwood.runtime.arrays import Array
 from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.stored_checks import require, stored_array
 from bagwood.sampling import subsampler
+from bagwood.tables.schema import match_columns
+from bagwood.tables.sources import open_table
 from bagwood.tables.training.table import MAX_ROWS
 from bagwood.trees.format.serialize import pack_trees, unpack_trees
 from bagwood.trees.format.trees import Trees, count_trees
@@ -131,3 +133,21 @@ class IsolationFit(Fit):
             "offset": float(header["offset"]),
             "rarest_levels": rarest,
         }
+
+
+def find_unseen(fit: IsolationFit, X: Any, values: Array) -> tuple[Array, Array]:
+    """The rows with a level that training did not hold, and which of their cells those are.
+
+    Such a level is numbered 0, as a missing one is, so only the table as it came tells them apart.
+    """
+    schema = fit.schema
+    categories = [] if fit.rarest_levels is None else schema.levels
+    columns = [column for column in categories if not values[:, column].all()]
+    is_unseen = np.zeros(values.shape if columns else (0, 0), bool)
+    if columns:
+        source = open_table(X)
+        positions = match_columns(schema, source, "IsolationForest", columns)
+        for column, position in zip(columns, positions, strict=True):
+            is_unseen[:, column] = (values[:, column] == 0) & (source.distinct(position).codes >= 0)
+    rows = np.flatnonzero(is_unseen.any(axis=1))
+    return rows, is_unseen[rows]

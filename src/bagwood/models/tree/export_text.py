@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.params.multi_output import likeliest_labels
-from bagwood.models.tree.fit import CartFit
-from bagwood.runtime.arrays import Array
+from bagwood.models.tree.fit import CartFit, MultiwayFit
 from bagwood.tables.schema import MAX_LEVELS, Schema
 from bagwood.tables.values import Level, describe
 from bagwood.trees.format.leaves import leaf_vector
@@ -50,8 +49,8 @@ def _leaf_line(fit: CartFit, value: float, depth: int) -> Line:
     if fit.classes is None:
         return Line(depth, f"value: {value:.10g}")
     probabilities = leaf_vector(fit.trees, value)
-    label = int(probabilities.argmax())
-    purity = f" ({probabilities.max():.1%})" if probabilities.max() < 1 else ""
+    label = int(fit.choose_classes(probabilities[None])[0])
+    purity = f" ({probabilities[label]:.1%})" if probabilities[label] < 1 else ""
     return Line(depth, f"class: {fit.classes[label]}{purity}", label)
 
 
@@ -77,10 +76,10 @@ def _branch(fit: CartFit, node: Any, is_right: bool, reaching: _Reaching) -> tup
     return f"{name} in {{{listed}{more}}}{or_missing}", reaching | {feature: levels}
 
 
-def describe_multiway_tree(
-    tree: MultiwayTree, schema: Schema, classes: Array, max_depth: int | None
-) -> Iterator[Line]:
+def describe_multiway_tree(fit: MultiwayFit, max_depth: int | None) -> Iterator[Line]:
     """The lines of an ID3 or C4.5 tree. A leaf shows its class's weight, and that of all its cases."""
+    assert fit.classes is not None
+    tree = fit.tree
     to_visit = [(0, 0, "", False)]
     while to_visit:
         index, depth, condition, is_empty = to_visit.pop()
@@ -88,12 +87,13 @@ def describe_multiway_tree(
             yield Line(depth - 1, condition)
         if is_empty or not tree.nodes["n_children"][index]:
             weights = tree.class_weights(index)
-            cases = "no cases" if is_empty else f"{_cases(weights.max())} of {_cases(weights.sum())}"
-            yield Line(depth, f"class: {classes[weights.argmax()]} ({cases})", int(weights.argmax()))
+            label = int(fit.choose_classes(weights[None] / (weights.sum() or 1))[0])
+            cases = "no cases" if is_empty else f"{_cases(weights[label])} of {_cases(weights.sum())}"
+            yield Line(depth, f"class: {fit.classes[label]} ({cases})", label)
         elif depth == max_depth:
             yield Line(depth, CUT_SHORT)
         else:
-            for condition, child in reversed(_branches(tree, schema, tree.nodes[index])):
+            for condition, child in reversed(_branches(tree, fit.schema, tree.nodes[index])):
                 to_visit.append((child or index, depth + 1, condition, child is None))
 
 

@@ -50,7 +50,7 @@ class MultiwayClassifier(Classifier[MultiwayFit], SingleTree[MultiwayFit]):
         return MultiwayFit(schema=table.schema, classes=table.classes, tree=tree)
 
     def _describe(self, max_depth: int | None) -> Iterator[Line]:
-        return describe_multiway_tree(self._fitted.tree, self._fitted.schema, self.classes_, max_depth)
+        return describe_multiway_tree(self._fitted, max_depth)
 
 
 def _check_case_counts(table: TrainingTable, params: MultiwayParams) -> None:

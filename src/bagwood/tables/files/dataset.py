@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +28,7 @@ from bagwood.tables.files.options import (
     listed,
     quoted,
 )
-from bagwood.tables.files.read.opening import FilePath
+from bagwood.tables.files.read.opening import FilePaths, name_of
 from bagwood.tables.files.typed_file import TypedFile, read_typed_file
 from bagwood.tables.parse_settings import Reading
 
@@ -84,20 +83,22 @@ class Dataset:
 
 
 def read_table(
-    path: FilePath, *, categorical: Sequence[str] = (), numeric: Sequence[str] = (), **options: Any
+    path: FilePaths, *, categorical: Sequence[str] = (), numeric: Sequence[str] = (), **options: Any
 ) -> pl.DataFrame:
     """Read a CSV, TSV, gzip, Parquet or Excel file as the command does, with every row and column of data.
 
     Parameters
     ----------
-    path : str or path
-        The file. Its first bytes give its format, whatever its name.
+    path : str, path, or a list of them
+        The file. Its first bytes give its format, whatever its name. Several files with the same columns
+        are read as one table.
     categorical, numeric : list of str
         Columns to read as categories, or as numbers, whatever they seem to hold.
     **options
         What is otherwise worked out from the file: `header` (False if there is none), `header_row`
-        (from 1), `sheet` (a name, or a number from 1), `separator`, `encoding`, `na` (more values
-        that mean missing), `decimal` ("." or ","), `date_order` ("dmy", "mdy" or "ymd"), `first_year`
+        (from 1), `sheet` (a name, a number from 1, or a list of them), `all_sheets`, `separator`,
+        `encoding`, `na` (more values that mean missing),
+        `decimal` ("." or ","), `date_order` ("dmy", "mdy" or "ymd"), `first_year`
         (the earliest that a two-digit year stands for), `keep_case` (whether "a" and "A" are different
         levels) and `keep_totals` (whether rows that look like totals are data).
 
@@ -124,13 +125,13 @@ def read_table(
     return as_categoricals(file.columns.values(), {*file.roles.categorical, *retyped})
 
 
-def read_dataset(path: FilePath, roles: Roles | None = None, options: FileOptions | None = None) -> Dataset:
+def read_dataset(path: FilePaths, roles: Roles | None = None, options: FileOptions | None = None) -> Dataset:
     """Read a file, leave out the rows and columns that a model cannot use, and decide the task."""
     notes = Notes()
     file = read_typed_file(path, roles or Roles(), options or FileOptions(), notes)
     roles = file.roles
     if not len(file.block.rows):
-        raise ValueError(f"{os.fspath(path)} has a header but no rows of data.")
+        raise ValueError(f"{name_of(path)} has a header but no rows of data.")
     columns, rows = _rows_with_target(file, notes)
     target = columns.pop(roles.target) if roles.target else None
     weights = columns.pop(roles.weights) if roles.weights else None

@@ -24,7 +24,8 @@ class FileOptions:
 
     header: bool | None = None
     header_row: int | None = None  # counted from 1
-    sheet: str | int | None = None  # a name, or a number counted from 1
+    sheet: str | int | Sequence[str | int] | None = None  # by name, or by number from 1
+    all_sheets: bool = False
     separator: str | None = None
     encoding: str | None = None
     na: Sequence[str] = ()
@@ -34,7 +35,17 @@ class FileOptions:
     keep_case: bool = False
     keep_totals: bool = False
 
+    @property
+    def sheets(self) -> list[str]:
+        if self.sheet is None:
+            return []
+        return list(map(str, self.sheet)) if isinstance(self.sheet, list | tuple) else [str(self.sheet)]
+
     def __post_init__(self) -> None:
+        if self.all_sheets and self.sheets:
+            raise ArgumentError(
+                "Give ", argument("sheet"), " or ", argument("all_sheets", True), ", not both."
+            )
         na = [self.na] if isinstance(self.na, str) else self.na
         self.na = [str(word).strip() for word in na]
         if self.separator is not None:

@@ -1,7 +1,6 @@
 """Read only some of a file's columns, as a sample to resample."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from bagwood.tables.files.options import FileOptions, Notes, counted, listed, qu
 from bagwood.tables.files.parse.columns import require_single
 from bagwood.tables.files.read.data_rows import RowBlock
 from bagwood.tables.files.read.named_columns import OpenFile
-from bagwood.tables.files.read.opening import FilePath, open_file
+from bagwood.tables.files.read.opening import FilePaths, name_of, open_file
 from bagwood.tables.files.summary_rows.search import without_totals
 from bagwood.tables.values import Kind
 
@@ -26,7 +25,7 @@ class FileSample(NamedTuple):
 
 
 def read_sample(
-    path: FilePath, columns: Sequence[str], groups: str | None, options: FileOptions
+    path: FilePaths, columns: Sequence[str], groups: str | None, options: FileOptions
 ) -> FileSample:
     """Columns of numbers, less totals and the rows that lack one of them or their group."""
     notes = Notes()
@@ -42,7 +41,7 @@ def read_sample(
     block = file.whole()
     cells, rows = block
     if not len(rows):
-        raise ValueError(f"{os.fspath(path)} has a header but no rows of data.")
+        raise ValueError(f"{name_of(path)} has a header but no rows of data.")
     for name in kinds:
         require_single(cells[name])
     if file.format != "parquet" and not options.keep_totals:

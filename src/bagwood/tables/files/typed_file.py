@@ -14,7 +14,7 @@ from bagwood.tables.files.options import FileOptions, Notes, Roles, listed, quot
 from bagwood.tables.files.parse.columns import require_single
 from bagwood.tables.files.read.data_rows import RowBlock
 from bagwood.tables.files.read.named_columns import NO_HEADER_HINT, OpenFile
-from bagwood.tables.files.read.opening import FilePath, open_file
+from bagwood.tables.files.read.opening import FilePaths, open_file
 from bagwood.tables.files.summary_rows.search import without_totals
 from bagwood.tables.parse_settings import Reading, Spelling
 from bagwood.tables.values import Kind
@@ -30,7 +30,7 @@ class TypedFile(NamedTuple):
     reading: Reading
 
 
-def read_typed_file(path: FilePath, roles: Roles, options: FileOptions, notes: Notes) -> TypedFile:
+def read_typed_file(path: FilePaths, roles: Roles, options: FileOptions, notes: Notes) -> TypedFile:
     file = open_file(path, options, notes, wanted=[roles.target] if roles.target else [])
     roles = _with_own_names(roles, file)
     if file.may_lack_header:

@@ -1,11 +1,11 @@
 """Read a later file by a model's schema: find the model's columns in it, and give their rows in blocks."""
 
 import dataclasses
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from bagwood.runtime.arrays import Array
@@ -21,7 +21,7 @@ from bagwood.tables.files.parse.columns import require_single, without_codes
 from bagwood.tables.files.parse.known_levels import KnownLevels
 from bagwood.tables.files.read.data_rows import RowBlock
 from bagwood.tables.files.read.named_columns import NO_HEADER_HINT
-from bagwood.tables.files.read.opening import FilePath, open_file
+from bagwood.tables.files.read.opening import FilePaths, name_of, open_file
 from bagwood.tables.files.summary_rows.search import without_totals
 from bagwood.tables.parse_settings import Reading
 from bagwood.tables.schema import Schema
@@ -35,6 +35,7 @@ class FileRows(NamedTuple):
     weights: pl.Series | None = None
     groups: pl.Series | None = None
     events: pl.Series | None = None
+    rows: Array | None = None  # their numbers in the file
 
     @property
     def y(self) -> pl.Series | pl.DataFrame | None:
@@ -53,12 +54,13 @@ class FileWithSchema:
 
     def __init__(
         self,
-        path: FilePath,
+        path: FilePaths,
         model: Any,
         options: FileOptions | None = None,
         *,
         target: str | bool = False,
         keep: Sequence[str] = (),
+        keep_all: bool = False,
         weights: str | None = None,
         groups: str | None = None,
         event: str | None = None,
@@ -96,7 +98,7 @@ class FileWithSchema:
         # A prediction is given for every row, but a total is not scored.
         keeps_totals = options.keep_totals or reading.is_first_revision
         self._drops_totals = bool(target) and not keeps_totals
-        self._file = open_file(
+        self.file = open_file(
             path,
             options,
             self.notes,
@@ -105,13 +107,14 @@ class FileWithSchema:
             stream=stream and not self._drops_totals,
             keep_empty=not target,
         )
-        self._keep = self._file.find_listed(keep)
-        self._groups = self._file.find([groups])[0] if groups else None
-        self._event = self._file.find([event])[0] if event else None
+        self._named_to_keep = self.file.find_listed(keep)
+        self.kept_names = self.file.names if keep_all else self._named_to_keep
+        self._groups = self.file.find([groups])[0] if groups else None
+        self._event = self.file.find([event])[0] if event else None
         self._positive = positive
         self._name_in_file = dict(zip(self._kinds, self._find_columns(schema, path), strict=True))
         zoned = {self._features[place] for place in schema.zones or {}}
-        self._parser = LaterValueParser(self._file, options, reading, self._kinds, zoned)
+        self._parser = LaterValueParser(self.file, options, reading, self._kinds, zoned)
 
     def __iter__(self) -> Iterator[FileRows]:
         for block in self._data_blocks():
@@ -127,10 +130,11 @@ class FileWithSchema:
             yield FileRows(
                 features=as_categoricals((columns[name] for name in self._features), self._levels),
                 target=columns[self._target] if self._target else None,
-                kept=[block.cells[name] for name in self._keep],
+                kept=[block.cells[name] for name in self.kept_names],
                 weights=columns[self._weights] if self._weights else None,
                 groups=block.cells[self._groups] if self._groups else None,
                 events=events,
+                rows=block.rows,
             )
         self.notes.notices += self._parser.notices()
         self.notes.notices += self._far_values.notices()
@@ -146,16 +150,20 @@ class FileWithSchema:
         target = _concatenated([block.target for block in blocks])
         weights = _concatenated([block.weights for block in blocks])
         groups = _concatenated([block.groups for block in blocks])
+        rows = np.concatenate([block.rows for block in blocks if block.rows is not None])
         if target is not None and target.null_count():
             left_out = counted(target.null_count(), "row")
             self.notes.notices.append(f"Left out {left_out} with no {quoted(self._target)}.")
             has_target = target.is_not_null()
             features = features.filter(has_target)
             target = target.drop_nulls()
+            rows = rows[has_target.to_numpy()]
             weights = None if weights is None else weights.filter(has_target)
             groups = None if groups is None else groups.filter(has_target)
         events = _concatenated([block.events for block in blocks])  # With these, no row lacks its target.
-        return FileRows(features=features, target=target, weights=weights, groups=groups, events=events)
+        return FileRows(
+            features=features, target=target, weights=weights, groups=groups, events=events, rows=rows
+        )
 
     def _keeps_case(self, name: str | None) -> bool:
         return self._options.keep_case or self._reading.spelling(name).keeps_case
@@ -183,9 +191,9 @@ class FileWithSchema:
             self._levels[name] = KnownLevels(self._classes, self._keeps_case(self._reading.target))
         return name
 
-    def _find_columns(self, schema: Schema, path: FilePath) -> list[str]:
+    def _find_columns(self, schema: Schema, path: FilePaths) -> list[str]:
         """The file's name for each column to convert."""
-        file = self._file
+        file = self.file
         reading = self._reading
         neither_has_header = not file.has_header and not reading.header
         lacks_target = neither_has_header and len(file.names) == reading.width - (2 if reading.event else 1)
@@ -196,37 +204,37 @@ class FileWithSchema:
         if names_can_match or has_every_feature:
             return file.find(self._kinds)
         if file.may_lack_header:
-            raise ArgumentError(f"{os.fspath(path)} cannot be read. ", NO_HEADER_HINT)
+            raise ArgumentError(f"{name_of(path)} cannot be read. ", NO_HEADER_HINT)
         return self._find_by_position(path)
 
     def _find_around_absent_target(self) -> list[str]:
         """Without a header, columns are named by number. Those after the target's place have moved up."""
         numbers = [str(number) for number in range(1, self._reading.width + 1)]
         trained_names = [name for name in numbers if name not in (self._reading.target, self._reading.event)]
-        name_in_file = dict(zip(trained_names, self._file.names, strict=False))
-        return self._file.find(name_in_file.get(name, name) for name in self._kinds)
+        name_in_file = dict(zip(trained_names, self.file.names, strict=False))
+        return self.file.find(name_in_file.get(name, name) for name in self._kinds)
 
-    def _find_by_position(self, path: FilePath) -> list[str]:
+    def _find_by_position(self, path: FilePaths) -> list[str]:
         """The target and the weights are still found by name. The other columns are the features."""
         n_features = len(self._features)
-        by_name = self._file.find(list(self._kinds)[n_features:])
-        features = [name for name in self._file.names if name not in (*by_name, self._event)]
+        by_name = self.file.find(list(self._kinds)[n_features:])
+        features = [name for name in self.file.names if name not in (*by_name, self._event)]
         if len(features) != n_features:
-            features = [name for name in features if name not in self._keep]
+            features = [name for name in features if name not in self._named_to_keep]
         if len(features) != n_features:
             raise ValueError(
                 "With no names to go by, columns are matched by position. The model has "
-                f"{n_features} features, but {os.fspath(path)} has {len(features)}."
+                f"{n_features} features, but {name_of(path)} has {len(features)}."
             )
         return features + by_name
 
     def _data_blocks(self) -> Iterator[RowBlock]:
         if not self._drops_totals:
-            yield from self._file.blocks
-        elif self._file.format == "parquet":
-            yield self._file.whole()
+            yield from self.file.blocks
+        elif self.file.format == "parquet":
+            yield self.file.whole()
         else:
-            yield self._without_totals(self._file.whole())
+            yield self._without_totals(self.file.whole())
 
     def _without_totals(self, block: RowBlock) -> RowBlock:
         in_file = self._name_in_file

@@ -1,8 +1,10 @@
 """Write blocks of rows as CSV that is safe to open in a spreadsheet, as Parquet, or as JSON."""
 
+import codecs
 import contextlib
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,26 +17,50 @@ from bagwood.tables.files.options import quoted
 from bagwood.tables.files.parse import cells as parsing
 from bagwood.tables.files.parse.columns import as_text, is_single
 
+_BYTES_HELD_IN_MEMORY = 1 << 24
+
 
 def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], to_terminal: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    file.writelines(_csv_parts(blocks, to_terminal))
+
+
+def write_marked_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """As `write_csv`. If it holds more than ASCII, it starts with the mark by which Excel knows UTF-8."""
+    parts = _csv_parts(blocks, to_terminal=False)
+    with tempfile.SpooledTemporaryFile(_BYTES_HELD_IN_MEMORY) as held_back:
+        for part in parts:
+            held_back.write(part)
+            if not part.isascii():
+                file.write(codecs.BOM_UTF8)
+                break
+        held_back.seek(0)
+        shutil.copyfileobj(held_back, file)
+    file.writelines(parts)
+
+
+def _csv_parts(blocks: Iterable[pl.DataFrame], to_terminal: bool) -> Iterator[bytes]:
     for number, block in enumerate(blocks):
         if number == 0:
             names = _made_safe(pl.Series(block.columns), to_terminal)
-            header = pl.DataFrame([names.to_list()], orient="row")
-            file.write(header.write_csv(include_header=False).encode())
+            yield pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
         columns = [_made_safe(column, to_terminal) for column in block]
-        file.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+        yield pl.DataFrame(columns).write_csv(include_header=False).encode()
+
+
+def require_cells(column: pl.Series, format_name: str) -> None:
+    """Refuse a column of lists or records."""
+    if not is_single(column.dtype):
+        raise ArgumentError(
+            f"Column {quoted(column.name)} does not fit in {format_name}. Give an ",
+            argument("output", in_python="output file"),
+            " that ends in .parquet.",
+        )
 
 
 def _made_safe(column: pl.Series, to_terminal: bool) -> pl.Series:
     """Text with its formulas escaped, and for a terminal its control characters replaced."""
-    if not is_single(column.dtype):
-        raise ArgumentError(
-            f"Column {quoted(column.name)} does not fit in CSV. Give an ",
-            argument("output", in_python="output file"),
-            " that ends in .parquet.",
-        )
+    require_cells(column, "CSV")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Duration):
         return column
     text = as_text(column)
@@ -69,7 +95,9 @@ def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         for number, block in enumerate(blocks):
             parts.append(Path(folder, f"{number}.parquet"))
             block.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+        # Several input files may give one column different types.
+        pl.concat(scans, how="vertical_relaxed", parallel=False).sink_parquet(file)
 
 
 def write_json_rows(blocks: Iterable[pl.DataFrame], file: IO[bytes], opening: bytes) -> None:

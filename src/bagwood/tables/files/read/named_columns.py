@@ -34,7 +34,7 @@ class OpenFile:
 
     def whole(self) -> RowBlock:
         cells, rows = zip(*self.blocks, strict=True)
-        return RowBlock(pl.concat(cells), np.concatenate(rows))
+        return RowBlock(pl.concat(cells, how="vertical_relaxed"), np.concatenate(rows))
 
     def find(self, wanted: Iterable[str]) -> list[str]:
         """The file's own name for each wanted column. An exact match comes before a loose one."""
@@ -53,19 +53,19 @@ class OpenFile:
     def find_listed(self, wanted: Iterable[str]) -> list[str]:
         """As `find`, but a value may be several names with commas between. No name comes twice."""
         values = [wanted] if isinstance(wanted, str) else list(wanted)
-        known = set(_name_keys(self.names)) if values else set()
+        known = set(name_keys(self.names)) if values else set()
         names = []
         for value in values:
-            is_several = "," in value and _name_keys([value])[0] not in known
+            is_several = "," in value and name_keys([value])[0] not in known
             names += value.split(",") if is_several else [value]
         return list(dict.fromkeys(self.find(names)))
 
     def _match_loosely(self, wanted: list[str]) -> dict[str, str]:
         """A whole name comes before an alias, and an earlier column before a later one."""
-        name_of_key = dict(zip(_name_keys(list(self.aliases)), self.aliases.values(), strict=True))
+        name_of_key = dict(zip(name_keys(list(self.aliases)), self.aliases.values(), strict=True))
         last_first = self.names[::-1]
-        name_of_key |= dict(zip(_name_keys(last_first), last_first, strict=True))
-        keys = zip(wanted, _name_keys(wanted), strict=True)
+        name_of_key |= dict(zip(name_keys(last_first), last_first, strict=True))
+        keys = zip(wanted, name_keys(wanted), strict=True)
         return {name: name_of_key[key] for name, key in keys if key in name_of_key}
 
     def _hint(self) -> str:
@@ -80,6 +80,6 @@ class OpenFile:
         return ""
 
 
-def _name_keys(names: list[str]) -> pl.Series:
+def name_keys(names: list[str]) -> pl.Series:
     """'Body Mass' and 'body_mass' are one name."""
     return folded(pl.Series(names, dtype=pl.String)).str.replace_all("_", " ", literal=True)

@@ -1,4 +1,4 @@
-"""Open a file of any format as blocks of rows under the columns' names."""
+"""Open one or more files of any format as blocks of rows under the columns' names."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
-from typing import IO, Any, Literal, cast
+from typing import IO, TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from isal import igzip, isal_zlib
 
 from bagwood.runtime.messages import argument, prefixed
 from bagwood.tables.adapters.arrow_parquet import scan_parquet
-from bagwood.tables.files.options import FileOptions, Notes
+from bagwood.tables.files.options import FileOptions, Notes, quoted
 from bagwood.tables.files.read import dialect, limits, text_files
 from bagwood.tables.files.read.data_rows import RowBlock, data_blocks
 from bagwood.tables.files.read.header import (
@@ -30,9 +30,14 @@ from bagwood.tables.files.read.header import (
 )
 from bagwood.tables.files.read.named_columns import OpenFile
 from bagwood.tables.files.read.parquet_files import parquet_blocks
+from bagwood.tables.files.read.several import TablePart, join_parts
 from bagwood.tables.parse_settings import Reading
 
+if TYPE_CHECKING:
+    from bagwood.tables.files.read.workbooks import WorkbookSheet
+
 FilePath = str | os.PathLike[str]
+FilePaths = FilePath | Sequence[FilePath]  # Several are read as one table.
 
 # A file's first bytes tell its format, where its name may not.
 _GZIP = b"\x1f\x8b"
@@ -79,8 +84,17 @@ class _OpenRequest:
         )
 
 
+def each_path(paths: FilePaths) -> list[FilePath]:
+    return list(paths) if isinstance(paths, list | tuple) else [cast(FilePath, paths)]
+
+
+def name_of(paths: FilePaths) -> str:
+    """For a message."""
+    return " with ".join(os.fspath(path) for path in each_path(paths))
+
+
 def open_file(
-    path: FilePath,
+    paths: FilePaths,
     options: FileOptions,
     notes: Notes,
     *,
@@ -101,15 +115,35 @@ def open_file(
         stream=stream,
         keep_empty=keep_empty,
     )
-    with _naming_file_in_errors(path):
-        source = Path(path) if os.path.isfile(path) else _read_pipe(path)
-        file = _open_by_format(source, request)
+    files = each_path(paths)
+    _refuse_none_or_repeats(files)
+    return join_parts([part for path in files for part in _open_parts(path, request)], notes)
 
-    def named_blocks() -> Iterator[RowBlock]:
-        with _naming_file_in_errors(path):
+
+def _refuse_none_or_repeats(paths: list[FilePath]) -> None:
+    if not paths:
+        raise ValueError("The list of files is empty.")
+    for path, count in Counter(map(os.path.realpath, paths)).items():
+        if count > 1:
+            raise ValueError(f"{path} is given twice, which would repeat its rows.")
+
+
+def _open_parts(path: FilePath, request: _OpenRequest) -> list[TablePart]:
+    """A file, or its sheets."""
+    name = os.fspath(path)
+    with _naming_file_in_errors(name):
+        source = Path(path) if os.path.isfile(path) else _read_pipe(path)
+        files = _open_by_format(source, request)
+
+    def named_blocks(file: OpenFile, title: str) -> Iterator[RowBlock]:
+        with _naming_file_in_errors(title):
             yield from file.blocks
 
-    return dataclasses.replace(file, blocks=named_blocks())
+    titles = [name] if len(files) == 1 else [f"sheet {quoted(file.sheet)} of {name}" for file in files]
+    return [
+        TablePart(title, dataclasses.replace(file, blocks=named_blocks(file, title)))
+        for title, file in zip(titles, files, strict=True)
+    ]
 
 
 @contextlib.contextmanager
@@ -137,19 +171,19 @@ def _open_gzip(source: _Source) -> IO[bytes]:
     return cast(IO[bytes], igzip.open(file))  # type: ignore[no-untyped-call]
 
 
-def _open_by_format(source: _Source, request: _OpenRequest) -> OpenFile:
+def _open_by_format(source: _Source, request: _OpenRequest) -> list[OpenFile]:
     with _open_bytes(source) as file:
         start = file.read(_FIRST_BYTES)
         if start.startswith(_WORKBOOKS):
             return _open_workbook(start + file.read(), request)
     if _PARQUET.match(start):
-        return _open_parquet(source, request)
+        return [_open_parquet(source, request)]
     open_source = _open_gzip if start.startswith(_GZIP) else _open_bytes
     opener = functools.partial(open_source, source)
     n_stored = len(source) if isinstance(source, bytes) else source.stat().st_size
     with opener() as file:
         limits.check_text_size(file, n_stored)
-    return _open_text(opener, request)
+    return [_open_text(opener, request)]
 
 
 def _open_parquet(source: _Source, request: _OpenRequest) -> OpenFile:
@@ -161,10 +195,16 @@ def _open_parquet(source: _Source, request: _OpenRequest) -> OpenFile:
     return OpenFile(format="parquet", names=names, blocks=parquet_blocks(table, names, request.notes, size))
 
 
-def _open_workbook(data: bytes, request: _OpenRequest) -> OpenFile:
-    from bagwood.tables.files.read.workbooks import fill_merged, read_sheet
+def _open_workbook(data: bytes, request: _OpenRequest) -> list[OpenFile]:
+    from bagwood.tables.files.read.workbooks import read_sheets
 
-    sheet = read_sheet(data, request.options.sheet, request.trained_on, request.wanted, request.notes)
+    sheets = read_sheets(data, request.options, request.trained_on, request.wanted, request.notes)
+    return [_open_sheet(sheet, request) for sheet in sheets]
+
+
+def _open_sheet(sheet: "WorkbookSheet", request: _OpenRequest) -> OpenFile:
+    from bagwood.tables.files.read.workbooks import fill_merged
+
     merged_down = {merged.top + 1 for merged in sheet.merged if merged.bottom > merged.top}
     layout = request.find_layout(sheet.cells.head(request.n_head_rows).rows(), merged_down)
     cells = fill_merged(sheet, layout.rows_above, request.notes)

@@ -12,7 +12,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bagwood.runtime.messages import argument
-from bagwood.tables.files.options import Notes, counted, listed, quoted
+from bagwood.tables.files.options import FileOptions, Notes, counted, listed, quoted
 from bagwood.tables.files.read.header import HEAD_ROWS, NUMBER, count_named
 from bagwood.tables.files.read.workbook_sizes import refuse_huge_parts
 from bagwood.tables.parse_settings import Reading
@@ -44,22 +44,19 @@ class WorkbookSheet(NamedTuple):
     merged: list[MergedRange]
 
 
-def read_sheet(
-    data: bytes, chosen: str | int | None, trained_on: Reading, wanted: Set[str], notes: Notes
-) -> WorkbookSheet:
-    """By default it is the first visible sheet that names the wanted columns, or the largest."""
+def read_sheets(
+    data: bytes, options: FileOptions, trained_on: Reading, wanted: Set[str], notes: Notes
+) -> list[WorkbookSheet]:
+    """By default there is one: the first visible sheet that names the wanted columns, or the largest."""
     try:
         if data.startswith(b"PK"):
             refuse_huge_parts(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        name = _best_sheet(book, _candidates(book, chosen, trained_on.sheet), wanted)
-        if chosen is None and len(book.sheet_names) > 1:
-            notes.notices.append(
-                f"Read the sheet {quoted(name)}, of {listed(book.sheet_names)}. For another, give "
-                + argument("sheet")
-                + "."
-            )
-        return _load(book, name, trained_on.is_first_revision, has_merges=not _is_open_document(data))
+        names = _choose_sheets(book, options, trained_on.sheet, wanted, notes)
+        has_merges = not _is_open_document(data)
+        sheets = [_load(book, name, trained_on.is_first_revision, has_merges) for name in names]
+        filled = [sheet for sheet in sheets if sheet.cells.width]
+        return filled if options.all_sheets and filled else sheets
     except _DAMAGE_ERRORS as error:
         raise ValueError(
             "it is a damaged or locked workbook, or an archive that must be unpacked first."
@@ -71,11 +68,26 @@ def _is_open_document(data: bytes) -> bool:
     return b"vnd.oasis.opendocument" in data[:100]
 
 
-def _candidates(book: CalamineWorkbook, chosen: str | int | None, trained_on: str | None) -> list[str]:
-    if chosen is not None:
-        return [_find_sheet(str(chosen), book.sheet_names)]
-    if trained_on in book.sheet_names:
-        return [trained_on]
+def _choose_sheets(
+    book: CalamineWorkbook, options: FileOptions, trained_on: str | None, wanted: Set[str], notes: Notes
+) -> list[str]:
+    if options.sheets:
+        return list(dict.fromkeys(_find_sheet(chosen, book.sheet_names) for chosen in options.sheets))
+    if options.all_sheets:
+        return _visible_sheets(book)
+    name = trained_on if trained_on in book.sheet_names else _best_sheet(book, _visible_sheets(book), wanted)
+    if len(book.sheet_names) > 1:
+        notes.notices.append(
+            f"Read the sheet {quoted(name)}, of {listed(book.sheet_names)}. For another, give "
+            + argument("sheet")
+            + ", and for all as one table "
+            + argument("all_sheets", True)
+            + "."
+        )
+    return [name]
+
+
+def _visible_sheets(book: CalamineWorkbook) -> list[str]:
     sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
     if not sheets:
         raise ValueError("it has no sheets.")
