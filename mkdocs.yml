@@ -47,6 +47,7 @@ plugins:
 nav:
   - Start: index.md
   - how-a-forest-works.md
+  - decisions.md
   - Models:
       - forests.md
       - auto.md

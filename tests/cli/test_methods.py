@@ -30,7 +30,7 @@ def test_each_method_fits_saves_predicts_and_shows(method, target, write_rows, t
     )
     assert 0.02 < fitted["error"] / fitted["baseline_error"] < 0.5
     assert list(fitted["importance"]) == ["x", "kind", "noise"]
-    assert sum(fitted["impurity_importance"].values()) == pytest.approx(0 if method == "auto" else 1)
+    assert sum(fitted["impurity_importance"].values()) == pytest.approx(1)
     expected = bagwood.load(model).predict(bagwood.read_table(data))
     assert as_table("predict", model, data)["prediction"].to_list() == expected.tolist()
     shown = as_json("show", model)
@@ -136,7 +136,9 @@ def test_the_report_repeats_no_work_and_says_how_to_repeat_the_run(method, write
     calls = []
     for name in "estimate_own_rows", "cross_validate":
         real = getattr(assess, name)
-        monkeypatch.setattr(assess, name, lambda *given, real=real: calls.append(1) or real(*given))
+        monkeypatch.setattr(
+            assess, name, lambda *given, real=real, **more: calls.append(1) or real(*given, **more)
+        )
     data = write_rows("label", same=["x"] * 300)
     succeed(
         "fit", data, "--target", "label", "--method", method, "--trees", 30, "--report", tmp_path / "a.html"

@@ -51,7 +51,7 @@ def blocks():
     yield pl.DataFrame({"prediction": [2]})
 
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-process.main = lambda **_: rows.write_rows(blocks(), pathlib.Path(sys.argv[1], "x.parquet"), None)
+process.main = lambda **_: rows.write_rows(blocks(), pathlib.Path(sys.argv[1], "x.parquet"), None, None)
 process.run()
 """
     monkeypatch.setenv("TMPDIR", str(tmp_path))

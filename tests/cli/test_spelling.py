@@ -23,7 +23,8 @@ FIT = "fit a.csv --target y --trees 30"
 # What the command should say, with a table and the commands that bring it up.
 ADVICE = {
     "Raise --trees.": (PLAIN, "fit a.csv --target y --trees 2"),
-    " --set class_weight=balanced, or": ({"a": DUPLICATED % 3, "y": np.arange(400) % 50 == 0}, FIT),
+    " with --recall, or": ({"a": DUPLICATED % 3, "y": np.arange(400) % 50 == 0}, FIT),
+    " --set class_weight=balanced, or": ({"a": DUPLICATED % 3, "y": (np.arange(400) % 50).clip(max=2)}, FIT),
     "each set of them together with --groups.": (
         {"a": DRIFT[DUPLICATED], "b": DRIFT[40 + DUPLICATED], "y": DRIFT[80 + DUPLICATED]},
         FIT,

@@ -65,7 +65,8 @@ def test_the_page_opens_with_the_error_and_keeps_its_order(awkward):
     assert re.findall(r"\d+\.\d\d%", page.text)[:4] == [f"{figure:.2%}" for figure in figures]
     assert (
         " ".join(page.sections)
-        == "warnings importance predictions curve dependence interactions dropped repeat"
+        == "warnings importance predictions thresholds calibration worst curve dependence interactions "
+        "columns dropped repeat"
     )
     assert "://" not in awkward[0]
 
@@ -93,6 +94,25 @@ def test_each_kind_of_model_has_a_report(model_class, words, has_curve, tmp_path
     assert words in page.text
     assert ("curve" in page.sections) == has_curve
     assert "dependence" in page.sections
+
+
+def test_with_a_rare_class_the_page_opens_with_what_is_caught(tmp_path):
+    X, y = numbers(400)
+    is_rare = y > np.quantile(y, 0.9)
+    forest = small(bagwood.RandomForestClassifier)
+    page = report_of(forest, X, np.where(is_rare, "sick", "well"), tmp_path)
+    is_flagged = forest.oob_decision_function_[:, 0] >= 0.5
+    caught = (is_flagged & is_rare).sum()
+    assert f"Model report The model catches {caught} of the 40 'sick' rows" in page.text
+    recall_and_precision = f"{caught / 40:.1%} {caught / is_flagged.sum():.1%}"
+    assert f"sick 40 {recall_and_precision}" in page.text
+    assert f"in use: 0.5 {is_flagged.mean():.1%} {recall_and_precision}" in page.text
+
+
+def test_the_columns_are_summarised(tmp_path):
+    X = pd.DataFrame({"size": [1.5, np.nan, 7, 3] * 10, "colour": ["red", "blue", "red", None] * 10})
+    page = report_of(small(bagwood.RandomForestRegressor), X, np.arange(40.0), tmp_path)
+    assert "size number 1.5 to 7 10 (25.0%) colour category red, blue 10 (25.0%)" in page.text
 
 
 def test_a_bag_of_other_learners_has_a_report_from_lists(tmp_path):

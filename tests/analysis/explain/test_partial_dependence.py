@@ -190,6 +190,6 @@ def test_the_report_weighs_rows_as_the_fit_did():
     y, weights = np.where(X[:, 1], 1, -1) * X[:, 0], np.where(X[:, 1], 1000.0, 1.0)
     forest = bagwood.RandomForestRegressor(random_state=0).fit(X, y, weights)
     found = assess(forest, X, y)
-    curves = highlight(forest, X, found.importance, found.weights).dependences
+    curves = highlight(forest, X, found.importance, found.table.weights).dependences
     (curve,) = (curve for curve in curves if curve.features[0] == "x0")
     assert np.polyfit(curve.grid, curve.average, 1)[0] == pytest.approx(1, abs=0.1)

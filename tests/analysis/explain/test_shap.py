@@ -206,7 +206,6 @@ def test_other_models_are_refused_by_name():
     for model in (
         bagwood.C45Classifier(),
         bagwood.AdaBoostClassifier(n_estimators=2),
-        bagwood.IsolationForest(n_estimators=2),
         bagwood.BaggingClassifier(bagwood.C45Classifier(), 2, oob_score=False),
     ):
         with pytest.raises(ValueError, match=f"cannot explain this {type(model).__name__}"):

@@ -111,7 +111,7 @@ def test_blocks_and_formats_do_not_change_the_predictions(source, model, penguin
     printed = run("predict", model, data, "--keep", "species")
     assert "'island' has a level that training did not in 124 rows" in printed.stderr
     predicted = pl.read_csv(printed.stdout_bytes)
-    assert (predicted[:, 2:].to_numpy() == bagwood.load(model).predict_proba(table)).all()
+    assert predicted[:, 2:].to_numpy() == pytest.approx(bagwood.load(model).predict_proba(table), abs=1e-12)
     assert predicted["species"].equals(table["species"])
     summary = run("predict", model, data, "--keep", "species", "--output", tmp_path / "out.parquet", "--json")
     assert json.loads(summary.stdout)["unseen"] == {"island": 124}

@@ -197,7 +197,7 @@ def _for_precision(curve: ThresholdCurve, precision: float, positive: str) -> in
 def find_positive(classes: Array | None, positive: Any) -> int | None:
     """The position of the class that was named, if one was. Refuses all but two classes."""
     if classes is None or len(classes) != 2:
-        found = "predicts numbers" if classes is None else f"has {len(classes):,}"
+        found = "has no classes" if classes is None else f"has {len(classes):,}"
         raise ValueError(f"A threshold needs a model of two classes, but this one {found}.")
     if positive is None:
         return None
