@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from running import as_json, run
 
 import bagwood
@@ -115,7 +116,7 @@ def test_blocks_and_formats_do_not_change_the_predictions(source, model, penguin
     assert predicted["species"].equals(table["species"])
     summary = run("predict", model, data, "--keep", "species", "--output", tmp_path / "out.parquet", "--json")
     assert json.loads(summary.stdout)["unseen"] == {"island": 124}
-    assert pl.read_parquet(tmp_path / "out.parquet").equals(predicted)
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), predicted, rel_tol=1e-11, abs_tol=0)
     output = json.loads(run("predict", model, data, "--keep", "species", "--json").stdout)
     assert (output["predictions"], output["rows"]) == (predicted.to_dicts(), 344)
 

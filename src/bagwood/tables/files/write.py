@@ -22,7 +22,8 @@ _BYTES_HELD_IN_MEMORY = 1 << 24
 
 def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], to_terminal: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    file.writelines(_csv_parts(blocks, to_terminal))
+    for part in _csv_parts(blocks, to_terminal):
+        file.write(part)
 
 
 def write_marked_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
