@@ -118,7 +118,10 @@ def test_blocks_and_formats_do_not_change_the_predictions(source, model, penguin
     assert json.loads(summary.stdout)["unseen"] == {"island": 124}
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), predicted, rel_tol=1e-11, abs_tol=0)
     output = json.loads(run("predict", model, data, "--keep", "species", "--json").stdout)
-    assert (output["predictions"], output["rows"]) == (predicted.to_dicts(), 344)
+    assert (output["predictions"], output["rows"]) == (
+        pl.read_parquet(tmp_path / "out.parquet").to_dicts(),
+        344,
+    )
 
 
 def test_text_is_written_back_as_it_came_but_never_as_a_formula(tmp_path):
