@@ -26,7 +26,8 @@ def _lay_out(axis: Any, name: str, grid: Array, room: int = 40) -> Array:
     if grid.dtype.kind == "M":
         return _lay_out_dates(axis, grid)
     has_long_numbers = grid.dtype.kind == "m" or np.abs(grid).max() >= 10_000
-    axis.axes.locator_params(axis.axis_name, nbins=room // (10 if has_long_numbers else 7))
+    is_whole = grid.dtype.kind == "f" and not (grid % 1).any()
+    axis.axes.locator_params(axis.axis_name, nbins=room // (10 if has_long_numbers else 7), integer=is_whole)
     if grid.dtype.kind == "m":
         axis.set_label_text(f"{label} (seconds)")
         return grid / np.timedelta64(1, "s")

@@ -76,29 +76,29 @@ class ClassDetails:
     def positive(self) -> str:
         return self._labels[self.position]
 
-    def by_class(self) -> list[ClassFigures]:
-        """Of very many classes, those that are caught least."""
+    @functools.cached_property
+    def _figures(self) -> list[ClassFigures]:
         confusion = self.evaluation.confusion
         assert confusion is not None
         with np.errstate(invalid="ignore"):
             recalls = confusion.diagonal() / confusion.sum(axis=1)
             precisions = confusion.diagonal() / confusion.sum(axis=0)
-        is_cut_short = len(recalls) > _CLASSES_LISTED
-        order = (
-            np.argsort(recalls, kind="stable")[:_CLASSES_LISTED]
-            if is_cut_short
-            else calendar_order(self._labels)
-        )
-        return [
-            ClassFigures(self._labels[one], self._counts[one], recalls[one], precisions[one]) for one in order
-        ]
+        return list(map(ClassFigures, self._labels, self._counts, recalls, precisions))
+
+    def _least_caught(self, n_classes: int) -> list[int]:
+        present = np.flatnonzero(self._counts).tolist()
+        return sorted(present, key=lambda position: self._figures[position].recall)[:n_classes]
+
+    def by_class(self) -> list[ClassFigures]:
+        """Of very many classes, those that are caught least."""
+        is_cut_short = len(self._labels) > _CLASSES_LISTED
+        order = self._least_caught(_CLASSES_LISTED) if is_cut_short else calendar_order(self._labels)
+        return [self._figures[position] for position in order]
 
     @functools.cached_property
     def _curves(self) -> dict[int, ThresholdCurve]:
-        """By the position of the positive class, or of each of the rarest few."""
-        present = np.flatnonzero(self._counts)
-        rarest = np.sort(present[np.argsort(self._counts[present], kind="stable")[:_CLASSES_DRAWN]])
-        positions = [self.position] if self.has_two_classes else rarest.tolist()
+        """By the position of the positive class, or of each of the few that are caught least."""
+        positions = [self.position] if self.has_two_classes else sorted(self._least_caught(_CLASSES_DRAWN))
         return {position: ThresholdCurve.of(self.held_out, position) for position in positions}
 
     @functools.cached_property

@@ -155,20 +155,21 @@ def what_it_catches(evaluation: Evaluation) -> list[str]:
     if confusion is None or evaluation.classes is None:
         return []
     totals = confusion.sum(axis=1)
-    rarest = int(np.where(totals > 0, totals, np.inf).argmin())
-    share = totals[rarest] / totals.sum()
-    if share >= _UNEVEN / np.count_nonzero(totals):
+    shares = totals / totals.sum()
+    rare = np.flatnonzero((shares > 0) & (shares < _UNEVEN / np.count_nonzero(totals)))
+    if not len(rare):
         return []
-    name = repr(str(evaluation.classes[rarest]))
-    caught = confusion[rarest, rarest]
-    recall = caught / totals[rarest]
+    worst = min(rare, key=lambda label: (confusion[label, label] / totals[label], totals[label]))
+    name = repr(str(evaluation.classes[worst]))
+    caught, total = confusion[worst, worst], totals[worst]
     if confusion.dtype.kind == "f":
-        outcome = f"{recall:.1%} of the {name} rows by weight, and misses {1 - recall:.1%}"
+        outcome = f"{caught / total:.1%} of the {name} rows by weight, and misses {1 - caught / total:.1%}"
     else:
-        missed = totals[rarest] - caught
-        outcome = f"{caught:,} of the {totals[rarest]:,} {name} rows ({recall:.1%}), and misses {missed:,}"
-    which = "rare" if len(totals) == 2 else "rarest"
-    return [f"The model catches {outcome}. That is the {which} class, with {share:.1%} of the rows."]
+        outcome = (
+            f"{caught:,} of the {total:,} {name} rows ({caught / total:.1%}), and misses {total - caught:,}"
+        )
+    which = "the rare class" if len(rare) == 1 else f"the least caught of {len(rare):,} rare classes"
+    return [f"The model catches {outcome}. That is {which}, with {shares[worst]:.1%} of the rows."]
 
 
 def remarks_on(evaluation: Evaluation) -> list[str]:
