@@ -64,6 +64,13 @@ def test_decimal_commas_are_read_before_they_are_written(model, tmp_path):
     assert (cells["x"], cells["sum"]) == ([1.25, 2], [1234, 2500.75])
 
 
+def test_a_copy_is_read_as_the_model_reads_the_file(model, tmp_path):
+    (tmp_path / "a.csv").write_text("noise;x;kind;sum;done\n0,5;1.234;a;8.500;TRUE\n-1,5;8.500;b;750;false\n")
+    succeed("predict", model, tmp_path / "a.csv", "--keep", "x,sum,done", "--output", tmp_path / "a.xlsx")
+    cells = cells_of(tmp_path / "a.xlsx")
+    assert (cells["x"], cells["sum"], cells["done"]) == ([1234, 8500], [8500, 750], [True, False])
+
+
 def test_what_excel_cannot_hold_as_a_value_is_text(tmp_path):
     moment = datetime.datetime(2020, 1, 2, 3, 4, 5)
     table = pl.DataFrame(
@@ -77,7 +84,7 @@ def test_what_excel_cannot_hold_as_a_value_is_text(tmp_path):
         }
     )
     with open(tmp_path / "a.xlsx", "wb") as file:
-        write_workbook.write_workbook([table], file, {})
+        write_workbook.write_workbook([table], file, lambda table: {})
     cells = cells_of(tmp_path / "a.xlsx")
     assert (cells["float"], cells["whole"]) == (["inf", None, 0.1], [str(2**60), None, -3])
     assert cells["day"] == ["1850-01-01", None, datetime.datetime(1900, 3, 1)]
@@ -151,3 +158,46 @@ def test_several_sheets_are_one_table(tmp_path):
     )
     with pytest.raises(ValueError, match=r"sheet 'Hidden' .* lacks 'shop', 'sold', and also has 'remark'"):
         bagwood.read_table(path, sheet=["May", "Hidden"])
+
+
+def test_cells_that_a_number_would_alter_stay_text(write_rows, tmp_path):
+    versions = ["1.1", "1.10", "1.2", "1.20"]
+    copied = {
+        "part": versions,
+        "money": ["$5", "€6", "£7", "$8"],
+        "telephone": ["+4412345", "4412346", "4412347", "4412348"],
+        "well": ["12E10", "3E2", "1E5", "7E7"],
+        "long": ["12345678901234567.5"] * 4,
+    }
+    data, model = write_rows("label", version=versions * 75), tmp_path / "model"
+    succeed("fit", data, "--target", "label", "--trees", 30, "--categorical", "version", "--model", model)
+    new = write_rows("label", 4, seed=1, version=versions, **copied)
+    succeed("predict", model, new, "--keep-all", "--explain", 4, "--output", tmp_path / "a.xlsx")
+    cells = cells_of(tmp_path / "a.xlsx")
+    assert {name: cells[name] for name in ("version", *copied)} == {"version": versions} | copied
+    assert "1.10" in [cells[f"value_{place}"][1] for place in (1, 2, 3, 4)]
+
+
+def test_parts_that_would_alter_one_another_are_refused(tmp_path):
+    paths = tmp_path / "a", tmp_path / "b"
+
+    def refuse(words):
+        with pytest.raises(ValueError, match=words):
+            bagwood.read_table(paths)
+
+    pl.DataFrame({"x": [1.125, 2.375], "y": [1, 2]}).write_excel(tmp_path / "a.xlsx")
+    (tmp_path / "a.xlsx").rename(paths[0])
+    paths[1].write_text('x,y\n"1,5",1\n"2,25",2\n')
+    refuse("b has decimal commas, as in '1,5', so '1.125' in .*a could")
+    paths[0].write_text("unit price,unit_price\n1,2\n")
+    paths[1].write_text("unit_price\n3\n")
+    refuse("lacks 'unit price'")
+    pl.DataFrame({"x": [0.5]}).write_parquet(paths[0])
+    for cell, words in (
+        (datetime.date(2020, 1, 1), "'x' holds Float64 in .* but Date"),
+        (2**53 + 1, "exactly"),
+    ):
+        pl.DataFrame({"x": [cell]}).write_parquet(paths[1])
+        refuse(words)
+    pl.DataFrame({"x": [3]}).write_parquet(paths[1])
+    assert bagwood.read_table(paths)["x"].to_list() == [0.5, 3]

@@ -95,3 +95,14 @@ def test_boruta_selects_and_saves_a_model(write, tmp_path):
     assert 0.2 < result["nested_error"] < 0.35
     assert "The best shuffled copy" in (tmp_path / "page.html").read_text("utf-8")
     assert "--min-features" in refusal("select", write(), *ROLES, "--rule", "boruta", "--min-features", 2)
+
+
+def test_a_later_file_in_another_coding_is_not_inverted(tmp_path):
+    X, y = censored(200)
+    table = pl.DataFrame({"x": X[:, 0], "time": y["time"], "status": y["event"].astype(int)})
+    old, new, model = tmp_path / "old.csv", tmp_path / "new.csv", tmp_path / "model"
+    table[:100].write_csv(old)
+    table[100:].with_columns(pl.col("status") + 1).write_csv(new)
+    succeed("fit", old, "--target", "time", "--event", "status", "--trees", 30, "--model", model)
+    assert "--positive" in refusal("evaluate", model, new)
+    assert as_json("evaluate", model, new, "--positive", 2)["metrics"]["concordance"] > 0.6

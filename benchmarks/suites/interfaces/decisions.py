@@ -52,7 +52,7 @@ def workbook() -> dict[str, object]:
     words = {f"word {place}": rng.choice(["north", "south", "east"], WORKBOOK_ROWS) for place in range(4)}
     table = pl.DataFrame(numbers | words)
     frame = table.to_pandas()
-    calls = {"bagwood, s": lambda: write_workbook([table], io.BytesIO(), {})}
+    calls = {"bagwood, s": lambda: write_workbook([table], io.BytesIO(), lambda table: {})}
     for engine in "xlsxwriter", "openpyxl":
         calls[f"pandas with {engine}, s"] = lambda engine=engine: frame.to_excel(
             io.BytesIO(), index=False, engine=engine

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from bagwood.analysis.tuning.estimators import TunedForest
 from bagwood.models.access import align_rows, fit_of, require_one_output
-from bagwood.models.base import Model, likeliest_classes
+from bagwood.models.base import Model, predicted_classes
 from bagwood.models.forest.base import BaseForest
 from bagwood.models.forest.fit import ForestFit
 from bagwood.models.params.constraints import check_argument, whole_from
@@ -71,7 +71,7 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     Parameters
     ----------
     model : estimator
-        A fitted forest, plain or tuned.
+        Any fitted forest but an isolation forest.
     X : table
         The rows to compare.
     n_neighbors : int
@@ -92,7 +92,7 @@ def proximity(model: Any, X: Any, n_neighbors: int = 10) -> Proximity:
     fit: ForestFit = fit_of(forest)
     values = align_rows(model, X)
     # For numbers, all the rows count as one class.
-    labels = likeliest_classes(fit, values, model.n_jobs) if fit.n_classes else np.zeros(len(values), np.intp)
+    labels = predicted_classes(fit, values, model.n_jobs) if fit.n_classes else np.zeros(len(values), np.intp)
     n_kept = min(int(n_neighbors), len(values))
     neighbours = find_neighbours(fit.trees, values, labels, n_kept, model.n_jobs)
     # Breiman's raw outlier score is 1 / (the sum of a row's squared proximities within its class).

@@ -29,7 +29,7 @@ def require_bags(model: Any) -> BaggedFit:
     if not isinstance(fit, BaggedFit):
         raise ValueError(
             f"This {type(model).__name__} has no bags, so no rows are out of bag. Pass one of bagwood's "
-            "forests or bagging models."
+            "forests, bags or blends. write_report cross-validates any other model."
         )
     require_one_output(model, "out-of-bag analysis")
     if fit.why_no_bags:

@@ -90,7 +90,7 @@ def check_times(model: "Model[Any]", times: Sequence[float]) -> None:
         )
 
 
-def find_class(option: str, word: str | None, classes: Any) -> Any:
+def class_named(option: str, word: str | None, classes: Any) -> Any:
     """The class that an option's word names, by the rules for a file's cell."""
     if word is None:
         return None

@@ -1,33 +1,24 @@
 """Write the rows of `predict` and `outliers`: to a file, as CSV to standard output, or inside `--json`."""
 
-import itertools
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bagwood.cli.paths import OUTPUT
 from bagwood.cli.terminal import as_json_text, notice
 from bagwood.runtime.atomic_write import replacing
-from bagwood.tables.files.options import FileOptions, counted
+from bagwood.tables.files.options import counted
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from bagwood.tables.files.read.named_columns import OpenFile
+    from bagwood.tables.files.write_workbook import ValueFinder
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _UNSUPPORTED_SUFFIXES = (".xls", ".xlsm", ".xlsb", ".ods", ".tsv", ".gz", ".zip", ".json")
-
-
-class Copied(NamedTuple):
-    """The leading columns of the output, which are as the input file has them."""
-
-    n_columns: int
-    file: "OpenFile | None"
-    options: FileOptions
 
 
 def _check_suffix(context: click.Context, option: click.Parameter, output: Path | None) -> Path | None:
@@ -54,7 +45,7 @@ def is_read_by_people(output: Path | None, as_json: bool) -> bool:
 
 
 def write_rows(
-    blocks: Iterable["pl.DataFrame"], output: Path | None, json_key: str | None, copied: Copied
+    blocks: Iterable["pl.DataFrame"], output: Path | None, json_key: str | None, find_values: "ValueFinder"
 ) -> None:
     """With a `json_key` and no `output`, the rows open a JSON object, which `close_rows` ends."""
     from bagwood.tables.files.write import write_csv, write_json_rows, write_marked_csv, write_parquet
@@ -62,7 +53,9 @@ def write_rows(
     if output:
         with replacing(output) as file:
             if is_workbook(output):
-                _write_workbook(blocks, file, copied)
+                from bagwood.tables.files.write_workbook import write_workbook  # Others need not wait.
+
+                write_workbook(blocks, file, find_values)
             elif output.suffix.lower() in _PARQUET_SUFFIXES:
                 write_parquet(blocks, file)
             elif output.exists() and not output.is_file():  # Such as /dev/stdout, which gets no mark.
@@ -74,19 +67,6 @@ def write_rows(
     else:
         write_csv(blocks, sys.stdout.buffer, to_terminal=sys.stdout.isatty())
     sys.stdout.buffer.flush()
-
-
-def _write_workbook(blocks: Iterable["pl.DataFrame"], file: IO[bytes], copied: Copied) -> None:
-    from bagwood.tables.files.write_workbook import Parser, parse_plain, parser_of_copies, write_workbook
-
-    blocks = iter(blocks)
-    first = next(blocks)
-    parsers: dict[int, Parser] = {
-        place: parse_plain for place, name in enumerate(first.columns) if name.startswith("value_")
-    }
-    if copied.file is not None:
-        parsers |= dict.fromkeys(range(copied.n_columns), parser_of_copies(copied.file, copied.options))
-    write_workbook(itertools.chain([first], blocks), file, parsers)
 
 
 def close_rows(summary: dict[str, Any], output: Path | None, as_json: bool) -> None:

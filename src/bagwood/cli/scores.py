@@ -26,7 +26,13 @@ def describe_purpose(task: str | None, target: str | None) -> str:
 
 
 def print_scores(scores: "Evaluation") -> None:
-    from bagwood.analysis.evaluation.metrics import error_title, remarks_on, units_of, what_it_catches
+    from bagwood.analysis.evaluation.metrics import (
+        THRESHOLD_AND_ERROR,
+        error_title,
+        remarks_on,
+        units_of,
+        what_it_catches,
+    )
 
     units = units_of(scores)
     error = scores.format_error(scores.error)
@@ -40,7 +46,7 @@ def print_scores(scores: "Evaluation") -> None:
     say(
         *what_it_catches(scores),
         f"{error_title(scores)}: {error} {units.unit} (95% interval {low} to {high}).",
-        f"Baseline: {baseline}, from {units.guess}.",
+        f"Baseline: {baseline}, from {units.guess}.{THRESHOLD_AND_ERROR if scores.decision else ''}",
         f"{', '.join(metrics)}.",
         *remarks_on(scores),
     )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import find_class
+from bagwood.cli.files import class_named
 from bagwood.cli.options import Command
 from bagwood.tables.files.options import Roles
 
@@ -46,7 +46,7 @@ def name_positive(demand: "Demand", word: str | None, dataset: "Dataset") -> "De
     assert dataset.target is not None
     classes = dataset.target.unique().sort().to_numpy() if dataset.task == "classification" else None
     find_positive(classes, None)
-    return demand._replace(positive=find_class("--positive", word, classes))
+    return demand._replace(positive=class_named("--positive", word, classes))
 
 
 def decision_as_json(decision: "Decision | None") -> dict[str, Any]:

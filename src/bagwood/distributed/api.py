@@ -28,7 +28,7 @@ def fit(
     Parameters
     ----------
     model : estimator
-        A random forest, extra trees, a quantile forest or a bag. It is fitted in place.
+        A random forest, extra trees, a quantile forest, a survival forest or a bag. It is fitted in place.
     X : table, or Dask DataFrame or array
         The features.
     y : column, or str
@@ -50,7 +50,8 @@ def fit(
     if not isinstance(model, BaggedEnsemble):
         raise TypeError(
             f"This {type(model).__name__} cannot be fitted on Dask. Only bagwood's random forests, extra "
-            "trees, quantile forests and bags can, since their members do not depend on one another."
+            "trees, quantile forests, survival forests and bags can, since their members do not depend on "
+            "one another."
         )
     check_argument("n_partitions", n_partitions, NONE | whole_from(1))
     from bagwood.distributed.cluster import current_client

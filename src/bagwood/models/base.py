@@ -328,7 +328,7 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
             return likeliest_labels(self.classes_, self.predict_proba(X))
         if self._has_own_probabilities():
             return fit.classes[fit.choose_classes(self.predict_proba(X))]
-        return fit.classes[likeliest_classes(fit, self._align(X), self.n_jobs)]
+        return fit.classes[predicted_classes(fit, self._align(X), self.n_jobs)]
 
     def _has_own_probabilities(self) -> bool:
         """Whether a subclass's `predict_proba` may differ from the fit's."""
@@ -352,7 +352,7 @@ class Classifier(ClassifierMixin, Model[AnyFit]):
         return tags
 
 
-def likeliest_classes(fit: AnyFit, values: Array, n_jobs: int | None) -> Array:
+def predicted_classes(fit: AnyFit, values: Array, n_jobs: int | None) -> Array:
     """Each row's predicted class, as its position.
 
     The rows go in blocks, since the probabilities of all could take far more memory than the table.

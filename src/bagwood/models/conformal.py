@@ -77,7 +77,7 @@ def prediction_sets(
     coverage: float,
     by_class: bool,
 ) -> Array:
-    """The classes whose probability reaches a bound, and always the most probable.
+    """The classes whose probability reaches a bound, and always the predicted one.
 
     `own_probabilities` gives each held-out row's of its own class. It is called once for each coverage.
     """
@@ -92,7 +92,7 @@ def prediction_sets(
             stacklevel=5,
         )
     is_in_set = probabilities >= bounds
-    is_in_set[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
+    is_in_set[np.arange(len(probabilities)), fit.choose_classes(probabilities)] = True
     return is_in_set
 
 

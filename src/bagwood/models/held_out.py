@@ -16,6 +16,7 @@ from bagwood.models.probabilities import Threshold, choose_classes
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.scaling import LARGEST
 from bagwood.runtime.stored_checks import require, stored_array
+from bagwood.tables.training.duplicates import number_large_sets
 from bagwood.tables.training.table import TrainingTable
 from bagwood.trees.survival.concordance import discordance_by_row
 from bagwood.trees.survival.times import martingale_residuals, rank_outcomes
@@ -29,6 +30,9 @@ class HeldOut:
     weights: Array | None
     groups: Array | None  # rows of one group are not independent; numbered from 0
     threshold: Threshold | None = None  # None if the likeliest class is predicted
+    # For survival, the large sets of equal rows. Their held-out risks differ only by each row's own absence,
+    # which orders them against their outcomes. So they count as ties, as they are for the whole model.
+    tied_sets: Array | None = None
 
     @classmethod
     def of(cls, table: TrainingTable, predictions: Array) -> Self:
@@ -38,6 +42,7 @@ class HeldOut:
             classes=table.classes,
             weights=table.weights,
             groups=table.groups,
+            tied_sets=number_large_sets(table) if table.is_survival else None,
         )
 
     @property
@@ -64,6 +69,7 @@ class HeldOut:
             target=self.target[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
+            tied_sets=None if self.tied_sets is None else self.tied_sets[rows],
         )
 
     def to_arrays(self) -> dict[str, Array | None]:
@@ -109,11 +115,11 @@ class HeldOut:
     def errors(self) -> Array:
         if not self.is_survival:
             return row_errors(self.predictions, self.target, self.threshold)
-        rows = self.is_scored
-        weights = self.relative_weights[rows]
-        errors = np.full(len(rows), np.nan)
-        errors[rows] = discordance_by_row(
-            rank_outcomes(self.target[rows], weights), self.predictions[rows], weights
+        scored = self.of_scored_rows()
+        weights = self.relative_weights[self.is_scored]
+        errors = np.full(len(self.target), np.nan)
+        errors[self.is_scored] = discordance_by_row(
+            rank_outcomes(scored.target, weights), scored.predictions, weights, scored.tied_sets
         )
         return errors
 

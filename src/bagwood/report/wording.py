@@ -5,6 +5,7 @@ from typing import Any
 
 from bagwood.analysis.evaluation.cross_validation import CrossValidation
 from bagwood.analysis.evaluation.metrics import (
+    THRESHOLD_AND_ERROR,
     Evaluation,
     has_two_errors,
     scored_rows_chose_settings,
@@ -56,6 +57,7 @@ def verdict(evaluation: Evaluation) -> str:
         f"On rows that it has not seen, the model is {_outcome(units, evaluation.error)} "
         f"({_measure(units)}95% interval {low} to "
         f"{high}), against {units.format(evaluation.baseline_error)} for the baseline of {units.guess}."
+        f"{THRESHOLD_AND_ERROR if evaluation.decision else ''}"
     )
 
 

@@ -71,9 +71,10 @@ class Reading:
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     profiles: dict[str, ColumnProfile] = dataclasses.field(default_factory=dict)  # to tell later drift
     keeps_totals: bool = False
-    # For survival: the column of events, and the value in it that means one.
+    # For survival: the column of events, and its two values.
     event: str | None = None
     event_value: str | None = None
+    censored_value: str | None = None
     revision: int = _LATEST_REVISION  # so that later files are read by the training file's rules
 
     @property
@@ -116,6 +117,7 @@ def _is_valid_reading(reading: Reading) -> bool:
         reading.sheet,
         reading.event,
         reading.event_value,
+        reading.censored_value,
     )
     return (
         all(isinstance(name, str | None) for name in names)

@@ -53,6 +53,8 @@ class Schema:
     reading: Reading | None = dataclasses.field(default=None, compare=False, repr=False)
     # A hash that tells the training rows, in any order, from new ones.
     rows_mark: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    # Which of "sample_weight" and "groups" the fit was given.
+    fitted_with: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
     # By column of dates, its time zone, if it had one.
     zones: dict[int, str] | None = dataclasses.field(default=None, compare=False, repr=False)
     # By categorical column, the expected fraction of later rows with an unseen level, unless it is 0.
@@ -125,6 +127,8 @@ class Schema:
         }
         if self.reading is not None:
             stored["reading"] = self.reading.to_json()
+        if self.fitted_with:
+            stored["fitted_with"] = list(self.fitted_with)
         if self.zones:
             stored["zones"] = list(self.zones.items())
         if self.unseen_shares:
@@ -148,6 +152,9 @@ class Schema:
             levels=dict(zip(_columns_of_kind(kinds, "category"), map(list, levels), strict=True)),
             reading=Reading.from_json(stored["reading"]) if "reading" in stored else None,
             rows_mark=str(stored["rows_mark"]) if stored.get("rows_mark") else None,
+            fitted_with=tuple(
+                name for name in ("sample_weight", "groups") if name in stored.get("fitted_with", ())
+            ),
             zones=zones or None,
             unseen_shares=unseen_shares or None,
         )

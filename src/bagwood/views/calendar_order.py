@@ -30,12 +30,12 @@ def calendar_order(labels: Sequence[Any]) -> list[int]:
         names = calendar.split()
         places = [_place_of(word, names) for word in words]
         n_others = places.count(len(names))
-        if n_others <= (len(words) > 3):
+        if n_others == 0 or (n_others == 1 and len(words) > 3):
             return sorted(range(len(words)), key=places.__getitem__)
     return list(range(len(words)))
 
 
 def _place_of(word: str, names: list[str]) -> int:
     """A name may be cut short, as in "Sept". Any other word has the place after the last."""
-    matches = [place for place, name in enumerate(names) if len(word) > 1 and name.startswith(word)]
+    matches = [place for place, name in enumerate(names) if name[: max(len(word), 3)] == word]
     return matches[0] if len(matches) == 1 else len(names)

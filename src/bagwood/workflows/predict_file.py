@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier, is_outlier_detector
 
-from bagwood.analysis.explain.checks import find_class
 from bagwood.analysis.explain.shap import shap_values
 from bagwood.models.access import fit_of
 from bagwood.models.base import Model
@@ -62,15 +61,14 @@ def ranking_column(model: Model[Any], of_class: Any) -> tuple[str, bool]:
         return "score", False
     if fit.classes is None:
         return "risk" if fit.is_survival else "prediction", True
-    if of_class is None and fit.decision is None:
+    if of_class is None:
         raise ArgumentError(
             argument("sort"),
             " needs the class whose likeliest rows come first. Add ",
             argument("of_class"),
             ".",
         )
-    position = find_class(fit.classes, fit.decision.positive if of_class is None else of_class)
-    return _probability_names(model)[position or 0], True
+    return _probability_names(model)[list(fit.classes).index(of_class)], True
 
 
 def sort_blocks(blocks: Iterable[pl.DataFrame], name: str, descending: bool) -> Iterator[pl.DataFrame]:
@@ -172,13 +170,16 @@ def _reasons(model: Model[Any], features: pl.DataFrame, n_reasons: int, extras: 
     if is_outlier_detector(model):
         only = "for" if only == "against" else "against"
     names, effects = shap_values(model, features).reasons(n_reasons, extras.of_class, only)
-    columns = {}
+    columns: Columns = {}
     for place in range(names.shape[1]):
         reasons = pl.Series(names[:, place].tolist(), dtype=pl.String)
-        columns[f"reason_{place + 1}"] = reasons
-        columns[f"value_{place + 1}"] = _cells_named(features, reasons)
-        columns[f"effect_{place + 1}"] = pl.Series(effects[:, place], nan_to_null=True)
+        cells = reasons, _cells_named(features, reasons), pl.Series(effects[:, place], nan_to_null=True)
+        columns |= zip(reason_columns(place), cells, strict=True)
     return columns
+
+
+def reason_columns(place: int) -> tuple[str, str, str]:
+    return f"reason_{place + 1}", f"value_{place + 1}", f"effect_{place + 1}"
 
 
 def _cells_named(features: pl.DataFrame, names: pl.Series) -> pl.Series:

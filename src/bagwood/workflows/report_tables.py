@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bagwood.analysis.diagnostics.drift import Drift
+from bagwood.analysis.diagnostics.drift import Drift, known_cells
 from bagwood.runtime.arrays import Array
 from bagwood.tables.parse_settings import ColumnProfile
 from bagwood.tables.schema import Schema
@@ -37,7 +37,7 @@ def summarise_columns(assessment: Assessment) -> Table:
     for column in sorted(_leading_columns(assessment, _COLUMNS_LISTED)):
         cells = table.values[:, column]
         kind = schema.kinds[column]
-        known = cells[cells > 0] if kind == "category" else cells[~np.isnan(cells)]
+        known = known_cells(cells, kind == "category")
         describe = _describe_levels if kind == "category" else _describe_range
         values = describe(schema, column, known) if len(known) else ""
         n_missing = len(cells) - len(known)
@@ -102,5 +102,7 @@ def _describe_profile(schema: Schema, column: int, profile: ColumnProfile) -> st
             f"{'commonest' if is_category else 'median'} {describe_cell(schema, column, profile.typical)}"
         )
     if profile.counts[-1]:
-        parts.append(f"{profile.counts[-1] / sum(profile.counts):.1%} missing{' or new' * is_category}")
+        parts.append(
+            f"{profile.counts[-1] / sum(profile.counts):.1%} {'missing or new' if is_category else 'missing'}"
+        )
     return ", ".join(parts)

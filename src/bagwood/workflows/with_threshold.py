@@ -7,8 +7,10 @@ from bagwood.analysis.evaluation.threshold import find_positive, read_demand
 from bagwood.analysis.evaluation.warnings import warnings_about_decision
 from bagwood.analysis.explain.checks import require_model
 from bagwood.models.access import fit_of
+from bagwood.models.ensemble.fit import BaggedFit
 from bagwood.models.snapshots import snapshot
-from bagwood.workflows.assess import estimate_any, set_threshold
+from bagwood.workflows.assess import estimate_any, scores_itself, set_threshold
+from bagwood.workflows.score_file import is_training_table, read_later_table
 
 
 def with_threshold(
@@ -59,7 +61,21 @@ def with_threshold(
     model = snapshot(model)
     require_model(model, "with_threshold")
     find_positive(fit_of(model).classes, positive)
+    if not scores_itself(model):
+        _require_same_rows(model, X, y, sample_weight=sample_weight, groups=groups)
     set_threshold(model, estimate_any(model, X, y, sample_weight, groups, seed=0, permutes=False), demand)
     for warning in warnings_about_decision(model.decision_):
         warnings.warn(warning, stacklevel=2)
     return model
+
+
+def _require_same_rows(model: Any, X: Any, y: Any, **given: Any) -> None:
+    """Clones that learn other rows, or weigh them otherwise, have other probabilities than the model."""
+    fit = fit_of(model)
+    for name in fit.schema.fitted_with:
+        if given[name] is None and not isinstance(fit, BaggedFit):
+            raise ValueError(f"This model was fitted with {name}, which it does not keep. Pass that again.")
+    if fit.schema.rows_mark and not is_training_table(model, read_later_table(model, X, y)):
+        raise ValueError(
+            "This is not the model's training table. A threshold is chosen on folds of that one."
+        )

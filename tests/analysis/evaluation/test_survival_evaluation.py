@@ -84,3 +84,26 @@ def test_importance_and_both_selectors_find_the_columns_that_matter():
         selector.set_params(random_state=0).fit(X, Y)
         assert selector.support_[:2].all()
         assert selector.nested_error_ == pytest.approx(forest.oob_error_, abs=0.04)
+
+
+def test_rows_that_the_forest_cannot_tell_apart_tie():
+    """Out of bag, a row's own absence would order them, and against its outcome."""
+    X, y = censored(400)
+    arms = (X[:, :1] > 0).astype(float)
+    forest = bagwood.RandomSurvivalForest(100, random_state=0).fit(arms, y)
+    assert forest.oob_score_ == pytest.approx(forest.score(arms, y))
+    assert bagwood.oob_evaluation(forest, arms, y).metrics["concordance"] == pytest.approx(forest.oob_score_)
+    assert forest.fit(0 * arms, y).oob_score_ == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("n_events", [1, 2, 5])
+def test_with_few_events_the_interval_is_wide(n_events):
+    n_missed = 0
+    for seed in range(15):
+        X, y = censored(200, seed=seed)
+        y["event"] = np.arange(200) < n_events
+        X = np.random.default_rng(seed).permutation(X)
+        forest = bagwood.RandomSurvivalForest(40, random_state=seed).fit(X, y)
+        low, high = bagwood.oob_evaluation(forest, X, y).error_interval
+        n_missed += not low <= 0.5 <= high
+    assert n_missed <= 2

@@ -176,3 +176,20 @@ def test_other_models_and_other_rows_are_refused(forest):
             bagwood.with_threshold(model.fit(X, target), X, target, recall=0.5)
     with pytest.raises(ValueError, match="not the model's training table"):
         bagwood.with_threshold(forest[0], *rare(3000, seed=1), recall=0.5)
+
+
+def test_a_tree_needs_its_own_rows_and_weights():
+    X, y = rare(300)
+    weights = np.where(y == "bought", 3.0, 1.0)
+    tree = small(bagwood.DecisionTreeClassifier, max_depth=2).fit(X, y, weights)
+    with pytest.raises(ValueError, match="fitted with sample_weight"):
+        bagwood.with_threshold(tree, X, y, recall=0.5)
+    with pytest.raises(ValueError, match="not the model's training table"):
+        bagwood.with_threshold(tree, X[:100], y[:100], recall=0.5, sample_weight=weights[:100])
+    assert bagwood.with_threshold(tree, X, y, recall=0.5, sample_weight=weights).decision_.recall >= 0.5
+
+
+def test_a_set_holds_the_predicted_class(forest):
+    decided = bagwood.with_threshold(*forest, recall=0.95)
+    X, _ = rare(200, seed=1)
+    assert decided.predict_set(X, 0.5)[decided.predict(X)[:, None] == decided.classes_].all()

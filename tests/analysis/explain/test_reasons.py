@@ -79,8 +79,11 @@ def test_months_and_weekdays_have_their_own_order(ordered):
     assert bagwood.partial_dependence(tree, X, "when").grid.tolist() == ordered
 
 
-def test_other_words_keep_their_order():
-    assert calendar_order(["may", "june", "april", "tom", "ann"]) == [0, 1, 2, 3, 4]
+@pytest.mark.parametrize(
+    "labels", [["may", "june", "april", "tom", "ann"], [9, 10, 11, 12], ["DE", "FR", "NO", "SE"]]
+)
+def test_other_words_keep_their_order(labels):
+    assert calendar_order(labels) == list(range(len(labels)))
 
 
 def test_only_a_planted_interaction_is_not_negligible():

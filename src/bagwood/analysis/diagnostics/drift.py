@@ -29,10 +29,15 @@ class Drift(NamedTuple):
     later: ColumnProfile
 
 
+def known_cells(cells: Array, is_category: bool) -> Array:
+    """In an aligned table, a missing level is numbered 0."""
+    return cells[cells > 0] if is_category else cells[~np.isnan(cells)]
+
+
 def profile_column(cells: Array, is_category: bool, bins: list[float] | None = None) -> ColumnProfile:
-    """`cells` are aligned, so a level is a number and a missing one is 0. `bins` are by default its own."""
+    """`bins` are by default the column's own."""
     cells = cells.astype(np.float64)
-    known = cells[cells > 0] if is_category else cells[~np.isnan(cells)]
+    known = known_cells(cells, is_category)
     if is_category:
         levels, sizes = np.unique(known, return_counts=True)
         commonest = levels[np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]]

@@ -5,8 +5,11 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from bagwood.models.held_out import HeldOut, standard_error
+from bagwood.models.held_out import HeldOut, effective_count, standard_error
 from bagwood.runtime.arrays import Array
+from bagwood.trees.survival.times import EVENT
+
+_FEW_EVENTS = 30  # too few to show their own variance
 
 
 def error_interval(held_out: HeldOut) -> tuple[float, float]:
@@ -25,6 +28,15 @@ def fraction_interval(held_out: HeldOut, by_row: Array) -> tuple[float, float]:
     """Wilson's, for the mean of `by_row`. That is NaN in the rows that do not count."""
     fraction = held_out.mean(by_row)
     spread, n_units = standard_error(by_row, held_out.relative_weights, held_out.groups)
+    most_cases = float(np.count_nonzero(held_out.is_scored & ~np.isnan(by_row)))
+    if held_out.is_survival:
+        # Every pair needs an event. An event's place among the other rows has a variance of 1 / 12, which is
+        # that of three tosses of a coin.
+        n_events = effective_count(
+            held_out.relative_weights[held_out.is_scored & (held_out.target[:, EVENT] > 0)]
+        )
+        n_units = min(n_units, n_events)
+        most_cases = 3 * n_events if n_events < _FEW_EVENTS else math.inf
     if n_units < 1.5:
         return 0.0, 1.0
     t = _critical_t(n_units)
@@ -32,9 +44,7 @@ def fraction_interval(held_out: HeldOut, by_row: Array) -> tuple[float, float]:
         return _wilson_interval(fraction, n_units, t)
     # The number of independent rows that would give this standard error, and never more than there are.
     n_effective = fraction * (1 - fraction) / spread**2
-    if not held_out.is_survival:  # Its cases are pairs of rows.
-        n_effective = min(n_effective, int(np.count_nonzero(held_out.is_scored & ~np.isnan(by_row))))
-    return _wilson_interval(fraction, n_effective, t)
+    return _wilson_interval(fraction, min(n_effective, most_cases), t)
 
 
 def _critical_t(n_units: float) -> float:

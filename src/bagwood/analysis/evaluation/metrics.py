@@ -19,6 +19,9 @@ from bagwood.views.shown import Shown
 
 Source = Literal["oob", "cross-validated", "copies held out", "later rows", "nested", "held-out"]
 
+THRESHOLD_AND_ERROR = (
+    " A threshold trades one kind of mistake for another, so the error alone does not judge it."
+)
 # Classes are uneven if one has under this fraction of an even share.
 _UNEVEN = 0.7
 # What stands before the word "error", and what after it.
@@ -111,6 +114,7 @@ class Evaluation(Shown):
 
     def _notes(self) -> list[str]:
         return [
+            *(["The errors in the table are squared ones."] if units_of(self).is_squared else []),
             *what_it_catches(self),
             *remarks_on(self),
             *(f"Warning: {warning}" for warning in self.warnings),

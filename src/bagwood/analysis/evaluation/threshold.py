@@ -186,11 +186,15 @@ def _for_precision(curve: ThresholdCurve, precision: float, positive: str) -> in
         return int(curve.caught.searchsorted(curve.caught[reaching[-1]]))
     best = int(np.where(is_sound, found, 0).argmax())
     highest = math.floor(1000 * found[best]) / 1000  # Rounded up, it could not be asked for.
+    what_can = f"The most is {highest:g}, which catches {curve.recall[best]:.1%} of the {positive} rows."
+    if found[best] <= at_random:
+        what_can = (
+            f"None is better than flagging every row, which gives {highest:g}. Look for better features."
+        )
     raise ArgumentError(
         "No threshold gives ",
         argument("precision", precision),
-        f" on the held-out rows, beyond luck. The most is {highest:g}, which catches "
-        f"{curve.recall[best]:.1%} of the {positive} rows. Ask for that or less.",
+        f" on the held-out rows, beyond luck. {what_can}",
     )
 
 

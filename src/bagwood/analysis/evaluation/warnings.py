@@ -54,15 +54,15 @@ def _warnings_about_leaks(table: TrainingTable, n_jobs: int | None) -> Iterator[
 def warnings_about_decision(decision: Decision) -> Iterator[str]:
     """A threshold makes more mistakes on purpose, so the baseline's error is no test of it."""
     prevalence = decision.caught + decision.missed
-    if not decision.flagged:
+    if prevalence and not decision.flagged:
         yield f"The threshold flags no row, so {str(decision.positive)!r} is never predicted."
     elif decision.threshold == 0:
-        yield "Only flagging every row meets the demand, so the model decides nothing. Ask for less."
-    elif prevalence and decision.precision_interval[0] <= prevalence:
         yield (
-            "The threshold is no better than flagging rows at random, within the uncertainty. Look for "
-            "better features or more rows."
+            "Only flagging every row meets the demand, so the model decides nothing. Ask for less, or take a "
+            "model with finer probabilities, such as boosting."
         )
+    elif prevalence and decision.precision_interval[0] <= prevalence:
+        yield "On these rows the threshold is no better than flagging at random, within the uncertainty."
 
 
 def warnings_about_scores(scores: Evaluation) -> Iterator[str]:

@@ -11,7 +11,7 @@ from bagwood.analysis.explain.checks import find_class, require_model
 from bagwood.analysis.explain.tree_sum_shap import TreeSumExplainer
 from bagwood.models.access import align_rows, fit_of
 from bagwood.models.additive import mean_of_trees
-from bagwood.models.base import likeliest_classes
+from bagwood.models.base import predicted_classes
 from bagwood.models.fit import Fit
 from bagwood.models.isolation.fit import IsolationFit, find_unseen
 from bagwood.models.params.constraints import Allowed, check_argument, is_whole, one_of, whole_from
@@ -158,9 +158,9 @@ class ShapValues(Shown):
         if chosen is not None:
             values, base_values = self._for_class(np.arange(len(values)), chosen)
         data = self.data.astype(np.float64)
-        shown = data.astype(object)
+        shown = None if self.schema.is_numeric else data.astype(object)
         for column, kind in enumerate(self.schema.kinds):
-            if kind != "number":
+            if shown is not None and kind != "number":
                 shown[:, column] = describe_cells(self.schema, column, data[:, column])
             if kind == "category":
                 first = self.schema.level_counts[:column].sum() + 1
@@ -170,7 +170,7 @@ class ShapValues(Shown):
             values,
             base_values=base_values,
             data=data,
-            display_data=None if self.schema.is_numeric else shown,
+            display_data=shown,
             feature_names=self.features.tolist(),
             output_names=class_names if values.ndim == 3 else None,
         )
@@ -300,7 +300,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         base_values=base_values,
         classes=None if fit.classes is None else fit.classes.copy(),
         # The values' own sums could break a tie the other way.
-        predicted=None if fit.classes is None else likeliest_classes(fit, data, model.n_jobs),
+        predicted=None if fit.classes is None else predicted_classes(fit, data, model.n_jobs),
         scale=scale,
         data=data,
         schema=model.schema_,

@@ -115,4 +115,5 @@ def pooled_importance(samples: list[PermutedSample], table: TrainingTable, names
         standard_error=standard_errors,
         p_value=None,
         method="permutation",
+        is_squared=not table.n_classes,
     )

@@ -35,6 +35,7 @@ def importance_on_rows(model: Any, table: TrainingTable) -> Importance:
     return dataclasses.replace(
         importance,
         basis="risks",
+        is_squared=False,
         mean=importance.mean / scale,
         standard_error=importance.standard_error / scale,
     )

@@ -102,6 +102,7 @@ def oob_importance(
         p_value=p_value,
         method=method,
         basis="risks" if table.is_survival else "members",
+        is_squared=not (table.n_classes or table.is_survival),
     )
 
 

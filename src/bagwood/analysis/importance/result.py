@@ -38,6 +38,8 @@ class Importance(Shown):
     basis : str
         What is scored: "members" out of bag; "folds" that are held out, where the standard errors are over
         the rows; or the "risks" of a survival forest's trees.
+    is_squared : bool
+        Whether the importances are in the square of a numeric target's units.
     """
 
     features: Array
@@ -46,9 +48,13 @@ class Importance(Shown):
     p_value: Array | None
     method: str
     basis: str = "members"
+    is_squared: bool = False
 
     def _heading(self) -> str:
         return f"{MEANINGS[self.method] if self.basis == 'members' else _BASES[self.basis]}."
+
+    def _notes(self) -> list[str]:
+        return ["These are in the square of the target's units."] if self.is_squared else []
 
     def to_dict(self) -> dict[str, list[Any]]:
         order = np.argsort(-self.mean, kind="stable")
@@ -63,10 +69,11 @@ class Importance(Shown):
     def plot(self, ax: Any = None, max_features: int = 20) -> Any:
         """Bars for the leading features, each with two standard errors to either side."""
         table = {name: column[:max_features] for name, column in self.to_dict().items()}
+        units = " (squared units)" if self.is_squared else ""
         return charts.ranked_bars(
             ax,
             table["feature"],
             table["mean"],
             2 * np.array(table["standard_error"]),
-            f"{'Held-out' if self.basis == 'folds' else 'OOB'} {self.method} importance",
+            f"{'Held-out' if self.basis == 'folds' else 'OOB'} {self.method} importance{units}",
         )

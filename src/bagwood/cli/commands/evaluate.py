@@ -77,8 +77,6 @@ def evaluate(
         )
     if task != "survival" and (event or positive):
         raise ValueError(f"--event and --positive go with a survival forest, but this model is for {task}.")
-    if positive is None and event == reading.event:
-        positive = reading.event_value
     file = FileWithSchema(
         data,
         model,
@@ -94,6 +92,8 @@ def evaluate(
     tell(file.notes.notices, file.notes.warnings)
     if rows.features.is_empty():
         raise ValueError(f"{name_of(data)} has no row with a value of the target.")
+    if rows.events is not None and not rows.events.any():
+        raise ValueError(f"{name_of(data)} has no event, so the order of its times cannot be scored.")
     table = read_later_table(model, rows.features, rows.y, rows.weights, rows.groups)
     drifts = None
     if is_training_table(model, table):
@@ -114,8 +114,9 @@ def evaluate(
         print_json(read | scores_as_json(scores) | _drift_as_json(table.schema.display_names, drifts))
     else:
         say(f"Scored {counted(n_rows, 'row')}.")
+        if drifted := describe_drift(table.schema, drifts or []):
+            say(drifted)
         print_scores(scores)
-        say(*filter(None, [describe_drift(table.schema, drifts or [])]))
 
 
 def _drift_as_json(names: list[str], drifts: "list[Drift] | None") -> dict[str, Any]:

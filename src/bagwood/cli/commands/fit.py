@@ -130,6 +130,7 @@ def fit(
     with connected(scheduler) as client:
         folder = _read_folder(folder_path, roles, options, client) if folder_path else None
         dataset = folder.sample if folder else read_data(data, roles, options)
+        _check_time_of_calibration(at, dataset)
         demand = demand and name_positive(demand, roles.positive, dataset)
         model = new_model(method, dataset.task, trees, seed, jobs, settings, learners)
         constrain(model, dataset, method, learners)
@@ -164,6 +165,16 @@ def fit(
         _print_heading(model, dataset, summary)
         print_scores(scores)
         _print_leading_columns(summary)
+
+
+def _check_time_of_calibration(at: float | None, dataset: "Dataset") -> None:
+    if at is None or dataset.target is None:
+        return
+    last_time = dataset.target.to_numpy().max()
+    if at > last_time:
+        raise ValueError(
+            f"--at is {at:,.15g}, but no row was followed past {last_time:,.15g}. Give an earlier time."
+        )
 
 
 def _read_folder(path: Path, roles: Roles, options: FileOptions, client: "Client") -> "Folder":

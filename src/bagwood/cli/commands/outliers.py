@@ -22,7 +22,7 @@ from bagwood.cli.options import (
     trees_option,
 )
 from bagwood.cli.paths import check_outputs, data_argument
-from bagwood.cli.rows import Copied, close_rows, is_workbook, output_option, write_rows
+from bagwood.cli.rows import close_rows, is_workbook, output_option, write_rows
 from bagwood.cli.terminal import notice
 from bagwood.tables.files.options import FileOptions, Notes, Roles, counted
 
@@ -87,6 +87,7 @@ def outliers(
     from bagwood.tables.files.read.opening import open_file
     from bagwood.workflows.predict_file import Extras, sort_blocks
     from bagwood.workflows.training_file import set_reading
+    from bagwood.workflows.workbook_values import WorkbookValues
 
     forest = IsolationForest(contamination=contamination or "auto")
     configure(forest, trees or _TREES, seed, jobs, settings)
@@ -105,7 +106,14 @@ def outliers(
     scores = _score_rows(forest, dataset, file, kept, Extras(n_reasons=explain, renames_kept=keep_all))
     n_outliers = int(scores["outlier"].sum())
     blocks = sort_blocks([scores], "score", descending=False) if sort else [scores]
-    write_rows(blocks, output, "scores" if as_json else None, Copied(len(kept), file, options))
+    values = WorkbookValues(
+        schema=forest.schema_,
+        spellings=lambda: dataset.reading.spellings,
+        n_copied=len(kept),
+        file=file,
+        options=options,
+    )
+    write_rows(blocks, output, "scores" if as_json else None, values)
     write_model(forest, model_path)
     result = {"task": "outliers", "rows": scores.height, "outliers": n_outliers, "threshold": forest.offset_}
     close_rows(dataset.to_json() | result, output, as_json)

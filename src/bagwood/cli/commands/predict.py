@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bagwood.cli.files import check_times, find_class, load_predictor
+from bagwood.cli.files import check_times, class_named, load_predictor
 from bagwood.cli.options import (
     at_option,
     explain_option,
@@ -17,7 +17,7 @@ from bagwood.cli.options import (
     table_text,
 )
 from bagwood.cli.paths import INPUT, check_outputs, data_argument
-from bagwood.cli.rows import Copied, close_rows, is_read_by_people, is_workbook, output_option, write_rows
+from bagwood.cli.rows import close_rows, is_read_by_people, is_workbook, output_option, write_rows
 from bagwood.cli.terminal import tell
 from bagwood.tables.files.options import FileOptions
 
@@ -79,14 +79,18 @@ def predict(
         raise ValueError("--of-class goes with --explain or --sort. Add one of them.")
     from bagwood.tables.files.with_schema import FileWithSchema
     from bagwood.workflows import predict_file
+    from bagwood.workflows.workbook_values import WorkbookValues
 
     model = load_predictor(model_path, jobs)
     _refuse_unsupported(model, coverage, explain)
     check_times(model, times)
+    explained = class_named("--of-class", of_class, getattr(model, "classes_", None))
+    if sort and explained is None and hasattr(model, "decision_"):
+        explained = model.decision_.positive
     extras = predict_file.Extras(
         coverage=coverage,
         n_reasons=explain,
-        of_class=find_class("--of-class", of_class, getattr(model, "classes_", None)),
+        of_class=explained,
         only=only,
         times=times,
         rounds_probabilities=is_read_by_people(output, as_json),
@@ -100,9 +104,14 @@ def predict(
     )
     if order:
         blocks = predict_file.sort_blocks(blocks, *order)
-    write_rows(
-        blocks, output, "predictions" if as_json else None, Copied(len(file.kept_names), file.file, options)
+    values = WorkbookValues(
+        schema=model.schema_,
+        spellings=file.spellings,
+        n_copied=len(file.kept_names),
+        file=file.file,
+        options=options,
     )
+    write_rows(blocks, output, "predictions" if as_json else None, values)
     # The file is read as the rows are written, so only now are its notes complete.
     tell(file.notes.notices, file.notes.warnings)
     close_rows({"rows": file.n_rows, "unseen": file.unseen, "notices": file.notes.notices}, output, as_json)

@@ -112,9 +112,10 @@ def select(
     result = _as_json(selector, scores, dataset)
     not_kept = dict.fromkeys(result["eliminated"], NOT_SELECTED)
     dropped = dataset.dropped | not_kept
-    if model_path and not result["selected"]:
-        raise ValueError("No column was kept, so there is no model to save. Leave out --model.")
     page = _draw_page(selector, dataset) if report else None
+    if model_path and not result["selected"]:
+        write_page(page, report)
+        raise ValueError("No column was kept, so there is no model to save. Leave out --model.")
     if model_path:
         profiles = profile_columns(selector.estimator_, dataset.features)
         findings = {"dropped": dropped, "error": selector.nested_error_, "profiles": profiles}

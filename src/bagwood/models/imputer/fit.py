@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bagwood.models.access import check_model, fit_table
-from bagwood.models.base import likeliest_classes
+from bagwood.models.base import predicted_classes
 from bagwood.models.fit import Fit
 from bagwood.models.forest.fit import ForestFit
 from bagwood.models.forest.random_forest import RandomForestClassifier, RandomForestRegressor
@@ -134,4 +134,4 @@ def refill(forest: ForestFit, values: Array, rows: Array, column: int, n_jobs: i
     if forest.classes is None:
         values[rows, column] = forest.predict(values[rows], n_jobs)
     else:
-        values[rows, column] = forest.classes[likeliest_classes(forest, values[rows], n_jobs)]
+        values[rows, column] = forest.classes[predicted_classes(forest, values[rows], n_jobs)]

@@ -143,7 +143,10 @@ def read_dataset(path: FilePaths, roles: Roles | None = None, options: FileOptio
         task, target = "survival", check_times(target, rows)
         events, event_value = read_events(file.block.cells[roles.event], roles.positive, reading.na, rows)
         notes.notices.append(_describe_events(events, event_value))
-        reading = dataclasses.replace(reading, event_value=event_value)
+        censored = file.block.cells[roles.event].filter(~events).cast(pl.String).head(1).to_list()
+        reading = dataclasses.replace(
+            reading, event_value=event_value, censored_value=next(iter(censored), None)
+        )
         del columns[roles.event]
     elif target is not None:
         task, target = decide_task(target, roles.task, rows, notes)

@@ -17,7 +17,7 @@ from bagwood.tables.files.read.named_columns import OpenFile
 from bagwood.tables.parse_settings import Reading, Spelling
 from bagwood.tables.values import HELD, Kind
 
-_TIME_WITH_ZONE = r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)\s*$"
+TIME_WITH_ZONE = r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)\s*$"
 _LONGEST_MISSING_WORD = 60  # that a message suggests
 
 
@@ -59,7 +59,7 @@ class LaterValueParser:
         self._settle_spellings(columns)
         na = self._options.na
         names = [column.name for column in columns]
-        forms = {name: ColumnForm(self._kinds[name], self._spelling(name)) for name in names}
+        forms = {name: ColumnForm(self._kinds[name], self.spelling(name)) for name in names}
         values, strays = convert(columns, forms, na, rows)
         # A stray cell may be in a notation that training did not use.
         retried = [column for column in columns if column.name in strays and self._may_retry(column.name)]
@@ -88,7 +88,7 @@ class LaterValueParser:
         self._check_percent_signs(columns, values, rows)
         return values
 
-    def _spelling(self, name: str) -> Spelling:
+    def spelling(self, name: str) -> Spelling:
         return self._spellings.get(name) or self._reading.spelling(name)
 
     def _settle_spellings(self, columns: list[pl.Series]) -> None:
@@ -131,14 +131,14 @@ class LaterValueParser:
         ranges = self._reading.ranges
         columns = [column for column in text if column.name in ranges]
         for column in columns:
-            if self._spelling(column.name).percent == "signed":
+            if self.spelling(column.name).percent == "signed":
                 percentages.refuse_missing_sign(values[column.name], column, ranges[column.name], rows)
-        unsigned = [column for column in columns if not self._spelling(column.name).percent]
+        unsigned = [column for column in columns if not self.spelling(column.name).percent]
         for column in percentages.with_signs(unsigned):
             percentages.refuse_new_sign(column, ranges[column.name], rows)
 
 
 def _with_zone(times: pl.Series, text: pl.Series) -> pl.Series:
     """Times whose text gave a zone were converted to UTC. A model that had a zone needs them marked so."""
-    gives_zone = text.str.contains(_TIME_WITH_ZONE)
+    gives_zone = text.str.contains(TIME_WITH_ZONE)
     return times.dt.replace_time_zone("UTC") if gives_zone.filter(times.is_not_null()).all() else times

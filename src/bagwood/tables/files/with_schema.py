@@ -23,7 +23,7 @@ from bagwood.tables.files.read.data_rows import RowBlock
 from bagwood.tables.files.read.named_columns import NO_HEADER_HINT
 from bagwood.tables.files.read.opening import FilePaths, name_of, open_file
 from bagwood.tables.files.summary_rows.search import without_totals
-from bagwood.tables.parse_settings import Reading
+from bagwood.tables.parse_settings import Reading, Spelling
 from bagwood.tables.schema import Schema
 from bagwood.tables.values import Kind, Level, as_level
 
@@ -111,7 +111,9 @@ class FileWithSchema:
         self.kept_names = self.file.names if keep_all else self._named_to_keep
         self._groups = self.file.find([groups])[0] if groups else None
         self._event = self.file.find([event])[0] if event else None
-        self._positive = positive
+        is_as_in_training = positive is None and event == reading.event
+        self._positive = reading.event_value if is_as_in_training else positive
+        self._censored = reading.censored_value if is_as_in_training else None
         self._name_in_file = dict(zip(self._kinds, self._find_columns(schema, path), strict=True))
         zoned = {self._features[place] for place in schema.zones or {}}
         self._parser = LaterValueParser(self.file, options, reading, self._kinds, zoned)
@@ -125,7 +127,7 @@ class FileWithSchema:
             if self._event and self._target:
                 check_times(columns[self._target], block.rows)
                 events, _ = read_events(
-                    block.cells[self._event], self._positive, self._options.na, block.rows
+                    block.cells[self._event], self._positive, self._options.na, block.rows, self._censored
                 )
             yield FileRows(
                 features=as_categoricals((columns[name] for name in self._features), self._levels),
@@ -142,6 +144,10 @@ class FileWithSchema:
             self._describe_unseen(name, count) for name, count in self.unseen.most_common()
         ]
         self.notes.warnings += self._parser.warnings()
+
+    def spellings(self) -> dict[str, Spelling]:
+        """How the features that are not categories were written, once the file is read."""
+        return {name: self._parser.spelling(name) for name in self._features}
 
     def whole(self) -> FileRows:
         """All the rows, less any that lack a wanted target. The kept columns are left out."""

@@ -96,9 +96,7 @@ def write_parquet(blocks: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         for number, block in enumerate(blocks):
             parts.append(Path(folder, f"{number}.parquet"))
             block.write_parquet(parts[-1], compression="lz4")
-        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-        # Several input files may give one column different types.
-        pl.concat(scans, how="vertical_relaxed", parallel=False).sink_parquet(file)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
 
 
 def write_json_rows(blocks: Iterable[pl.DataFrame], file: IO[bytes], opening: bytes) -> None:

@@ -5,17 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 from rich.cells import cell_len
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from bagwood.runtime.messages import ArgumentError, argument
-from bagwood.tables.files.infer.column_types import ColumnTyper
-from bagwood.tables.files.options import FileOptions, Notes, quoted
+from bagwood.tables.files.options import quoted
 from bagwood.tables.files.parse.columns import as_text
-from bagwood.tables.files.read.named_columns import OpenFile
 from bagwood.tables.files.write import require_cells
 
 # Excel's limits. The header takes one row.
@@ -26,15 +23,12 @@ _LARGEST_WHOLE = 10**15  # It keeps 15 digits.
 _FIRST_DAY = datetime.date(1900, 3, 1)  # Its calendar is wrong before this, and has no earlier year.
 _DAY_ZERO = datetime.datetime(1899, 12, 30)
 
-_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{1,2})?$"
-# Notations that a number shows without loss.
-_NOTATIONS_OF_AMOUNTS = {"currency", "negative", "dash for zero"}
 _ROWS_IN_A_BATCH = 10_000
 _ROWS_MEASURED = 200
 _WIDEST_COLUMN = 40
 
-# Gives a column of text as numbers or dates where it can, and else as null.
-Parser = Callable[[pl.Series], pl.Series]
+# Finds the numbers and dates that a table holds as text: by a column's position, they or null.
+ValueFinder = Callable[[pl.DataFrame], dict[int, pl.Series]]
 _Writer = Callable[[int, int, Any], Any]
 
 
@@ -49,38 +43,11 @@ def check_row_count(n_rows: int) -> None:
         raise _too_large(f"{MOST_ROWS:,} rows below its header, and the table has more")
 
 
-def parse_plain(text: pl.Series) -> pl.Series:
-    """The cells that are numbers as a program writes them. A code such as 007 is not."""
-    is_number = text.str.contains(_PLAIN_NUMBER)
-    return pl.select(pl.when(is_number).then(text.cast(pl.Float64, strict=False))).to_series()
-
-
-def parser_of_copies(file: OpenFile, options: FileOptions) -> Parser:
-    """For cells that were copied from a file, which has its own way of writing numbers and dates."""
-
-    def parse(text: pl.Series) -> pl.Series:
-        nothing = pl.Series(dtype=pl.Float64).clear(len(text))
-        typer = ColumnTyper(file=file, options=options, fixed={}, notes=Notes())
-        try:
-            typed, spellings = typer.type_columns([text], np.arange(len(text)))
-        except ValueError:  # It can be read in two ways, so it stays as it was.
-            return nothing
-        values = typed[text.name]
-        spelling = spellings.get(text.name)
-        loses_marks = spelling and (
-            spelling.unit or spelling.percent or set(spelling.notations) - _NOTATIONS_OF_AMOUNTS
-        )
-        is_parsed = values.dtype.is_numeric() or values.dtype in (pl.Date, pl.Datetime)
-        has_zones = getattr(values.dtype, "time_zone", None) is not None
-        return values if is_parsed and not (loses_marks or has_zones) else nothing
-
-    return parse
-
-
-def write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes], parsers: dict[int, Parser]) -> None:
-    """`parsers` are by the position of a column. Any other text is written as text."""
+def write_workbook(blocks: Iterable[pl.DataFrame], file: IO[bytes], find_values: ValueFinder) -> None:
+    """Text is written as text, but for the cells in which `find_values` finds a value."""
     table = _whole_table(blocks)
-    columns = [_split_cells(column, parsers.get(place)) for place, column in enumerate(table)]
+    found = find_values(table)
+    columns = [_split_cells(column, found.get(place, column)) for place, column in enumerate(table)]
     with tempfile.TemporaryDirectory(prefix="bagwood-") as folder:
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         sheet = book.add_worksheet()
@@ -112,11 +79,10 @@ def _whole_table(blocks: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return table
 
 
-def _split_cells(column: pl.Series, parse: Parser | None) -> tuple[pl.Series, pl.Series]:
+def _split_cells(column: pl.Series, values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The cells that Excel holds as values, and the others as text. Each is null where the other is not."""
     require_cells(column, "a workbook")
     text = as_text(column.fill_nan(None) if column.dtype.is_float() else column)
-    values = parse(text) if parse and column.dtype == pl.String else column
     is_value = _fits_a_cell(values).fill_null(False)
     values, text = pl.select(values=pl.when(is_value).then(values), text=pl.when(~is_value).then(text))
     if (text.str.len_chars() > _MOST_CHARACTERS).any():

@@ -26,6 +26,8 @@ _MANY_COLUMNS = 30
 _FEW_VALUES = 10
 _MAX_IDENTIFIERS = 3
 _SAMPLED_ROWS = 64
+_SHARE_OF_A_LARGE_SET = 0.01
+_ROWS_TO_FIND_LARGE_SETS = 5000
 
 
 class Duplicates(NamedTuple):
@@ -77,6 +79,22 @@ def with_duplicates_grouped(table: TrainingTable) -> TrainingTable | None:
         return None
     grouped = table.with_sets_together(duplicates.sets)
     return grouped if grouped.n_units >= _MIN_SETS else None
+
+
+def number_large_sets(table: TrainingTable) -> Array | None:
+    """By row, its set of equal rows, from 1; or 0 if that set is small. None if every set is.
+
+    A column or two of categories give such sets, with no row being a copy.
+    """
+    values = table.values if table.usable_columns is None else table.values[:, table.usable_columns]
+    n_rows = len(table.target)
+    # A sample rules out most tables.
+    for rows in np.arange(0, n_rows, n_rows // _ROWS_TO_FIND_LARGE_SETS + 1), np.arange(n_rows):
+        _, sets, sizes = np.unique(hash_rows(values, rows), return_inverse=True, return_counts=True)
+        is_large = sizes >= max(_SHARE_OF_A_LARGE_SET * len(rows), 2)
+        if not is_large.any():
+            return None
+    return (is_large.cumsum() * is_large)[sets]
 
 
 def _sample_cells(table: TrainingTable, rows: Array) -> Any:

@@ -132,8 +132,10 @@ def read_training_table(
         target = read_numbers(y, n_rows, "y")
     _warn_of_target_among_features(X, y, schema.names or [])
     group_codes = None if groups is None else read_labels(groups, n_rows, "groups")[1]
+    given = {"sample_weight": sample_weight, "groups": groups}
+    fitted_with = tuple(name for name, column in given.items() if column is not None)
     return TrainingTable(
-        schema=dataclasses.replace(schema, rows_mark=mark_of_rows(values, target)),
+        schema=dataclasses.replace(schema, rows_mark=mark_of_rows(values, target), fitted_with=fitted_with),
         values=values,
         target=target,
         classes=classes,

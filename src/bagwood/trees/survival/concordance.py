@@ -12,20 +12,25 @@ from bagwood.runtime.jit.decorators import kernel
 from bagwood.trees.survival.times import Outcomes, has_event
 
 
-def discordance_by_row(outcomes: Outcomes, risks: Array, weights: Array) -> Array:
+def discordance_by_row(
+    outcomes: Outcomes, risks: Array, weights: Array, tied_sets: Array | None = None
+) -> Array:
     """Numbers whose weighted mean is 1 - C, and whose standard error is its own. NaN with no pair.
 
     Each is the fraction, plus the row's influence on it: the linear term of a ratio of two sums over pairs.
+    `tied_sets` numbers, from 1, the sets of rows that tie whatever their risks. It is 0 for the other rows.
     """
     order = outcomes.order
     keys = outcomes.keys[order]
-    ranks = np.unique(risks, return_inverse=True)[1][order]
     weights = weights[order]
-    is_event = has_event(keys)
-    earlier_lower, earlier = _weigh_rows_before(keys, ranks, weights * is_event)
-    later_lower, later = (sums[::-1] for sums in _weigh_rows_before(keys[::-1], ranks[::-1], weights[::-1]))
-    pairs = earlier + later * is_event
-    discordant = earlier_lower + (later - later_lower) * is_event
+    risks = risks[order]
+    pairs, discordant = _count_pairs(keys, risks, weights)
+    if tied_sets is not None:
+        sets = tied_sets[order]
+        for number in np.unique(sets[sets > 0]):
+            rows = np.flatnonzero(sets == number)
+            pairs_within, discordant_within = _count_pairs(keys[rows], risks[rows], weights[rows])
+            discordant[rows] += pairs_within / 2 - discordant_within
 
     twice_all_pairs = (weights * pairs).sum()
     by_row = np.full(len(keys), np.nan)
@@ -33,6 +38,15 @@ def discordance_by_row(outcomes: Outcomes, risks: Array, weights: Array) -> Arra
         fraction = (weights * discordant).sum() / twice_all_pairs
         by_row[order] = fraction + 2 * weights.sum() * (discordant - fraction * pairs) / twice_all_pairs
     return by_row
+
+
+def _count_pairs(keys: Array, risks: Array, weights: Array) -> tuple[Array, Array]:
+    """By row, in the order of their keys: the weight of its partners in pairs, and of the discordant ones."""
+    ranks = np.unique(risks, return_inverse=True)[1]
+    is_event = has_event(keys)
+    earlier_lower, earlier = _weigh_rows_before(keys, ranks, weights * is_event)
+    later_lower, later = (sums[::-1] for sums in _weigh_rows_before(keys[::-1], ranks[::-1], weights[::-1]))
+    return earlier + later * is_event, earlier_lower + (later - later_lower) * is_event
 
 
 def _weigh_rows_before(keys: Array, ranks: Array, weights: Array) -> tuple[Array, Array]:

@@ -20,9 +20,12 @@ _OPPOSITE_NAME = re.compile(r"censor|alive|surviv|active", re.IGNORECASE)
 
 
 def read_events(
-    cells: pl.Series, positive: str | None, na: Sequence[str], rows: Array
+    cells: pl.Series, positive: str | None, na: Sequence[str], rows: Array, censored: str | None = None
 ) -> tuple[pl.Series, str]:
-    """By row, whether the event happened; and a value that says so, which is `positive` if that is given."""
+    """By row, whether the event happened; and a value that says so, which is `positive` if that is given.
+
+    `censored` is the other value in the training file, if `positive` is that file's too.
+    """
     keys = folded(cells.cast(pl.String))
     refuse_cells(is_missing(keys, na).fill_null(True), rows, "gives the events, but is missing")
     words = set(keys.unique())
@@ -33,6 +36,11 @@ def read_events(
         event_words = words & _EVENTS
     else:
         event_words = None
+    if event_words is not None and censored is not None:
+        # Under another coding, as 1 and 2 for 0 and 1, the same value may mean the opposite.
+        others = words - event_words | {folded(pl.Series([censored]))[0]}
+        if len(others) > 1 and not (others <= _CENSORED or others <= _EVENTS):
+            raise _unclear_error(cells, words, None)
     if event_words is None:
         raise _unclear_error(cells, words, positive)
     events = keys.is_in(list(event_words))

@@ -30,11 +30,12 @@ class OpenFile:
     encoding: str | None = None
     is_encoding_guessed: bool = False
     sheet: str | None = None
+    dtypes: dict[str, pl.DataType] = dataclasses.field(default_factory=dict)  # by name, for Parquet
     aliases: dict[str, str] = dataclasses.field(default_factory=dict)  # from part of a name to the name
 
     def whole(self) -> RowBlock:
         cells, rows = zip(*self.blocks, strict=True)
-        return RowBlock(pl.concat(cells, how="vertical_relaxed"), np.concatenate(rows))
+        return RowBlock(pl.concat(cells), np.concatenate(rows))
 
     def find(self, wanted: Iterable[str]) -> list[str]:
         """The file's own name for each wanted column. An exact match comes before a loose one."""

@@ -117,7 +117,7 @@ def open_file(
     )
     files = each_path(paths)
     _refuse_none_or_repeats(files)
-    return join_parts([part for path in files for part in _open_parts(path, request)], notes)
+    return join_parts([part for path in files for part in _open_parts(path, request)], options, notes)
 
 
 def _refuse_none_or_repeats(paths: list[FilePath]) -> None:
@@ -188,11 +188,17 @@ def _open_by_format(source: _Source, request: _OpenRequest) -> list[OpenFile]:
 
 def _open_parquet(source: _Source, request: _OpenRequest) -> OpenFile:
     table = scan_parquet(source)
-    names = [plain_name(name) for name in table.collect_schema().names()]
+    schema = table.collect_schema()
+    names = [plain_name(name) for name in schema.names()]
     if not names:
         raise ValueError("it has no columns.")
     size = _CELLS_IN_A_BLOCK if request.stream else _WHOLE_FILE
-    return OpenFile(format="parquet", names=names, blocks=parquet_blocks(table, names, request.notes, size))
+    return OpenFile(
+        format="parquet",
+        names=names,
+        blocks=parquet_blocks(table, names, request.notes, size),
+        dtypes=dict(zip(names, schema.dtypes(), strict=True)),
+    )
 
 
 def _open_workbook(data: bytes, request: _OpenRequest) -> list[OpenFile]:
