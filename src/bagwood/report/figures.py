@@ -17,6 +17,7 @@ _AXIS_COLOUR = "#8a8f98"
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "bagwood",  # The same run gives the same page.
+    "axes.titley": 1.0,  # No chart has a title, so its place need not be worked out.
     "axes.edgecolor": _AXIS_COLOUR,
     "axes.labelcolor": _TEXT_COLOUR,
     "text.color": _TEXT_COLOUR,

@@ -65,11 +65,14 @@ def _style(grid: Array) -> dict[str, Any]:
 
 def curves(ax: Any, name: str, grid: Array, average: Array, individual: Array, scale: str) -> Any:
     """The average over the rows, and some rows' own curves. `individual` is (n_rows, n_points)."""
+    from matplotlib.collections import LineCollection
+
     ax = prepare_axes(ax)
     places = _lay_out(ax.xaxis, name, grid)
     shown = np.random.default_rng(0).permutation(len(individual))[:_CURVES_SHOWN]
-    lines = ax.plot(places, individual[shown].T, color=MUTED, linewidth=0.6, alpha=0.35)
-    lines[0].set_label(f"{len(lines)} of the rows" if len(lines) < len(individual) else "Each row")
+    label = f"{len(shown)} of the rows" if len(shown) < len(individual) else "Each row"
+    lines = [np.column_stack([places, curve]) for curve in individual[shown]]
+    ax.add_collection(LineCollection(lines, color=MUTED, linewidth=0.6, alpha=0.35, label=label))
     ax.plot(places, average, color=MAIN, label="Average", **_style(grid))
     ax.set_ylabel(chart_label(scale[0].upper() + scale[1:]))
     ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
