@@ -201,3 +201,19 @@ def test_parts_that_would_alter_one_another_are_refused(tmp_path):
         refuse(words)
     pl.DataFrame({"x": [3]}).write_parquet(paths[1])
     assert bagwood.read_table(paths)["x"].to_list() == [0.5, 3]
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_points_that_may_mark_thousands_are_refused(separator, model, tmp_path):
+    def write(*cells):
+        rows = [("noise", "x", "kind"), *(("1", cell, "a") for cell in cells)]
+        (tmp_path / "a.csv").write_text("\n".join(map(separator.join, rows)))
+        return tmp_path / "a.csv"
+
+    path = write("20", "623", "1.405", "12.300")
+    assert "--decimal" in refusal("predict", model, path)
+    with pytest.raises(ValueError, match=r"'x'.*'1.405'.*thousands"):
+        bagwood.read_table(path)
+    assert bagwood.read_table(path, decimal=",")["x"].to_list() == [20, 623, 1405, 12300]
+    assert bagwood.read_table(write("20", "623", "1.405", "12.3"))["x"].to_list() == [20, 623, 1.405, 12.3]
+    assert bagwood.read_table(write("0", "0", "1.405", "2.300"))["x"].to_list() == [0, 0, 1.405, 2.3]

@@ -8,7 +8,7 @@ import polars as pl
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.files.infer.evidence import gather_evidence
-from bagwood.tables.files.infer.locale import FileLocale
+from bagwood.tables.files.infer.locale import FileLocale, refuse_points_of_thousands
 from bagwood.tables.files.options import FileOptions, quoted
 from bagwood.tables.files.parse import notations, percentages
 from bagwood.tables.files.parse.column_batches import stack
@@ -97,6 +97,8 @@ class LaterValueParser:
         if not unsettled or unsettled[0].is_empty():
             return
         known_marks = {self._options.decimal, *(one.decimal for one in self._reading.spellings.values())}
+        if known_marks == {None} and not self._reading.is_first_revision:
+            refuse_points_of_thousands(unsettled, self._file, self._options)
         has_commas = "," in known_marks or stack(unsettled).str.contains(",", literal=True).any()
         # Without commas the decimal mark is certain, and only dates need evidence.
         examined = [

@@ -10,7 +10,7 @@ import polars as pl
 from bagwood.runtime.arrays import Array
 from bagwood.runtime.messages import argument
 from bagwood.tables.files.infer.evidence import ColumnEvidence, gather_evidence
-from bagwood.tables.files.infer.locale import FileLocale
+from bagwood.tables.files.infer.locale import FileLocale, refuse_points_of_thousands
 from bagwood.tables.files.infer.plain_numbers import are_codes, parse_plain_numbers, whole_columns
 from bagwood.tables.files.options import CATEGORICAL, NUMERIC, FileOptions, Notes, listed, quoted
 from bagwood.tables.files.parse import centuries, notations, percentages
@@ -97,6 +97,7 @@ class ColumnTyper:
         """Those of some columns of text that hold numbers, dates or durations."""
         na = self.options.na
         cells = {column.name: column for column in columns}
+        refuse_points_of_thousands(columns, self.file, self.options)
         plain = parse_plain_numbers(columns, na)
         unusual = [column for column in columns if column.name not in plain]
 

@@ -4,18 +4,59 @@ What the user says comes first, then what the column shows, then what the file's
 then what the training file did. If it is still unclear, it is refused, or assumed with a notice.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import polars as pl
 
 from bagwood.runtime.messages import ArgumentError, argument
 from bagwood.tables.files.infer.evidence import ColumnEvidence
 from bagwood.tables.files.options import FileOptions, listed, quoted
+from bagwood.tables.files.parse.column_batches import any_by_column, stack
 from bagwood.tables.files.read.named_columns import OpenFile
 from bagwood.tables.parse_settings import DateOrder, DecimalMark, Spelling
 from bagwood.tables.values import Kind
 
 # Spreadsheets separate by semicolons where the comma marks decimals.
 _USUAL_MARK: dict[str | None, DecimalMark] = {",": ".", ";": ","}
+_ROWS_SEARCHED = 500
+_FEWEST_OF_EACH_FORM = 2
+_GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
+_UNGROUPED = r"^\s*-?[1-9]\d{1,2}\s*$"
+_SHOWS_ITS_MARK = r"^\s*-?(\d*[.,](\d{1,2}|\d{4,})|(0|\d{4,})[.,]\d{3}|[\d.,]*[.,]\d{3}[.,]\d+)\s*$"
+
+
+def refuse_points_of_thousands(columns: Sequence[pl.Series], file: OpenFile, options: FileOptions) -> None:
+    """Decimals beside 20 and 623 would not all have three digits, so 1.405 may be over a thousand.
+
+    Any cell that shows the file's decimal mark settles that.
+    """
+    if file.format != "text" or file.separator == "," or options.decimal or not columns:
+        return
+    heads = [column.head(_ROWS_SEARCHED) for column in columns]
+    cells = stack(heads)
+    if not len(cells) or cells.str.contains(_SHOWS_ITS_MARK).any():
+        return
+    are_grouped = any_by_column(cells.str.contains(_GROUPED).fill_null(False), len(heads))
+    for column in itertools.compress(columns, are_grouped):
+        grouped = column.filter(column.str.contains(_GROUPED))
+        n_ungrouped = column.str.contains(_UNGROUPED).sum()
+        if (
+            min(len(grouped), n_ungrouped) >= _FEWEST_OF_EACH_FORM
+            and not column.str.contains(_SHOWS_ITS_MARK).any()
+        ):
+            raise _unclear_mark_error(column.name, grouped[0], "point")
+
+
+def _unclear_mark_error(name: str, cell: str, mark: str) -> ArgumentError:
+    return ArgumentError(
+        f"Column {quoted(name)} holds numbers such as {quoted(cell)}, in which the {mark} may mark decimals "
+        "or thousands. Add ",
+        argument("decimal", ","),
+        " or ",
+        argument("decimal", "."),
+    )
 
 
 class FileLocale:
@@ -73,13 +114,7 @@ class FileLocale:
             return "."
         if self._file.separator in _USUAL_MARK:
             return _USUAL_MARK[self._file.separator]
-        raise ArgumentError(
-            f"Column {quoted(name)} holds numbers such as {quoted(evidence.either_mark)}, in which the comma "
-            "may mark decimals or thousands. Add ",
-            argument("decimal", ","),
-            " or ",
-            argument("decimal", "."),
-        )
+        raise _unclear_mark_error(name, evidence.either_mark, "comma")
 
     def notices(self, spellings: Mapping[str, Spelling]) -> list[str]:
         """The choices that a user might not expect."""
