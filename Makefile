@@ -9,9 +9,11 @@ demo: .venv/installed
 test: .venv/installed-test .venv/installed-docs
 	$(BIN)/pytest
 
-# The same tests, with every index in compiled code checked.
+# The tests of the layers that call kernels, with every index in compiled code checked.
+KERNEL_TESTS := analysis formats models resampling runtime tables trees test_pinned_fits.py test_properties.py test_sampling.py
 test-bounds: .venv/installed-test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(BIN)/pytest -m "not process"
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(BIN)/pytest -m "not process" \
+		$(addprefix tests/,$(KERNEL_TESTS)) --ignore tests/tables/files
 
 lint: .venv/installed-lint docs
 	$(BIN)/ruff check .

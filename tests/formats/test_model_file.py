@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from model_files import load_with_array, rewrite, rewrite_array, rewrite_header
-from samples import answers, as_classes, mixed, numbers, small
+from samples import answers, as_classes, mixed, numbers, small, unpacked
 from sklearn.base import is_classifier
 from sklearn.linear_model import LinearRegression
 
@@ -102,7 +102,7 @@ def test_a_version_1_forest_still_knows_its_training_table(penguins_csv):
 
 def test_the_same_model_gives_the_same_bytes(path, tmp_path):
     bagwood.save(bagwood.load(path), tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+    assert unpacked(tmp_path / "again") == unpacked(path)
 
 
 def test_a_file_that_unpacks_too_far_is_refused_but_save_never_writes_one(path, tmp_path, monkeypatch):

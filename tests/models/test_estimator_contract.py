@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import ESTIMATORS, as_classes, as_survival, bits, mixed, quick
+from samples import ESTIMATORS, as_classes, as_survival, bits, mixed, quick, unpacked
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
@@ -514,7 +514,7 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
     loaded = bagwood.load(tmp_path / "model")
     assert_same_model(loaded, fitted(name))
     bagwood.save(loaded, tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+    assert unpacked(tmp_path / "again") == unpacked(tmp_path / "model")
 
 
 @for_every_model

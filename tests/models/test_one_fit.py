@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from samples import ESTIMATORS, answers, as_classes, as_survival, mixed, numbers, quick, small
+from samples import ESTIMATORS, answers, as_classes, as_survival, mixed, numbers, quick, small, unpacked
 from sklearn.base import BaseEstimator, is_classifier
 
 import bagwood
@@ -136,7 +136,7 @@ def test_what_is_returned_cannot_damage_the_model(model_class, tmp_path):
 
     def state():
         bagwood.save(model, tmp_path / "model")
-        stored = (tmp_path / "model").read_bytes()
+        stored = unpacked(tmp_path / "model")
         if hasattr(model, "transform"):
             return stored, model.transform(FRAME).to_csv(), str(getattr(model, "stability_", None))
         return stored, answers(model, FRAME).tobytes()

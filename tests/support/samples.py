@@ -1,6 +1,7 @@
 """The estimators, generated tables and comparisons that several tests use."""
 
 import functools
+import zipfile
 from unittest import mock
 
 import numpy as np
@@ -177,3 +178,9 @@ def rare_defaults(data_folder, seed):
     rows = rng.permutation(np.r_[np.flatnonzero(~y), kept])
     codes = dict.fromkeys(["SEX", "EDUCATION", "MARRIAGE"], "category")
     return table.drop(columns="target").astype(codes).iloc[rows], y[rows]
+
+
+def unpacked(path):
+    """What a model file holds. ISA-L may deflate the same contents to other bytes."""
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
