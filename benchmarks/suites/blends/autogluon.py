@@ -1,7 +1,7 @@
 """AutoGluon's default, scored as the other peers are.
 
 Its pins conflict with theirs. So run this suite in an environment of its own, which has bagwood, pandas,
-pyarrow and `autogluon.tabular[catboost,lightgbm,xgboost]`.
+pyarrow and `autogluon.tabular[catboost,fastai,lightgbm,xgboost]`.
 """
 
 import importlib.util
